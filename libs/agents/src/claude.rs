@@ -1,0 +1,209 @@
+//! Claude Code, in print mode with its JSON event stream.
+
+use regatta_proto::Usage;
+use serde_json::Value;
+
+use crate::transcript::{count, items, one_line, text};
+use crate::{Environment, Invocation, Transcript, names_starting_with, state_folder};
+
+const LOGIN_HINT: &str = "run `claude` and log in, or set ANTHROPIC_API_KEY";
+/// Not all of `CLAUDE_CODE_*`: inside a Claude Code session, some of those describe that session.
+const VARIABLES: [&str; 12] = [
+    "ANTHROPIC_",
+    "CLAUDE_CONFIG_DIR",
+    "CLAUDE_CODE_CLIENT_",
+    "CLAUDE_CODE_DISABLE_",
+    "CLAUDE_CODE_EFFORT_",
+    "CLAUDE_CODE_MAX_",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_SKIP_",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+    "CLAUDE_CODE_USE_",
+    "DISABLE_",
+    "MAX_THINKING_TOKENS",
+];
+/// A cloud's credentials are passed on only if Claude Code is set to use that cloud.
+const CLOUDS: [(&str, &[&str]); 2] = [
+    ("CLAUDE_CODE_USE_BEDROCK", &["AWS_"]),
+    ("CLAUDE_CODE_USE_VERTEX", &["CLOUD_ML_REGION", "GOOGLE_", "VERTEX_"]),
+];
+
+pub fn invocation(model: &str, confined: bool, env: &Environment) -> Invocation {
+    let mut args = vec![
+        "-p",
+        "--output-format",
+        "stream-json",
+        "--verbose",
+        "--permission-mode",
+        "acceptEdits",
+    ];
+    // Unconfined, it may edit the worktree but run no command, and no hook from the repository.
+    args.extend(if confined { ["--allowedTools", "Bash"] } else { ["--setting-sources", "user"] });
+    if !model.is_empty() {
+        args.extend(["--model", model]);
+    }
+    let clouds = CLOUDS
+        .iter()
+        .filter(|(switch, _)| env.contains_key(*switch))
+        .flat_map(|(_, prefixes)| *prefixes);
+    let prefixes: Vec<&str> = VARIABLES.iter().chain(clouds).copied().collect();
+    Invocation {
+        args: args.into_iter().map(str::to_owned).collect(),
+        env: names_starting_with(env, &prefixes),
+        state_folders: state_folder(env, "CLAUDE_CONFIG_DIR", ".claude").into_iter().collect(),
+        state_files: env
+            .get("HOME")
+            .map(|home| std::path::Path::new(home).join(".claude.json"))
+            .into_iter()
+            .collect(),
+    }
+}
+
+pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
+    if let Some(session_id) = event["session_id"].as_str() {
+        transcript.report.session_id = one_line(session_id);
+    }
+    match (text(&event["type"]), text(&event["subtype"])) {
+        ("system", "init") => {
+            transcript.report.model = one_line(text(&event["model"]));
+            vec![format!("started with {}", transcript.report.model)]
+        }
+        ("system", "api_retry") => {
+            vec![format!("retry {} after {}", event["attempt"], text(&event["error"]))]
+        }
+        ("assistant", _) => reply(transcript, &event["message"]),
+        ("result", _) => result(transcript, event),
+        _ => Vec::new(),
+    }
+}
+
+fn reply(transcript: &mut Transcript, message: &Value) -> Vec<String> {
+    // These figures date from the start of the reply. The result replaces them with true ones.
+    if transcript.counted_reply != text(&message["id"]) {
+        transcript.counted_reply = text(&message["id"]).to_owned();
+        transcript.report.usage =
+            Some(transcript.report.usage.unwrap_or_default().plus(usage(&message["usage"])));
+    }
+    let note = |block: &Value| match text(&block["type"]) {
+        "text" => Some(text(&block["text"]).to_owned()),
+        "tool_use" => {
+            let keys = ["command", "file_path", "pattern", "url", "description"];
+            let subject =
+                keys.iter().find_map(|key| block["input"][key].as_str()).unwrap_or_default();
+            Some(format!("{} {subject}", text(&block["name"])))
+        }
+        _ => None,
+    };
+    items(&message["content"]).iter().filter_map(note).collect()
+}
+
+fn result(transcript: &mut Transcript, event: &Value) -> Vec<String> {
+    // `usage` leaves out a request that a limit cut short; the figures by model have it.
+    let by_model =
+        event["modelUsage"].as_object().into_iter().flat_map(|models| models.values()).map(
+            |model| Usage {
+                input_tokens: count(&model["inputTokens"]),
+                output_tokens: count(&model["outputTokens"]),
+                cache_read_tokens: count(&model["cacheReadInputTokens"]),
+                cache_write_tokens: count(&model["cacheCreationInputTokens"]),
+                cost_micro_usd: None,
+            },
+        );
+    let tokens = by_model.reduce(Usage::plus).unwrap_or_else(|| usage(&event["usage"]));
+    let cost_micro_usd = event["total_cost_usd"].as_f64().map(|usd| (usd * 1e6).round() as u64);
+    transcript.report.usage = Some(Usage { cost_micro_usd, ..tokens });
+
+    // The subtype says "success" even after an API error.
+    if event["is_error"] == true {
+        let causes =
+            [&event["result"], &event["errors"][0], &event["terminal_reason"], &event["subtype"]];
+        let cause =
+            causes.into_iter().map(text).find(|cause| !cause.is_empty()).unwrap_or_default();
+        // With no login at all there is no request, and so no status.
+        let status = event["api_error_status"].as_u64().or(cause.contains("/login").then_some(401));
+        transcript.fail(status, cause, LOGIN_HINT);
+    } else {
+        transcript.failure = None;
+        transcript.summarize(text(&event["result"]));
+    }
+    let denied = |denial: &Value| format!("was denied the use of {}", text(&denial["tool_name"]));
+    items(&event["permission_denials"]).iter().map(denied).collect()
+}
+
+fn usage(usage: &Value) -> Usage {
+    Usage {
+        input_tokens: count(&usage["input_tokens"]),
+        output_tokens: count(&usage["output_tokens"]),
+        cache_read_tokens: count(&usage["cache_read_input_tokens"]),
+        cache_write_tokens: count(&usage["cache_creation_input_tokens"]),
+        cost_micro_usd: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use regatta_proto::FailureKind;
+    use serde_json::json;
+
+    use super::*;
+    use crate::Kind;
+
+    fn transcript(events: &[Value]) -> Transcript {
+        let mut transcript = Transcript::new(Kind::Claude, Some("/work".as_ref()));
+        events.iter().for_each(|event| drop(transcript.read(&event.to_string())));
+        transcript
+    }
+
+    #[test]
+    fn a_reply_is_counted_once_and_has_no_cost_yet() {
+        let block = |id, block| {
+            let message = json!({"id": id, "content": [block], "usage": {"input_tokens": 10}});
+            json!({"type": "assistant", "session_id": "s", "message": message})
+        };
+        let edit =
+            json!({"type": "tool_use", "name": "Edit", "input": {"file_path": "/work/src/a.rs"}});
+        let talk = json!({"type": "text", "text": "Looking."});
+        let report = transcript(&[block("1", &talk), block("1", &edit), block("2", &edit)]).report;
+        assert_eq!(
+            (report.session_id.as_str(), report.last_action.as_str()),
+            ("s", "Edit src/a.rs")
+        );
+        assert_eq!(report.usage, Some(Usage { input_tokens: 20, ..Usage::default() }));
+    }
+
+    #[test]
+    fn an_error_is_a_failure_whatever_the_subtype_says() {
+        for (status, words, kind) in [
+            (json!(401), "Failed to authenticate.", FailureKind::Login),
+            (json!(null), "Not logged in · Please run /login", FailureKind::Login),
+            (json!(429), "Slow down.", FailureKind::RateLimit),
+            (json!(500), "Oops.", FailureKind::Agent),
+        ] {
+            let result = json!({"type": "result", "subtype": "success", "is_error": true, "api_error_status": status, "result": words});
+            let failure = transcript(&[result]).failure.unwrap();
+            assert_eq!((failure.kind(), failure.message.as_str()), (kind, words));
+        }
+    }
+
+    #[test]
+    fn commands_are_allowed_only_under_confinement() {
+        let allows_bash = |confined| {
+            invocation("", confined, &Environment::new()).args.contains(&"Bash".to_owned())
+        };
+        assert_eq!([allows_bash(true), allows_bash(false)], [true, false]);
+    }
+
+    #[test]
+    fn it_gets_its_own_keys_and_no_others() {
+        let passed = |names: &[&str]| {
+            invocation("", true, &names.iter().map(|name| (name.to_string(), "1".into())).collect())
+                .env
+        };
+        let keys = ["ANTHROPIC_API_KEY", "AWS_PROFILE", "CLAUDE_CODE_ENTRYPOINT", "OPENAI_API_KEY"];
+        assert_eq!(passed(&keys), ["ANTHROPIC_API_KEY"]);
+        assert_eq!(
+            passed(&["AWS_PROFILE", "CLAUDE_CODE_USE_BEDROCK"]),
+            ["AWS_PROFILE", "CLAUDE_CODE_USE_BEDROCK"]
+        );
+    }
+}

@@ -1,0 +1,103 @@
+//! What Regatta knows of each coding agent: how to start it without a terminal, what it needs
+//! from its surroundings, and how to read what it prints.
+
+mod claude;
+mod codex;
+mod transcript;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use regatta_proto::Agent;
+
+pub use transcript::{Transcript, one_line};
+
+/// A host's environment variables.
+pub type Environment = BTreeMap<String, OsString>;
+
+/// The agents that can race.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Claude Code.
+    Claude,
+    /// Codex.
+    Codex,
+    /// Any shell command.
+    Command,
+}
+
+/// How to start an agent. It gets its prompt on standard input.
+#[derive(Debug, Default)]
+pub struct Invocation {
+    /// The arguments after [`Kind::program`].
+    pub args: Vec<String>,
+    /// The host's variables that it needs, such as its key.
+    pub env: Vec<String>,
+    /// The folders in which it keeps its sessions and login.
+    pub state_folders: Vec<PathBuf>,
+    /// Files of its own outside those folders.
+    pub state_files: Vec<PathBuf>,
+}
+
+impl Kind {
+    /// Every kind, in the order in which a default lineup has them.
+    pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Command];
+
+    /// The kind that `--agent` knows by this name.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    /// Its name in `--agent` and in protos.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Command => "cmd",
+        }
+    }
+
+    /// The program that has to be on the host.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Claude | Self::Codex => self.name(),
+            Self::Command => "/bin/sh",
+        }
+    }
+
+    /// How to get that program.
+    pub fn install_hint(self) -> &'static str {
+        match self {
+            Self::Claude => "install Claude Code with `npm install -g @anthropic-ai/claude-code`",
+            Self::Codex => "install Codex with `npm install -g @openai/codex`",
+            Self::Command => "install a POSIX shell as /bin/sh",
+        }
+    }
+
+    /// How to start `agent`. Its own permission checks stay on unless the host has `confined` it.
+    pub fn invocation(self, agent: &Agent, confined: bool, env: &Environment) -> Invocation {
+        match self {
+            Self::Claude => claude::invocation(&agent.model, confined, env),
+            Self::Codex => codex::invocation(&agent.model, confined, env),
+            Self::Command => Invocation {
+                args: vec!["-c".to_owned(), agent.command.clone()],
+                ..Invocation::default()
+            },
+        }
+    }
+}
+
+/// The folder that `variable` names, or else `default` in the user's home.
+fn state_folder(env: &Environment, variable: &str, default: &str) -> Option<PathBuf> {
+    env.get(variable)
+        .map(PathBuf::from)
+        .or_else(|| Some(PathBuf::from(env.get("HOME")?).join(default)))
+}
+
+fn names_starting_with(env: &Environment, prefixes: &[&str]) -> Vec<String> {
+    env.keys()
+        .filter(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+        .cloned()
+        .collect()
+}

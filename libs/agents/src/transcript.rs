@@ -1,0 +1,128 @@
+//! Follows an agent's output line by line. No line, however odd, is an error.
+
+use std::path::Path;
+
+use regatta_proto::{AgentReport, Failure, FailureKind};
+use serde_json::Value;
+
+use crate::{Kind, claude, codex};
+
+const MAX_LINE_CHARS: usize = 200;
+const MAX_SUMMARY_CHARS: usize = 4000;
+
+/// What an agent's output has shown so far.
+pub struct Transcript {
+    kind: Kind,
+    worktree: String,
+    pub(crate) report: AgentReport,
+    pub(crate) failure: Option<Failure>,
+    /// The reply whose usage was counted last; Claude Code repeats it for each content block.
+    pub(crate) counted_reply: String,
+}
+
+impl Transcript {
+    /// An empty transcript. Paths under `worktree` are shown relative to it.
+    pub fn new(kind: Kind, worktree: Option<&Path>) -> Self {
+        let worktree = worktree.map(|path| format!("{}/", path.display())).unwrap_or_default();
+        Self {
+            kind,
+            worktree,
+            report: AgentReport::default(),
+            failure: None,
+            counted_reply: String::new(),
+        }
+    }
+
+    /// Reads one line, and returns what a person would want to see of it.
+    pub fn read(&mut self, line: &str) -> Vec<String> {
+        let event =
+            || serde_json::from_str::<Value>(line).ok().filter(|event| event["type"].is_string());
+        let notes = match self.kind {
+            Kind::Claude => event().map(|event| claude::read(self, &event)),
+            Kind::Codex => event().map(|event| codex::read(self, &event)),
+            Kind::Command => None,
+        };
+        let mut notes = notes.unwrap_or_else(|| vec![line.to_owned()]);
+        if !self.worktree.is_empty() {
+            notes.iter_mut().for_each(|note| *note = note.replace(&self.worktree, ""));
+        }
+        if let Some(action) =
+            notes.iter().rev().map(|note| one_line(note)).find(|line| !line.is_empty())
+        {
+            self.report.last_action = action;
+        }
+        notes
+    }
+
+    /// The session, usage and last action so far.
+    pub fn report(&self) -> &AgentReport {
+        &self.report
+    }
+
+    /// The failure that the agent reported, whatever its exit status will be.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
+    }
+
+    pub(crate) fn summarize(&mut self, message: &str) {
+        self.report.summary = message.trim().chars().take(MAX_SUMMARY_CHARS).collect();
+    }
+
+    pub(crate) fn fail(&mut self, http_status: Option<u64>, message: &str, login_hint: &str) {
+        let message = Some(one_line(message)).filter(|line| !line.is_empty());
+        let message = message.unwrap_or_else(|| "the agent reported an error".to_owned());
+        self.failure = Some(match http_status {
+            Some(401 | 403) => Failure::new(FailureKind::Login, message).with_hint(login_hint),
+            Some(429) => Failure::new(FailureKind::RateLimit, message)
+                .with_hint("wait, or race fewer attempts"),
+            _ => Failure::new(FailureKind::Agent, message),
+        });
+    }
+}
+
+/// The first line of `text` that is not blank, cut to a length that suits a message.
+pub fn one_line(text: &str) -> String {
+    let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+    match line.char_indices().nth(MAX_LINE_CHARS) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line.to_owned(),
+    }
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(crate) fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn odd_lines_are_plain_text() {
+        for kind in Kind::ALL {
+            let mut transcript = Transcript::new(kind, None);
+            for line in
+                ["", "[1, 2]", r#"{"type": 7}"#, r#"{"type": "result""#, "warning: slow", "  "]
+            {
+                assert_eq!(transcript.read(line), [line]);
+            }
+            assert_eq!(
+                (transcript.report().last_action.as_str(), transcript.failure()),
+                ("warning: slow", None)
+            );
+        }
+    }
+
+    #[test]
+    fn a_long_line_is_cut_between_characters() {
+        assert_eq!(one_line(&"日".repeat(999)), "日".repeat(MAX_LINE_CHARS) + "…");
+    }
+}

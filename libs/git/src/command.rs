@@ -1,0 +1,242 @@
+//! One git invocation, in an environment that cannot point it at another repository.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use tokio::io::AsyncWriteExt;
+
+/// Set by a calling hook, these would override the directory that a command is run in.
+const LOCATION_VARIABLES: [&str; 10] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+const ISOLATION: [(&str, &str); 8] = [
+    ("GIT_CONFIG_GLOBAL", "/dev/null"),
+    ("GIT_CONFIG_NOSYSTEM", "1"),
+    ("GIT_ATTR_NOSYSTEM", "1"),
+    ("GIT_AUTHOR_NAME", "Regatta"),
+    ("GIT_AUTHOR_EMAIL", "regatta@localhost"),
+    ("GIT_COMMITTER_NAME", "Regatta"),
+    ("GIT_COMMITTER_EMAIL", "regatta@localhost"),
+    ("LC_ALL", "C"),
+];
+
+/// Why git gave no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The program could not be run.
+    #[error("failed to run git: {0}")]
+    Io(#[from] io::Error),
+    /// It ran and failed.
+    #[error("git {subcommand} failed: {complaint}")]
+    Failed {
+        /// Such as `apply`.
+        subcommand: String,
+        /// What it printed on standard error, as one line.
+        complaint: String,
+    },
+}
+
+/// Where, and with whose settings, git is run.
+#[derive(Clone, Debug)]
+pub struct Git {
+    dir: PathBuf,
+    isolated: bool,
+    env: Vec<(&'static str, OsString)>,
+}
+
+impl Git {
+    /// Runs in `dir` as the user would, with their configuration and identity.
+    pub fn user(dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into(), isolated: false, env: Vec::new() }
+    }
+
+    /// Runs in `dir` with nothing of the user's: no configuration, hooks, identity or language.
+    pub fn isolated(dir: impl Into<PathBuf>) -> Self {
+        Self { isolated: true, ..Self::user(dir) }
+    }
+
+    /// Sets a variable for every command.
+    pub fn with_env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.env.push((name, value.into()));
+        self
+    }
+
+    /// A command with these arguments, the first of which is the subcommand.
+    pub fn command<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
+        let mut process = std::process::Command::new("git");
+        process
+            .current_dir(&self.dir)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        if self.isolated {
+            process
+                .env_clear()
+                .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+                .envs(ISOLATION);
+        }
+        for name in LOCATION_VARIABLES {
+            process.env_remove(name);
+        }
+        process.envs(self.env.iter().cloned()).args(args);
+        Command { process, input: None, attached: false }
+    }
+}
+
+/// A git command that is ready to run.
+///
+/// It runs in a process group of its own, so that Ctrl-C never leaves its work half done.
+#[must_use]
+pub struct Command {
+    process: std::process::Command,
+    input: Option<Vec<u8>>,
+    attached: bool,
+}
+
+/// What a command printed, and how it exited.
+pub struct Output {
+    subcommand: String,
+    /// The exit status; none after a signal.
+    pub code: Option<i32>,
+    /// Standard output.
+    pub stdout: Vec<u8>,
+    /// Standard error.
+    pub stderr: String,
+}
+
+impl Command {
+    /// Adds an argument.
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.process.arg(arg);
+        self
+    }
+
+    /// Gives it these bytes on standard input.
+    pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.process.stdin(Stdio::piped());
+        self.input = Some(bytes.into());
+        self
+    }
+
+    /// Gives it a file on standard input.
+    pub fn input_file(mut self, path: &Path) -> Result<Self, Error> {
+        self.process.stdin(fs_err::File::open(path)?.into_file());
+        Ok(self)
+    }
+
+    /// Sends its standard output to a file.
+    pub fn output_file(mut self, path: &Path) -> Result<Self, Error> {
+        self.process.stdout(fs_err::File::create(path)?.into_file());
+        Ok(self)
+    }
+
+    /// Keeps it in the terminal's foreground, where it can ask for a passphrase.
+    pub fn attached(self) -> Self {
+        Self { attached: true, ..self }
+    }
+
+    /// Starts it with a pipe for standard input, for a dialogue.
+    pub fn spawn(mut self) -> Result<tokio::process::Child, Error> {
+        self.process.stdin(Stdio::piped());
+        self.start()
+    }
+
+    /// Runs it, whatever its exit status.
+    pub async fn output(mut self) -> Result<Output, Error> {
+        let subcommand =
+            self.process.get_args().next().unwrap_or_default().to_string_lossy().into_owned();
+        let input = self.input.take().unwrap_or_default();
+        let mut child = self.start()?;
+        let stdin = child.stdin.take();
+        let feed = async move {
+            if let Some(mut stdin) = stdin {
+                // If git stops reading, its exit status says why.
+                let _ = stdin.write_all(&input).await;
+            }
+        };
+        let ((), output) = tokio::join!(feed, child.wait_with_output());
+        let std::process::Output { status, stdout, stderr } = output?;
+        Ok(Output {
+            subcommand,
+            code: status.code(),
+            stdout,
+            stderr: String::from_utf8_lossy(&stderr).into_owned(),
+        })
+    }
+
+    /// Runs it, and returns its standard output if it succeeds.
+    pub async fn run(self) -> Result<Vec<u8>, Error> {
+        self.output().await?.success()
+    }
+
+    /// Like [`Self::run`], as text without the last line's end.
+    pub async fn text(self) -> Result<String, Error> {
+        self.run().await.map(|stdout| chomp(&stdout))
+    }
+
+    /// Like [`Self::text`], for a question that git answers with "no" by exiting 1.
+    pub async fn answer(self) -> Result<Option<String>, Error> {
+        match self.output().await? {
+            Output { code: Some(1), .. } => Ok(None),
+            output => Ok(Some(chomp(&output.success()?))),
+        }
+    }
+
+    fn start(self) -> Result<tokio::process::Child, Error> {
+        let mut process = tokio::process::Command::from(self.process);
+        if !self.attached {
+            process.process_group(0);
+        }
+        Ok(process.spawn()?)
+    }
+}
+
+impl Output {
+    /// Standard output if the command succeeded.
+    pub fn success(self) -> Result<Vec<u8>, Error> {
+        if self.code == Some(0) {
+            return Ok(self.stdout);
+        }
+        Err(Error::failed(&self.subcommand, &self.stderr))
+    }
+}
+
+impl Error {
+    /// The error for a command that printed `stderr` and failed.
+    pub fn failed(subcommand: &str, stderr: &str) -> Self {
+        const MAX_LINES: usize = 4;
+        let lines: Vec<&str> =
+            stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let errors: Vec<&str> = lines
+            .iter()
+            .filter_map(|line| line.strip_prefix("fatal: ").or(line.strip_prefix("error: ")))
+            .collect();
+        let chosen = if errors.is_empty() { lines } else { errors };
+        Self::Failed {
+            subcommand: subcommand.to_owned(),
+            complaint: chosen[..chosen.len().min(MAX_LINES)].join("; "),
+        }
+    }
+}
+
+/// The fields of output that was asked for with `-z`.
+pub fn nul_separated(output: &[u8]) -> impl Iterator<Item = &OsStr> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty()).map(OsStr::from_bytes)
+}
+
+fn chomp(stdout: &[u8]) -> String {
+    String::from_utf8_lossy(stdout.strip_suffix(b"\n").unwrap_or(stdout)).into_owned()
+}

@@ -1,0 +1,86 @@
+//! A user's repository, and the questions that both hosts and the client ask of one.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Git, nul_separated};
+
+/// A repository of the user's.
+#[derive(Clone, Debug)]
+pub struct Repository {
+    /// The top of the checkout; for a bare repository, the repository itself.
+    pub root: PathBuf,
+    /// The git directory that all its worktrees share.
+    pub common_dir: PathBuf,
+    /// `sha1` or `sha256`.
+    pub object_format: String,
+    /// Whether `root` is a checkout.
+    pub has_checkout: bool,
+}
+
+impl Repository {
+    /// The repository around `dir`.
+    pub async fn discover(dir: &Path) -> Result<Self, Error> {
+        let args = [
+            "rev-parse",
+            "--is-inside-work-tree",
+            "--show-object-format",
+            "--path-format=absolute",
+        ];
+        let answer =
+            Git::user(dir).command(args).arg("--git-common-dir").arg("--show-cdup").text().await?;
+        let mut lines = answer.lines();
+        let mut next = || lines.next().unwrap_or_default();
+        let (has_checkout, object_format, common_dir) =
+            (next() == "true", next().to_owned(), PathBuf::from(next()));
+        let root =
+            if has_checkout { fs_err::canonicalize(dir.join(next()))? } else { common_dir.clone() };
+        Ok(Self { root, common_dir, object_format, has_checkout })
+    }
+
+    /// Git, run at the root with the user's settings.
+    pub fn git(&self) -> Git {
+        Git::user(&self.root)
+    }
+
+    /// The checkout, this one or a linked worktree, that has `branch` checked out.
+    pub async fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>, Error> {
+        let listing = self.git().command(["worktree", "list", "--porcelain", "-z"]).run().await?;
+        let wanted = format!("branch refs/heads/{branch}");
+        let mut checkout = None;
+        for field in nul_separated(&listing).map(|field| field.to_string_lossy()) {
+            if let Some(path) = field.strip_prefix("worktree ") {
+                checkout = Some(PathBuf::from(path));
+            } else if field == wanted && checkout.as_deref().is_some_and(Path::exists) {
+                return Ok(checkout);
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Git {
+    /// The id of the commit that `revision` names, if it names one.
+    pub async fn commit(&self, revision: &str) -> Result<Option<String>, Error> {
+        self.command([
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--end-of-options",
+            &format!("{revision}^{{commit}}"),
+        ])
+        .answer()
+        .await
+    }
+
+    /// The id of a commit's tree.
+    pub async fn tree(&self, commit: &str) -> Result<String, Error> {
+        self.command(["rev-parse", "--verify", "--end-of-options", &format!("{commit}^{{tree}}")])
+            .text()
+            .await
+    }
+
+    /// Adds the objects of a thin pack. Those that the repository has are skipped.
+    pub async fn unpack(&self, pack: &Path) -> Result<(), Error> {
+        self.command(["unpack-objects", "-q"]).input_file(pack)?.run().await.map(drop)
+    }
+}

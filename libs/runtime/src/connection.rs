@@ -1,0 +1,56 @@
+//! One client transport, whether the service is in this process or across a network.
+
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use http::{HeaderValue, Request, Response};
+use tonic::body::Body;
+use tonic::service::Routes;
+use tonic::transport::Channel;
+use tower::{BoxError, Service, ServiceExt};
+
+/// What a generated gRPC client sends its calls through.
+#[derive(Clone)]
+pub struct Connection(Transport);
+
+#[derive(Clone)]
+enum Transport {
+    InProcess(Routes),
+    Remote { channel: Channel, authorization: HeaderValue },
+}
+
+impl Connection {
+    /// Calls services in this process. Messages are still encoded, so it is the same code path.
+    pub fn in_process(routes: Routes) -> Self {
+        Self(Transport::InProcess(routes.prepare()))
+    }
+
+    /// Calls a server with a bearer token.
+    pub fn remote(channel: Channel, token: &str) -> Result<Self, http::header::InvalidHeaderValue> {
+        let mut authorization = HeaderValue::try_from(format!("Bearer {token}"))?;
+        authorization.set_sensitive(true);
+        Ok(Self(Transport::Remote { channel, authorization }))
+    }
+}
+
+impl Service<Request<Body>> for Connection {
+    type Response = Response<Body>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        match self.0.clone() {
+            Transport::InProcess(routes) => {
+                Box::pin(async move { Ok(routes.oneshot(request).await?) })
+            }
+            Transport::Remote { channel, authorization } => {
+                request.headers_mut().insert(http::header::AUTHORIZATION, authorization);
+                Box::pin(async move { Ok(channel.oneshot(request).await?) })
+            }
+        }
+    }
+}

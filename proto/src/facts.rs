@@ -1,0 +1,109 @@
+//! Methods on messages that more than one service needs to agree on.
+
+use crate::attempt_spec::Entrant;
+use crate::source::Location;
+use crate::{
+    Agent, Attempt, AttemptSpec, Blob, CheckResult, Failure, FailureKind, JobResult, Mission,
+    Scorecard, Source, Usage,
+};
+
+impl Failure {
+    /// A failure without a hint.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind: kind.into(), message: message.into(), hint: String::new() }
+    }
+
+    /// Adds what a person can do next.
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: hint.into(), ..self }
+    }
+}
+
+impl Source {
+    /// The repository's path, if it is on the host's own machine.
+    pub fn path(&self) -> Option<&str> {
+        match self.location.as_ref()? {
+            Location::Path(path) => Some(path),
+        }
+    }
+}
+
+impl AttemptSpec {
+    /// The agent, unless the candidate is ready-made.
+    pub fn agent(&self) -> Option<&Agent> {
+        match &self.entrant {
+            Some(Entrant::Agent(agent)) => Some(agent),
+            _ => None,
+        }
+    }
+
+    /// The entrant, much as it is given on the command line.
+    pub fn label(&self) -> String {
+        match &self.entrant {
+            Some(Entrant::Agent(agent)) => match (agent.command.as_str(), agent.model.as_str()) {
+                ("", "") => agent.name.clone(),
+                ("", detail) | (detail, _) => format!("{}:{detail}", agent.name),
+            },
+            Some(Entrant::Patch(patch)) => format!("patch {}", patch.name),
+            Some(Entrant::Branch(branch)) => format!("branch {}", branch.name),
+            None => String::new(),
+        }
+    }
+}
+
+impl Mission {
+    /// The attempts of every task.
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.tasks.iter().flat_map(|task| &task.attempts)
+    }
+
+    /// A race's winning attempt.
+    pub fn winner(&self) -> Option<&Attempt> {
+        let task = self.tasks.first()?;
+        task.attempts.iter().find(|attempt| attempt.id == task.winner)
+    }
+}
+
+impl Scorecard {
+    /// Whether checks ran and every one passed.
+    pub fn passed(&self) -> bool {
+        self.failure.is_none() && !self.checks.is_empty() && self.first_failed().is_none()
+    }
+
+    /// The first check that did not pass.
+    pub fn first_failed(&self) -> Option<&CheckResult> {
+        self.checks.iter().find(|check| !check.passed)
+    }
+}
+
+impl JobResult {
+    /// Every blob that the result refers to.
+    pub fn blobs(&self) -> Vec<Blob> {
+        let candidate =
+            self.candidate.iter().flat_map(|candidate| [&candidate.diff, &candidate.pack]);
+        candidate.chain(self.logs.iter().map(|log| &log.blob)).flatten().cloned().collect()
+    }
+}
+
+impl Usage {
+    /// Tokens of every kind.
+    pub fn tokens(&self) -> u64 {
+        [self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens]
+            .into_iter()
+            .fold(0, u64::saturating_add)
+    }
+
+    /// The sum of two usages. Its cost is unknown if either one's is.
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
+            cost_micro_usd: self
+                .cost_micro_usd
+                .zip(other.cost_micro_usd)
+                .map(|(a, b)| a.saturating_add(b)),
+        }
+    }
+}

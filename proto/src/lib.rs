@@ -1,0 +1,15 @@
+//! The `regatta.v1` gRPC package, and the few facts that follow from a message alone.
+
+mod facts;
+pub mod time;
+
+#[allow(missing_docs, clippy::all, clippy::unwrap_used, reason = "generated")]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/regatta.v1.rs"));
+    include!(concat!(env!("OUT_DIR"), "/regatta.v1.serde.rs"));
+}
+
+pub use generated::*;
+
+/// The encoded descriptors of every proto, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

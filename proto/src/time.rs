@@ -1,0 +1,27 @@
+//! Conversions between the standard library's times and protobuf's.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use pbjson_types::{Duration, Timestamp};
+
+/// The wall clock's time.
+pub fn now() -> Timestamp {
+    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Timestamp { seconds: since.as_secs() as i64, nanos: since.subsec_nanos() as i32 }
+}
+
+/// The time from `start` to `end`; zero if the clock was set back in between.
+pub fn between(start: Timestamp, end: Timestamp) -> std::time::Duration {
+    let since_epoch =
+        |time: Timestamp| to_std(Some(Duration { seconds: time.seconds, nanos: time.nanos }));
+    since_epoch(end).saturating_sub(since_epoch(start))
+}
+
+/// A duration field's value; zero if it is absent or negative.
+pub fn to_std(duration: Option<Duration>) -> std::time::Duration {
+    let Duration { seconds, nanos } = duration.unwrap_or_default();
+    match (u64::try_from(seconds), u32::try_from(nanos)) {
+        (Ok(seconds), Ok(nanos)) => std::time::Duration::new(seconds, nanos),
+        _ => std::time::Duration::ZERO,
+    }
+}

@@ -1,0 +1,113 @@
+//! The ledger's gRPC handlers.
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use regatta_proto::ledger_service_server::LedgerService;
+use regatta_proto::{
+    AppendEventsRequest, AppendEventsResponse, Blob, Chunk, Entry, GetBlobRequest,
+    ListEntriesRequest, ListEntriesResponse, VerifyChainRequest, VerifyChainResponse,
+};
+use regatta_runtime::{Problem, paging};
+use tonic::{Request, Response, Result, Streaming};
+
+use crate::Ledger;
+use crate::chain::Audit;
+use crate::error::Error;
+
+const AUDIT_BATCH: usize = 256;
+
+#[tonic::async_trait]
+impl LedgerService for Ledger {
+    async fn append_events(
+        &self,
+        request: Request<AppendEventsRequest>,
+    ) -> Result<Response<AppendEventsResponse>> {
+        let AppendEventsRequest { mission_id, after, events } = request.into_inner();
+        let after = after.unwrap_or_default();
+        let mut numbered = (u64::from(after.sequence) + 1..).zip(&events);
+        if numbered.any(|(sequence, event)| {
+            u64::from(event.sequence) != sequence || event.mission_id != mission_id
+        }) {
+            return Err(Problem::invalid(
+                "events",
+                "the events must be this mission's, numbered on from `after`",
+            )
+            .into());
+        }
+        let head = self.entries.append(&mission_id, after, &events).await?;
+        Ok(Response::new(AppendEventsResponse { head: Some(head) }))
+    }
+
+    async fn list_entries(
+        &self,
+        request: Request<ListEntriesRequest>,
+    ) -> Result<Response<ListEntriesResponse>> {
+        let request = request.into_inner();
+        let size = paging::size(request.page_size)?;
+        let after = paging::position(&request.page_token)?.unwrap_or(request.after_sequence);
+        let mut rows = self.entries.page(&request.mission_id, after, size + 1).await?;
+        // An entry carries its event twice: as text and parsed.
+        let more = paging::cut(&mut rows, size, |row| 2 * row.body.len());
+        let next_page_token =
+            rows.last().filter(|_| more).map(|row| row.sequence.to_string()).unwrap_or_default();
+        let entries = rows
+            .into_iter()
+            .map(|row| {
+                Ok(Entry {
+                    event: Some(serde_json::from_str(&row.body)?),
+                    body: row.body,
+                    hash: row.hash,
+                })
+            })
+            .collect::<Result<_, Error>>()?;
+        Ok(Response::new(ListEntriesResponse { entries, next_page_token }))
+    }
+
+    async fn verify_chain(
+        &self,
+        request: Request<VerifyChainRequest>,
+    ) -> Result<Response<VerifyChainResponse>> {
+        let VerifyChainRequest { mission_id, head } = request.into_inner();
+        let mut audit = Audit::new(&mission_id, head.unwrap_or_default());
+        let mut after = 0;
+        loop {
+            let rows = self.entries.page(&mission_id, after, AUDIT_BATCH).await?;
+            let Some(last) = rows.last() else { break };
+            after = last.sequence;
+            rows.iter().for_each(|row| audit.read(row));
+        }
+
+        let mut findings = audit.finish();
+        let blobs = findings.blobs.len() as u32;
+        for (digest, sequence) in findings.blobs {
+            if let Err(status) = self.blobs.verify(digest).await {
+                findings
+                    .problems
+                    .push(format!("{}; event {sequence} refers to it", status.message()));
+            }
+        }
+        Ok(Response::new(VerifyChainResponse {
+            events: findings.events,
+            blobs,
+            problems: findings.problems,
+        }))
+    }
+
+    async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Blob>> {
+        let mut chunks = request.into_inner();
+        let mut upload = self.blobs.begin()?;
+        while let Some(chunk) = chunks.message().await? {
+            upload.write(&chunk.data).await?;
+        }
+        Ok(Response::new(upload.finish().await?))
+    }
+
+    type GetBlobStream = BoxStream<'static, Result<Chunk>>;
+
+    async fn get_blob(
+        &self,
+        request: Request<GetBlobRequest>,
+    ) -> Result<Response<Self::GetBlobStream>> {
+        Ok(Response::new(self.blobs.read(request.into_inner().digest).await?.boxed()))
+    }
+}

@@ -1,0 +1,211 @@
+//! Checks a spec and fills in its defaults, so that nothing later has to doubt it.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use regatta_agents::Kind;
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::{Agent, MissionSpec, PickMode, TaskKind, TaskSpec, time};
+use regatta_runtime::{Problem, ids};
+
+use crate::approaches;
+
+/// The most attempts that a task may have.
+pub const MAX_ATTEMPTS: usize = 16;
+/// The longest prompt that a task may have.
+pub const MAX_PROMPT_BYTES: usize = 2 << 20;
+const MAX_CHECKS: usize = 32;
+/// For a command or an approach. Linux passes no argument of more than 128 KiB.
+const MAX_TEXT_BYTES: usize = 16 << 10;
+const MAX_ID_BYTES: usize = 40;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+type Checked = Result<(), Problem>;
+
+pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
+    let path = spec.source.as_ref().and_then(|source| source.path()).unwrap_or_default();
+    require(
+        path.starts_with('/'),
+        "spec.source.path",
+        "the source must be the absolute path of a repository",
+    )?;
+    commit_id("spec.base", &spec.base)?;
+    require(
+        spec.checks.len() <= MAX_CHECKS,
+        "spec.checks",
+        format!("a mission may have at most {MAX_CHECKS} checks"),
+    )?;
+    for (index, check) in spec.checks.iter().enumerate() {
+        text(&format!("spec.checks[{index}]"), "a check", check)?;
+    }
+    if !spec.setup.is_empty() {
+        text("spec.setup", "the setup", &spec.setup)?;
+    }
+    require(!spec.land || !spec.target.is_empty(), "spec.target", "landing needs a target branch")?;
+    require(PickMode::try_from(spec.pick).is_ok(), "spec.pick", "the pick mode is unknown")?;
+    if spec.pick() == PickMode::Unspecified {
+        spec.set_pick(PickMode::Auto);
+    }
+    timeout("spec.agent_timeout", &mut spec.agent_timeout)?;
+    timeout("spec.check_timeout", &mut spec.check_timeout)?;
+    for path in spec.access.iter().flat_map(|access| &access.writable) {
+        require(
+            path.starts_with('/'),
+            "spec.access.writable",
+            format!("`{path}` is not an absolute path"),
+        )?;
+    }
+    match spec.tasks.as_mut_slice() {
+        [only] => task(only)?,
+        _ => return Err(Problem::invalid("spec.tasks", "a mission must have exactly one task")),
+    }
+    Ok(spec)
+}
+
+fn task(task: &mut TaskSpec) -> Checked {
+    let field = |name: &str| format!("spec.tasks[0].{name}");
+    id(&field("id"), &mut task.id, "race")?;
+    require(TaskKind::try_from(task.kind).is_ok(), field("kind"), "the kind of task is unknown")?;
+    let count = task.attempts.len();
+    let counted = format!("a race has 1 to {MAX_ATTEMPTS} attempts, not {count}");
+    require((1..=MAX_ATTEMPTS).contains(&count), field("attempts"), counted)?;
+    let has_agent = task.attempts.iter().any(|attempt| attempt.agent().is_some());
+    require(!has_agent || !task.prompt.trim().is_empty(), field("prompt"), "the task is empty")?;
+    let too_long = format!("the task is longer than {} MiB", MAX_PROMPT_BYTES >> 20);
+    require(task.prompt.len() <= MAX_PROMPT_BYTES, field("prompt"), too_long)?;
+    for approach in &task.approaches {
+        text(&field("approaches"), "an approach", approach)?;
+    }
+
+    let mut seen = HashSet::new();
+    for (index, attempt) in task.attempts.iter_mut().enumerate() {
+        let field = |name: &str| field(&format!("attempts[{index}].{name}"));
+        let entrant = match &attempt.entrant {
+            Some(Entrant::Agent(given)) => agent(&field("agent"), given)?.name(),
+            Some(Entrant::Patch(patch)) => {
+                let stored =
+                    patch.diff.as_ref().is_some_and(|blob| ids::is_hex(&blob.digest, &[64]));
+                require(
+                    stored,
+                    field("patch.diff"),
+                    "a patch must be a blob from LedgerService.PutBlob",
+                )?;
+                "patch"
+            }
+            Some(Entrant::Branch(branch)) => {
+                commit_id(&field("branch.commit"), &branch.commit).map(|()| "branch")?
+            }
+            None => {
+                return Err(Problem::invalid(
+                    field("agent"),
+                    "an attempt needs an agent, a patch or a branch",
+                ));
+            }
+        };
+        id(&field("id"), &mut attempt.id, &format!("{entrant}-{}", index + 1))?;
+        require(
+            seen.insert(attempt.id.clone()),
+            field("id"),
+            format!("two attempts have the id `{}`", attempt.id),
+        )?;
+    }
+    approaches::assign(task);
+    Ok(())
+}
+
+fn agent(field: &str, agent: &Agent) -> Result<Kind, Problem> {
+    let kind = Kind::named(&agent.name).ok_or_else(|| {
+        Problem::invalid(field, format!("there is no agent called `{}`", agent.name))
+            .with_hint("use `claude`, `codex`, or `cmd` with a command")
+    })?;
+    if kind == Kind::Command {
+        text(field, "the command of a `cmd:` agent", &agent.command)?;
+    } else {
+        require(agent.command.is_empty(), field, "only a `cmd` agent takes a command")?;
+    }
+    let odd_model = agent.model.starts_with('-') || agent.model.contains(char::is_control);
+    require(!odd_model, field, format!("`{}` is not the name of a model", agent.model))?;
+    Ok(kind)
+}
+
+fn id(field: &str, id: &mut String, default: &str) -> Checked {
+    if id.is_empty() {
+        default.clone_into(id);
+    }
+    let rule = format!("the id `{id}` must be up to {MAX_ID_BYTES} letters, digits, `-` and `_`");
+    require(ids::is_name(id) && id.len() <= MAX_ID_BYTES, field, rule)
+}
+
+pub fn commit_id(field: &str, id: &str) -> Checked {
+    require(ids::is_hex(id, &[40, 64]), field, format!("`{id}` is not the full id of a commit"))
+        .map_err(|problem| problem.with_hint("`git rev-parse HEAD` prints one"))
+}
+
+fn text(field: &str, what: &str, text: &str) -> Checked {
+    require(!text.trim().is_empty(), field, format!("{what} is empty"))?;
+    require(!text.contains('\0'), field, format!("{what} holds a NUL character"))?;
+    require(
+        text.len() <= MAX_TEXT_BYTES,
+        field,
+        format!("{what} is longer than {} KiB", MAX_TEXT_BYTES >> 10),
+    )
+}
+
+fn timeout(field: &str, timeout: &mut Option<time::Duration>) -> Checked {
+    let limit = time::to_std(Some(*timeout.get_or_insert(DEFAULT_TIMEOUT.into())));
+    require(
+        !limit.is_zero() && limit <= MAX_TIMEOUT,
+        field,
+        "a timeout must be more than zero and at most 7 days",
+    )
+}
+
+fn require(holds: bool, field: impl Into<String>, message: impl std::fmt::Display) -> Checked {
+    if holds { Ok(()) } else { Err(Problem::invalid(field, message)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::tests::spec;
+
+    #[test]
+    fn defaults_are_filled_in() {
+        let admitted = admit(spec(2)).unwrap();
+        let ids: Vec<_> =
+            admitted.tasks[0].attempts.iter().map(|attempt| attempt.id.as_str()).collect();
+        assert_eq!((admitted.tasks[0].id.as_str(), ids), ("race", vec!["cmd-1", "cmd-2"]));
+        assert_eq!(
+            (admitted.pick(), time::to_std(admitted.agent_timeout)),
+            (PickMode::Auto, DEFAULT_TIMEOUT)
+        );
+    }
+
+    #[test]
+    fn each_fault_is_named() {
+        let refuses = |expected: &str, spoil: fn(&mut MissionSpec)| {
+            let mut spec = spec(2);
+            spoil(&mut spec);
+            let message = admit(spec).unwrap_err().message;
+            assert!(message.contains(expected), "expected {expected:?} in {message:?}");
+        };
+        refuses("absolute path", |spec| spec.source = None);
+        refuses("full id", |spec| spec.base = "HEAD".into());
+        refuses("a check is empty", |spec| spec.checks.push(" ".into()));
+        refuses("NUL", |spec| spec.setup = "a\0b".into());
+        refuses("target branch", |spec| spec.land = true);
+        refuses("more than zero", |spec| {
+            spec.agent_timeout = Some(time::Duration { seconds: -1, nanos: 0 })
+        });
+        refuses("exactly one task", |spec| spec.tasks.clear());
+        refuses("the task is empty", |spec| spec.tasks[0].prompt = "\n".into());
+        refuses("longer than 2 MiB", |spec| {
+            spec.tasks[0].prompt = "x".repeat(MAX_PROMPT_BYTES + 1)
+        });
+        refuses("not 17", |spec| *spec = crate::core::tests::spec(17));
+        refuses("letters, digits", |spec| spec.tasks[0].attempts[0].id = "../x".into());
+        refuses("two attempts", |spec| spec.tasks[0].attempts[0].id = "cmd-2".into());
+        refuses("needs an agent", |spec| spec.tasks[0].attempts[0].entrant = None);
+    }
+}

@@ -1,0 +1,113 @@
+//! Who runs each mission, and who is waiting for it to change.
+//!
+//! A process runs a mission only while it holds the mission's file lock. The system frees that
+//! lock the moment its holder dies and never because time has passed, so a crash is noticed at
+//! once and a laptop's sleep is not mistaken for one.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use regatta_runtime::FileLock;
+use tokio::sync::watch;
+use tonic::Status;
+
+/// How soon a change made by another process is noticed. This process's own are announced.
+const POLL: Duration = Duration::from_millis(200);
+
+/// Carries the error that made a mission's driver give up.
+type Signal = watch::Sender<Option<Status>>;
+
+pub struct Attendance {
+    locks: PathBuf,
+    /// The missions that have a driver here, and whether it was asked to go round again.
+    drivers: Mutex<HashMap<String, bool>>,
+    signals: Mutex<HashMap<String, Weak<Signal>>>,
+}
+
+/// A subscription to one mission's changes.
+pub struct Changes {
+    _signal: Arc<Signal>,
+    receiver: watch::Receiver<Option<Status>>,
+}
+
+impl Attendance {
+    pub fn new(locks: PathBuf) -> io::Result<Self> {
+        fs_err::create_dir_all(&locks)?;
+        Ok(Self { locks, drivers: Mutex::default(), signals: Mutex::default() })
+    }
+
+    pub fn try_lock(&self, mission_id: &str) -> io::Result<Option<FileLock>> {
+        FileLock::try_exclusive(&self.locks.join(mission_id))
+    }
+
+    /// Whether this process or another is running the mission.
+    pub fn is_attended(&self, mission_id: &str) -> io::Result<bool> {
+        Ok(self.is_driven(mission_id) || FileLock::is_held(&self.locks.join(mission_id))?)
+    }
+
+    pub fn is_driven(&self, mission_id: &str) -> bool {
+        lock(&self.drivers).contains_key(mission_id)
+    }
+
+    pub fn driven(&self) -> Vec<String> {
+        lock(&self.drivers).keys().cloned().collect()
+    }
+
+    /// Says whether the caller has to start a driver. If one is there, it will look again before it leaves.
+    pub fn enlist(&self, mission_id: &str) -> bool {
+        let mut drivers = lock(&self.drivers);
+        let present = drivers.contains_key(mission_id);
+        drivers.insert(mission_id.to_owned(), present);
+        !present
+    }
+
+    /// Says whether the driver may leave, and if so tells the subscribers why it did.
+    pub fn leave(&self, mission_id: &str, error: Option<Status>) -> bool {
+        let mut drivers = lock(&self.drivers);
+        if drivers.get_mut(mission_id).is_some_and(std::mem::take) {
+            return false;
+        }
+        drivers.remove(mission_id);
+        if let Some(signal) = self.signal(mission_id) {
+            signal.send_replace(error);
+        }
+        true
+    }
+
+    pub fn announce(&self, mission_id: &str) {
+        if let Some(signal) = self.signal(mission_id) {
+            signal.send_replace(None);
+        }
+    }
+
+    pub fn subscribe(&self, mission_id: &str) -> Changes {
+        let mut signals = lock(&self.signals);
+        signals.retain(|_, signal| signal.strong_count() > 0);
+        let signal = signals.get(mission_id).and_then(Weak::upgrade).unwrap_or_default();
+        signals.insert(mission_id.to_owned(), Arc::downgrade(&signal));
+        Changes { receiver: signal.subscribe(), _signal: signal }
+    }
+
+    fn signal(&self, mission_id: &str) -> Option<Arc<Signal>> {
+        lock(&self.signals).get(mission_id)?.upgrade()
+    }
+}
+
+impl Changes {
+    /// Waits until the mission may have changed.
+    pub async fn next(&mut self) {
+        let _ = tokio::time::timeout(POLL, self.receiver.changed()).await;
+    }
+
+    /// Why this process's driver gave up, if it did.
+    pub fn error(&self) -> Option<Status> {
+        self.receiver.borrow().clone()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

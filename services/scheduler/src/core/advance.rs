@@ -1,0 +1,113 @@
+//! Issues the jobs that have become due.
+
+use std::collections::BTreeSet;
+
+use regatta_proto::{JobKind, JobRecord, JobState, Needs};
+
+use super::facts::Stage;
+use super::state::Halt;
+use super::{Action, Enqueue, Place, Race, Step};
+
+impl Step<'_> {
+    pub(super) fn advance(&mut self) {
+        let race = self.race();
+        let halted = race.state.halt() != Halt::None;
+        let decided = race.state.verdict.is_some() || race.refusal().is_some();
+        if !halted && !decided {
+            for (kind, attempt_id) in race.due_in_race() {
+                self.issue(kind, &attempt_id);
+            }
+            return;
+        }
+
+        // From here on one job runs at a time, so that a cleanup never takes a worktree in use.
+        if race.live_jobs().next().is_some() {
+            return;
+        }
+        if let Some((kind, attempt_id)) = race.due_for_winner().filter(|_| !halted) {
+            self.issue(kind, &attempt_id);
+        } else if decided || race.state.halt() == Halt::Cancelled {
+            for host in race.hosts_to_clean() {
+                self.issue_on(JobKind::Cleanup, "", Some(host));
+            }
+        }
+    }
+
+    /// Issues a job. An attempt keeps its worktree, so its jobs stay on one host.
+    pub(super) fn issue(&mut self, kind: JobKind, attempt_id: &str) {
+        let earlier =
+            self.state.jobs.iter().find(|job| job.attempt_id == attempt_id && !job.host.is_empty());
+        self.issue_on(
+            kind,
+            attempt_id,
+            earlier.filter(|_| !attempt_id.is_empty()).map(|job| job.host.clone()),
+        );
+    }
+
+    fn issue_on(&mut self, kind: JobKind, attempt_id: &str, host: Option<String>) {
+        let index = self.state.jobs.len();
+        self.state.jobs.push(JobRecord {
+            id: format!("{}-{}-{}", self.mission_id, self.race().task().id, index + 1),
+            kind: kind.into(),
+            attempt_id: attempt_id.to_owned(),
+            state: if host.is_some() { JobState::Queued } else { JobState::Pending }.into(),
+            host: host.unwrap_or_default(),
+            generation: 1,
+            ..JobRecord::default()
+        });
+        self.offer(index);
+    }
+
+    /// Sends a job that is waiting on its way: to be placed, or to its host's queue.
+    pub(super) fn offer(&mut self, index: usize) {
+        let (race, job) = (self.race(), &self.state.jobs[index]);
+        let ticket = race.ticket(job);
+        self.effects.push(if job.state() == JobState::Pending {
+            let agent = race.attempt_spec(&job.attempt_id).and_then(|attempt| attempt.agent());
+            let needs =
+                Needs { agents: agent.map(|agent| agent.name.clone()).into_iter().collect() };
+            Action::Place(Place { ticket, key: race.worktree_key(job), needs })
+        } else {
+            Action::Enqueue(Enqueue { ticket, host: job.host.clone() })
+        });
+    }
+}
+
+impl Race<'_> {
+    /// Every worktree is readied before any attempt starts. Checks are for scoring to ask for.
+    fn due_in_race(self) -> Vec<(JobKind, String)> {
+        let (kind, attempts): (_, Vec<_>) = if self.under_way() {
+            let ready = self
+                .task()
+                .attempts
+                .iter()
+                .filter(|spec| self.stage(JobKind::Prepare, &spec.id).failure().is_none());
+            (JobKind::Attempt, ready.collect())
+        } else {
+            (JobKind::Prepare, self.preparers().collect())
+        };
+        attempts
+            .into_iter()
+            .filter(|spec| self.stage(kind, &spec.id).is_due())
+            .map(|spec| (kind, spec.id.clone()))
+            .collect()
+    }
+
+    fn due_for_winner(self) -> Option<(JobKind, String)> {
+        let delivery = self.delivery().is_some_and(Stage::is_due).then_some(JobKind::Deliver);
+        Some((delivery.or_else(|| self.due_for_landing())?, self.winner()?.0.to_owned()))
+    }
+
+    /// The hosts that may have taken a worktree since they were last cleaned.
+    fn hosts_to_clean(self) -> BTreeSet<String> {
+        let mut hosts = BTreeSet::new();
+        for job in self.state.jobs.iter().filter(|job| job.start_time.is_some()) {
+            match job.kind() {
+                JobKind::Cleanup => hosts.remove(&job.host),
+                JobKind::Deliver | JobKind::Merge => continue,
+                _ => hosts.insert(job.host.clone()),
+            };
+        }
+        hosts
+    }
+}

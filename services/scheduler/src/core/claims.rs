@@ -1,0 +1,114 @@
+//! A job's life: placed, claimed, finished; or voided and offered again.
+
+use regatta_proto::event::Detail;
+use regatta_proto::{
+    AgentReport, Claim, JobFinished, JobPlaced, JobResult, JobState, RankedHost, Ticket,
+};
+
+use super::{Race, Refusal, Step};
+
+impl Race<'_> {
+    /// The index of the job that `ticket` holds, if that job is in `state`.
+    pub fn claimed(self, ticket: &Ticket, state: JobState) -> Result<usize, Refusal> {
+        self.held_by(ticket)
+            .filter(|(_, job)| job.state() == state)
+            .map(|(index, _)| index)
+            .ok_or(Refusal::StaleTicket)
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn place(&mut self, ticket: &Ticket, host: &str, ranking: &[RankedHost]) {
+        // A second placement of the same job, or one for a job that was stopped meanwhile.
+        let Ok(index) = self.race().claimed(ticket, JobState::Pending) else { return };
+        let job = &mut self.state.jobs[index];
+        job.set_state(JobState::Queued);
+        job.host = host.to_owned();
+        let placed = JobPlaced { kind: job.kind, host: host.to_owned(), ranking: ranking.to_vec() };
+        self.record_job(index, Detail::JobPlaced(placed));
+        self.offer(index);
+    }
+
+    pub(super) fn claim(&mut self, ticket: &Ticket, host: &str) -> Result<(), Refusal> {
+        let index = self.race().claimed(ticket, JobState::Queued)?;
+        let job = &mut self.state.jobs[index];
+        if job.host != host {
+            return Err(Refusal::StaleTicket);
+        }
+        job.set_state(JobState::Running);
+        job.start_time = Some(self.now);
+        self.record_job(index, Detail::JobStarted(self.claim_of(index)));
+        Ok(())
+    }
+
+    pub(super) fn note_progress(
+        &mut self,
+        ticket: &Ticket,
+        report: &AgentReport,
+    ) -> Result<(), Refusal> {
+        let index = self.race().claimed(ticket, JobState::Running)?;
+        self.state.jobs[index].progress = Some(report.clone());
+        Ok(())
+    }
+
+    /// A late result is recorded, so it is no refusal here: callers ask the new state who holds the job.
+    pub(super) fn finish(
+        &mut self,
+        ticket: &Ticket,
+        host: &str,
+        result: &JobResult,
+    ) -> Result<(), Refusal> {
+        let index = self
+            .state
+            .jobs
+            .iter()
+            .position(|job| job.id == ticket.job_id)
+            .ok_or(Refusal::StaleTicket)?;
+        let job = &self.state.jobs[index];
+        match job.state() {
+            _ if job.generation != ticket.generation => {
+                let claim =
+                    Claim { kind: job.kind, host: host.to_owned(), generation: ticket.generation };
+                self.record_job(index, Detail::ResultRefused(claim));
+            }
+            JobState::Running if job.host == host => {
+                self.close(index, result.clone());
+                self.consult();
+            }
+            JobState::Finished => {}
+            _ => return Err(Refusal::StaleTicket),
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(&mut self, index: usize, result: JobResult) {
+        let job = &mut self.state.jobs[index];
+        job.set_state(JobState::Finished);
+        job.finish_time = Some(self.now);
+        job.progress.take_if(|_| result.report.is_some());
+        job.result = Some(result.clone());
+        let (kind, blobs) = (job.kind, result.blobs());
+        self.record_job(index, Detail::JobFinished(JobFinished { kind, result: Some(result) }))
+            .blobs = blobs;
+    }
+
+    /// Voids every claim, and offers every unfinished job again. A job keeps its id and its host,
+    /// where the next claim finds what the last one left.
+    pub(super) fn recover(&mut self) {
+        let live: Vec<usize> = self.race().live_jobs().map(|(index, _)| index).collect();
+        for index in live {
+            if self.state.jobs[index].state() == JobState::Running {
+                self.record_job(index, Detail::ClaimVoided(self.claim_of(index)));
+                let job = &mut self.state.jobs[index];
+                job.set_state(JobState::Queued);
+                job.generation += 1;
+            }
+            self.offer(index);
+        }
+    }
+
+    fn claim_of(&self, index: usize) -> Claim {
+        let job = &self.state.jobs[index];
+        Claim { kind: job.kind, host: job.host.clone(), generation: job.generation }
+    }
+}

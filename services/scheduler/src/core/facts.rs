@@ -1,0 +1,220 @@
+//! What follows from a task's jobs. Nothing here is stored.
+
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::{
+    AttemptSpec, Blob, Candidate, Failure, FailureKind, JobKind, JobRecord, JobResult, JobState,
+    MissionSpec, Scorecard, TaskSpec, Ticket,
+};
+use regatta_runtime::ids;
+
+use super::TaskState;
+
+/// A mission of one task: its admitted spec, and that task's state.
+#[derive(Clone, Copy)]
+pub struct Race<'a> {
+    pub mission_id: &'a str,
+    pub spec: &'a MissionSpec,
+    pub state: &'a TaskState,
+}
+
+/// How far a piece of work has come. A job that was stopped leaves it `Due` again.
+#[derive(Clone, Copy)]
+pub enum Stage<'a> {
+    Due,
+    Live(&'a JobRecord),
+    Done(&'a JobResult),
+}
+
+impl<'a> Stage<'a> {
+    pub fn result(self) -> Option<&'a JobResult> {
+        match self {
+            Self::Done(result) => Some(result),
+            _ => None,
+        }
+    }
+
+    pub fn failure(self) -> Option<&'a Failure> {
+        self.result()?.failure.as_ref()
+    }
+
+    pub fn is_due(self) -> bool {
+        matches!(self, Self::Due)
+    }
+}
+
+impl<'a> Race<'a> {
+    pub fn task(self) -> &'a TaskSpec {
+        &self.spec.tasks[0]
+    }
+
+    pub fn attempt_spec(self, attempt_id: &str) -> Option<&'a AttemptSpec> {
+        self.task().attempts.iter().find(|attempt| attempt.id == attempt_id)
+    }
+
+    pub fn patches(self) -> Vec<Blob> {
+        let diff = |attempt: &AttemptSpec| match &attempt.entrant {
+            Some(Entrant::Patch(patch)) => patch.diff.clone(),
+            _ => None,
+        };
+        self.task().attempts.iter().filter_map(diff).collect()
+    }
+
+    pub fn ticket(self, job: &JobRecord) -> Ticket {
+        Ticket {
+            mission_id: self.mission_id.to_owned(),
+            task_id: self.task().id.clone(),
+            job_id: job.id.clone(),
+            generation: job.generation,
+        }
+    }
+
+    /// The job that a ticket of the present generation names.
+    pub fn held_by(self, ticket: &Ticket) -> Option<(usize, &'a JobRecord)> {
+        self.state.jobs.iter().enumerate().find(|(_, job)| self.ticket(job) == *ticket)
+    }
+
+    pub fn live_jobs(self) -> impl Iterator<Item = (usize, &'a JobRecord)> {
+        self.state.jobs.iter().enumerate().filter(|(_, job)| job.state() != JobState::Finished)
+    }
+
+    pub fn jobs(
+        self,
+        kind: JobKind,
+        attempt_id: &str,
+    ) -> impl DoubleEndedIterator<Item = &'a JobRecord> {
+        self.state.jobs.iter().filter(move |job| job.kind() == kind && job.attempt_id == attempt_id)
+    }
+
+    pub fn stage(self, kind: JobKind, attempt_id: &str) -> Stage<'a> {
+        self.stage_since(0, kind, attempt_id)
+    }
+
+    pub fn stage_since(self, first_job: u32, kind: JobKind, attempt_id: &str) -> Stage<'a> {
+        let recent = self.state.jobs.iter().skip(first_job as usize);
+        match recent.rev().find(|job| job.kind() == kind && job.attempt_id == attempt_id) {
+            None => Stage::Due,
+            Some(job) => match &job.result {
+                None => Stage::Live(job),
+                Some(result) if result.stopped => Stage::Due,
+                Some(result) => Stage::Done(result),
+            },
+        }
+    }
+
+    /// The attempt in whose worktree the checks are first tried: an agent's, since those are
+    /// readied in any case.
+    pub fn prober(self) -> &'a AttemptSpec {
+        let attempts = &self.task().attempts;
+        attempts.iter().find(|attempt| attempt.agent().is_some()).unwrap_or(&attempts[0])
+    }
+
+    /// The attempts whose worktrees are readied before anything is spent.
+    pub fn preparers(self) -> impl Iterator<Item = &'a AttemptSpec> {
+        self.task()
+            .attempts
+            .iter()
+            .filter(move |attempt| attempt.agent().is_some() || attempt.id == self.prober().id)
+    }
+
+    /// Whether every worktree is ready or has failed, and the race may go on.
+    pub fn under_way(self) -> bool {
+        self.preparers().all(|attempt| self.stage(JobKind::Prepare, &attempt.id).result().is_some())
+            && self.refusal().is_none()
+    }
+
+    /// Why the race must not start: a check cannot, or no worktree could be readied.
+    pub fn refusal(self) -> Option<&'a Failure> {
+        let failure = |attempt: &AttemptSpec| self.stage(JobKind::Prepare, &attempt.id).failure();
+        let all_failed = self.preparers().all(|attempt| failure(attempt).is_some());
+        failure(self.prober())
+            .filter(|failure| all_failed || failure.kind() == FailureKind::CheckCannotStart)
+    }
+
+    /// The attempt's latest work, whether or not it finished.
+    pub fn candidate(self, attempt_id: &str) -> Option<&'a Candidate> {
+        // A run that finished has the last word, even if it undid everything.
+        let telling = |result: &&JobResult| {
+            result.candidate.is_some() || (!result.stopped && result.failure.is_none())
+        };
+        self.jobs(JobKind::Attempt, attempt_id)
+            .rev()
+            .filter_map(|job| job.result.as_ref())
+            .find(telling)?
+            .candidate
+            .as_ref()
+    }
+
+    /// The candidate of an attempt that finished its work.
+    pub fn finished_candidate(self, attempt_id: &str) -> Option<&'a Candidate> {
+        self.stage(JobKind::Attempt, attempt_id)
+            .result()
+            .filter(|result| result.failure.is_none())?
+            .candidate
+            .as_ref()
+    }
+
+    pub fn checks_digest(self) -> String {
+        // Admission lets no NUL into a command.
+        let commands = std::iter::once(&self.spec.setup).chain(&self.spec.checks);
+        ids::sha256(commands.map(String::as_str).collect::<Vec<_>>().join("\0"))
+    }
+
+    /// What a job that ran the checks on a change from `base` found.
+    pub fn scorecard(self, result: &JobResult, base: &str) -> Scorecard {
+        Scorecard {
+            tree: result.checked_tree.clone(),
+            base: base.to_owned(),
+            checks_digest: self.checks_digest(),
+            checks: result.checks.clone(),
+            failure: result.failure.clone(),
+        }
+    }
+
+    pub fn base_scorecard(self) -> Option<Scorecard> {
+        // Checks that were quick enough to finish while being probed need no second run.
+        let probed = self
+            .stage(JobKind::Prepare, &self.prober().id)
+            .result()
+            .filter(|result| !result.checks.is_empty());
+        Some(
+            self.scorecard(
+                probed.or(self.stage(JobKind::BaseCheck, "").result())?,
+                &self.spec.base,
+            ),
+        )
+    }
+
+    /// Rises whenever the evidence may have changed.
+    pub fn revision(self) -> usize {
+        self.state.jobs.len() - self.live_jobs().count()
+    }
+
+    pub fn winner(self) -> Option<(&'a str, &'a Candidate)> {
+        let pick = self.state.pick.as_ref()?;
+        Some((&pick.attempt_id, self.finished_candidate(&pick.attempt_id)?))
+    }
+
+    /// How far the winner is on its way to the mission's branch.
+    pub fn delivery(self) -> Option<Stage<'a>> {
+        let pick = self.state.pick.as_ref()?;
+        Some(self.stage_since(pick.first_job, JobKind::Deliver, &pick.attempt_id))
+    }
+
+    /// The candidate that the mission's branch was last left at.
+    pub fn delivered(self) -> Option<&'a Candidate> {
+        let succeeded =
+            |job: &&JobRecord| job.result.as_ref().is_some_and(|result| result.failure.is_none());
+        let job = self
+            .state
+            .jobs
+            .iter()
+            .rev()
+            .filter(succeeded)
+            .find(|job| job.kind() == JobKind::Deliver)?;
+        self.finished_candidate(&job.attempt_id)
+    }
+
+    pub fn branch(self) -> String {
+        format!("regatta/{}", self.mission_id)
+    }
+}

@@ -1,0 +1,94 @@
+//! From evidence to a winner: consulting scoring, taking its advice, and a person's pick.
+
+use regatta_proto::event::Detail;
+use regatta_proto::{JobKind, LandingState, PickMode, Picked, Plan, Verdict};
+
+use super::state::{Halt, Pick};
+use super::{Action, Race, Refusal, Step};
+
+impl Race<'_> {
+    /// Whether scoring's advice would be acted on.
+    pub fn wants_advice(self) -> bool {
+        self.state.verdict.is_none() && self.state.halt() == Halt::None && self.under_way()
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn consult(&mut self) {
+        if self.race().wants_advice() {
+            self.effects.push(Action::Consult(()));
+        }
+    }
+
+    pub(super) fn take_advice(&mut self, revision: usize, plan: &Plan, verdict: Option<&Verdict>) {
+        // Whatever made the advice stale has asked for more.
+        if revision != self.race().revision() || !self.race().wants_advice() {
+            return;
+        }
+        if let Some(verdict) = verdict {
+            return self.settle(verdict);
+        }
+        for attempt_id in &plan.check_attempts {
+            let race = self.race();
+            if race.finished_candidate(attempt_id).is_some()
+                && race.stage(JobKind::Check, attempt_id).is_due()
+            {
+                self.issue(JobKind::Check, attempt_id);
+            }
+        }
+        if plan.check_base && self.race().stage(JobKind::BaseCheck, "").is_due() {
+            self.issue(JobKind::BaseCheck, "");
+        }
+    }
+
+    fn settle(&mut self, verdict: &Verdict) {
+        self.state.verdict = Some(verdict.clone());
+        self.record(Detail::Ranked(verdict.clone()));
+        self.stop_jobs();
+        if self.spec.pick() == PickMode::Auto {
+            self.crown(&verdict.leader, false);
+        }
+    }
+
+    pub(super) fn pick(&mut self, attempt_id: &str) -> Result<(), Refusal> {
+        let race = self.race();
+        if race.attempt_spec(attempt_id).is_none() {
+            let known: Vec<&str> =
+                race.task().attempts.iter().map(|attempt| attempt.id.as_str()).collect();
+            return Err(Refusal::NoAttempt {
+                given: attempt_id.to_owned(),
+                known: known.join(", "),
+            });
+        }
+        match &race.state.pick {
+            _ if race.state.halt() == Halt::Cancelled => return Err(Refusal::Cancelled),
+            _ if race.refusal().is_some() => return Err(Refusal::Ended),
+            _ if race.state.verdict.is_none() => return Err(Refusal::NotJudged),
+            _ if race.finished_candidate(attempt_id).is_none() => {
+                return Err(Refusal::NoCandidate(attempt_id.to_owned()));
+            }
+            Some(pick) if pick.attempt_id == attempt_id => return Ok(()),
+            Some(pick) if pick.by_person => {
+                return Err(Refusal::AlreadyPicked(pick.attempt_id.clone()));
+            }
+            _ => {}
+        }
+        if race.landing().is_some_and(|(landing, _)| landing.state() != LandingState::Held) {
+            return Err(Refusal::AlreadyLanded);
+        }
+        self.state.landing = None;
+        self.crown(attempt_id, true);
+        Ok(())
+    }
+
+    fn crown(&mut self, attempt_id: &str, by_person: bool) {
+        let Some(candidate) = self.race().finished_candidate(attempt_id) else { return };
+        let picked = Picked { commit: candidate.commit.clone(), by_person };
+        self.state.pick = Some(Pick {
+            attempt_id: attempt_id.to_owned(),
+            by_person,
+            first_job: self.state.jobs.len() as u32,
+        });
+        self.record(Detail::Picked(picked)).attempt_id = attempt_id.to_owned();
+    }
+}

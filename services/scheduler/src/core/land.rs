@@ -1,0 +1,177 @@
+//! Landing. A tree is cleared only for the commit that it was checked on top of.
+
+use regatta_proto::event::Detail;
+use regatta_proto::{
+    Candidate, Failure, FailureKind, JobKind, Landing, LandingChanged, LandingState, Scorecard,
+};
+
+use super::facts::Stage;
+use super::state::{Halt, LandingRequest};
+use super::{Race, Refusal, Step};
+
+/// How far the winner is from being fit to go on top of the target.
+enum Clearance<'a> {
+    /// This job is due or live.
+    Needs(JobKind, Stage<'a>),
+    Cleared(&'a Candidate, Option<Scorecard>),
+    /// Merging changes nothing: the target has it all.
+    Contained,
+    Held(Failure, Option<Scorecard>),
+}
+
+impl<'a> Race<'a> {
+    /// The latest landing, and why it is held.
+    pub fn landing(self) -> Option<(Landing, Option<Failure>)> {
+        let request = self.state.landing.as_ref()?;
+        let mut landing = Landing {
+            target: request.target.clone(),
+            onto: request.onto.clone(),
+            ..Landing::default()
+        };
+        let (state, hold) = match self.clearance()? {
+            Clearance::Needs(..) => (LandingState::Checking, None),
+            Clearance::Contained => {
+                landing.commit = request.onto.clone();
+                (LandingState::Landed, None)
+            }
+            Clearance::Held(failure, scorecard) => {
+                landing.scorecard = scorecard;
+                (LandingState::Held, Some(failure))
+            }
+            Clearance::Cleared(candidate, scorecard) => {
+                (landing.candidate, landing.scorecard) = (Some(candidate.clone()), scorecard);
+                landing.commit = request.commit.clone().unwrap_or_default();
+                match (&request.commit, &request.hold) {
+                    (Some(_), _) => (LandingState::Landed, None),
+                    (None, Some(hold)) => (LandingState::Held, Some(hold.clone())),
+                    (None, None) => (LandingState::Cleared, None),
+                }
+            }
+        };
+        landing.set_state(state);
+        Some((landing, hold))
+    }
+
+    pub fn due_for_landing(self) -> Option<JobKind> {
+        match self.clearance()? {
+            Clearance::Needs(kind, Stage::Due) => Some(kind),
+            _ => None,
+        }
+    }
+
+    /// The winner merged with the target, once that is done.
+    pub fn merged(self) -> Option<&'a Candidate> {
+        self.landing_stage(JobKind::Merge)?.result()?.candidate.as_ref()
+    }
+
+    fn landing_stage(self, kind: JobKind) -> Option<Stage<'a>> {
+        Some(self.stage_since(self.state.landing.as_ref()?.first_job, kind, self.winner()?.0))
+    }
+
+    fn clearance(self) -> Option<Clearance<'a>> {
+        let request = self.state.landing.as_ref()?;
+        if request.onto == self.spec.base {
+            return Some(Clearance::Cleared(self.winner()?.1, None));
+        }
+        let merge = self.landing_stage(JobKind::Merge)?;
+        let merged = match (merge, merge.failure(), self.merged()) {
+            (Stage::Due | Stage::Live(_), ..) => {
+                return Some(Clearance::Needs(JobKind::Merge, merge));
+            }
+            (_, Some(failure), _) => return Some(Clearance::Held(failure.clone(), None)),
+            (_, None, None) => return Some(Clearance::Contained),
+            (_, None, Some(merged)) if self.spec.checks.is_empty() => {
+                return Some(Clearance::Cleared(merged, None));
+            }
+            (_, None, Some(merged)) => merged,
+        };
+        let check = self.landing_stage(JobKind::MergeCheck)?;
+        let Some(result) = check.result() else {
+            return Some(Clearance::Needs(JobKind::MergeCheck, check));
+        };
+        let scorecard = self.scorecard(result, &request.onto);
+        if scorecard.passed() && scorecard.tree == merged.tree {
+            return Some(Clearance::Cleared(merged, Some(scorecard)));
+        }
+        let failure = scorecard.failure.clone().unwrap_or_else(|| {
+            let check = scorecard
+                .first_failed()
+                .map_or("its checks".to_owned(), |check| format!("`{}`", check.command));
+            Failure::new(
+                FailureKind::Check,
+                format!("merged with {} as it is now, the winner fails {check}", request.target),
+            )
+            .with_hint("`regatta logs` shows the failure; race again from the new commit")
+        });
+        Some(Clearance::Held(failure, Some(scorecard)))
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn begin_landing(&mut self, target: &str, onto: &str) -> Result<(), Refusal> {
+        let race = self.race();
+        if race.state.halt() == Halt::Cancelled {
+            return Err(Refusal::Cancelled);
+        }
+        let (winner, candidate) = race.winner().ok_or(Refusal::NoWinner)?;
+        let scorecard = race
+            .stage(JobKind::Check, winner)
+            .result()
+            .map(|result| race.scorecard(result, &race.spec.base));
+        // Without checks there is a winner only if a person picked one, and that is the clearance.
+        if !race.spec.checks.is_empty()
+            && !scorecard.is_some_and(|card| card.passed() && card.tree == candidate.tree)
+        {
+            return Err(Refusal::FailedChecks(winner.to_owned()));
+        }
+        let latest = race.landing().map(|(landing, _)| landing).unwrap_or_default();
+        if latest.state() == LandingState::Landed {
+            return Err(Refusal::AlreadyLanded);
+        }
+
+        self.state.set_halt(Halt::None);
+        let repeated = latest.target == target && latest.onto == onto;
+        match &mut self.state.landing {
+            Some(_) if repeated && latest.state() != LandingState::Held => return Ok(()),
+            // Only the client held it, so the checks still stand.
+            Some(request) if repeated && latest.candidate.is_some() => request.hold = None,
+            _ => {
+                self.stop_jobs();
+                let (target, onto, first_job) =
+                    (target.to_owned(), onto.to_owned(), self.state.jobs.len() as u32);
+                self.state.landing =
+                    Some(LandingRequest { target, onto, first_job, commit: None, hold: None });
+            }
+        }
+        self.record_landing();
+        Ok(())
+    }
+
+    pub(super) fn finish_landing(
+        &mut self,
+        onto: &str,
+        outcome: &Result<String, Failure>,
+    ) -> Result<(), Refusal> {
+        let cleared = matches!(self.race().clearance(), Some(Clearance::Cleared(..)));
+        let request = self
+            .state
+            .landing
+            .as_mut()
+            .filter(|request| cleared && request.onto == onto)
+            .ok_or(Refusal::NotCleared)?;
+        match (&request.commit, outcome) {
+            (Some(landed), Ok(commit)) if landed == commit => return Ok(()),
+            (Some(_), _) => return Err(Refusal::AlreadyLanded),
+            (None, Ok(commit)) => request.commit = Some(commit.clone()),
+            (None, Err(hold)) => request.hold = Some(hold.clone()),
+        }
+        self.record_landing();
+        Ok(())
+    }
+
+    fn record_landing(&mut self) {
+        if let Some((landing, hold)) = self.race().landing() {
+            self.record(Detail::LandingChanged(LandingChanged { landing: Some(landing), hold }));
+        }
+    }
+}

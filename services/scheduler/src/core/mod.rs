@@ -1,0 +1,199 @@
+//! The decisions, as one pure function: a task and an input give the new task and its effects.
+//!
+//! There is no clock, network or database in here. A task stores only facts: its jobs with their
+//! results, and what scoring and people decided. Everything else is worked out from those, in
+//! [`facts`] and [`view`]. An input records one more fact, and [`advance`] then issues whatever
+//! has become due, so recovering from a crash is no different from carrying on.
+
+mod advance;
+mod claims;
+mod facts;
+mod judge;
+mod land;
+mod orders;
+mod state;
+mod stop;
+#[cfg(test)]
+pub mod tests;
+mod view;
+
+use regatta_proto::event::Detail;
+use regatta_proto::time::Timestamp;
+use regatta_proto::{
+    AgentReport, Event, Failure, JobResult, MissionSpec, MissionState, Plan, RankedHost,
+    StateChanged, Ticket, Verdict,
+};
+
+pub use facts::Race;
+pub use state::{Action, Effect, Enqueue, Place, TaskState};
+
+/// Something that happened to a task.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// A host was chosen for a job.
+    Placed {
+        ticket: Ticket,
+        host: String,
+        ranking: Vec<RankedHost>,
+    },
+    Claim {
+        ticket: Ticket,
+        host: String,
+    },
+    Progress {
+        ticket: Ticket,
+        report: AgentReport,
+    },
+    Finish {
+        ticket: Ticket,
+        host: String,
+        result: Box<JobResult>,
+    },
+    /// Whoever ran the mission before is gone, with its claims and its queue.
+    Recover,
+    /// Scoring's answer to the evidence as it stood at `revision`.
+    Advice {
+        revision: usize,
+        plan: Plan,
+        verdict: Option<Verdict>,
+    },
+    Pick {
+        attempt_id: String,
+    },
+    Interrupt,
+    Resume,
+    Cancel,
+    BeginLanding {
+        target: String,
+        onto: String,
+    },
+    /// The commit that the target was moved to, or why it was not.
+    FinishLanding {
+        onto: String,
+        outcome: Result<String, Failure>,
+    },
+}
+
+/// Why an input was not accepted. The task is then unchanged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the ticket no longer holds its job")]
+    StaleTicket,
+    #[error("the mission has already ended")]
+    Ended,
+    #[error("the mission was cancelled")]
+    Cancelled,
+    #[error("the mission's attempts have not all been judged")]
+    NotJudged,
+    #[error("there is no attempt `{given}`; the mission has {known}")]
+    NoAttempt { given: String, known: String },
+    #[error("{0} has no finished candidate")]
+    NoCandidate(String),
+    #[error("{0} was already picked")]
+    AlreadyPicked(String),
+    #[error("the mission's winner has landed, or is landing")]
+    AlreadyLanded,
+    #[error("the mission has no winner")]
+    NoWinner,
+    #[error("{0} did not pass the checks, so it cannot land")]
+    FailedChecks(String),
+    #[error("no landing on that commit was cleared")]
+    NotCleared,
+}
+
+/// A task's new state, and what to do once it is stored.
+pub struct Outcome {
+    pub state: TaskState,
+    pub effects: Vec<Effect>,
+}
+
+/// The first step of a mission that has been admitted.
+pub fn start(mission_id: &str, spec: &MissionSpec, now: Timestamp) -> Outcome {
+    let state = TaskState::default();
+    let mut step = Step::new(Race { mission_id, spec, state: &state }, now);
+    let patches = step.race().patches();
+    step.record(Detail::Submitted(spec.clone())).blobs = patches;
+    step.conclude(MissionState::Running)
+}
+
+/// Applies one input.
+pub fn step(race: Race, input: &Input, now: Timestamp) -> Result<Outcome, Refusal> {
+    let mut step = Step::new(race, now);
+    match input {
+        Input::Placed { ticket, host, ranking } => step.place(ticket, host, ranking),
+        Input::Claim { ticket, host } => step.claim(ticket, host)?,
+        Input::Progress { ticket, report } => step.note_progress(ticket, report)?,
+        Input::Finish { ticket, host, result } => step.finish(ticket, host, result)?,
+        Input::Recover => step.recover(),
+        Input::Advice { revision, plan, verdict } => {
+            step.take_advice(*revision, plan, verdict.as_ref())
+        }
+        Input::Pick { attempt_id } => step.pick(attempt_id)?,
+        Input::Interrupt => step.interrupt(),
+        Input::Resume => step.resume()?,
+        Input::Cancel => step.cancel()?,
+        Input::BeginLanding { target, onto } => step.begin_landing(target, onto)?,
+        Input::FinishLanding { onto, outcome } => step.finish_landing(onto, outcome)?,
+    }
+    Ok(step.conclude(race.status().0))
+}
+
+/// A step in progress. Each kind of input adds its method in a file of its own.
+struct Step<'a> {
+    mission_id: &'a str,
+    spec: &'a MissionSpec,
+    now: Timestamp,
+    state: TaskState,
+    effects: Vec<Action>,
+}
+
+impl<'a> Step<'a> {
+    fn new(race: Race<'a>, now: Timestamp) -> Self {
+        Self {
+            mission_id: race.mission_id,
+            spec: race.spec,
+            now,
+            state: race.state.clone(),
+            effects: Vec::new(),
+        }
+    }
+
+    fn race(&self) -> Race<'_> {
+        Race { mission_id: self.mission_id, spec: self.spec, state: &self.state }
+    }
+
+    fn conclude(mut self, before: MissionState) -> Outcome {
+        self.advance();
+        let (after, hold) = self.race().status();
+        if after != before {
+            self.record(Detail::StateChanged(StateChanged { state: after.into(), hold }));
+        }
+        let effects =
+            self.effects.into_iter().map(|action| Effect { action: Some(action) }).collect();
+        Outcome { state: self.state, effects }
+    }
+
+    /// Adds an event for the ledger. It gets its sequence number when it is stored.
+    fn record(&mut self, detail: Detail) -> &mut Event {
+        self.effects.push(Action::Record(Box::new(Event {
+            mission_id: self.mission_id.to_owned(),
+            task_id: self.race().task().id.clone(),
+            time: Some(self.now),
+            detail: Some(detail),
+            ..Event::default()
+        })));
+        match self.effects.last_mut() {
+            Some(Action::Record(event)) => event,
+            _ => unreachable!("an event was just pushed"),
+        }
+    }
+
+    /// Adds an event about the job at `index`.
+    fn record_job(&mut self, index: usize, detail: Detail) -> &mut Event {
+        let job = &self.state.jobs[index];
+        let ids = (job.id.clone(), job.attempt_id.clone());
+        let event = self.record(detail);
+        (event.job_id, event.attempt_id) = ids;
+        event
+    }
+}

@@ -1,0 +1,72 @@
+//! Interrupting, resuming and cancelling.
+
+use regatta_proto::event::Detail;
+use regatta_proto::{JobKind, JobResult, LandingState, MissionState, StopRequested};
+
+use super::facts::Stage;
+use super::state::Halt;
+use super::{Refusal, Step};
+
+impl Step<'_> {
+    pub(super) fn interrupt(&mut self) {
+        let race = self.race();
+        let racing = race.state.verdict.is_none() && race.refusal().is_none();
+        let checking =
+            race.landing().is_some_and(|(landing, _)| landing.state() == LandingState::Checking);
+        // Anything else is over in a moment, and is better finished.
+        if race.state.halt() == Halt::None && (racing || checking) {
+            self.halt(Halt::Interrupted);
+        }
+    }
+
+    pub(super) fn cancel(&mut self) -> Result<(), Refusal> {
+        use MissionState::{Complete, Failed, NoWinner, Refused};
+        match self.race().status().0 {
+            Complete | NoWinner | Refused | Failed => return Err(Refusal::Ended),
+            _ if self.state.halt() == Halt::Cancelled => {}
+            _ => self.halt(Halt::Cancelled),
+        }
+        Ok(())
+    }
+
+    pub(super) fn resume(&mut self) -> Result<(), Refusal> {
+        match self.state.halt() {
+            // Its jobs may still have to be wound up.
+            Halt::Cancelled if self.race().live_jobs().next().is_some() => {}
+            Halt::Cancelled => return Err(Refusal::Cancelled),
+            Halt::Interrupted => {
+                self.state.set_halt(Halt::None);
+                self.consult();
+            }
+            Halt::None => {}
+        }
+        let (undelivered, next_job) =
+            (self.race().delivery().and_then(Stage::failure).is_some(), self.state.jobs.len());
+        if let Some(pick) = self.state.pick.as_mut().filter(|_| undelivered) {
+            pick.first_job = next_job as u32;
+        }
+        Ok(())
+    }
+
+    fn halt(&mut self, halt: Halt) {
+        self.state.set_halt(halt);
+        self.record(Detail::StopRequested(StopRequested { cancel: halt == Halt::Cancelled }));
+        self.stop_jobs();
+    }
+
+    /// Stops the jobs that run users' programs. One that was ever claimed may have left work on its
+    /// host, so only that host can finish it.
+    pub(super) fn stop_jobs(&mut self) {
+        let stoppable = self
+            .race()
+            .live_jobs()
+            .filter(|(_, job)| !matches!(job.kind(), JobKind::Deliver | JobKind::Cleanup));
+        for index in stoppable.map(|(index, _)| index).collect::<Vec<_>>() {
+            let job = &mut self.state.jobs[index];
+            job.stop = true;
+            if job.start_time.is_none() {
+                self.close(index, JobResult { stopped: true, ..JobResult::default() });
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Drives the core by hand: a test plays the hosts, parent-host and scoring.
+
+mod scenarios;
+mod simulation;
+
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::event::Detail;
+use regatta_proto::source::Location;
+use regatta_proto::{
+    Agent, AttemptSpec, AttemptState, Candidate, CheckResult, Event, JobKind, JobResult, JobState,
+    MissionSpec, MissionState, Outcome as VerdictOutcome, Plan, Source, TaskSpec, Ticket, Verdict,
+};
+
+use super::*;
+
+const HOST: &str = "host";
+
+/// A race of `cmd` agents with one check, as a caller would submit it.
+pub fn spec(attempts: usize) -> MissionSpec {
+    let agent = Agent { name: "cmd".into(), command: "true".into(), ..Agent::default() };
+    let attempt = AttemptSpec { entrant: Some(Entrant::Agent(agent)), ..AttemptSpec::default() };
+    MissionSpec {
+        source: Some(Source { location: Some(Location::Path("/repo".into())) }),
+        base: "b".repeat(40),
+        checks: vec!["test".into()],
+        tasks: vec![TaskSpec {
+            prompt: "Fix it".into(),
+            attempts: vec![attempt; attempts],
+            ..TaskSpec::default()
+        }],
+        ..MissionSpec::default()
+    }
+}
+
+fn produced(name: &str) -> JobResult {
+    let candidate = Candidate { commit: name.into(), tree: name.into(), ..Candidate::default() };
+    JobResult { candidate: Some(candidate), ..JobResult::default() }
+}
+
+fn checked(tree: &str, passed: bool) -> JobResult {
+    let checks = vec![CheckResult { command: "test".into(), passed, ..CheckResult::default() }];
+    JobResult { checks, checked_tree: tree.into(), ..JobResult::default() }
+}
+
+struct World {
+    spec: MissionSpec,
+    state: TaskState,
+    /// Effects not yet carried out, other than events.
+    outbox: Vec<Action>,
+    events: Vec<Event>,
+}
+
+impl World {
+    fn new(spec: MissionSpec) -> Self {
+        let spec = crate::admission::admit(spec).unwrap();
+        let first = start("m", &spec, Timestamp::default());
+        let mut world =
+            Self { spec, state: TaskState::default(), outbox: Vec::new(), events: Vec::new() };
+        world.store(first);
+        world
+    }
+
+    fn race(&self) -> Race<'_> {
+        Race { mission_id: "m", spec: &self.spec, state: &self.state }
+    }
+
+    fn status(&self) -> MissionState {
+        self.race().status().0
+    }
+
+    fn store(&mut self, outcome: Outcome) {
+        self.state = outcome.state;
+        for action in outcome.effects.into_iter().filter_map(|effect| effect.action) {
+            match action {
+                Action::Record(event) => self.events.push(*event),
+                action => self.outbox.push(action),
+            }
+        }
+    }
+
+    fn apply(&mut self, input: Input) -> Result<(), Refusal> {
+        step(self.race(), &input, Timestamp::default()).map(|outcome| self.store(outcome))
+    }
+
+    fn count(&self, is: impl Fn(&Detail) -> bool) -> usize {
+        self.events.iter().filter(|event| event.detail.as_ref().is_some_and(&is)).count()
+    }
+
+    /// The plainest scoring that keeps the contract: the first attempt that passed leads.
+    fn advice(&self) -> Input {
+        let evidence = self.race().evidence();
+        let ids = |states: &[AttemptState]| -> Vec<String> {
+            evidence
+                .attempts
+                .iter()
+                .filter(|a| states.contains(&a.state()))
+                .map(|a| a.id.clone())
+                .collect()
+        };
+        let check_attempts = ids(&[AttemptState::Checking]);
+        let settled = check_attempts.is_empty()
+            && ids(&[AttemptState::Waiting, AttemptState::Working]).is_empty();
+        let leader = ids(&[AttemptState::Passed]).into_iter().next().unwrap_or_default();
+        let outcome = if leader.is_empty() {
+            VerdictOutcome::NoSurvivor
+        } else {
+            VerdictOutcome::OnlySurvivor
+        };
+        Input::Advice {
+            revision: self.race().revision(),
+            plan: Plan { check_attempts, check_base: evidence.base_scorecard.is_none(), settled },
+            verdict: settled.then(|| Verdict {
+                outcome: outcome.into(),
+                leader,
+                ..Verdict::default()
+            }),
+        }
+    }
+
+    /// What carrying out an effect leads to, if anything.
+    fn reply_to(&self, action: Action) -> Input {
+        match action {
+            Action::Place(place) => {
+                Input::Placed { ticket: place.ticket, host: HOST.into(), ranking: Vec::new() }
+            }
+            Action::Enqueue(offer) => Input::Claim { ticket: offer.ticket, host: offer.host },
+            Action::Consult(()) => self.advice(),
+            Action::Record(_) => unreachable!("events are kept apart"),
+        }
+    }
+
+    /// Carries out every effect, so that every job issued is running.
+    fn flush(&mut self) {
+        while !self.outbox.is_empty() {
+            let action = self.outbox.remove(0);
+            let _ = self.apply(self.reply_to(action));
+        }
+    }
+
+    fn running(&self) -> Vec<(JobKind, &str)> {
+        let jobs = self.state.jobs.iter().filter(|job| job.state() == JobState::Running);
+        jobs.map(|job| (job.kind(), job.attempt_id.as_str())).collect()
+    }
+
+    fn ticket(&self, kind: JobKind, attempt_id: &str) -> Ticket {
+        self.race()
+            .ticket(self.race().jobs(kind, attempt_id).next_back().expect("the job was issued"))
+    }
+
+    fn finish(&mut self, kind: JobKind, attempt_id: &str, result: JobResult) {
+        self.flush();
+        let ticket = self.ticket(kind, attempt_id);
+        self.apply(Input::Finish { ticket, host: HOST.into(), result: Box::new(result) }).unwrap();
+        self.flush();
+    }
+}

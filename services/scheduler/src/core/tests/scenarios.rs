@@ -1,0 +1,180 @@
+//! One story a test.
+
+use regatta_proto::JobKind::{
+    Attempt, BaseCheck, Check, Cleanup, Deliver, Merge, MergeCheck, Prepare,
+};
+use regatta_proto::job::Work;
+use regatta_proto::{Failure, FailureKind, LandingState, PickMode};
+
+use super::*;
+
+fn done() -> JobResult {
+    JobResult::default()
+}
+
+fn failed(kind: FailureKind) -> JobResult {
+    JobResult { failure: Some(Failure::new(kind, "no")), ..done() }
+}
+
+/// Two agents at work, on a base whose checks are known.
+fn racing(spec: MissionSpec) -> World {
+    let mut world = World::new(spec);
+    world.finish(Prepare, "cmd-1", checked("base", true));
+    world.finish(Prepare, "cmd-2", done());
+    world
+}
+
+/// A race in which `cmd-1` passed and `cmd-2` did not, at rest.
+fn judged(pick: PickMode) -> World {
+    let mut world = racing(MissionSpec { pick: pick.into(), ..spec(2) });
+    for (id, passed) in [("cmd-1", true), ("cmd-2", false)] {
+        world.finish(Attempt, id, produced(id));
+        world.finish(Check, id, checked(id, passed));
+    }
+    if pick == PickMode::Auto {
+        world.finish(Deliver, "cmd-1", done());
+    }
+    world.finish(Cleanup, "", done());
+    world
+}
+
+fn begin_landing(onto: &str) -> Input {
+    Input::BeginLanding { target: "main".into(), onto: onto.into() }
+}
+
+fn pick(attempt_id: &str) -> Input {
+    Input::Pick { attempt_id: attempt_id.into() }
+}
+
+#[test]
+fn no_agent_starts_until_every_worktree_is_ready() {
+    let mut world = World::new(spec(2));
+    world.finish(Prepare, "cmd-1", done());
+    assert_eq!(world.running(), [(Prepare, "cmd-2")]);
+    world.finish(Prepare, "cmd-2", done());
+    assert_eq!(world.running(), [(Attempt, "cmd-1"), (Attempt, "cmd-2"), (BaseCheck, "")]);
+}
+
+#[test]
+fn a_check_that_cannot_start_refuses_the_race() {
+    let mut world = World::new(spec(2));
+    world.finish(Prepare, "cmd-1", failed(FailureKind::CheckCannotStart));
+    world.finish(Prepare, "cmd-2", done());
+    assert_eq!(world.running(), [(Cleanup, "")]);
+    world.finish(Cleanup, "", done());
+    assert_eq!(world.status(), MissionState::Refused);
+}
+
+#[test]
+fn one_failed_setup_fails_one_attempt() {
+    let mut world = World::new(spec(2));
+    world.finish(Prepare, "cmd-1", checked("base", true));
+    world.finish(Prepare, "cmd-2", failed(FailureKind::Setup));
+    assert_eq!(world.running(), [(Attempt, "cmd-1")]);
+    assert_eq!(world.race().mission().tasks[0].attempts[1].state(), AttemptState::Failed);
+}
+
+#[test]
+fn the_leader_is_delivered_and_the_worktrees_are_returned() {
+    let mission = judged(PickMode::Auto).race().mission();
+    assert_eq!((mission.state(), mission.branch.as_str()), (MissionState::Complete, "regatta/m"));
+    assert_eq!(mission.winner().unwrap().id, "cmd-1");
+}
+
+#[test]
+fn a_host_that_fails_every_attempt_is_no_verdict_on_them() {
+    let mut world = racing(spec(2));
+    world.finish(Attempt, "cmd-1", failed(FailureKind::Host));
+    world.finish(Attempt, "cmd-2", failed(FailureKind::Host));
+    world.finish(Cleanup, "", done());
+    assert_eq!(world.status(), MissionState::Failed);
+}
+
+#[test]
+fn a_person_may_overrule_the_pick_but_not_another_person() {
+    let mut world = judged(PickMode::Auto);
+    world.apply(pick("cmd-2")).unwrap();
+    let Some(Work::Deliver(delivery)) = world.race().orders(world.state.jobs.last().unwrap()).work
+    else {
+        panic!()
+    };
+    assert_eq!(
+        (delivery.candidate.unwrap().commit.as_str(), delivery.previous.as_str()),
+        ("cmd-2", "cmd-1")
+    );
+    assert_eq!(world.apply(pick("cmd-1")), Err(Refusal::AlreadyPicked("cmd-2".into())));
+}
+
+#[test]
+fn only_a_winner_that_passed_can_land() {
+    let mut world = judged(PickMode::Manual);
+    assert_eq!(world.status(), MissionState::AwaitingPick);
+    assert_eq!(world.apply(begin_landing("x")), Err(Refusal::NoWinner));
+    world.apply(pick("cmd-2")).unwrap();
+    assert_eq!(world.apply(begin_landing("x")), Err(Refusal::FailedChecks("cmd-2".into())));
+}
+
+#[test]
+fn a_moved_target_is_cleared_only_once_the_merge_passes() {
+    let mut world = judged(PickMode::Auto);
+    let land =
+        |onto: &str| Input::FinishLanding { onto: onto.into(), outcome: Ok("landed".into()) };
+    for (onto, passed, state) in
+        [("first", false, LandingState::Held), ("second", true, LandingState::Cleared)]
+    {
+        world.apply(begin_landing(onto)).unwrap();
+        world.finish(Merge, "cmd-1", produced(onto));
+        assert_eq!(world.apply(land(onto)), Err(Refusal::NotCleared));
+        world.finish(MergeCheck, "cmd-1", checked(onto, passed));
+        world.finish(Cleanup, "", done());
+        assert_eq!(world.race().landing().unwrap().0.state(), state);
+    }
+    assert_eq!(world.apply(land("first")), Err(Refusal::NotCleared));
+    world.apply(land("second")).unwrap();
+    assert_eq!(
+        (world.status(), world.apply(begin_landing("third"))),
+        (MissionState::Complete, Err(Refusal::AlreadyLanded))
+    );
+}
+
+#[test]
+fn a_resumed_attempt_carries_on_from_its_kept_work() {
+    let mut world = racing(spec(2));
+    world.finish(Attempt, "cmd-1", done());
+    world.apply(Input::Interrupt).unwrap();
+    world.finish(Attempt, "cmd-2", JobResult { stopped: true, ..produced("half") });
+    assert_eq!(world.status(), MissionState::Interrupted);
+
+    world.apply(Input::Resume).unwrap();
+    world.flush();
+    assert_eq!(world.running(), [(Attempt, "cmd-2")]);
+    let Some(Work::RunAgent(run)) = world.race().orders(world.state.jobs.last().unwrap()).work
+    else {
+        panic!()
+    };
+    assert_eq!(run.kept.unwrap().commit, "half");
+}
+
+#[test]
+fn a_result_from_a_voided_claim_is_recorded_and_not_used() {
+    let mut world = racing(spec(2));
+    let ticket = world.ticket(Attempt, "cmd-1");
+    world.apply(Input::Recover).unwrap();
+    world.flush();
+    world
+        .apply(Input::Finish { ticket, host: HOST.into(), result: Box::new(produced("late")) })
+        .unwrap();
+    assert_eq!(world.count(|detail| matches!(detail, Detail::ResultRefused(_))), 1);
+    assert_eq!(world.running(), [(Attempt, "cmd-1"), (Attempt, "cmd-2")]);
+}
+
+#[test]
+fn a_failed_delivery_holds_until_a_resume_tries_again() {
+    let mut world = judged(PickMode::Manual);
+    world.apply(pick("cmd-1")).unwrap();
+    world.finish(Deliver, "cmd-1", failed(FailureKind::Repository));
+    assert_eq!(world.status(), MissionState::Held);
+    world.apply(Input::Resume).unwrap();
+    world.finish(Deliver, "cmd-1", done());
+    assert_eq!(world.status(), MissionState::Complete);
+}

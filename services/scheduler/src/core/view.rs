@@ -1,0 +1,175 @@
+//! A task as the API and scoring see it.
+
+use regatta_proto::{
+    AgentReport, Attempt, AttemptSpec, AttemptState, Evidence, Failure, FailureKind, JobKind,
+    JobState, LandingState, Mission, MissionState, Outcome, Task, Usage, time,
+};
+
+use super::Race;
+use super::facts::Stage;
+use super::state::Halt;
+
+const MAX_TITLE_CHARS: usize = 72;
+
+impl Race<'_> {
+    /// The mission's state, and the reason if it is stuck there.
+    pub fn status(self) -> (MissionState, Option<Failure>) {
+        let plain = |state| (state, None);
+        if self.live_jobs().next().is_some() {
+            return plain(MissionState::Running);
+        }
+        match (self.state.halt(), self.refusal()) {
+            (Halt::Cancelled, _) => return plain(MissionState::Cancelled),
+            (_, Some(failure)) if failure.kind() == FailureKind::Host => {
+                return (MissionState::Failed, Some(failure.clone()));
+            }
+            (_, Some(failure)) => return (MissionState::Refused, Some(failure.clone())),
+            (Halt::Interrupted, _) => return plain(MissionState::Interrupted),
+            (Halt::None, None) => {}
+        }
+        let Some(verdict) = &self.state.verdict else { return plain(MissionState::Running) };
+        let Some(delivery) = self.delivery() else {
+            return match (verdict.outcome(), self.host_failure()) {
+                (Outcome::NoSurvivor, Some(failure)) => (MissionState::Failed, Some(failure)),
+                (Outcome::NoSurvivor, None) => plain(MissionState::NoWinner),
+                _ => plain(MissionState::AwaitingPick),
+            };
+        };
+        match (self.landing(), delivery.failure()) {
+            (Some((landing, _)), _) if landing.state() == LandingState::Landed => {
+                plain(MissionState::Complete)
+            }
+            (Some((_, Some(hold))), _) => (MissionState::Held, Some(hold)),
+            (None, Some(failure)) => (MissionState::Held, Some(failure.clone())),
+            (None, None) if !self.spec.land => plain(MissionState::Complete),
+            _ => plain(MissionState::AwaitingLanding),
+        }
+    }
+
+    /// The mission, without its spec and times.
+    pub fn mission(self) -> Mission {
+        let (state, hold) = self.status();
+        let pick = self.state.pick.clone().unwrap_or_default();
+        let task = Task {
+            id: self.task().id.clone(),
+            attempts: self.attempts(),
+            winner: pick.attempt_id,
+            picked_by_person: pick.by_person,
+            verdict: self.state.verdict.clone(),
+            base_scorecard: self.base_scorecard(),
+        };
+        let on_branch =
+            self.delivery().and_then(Stage::result).is_some_and(|result| result.failure.is_none());
+        Mission {
+            id: self.mission_id.to_owned(),
+            state: state.into(),
+            title: self.title(),
+            hold,
+            tasks: vec![task],
+            branch: if on_branch { self.branch() } else { String::new() },
+            landing: self.landing().map(|(landing, _)| landing),
+            ..Mission::default()
+        }
+    }
+
+    pub fn evidence(self) -> Evidence {
+        Evidence {
+            base: self.spec.base.clone(),
+            checks: self.spec.checks.clone(),
+            checks_digest: self.checks_digest(),
+            attempts: self.attempts(),
+            base_scorecard: self.base_scorecard(),
+        }
+    }
+
+    /// One line that can be a commit's subject.
+    pub fn title(self) -> String {
+        let mut lines = self.task().prompt.lines().map(|line| line.trim_start_matches('#').trim());
+        let line =
+            lines.find(|line| !line.is_empty()).unwrap_or("Apply the best of the given candidates");
+        let mut title: String = line
+            .chars()
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .take(MAX_TITLE_CHARS)
+            .collect();
+        if line.chars().nth(MAX_TITLE_CHARS).is_some() {
+            title.pop();
+            title.push('…');
+        }
+        title
+    }
+
+    /// The host's failure, if that is what every attempt came to.
+    fn host_failure(self) -> Option<Failure> {
+        let failures = self.attempts().into_iter().map(|attempt| {
+            attempt
+                .failure
+                .or_else(|| attempt.scorecard?.failure)
+                .filter(|failure| failure.kind() == FailureKind::Host)
+        });
+        failures.collect::<Option<Vec<_>>>()?.pop()
+    }
+
+    fn attempts(self) -> Vec<Attempt> {
+        self.task().attempts.iter().map(|spec| self.attempt(spec)).collect()
+    }
+
+    fn attempt(self, spec: &AttemptSpec) -> Attempt {
+        let stages = [JobKind::Prepare, JobKind::Attempt, JobKind::Check]
+            .map(|kind| self.stage(kind, &spec.id));
+        let [prepare, work, check] = stages;
+        let running = |stage: &Stage| match stage {
+            Stage::Live(job) if job.state() == JobState::Running => job.start_time,
+            _ => None,
+        };
+        // What refuses the whole mission is not one attempt's failure.
+        let failure = prepare.failure().filter(|_| self.refusal().is_none()).or(work.failure());
+        let candidate = self.candidate(&spec.id);
+        let scorecard = check.result().map(|result| self.scorecard(result, &self.spec.base));
+        let halted = self.state.halt() != Halt::None || self.refusal().is_some();
+
+        let state = match (work, &scorecard) {
+            _ if failure.is_some() => AttemptState::Failed,
+            (Stage::Done(_), _) if candidate.is_none() => AttemptState::Unchanged,
+            (Stage::Done(_), _) if self.spec.checks.is_empty() => AttemptState::Unverified,
+            (_, Some(scorecard)) if scorecard.passed() => AttemptState::Passed,
+            (_, Some(_)) => AttemptState::Rejected,
+            _ if running(&prepare).is_some() => AttemptState::Preparing,
+            _ if running(&work).is_some() => AttemptState::Working,
+            _ if halted && running(&check).is_none() => AttemptState::Stopped,
+            (Stage::Done(_), None) => AttemptState::Checking,
+            _ => AttemptState::Waiting,
+        };
+        let runs = self.jobs(JobKind::Attempt, &spec.id);
+        let duration = runs
+            .filter_map(|job| Some(time::between(job.start_time?, job.finish_time?)))
+            .reduce(|a, b| a + b);
+        Attempt {
+            id: spec.id.clone(),
+            label: spec.label(),
+            state: state.into(),
+            commit: candidate.map(|candidate| candidate.commit.clone()).unwrap_or_default(),
+            candidate: candidate.cloned(),
+            failure: failure.cloned(),
+            scorecard,
+            report: self.report(&spec.id),
+            active_since: stages.iter().find_map(running),
+            duration: duration.map(Into::into),
+        }
+    }
+
+    /// The latest run's report, with the usage of all runs.
+    fn report(self, attempt_id: &str) -> Option<AgentReport> {
+        let reports: Vec<&AgentReport> = self
+            .jobs(JobKind::Attempt, attempt_id)
+            .filter_map(|job| {
+                job.result
+                    .as_ref()
+                    .and_then(|result| result.report.as_ref())
+                    .or(job.progress.as_ref())
+            })
+            .collect();
+        let usage = reports.iter().filter_map(|report| report.usage).reduce(Usage::plus);
+        Some(AgentReport { usage, ..(*reports.last()?).clone() })
+    }
+}

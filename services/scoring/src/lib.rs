@@ -1,0 +1,34 @@
+//! Scoring: which evidence to gather next, and who wins on the evidence there is.
+//!
+//! Both answers are pure functions. Nothing is run or stored here.
+
+#[cfg(test)]
+mod fixtures;
+mod form;
+mod plan;
+mod rank;
+
+use regatta_proto::scoring_service_server::ScoringService;
+use regatta_proto::{Plan, PlanEvidenceRequest, RankAttemptsRequest, Verdict};
+use tonic::{Request, Response, Result};
+
+pub use plan::plan;
+pub use rank::rank;
+
+/// The scoring service.
+#[derive(Clone, Copy, Default)]
+pub struct Scoring;
+
+#[tonic::async_trait]
+impl ScoringService for Scoring {
+    async fn plan_evidence(&self, request: Request<PlanEvidenceRequest>) -> Result<Response<Plan>> {
+        Ok(Response::new(plan(&request.into_inner().evidence.unwrap_or_default())))
+    }
+
+    async fn rank_attempts(
+        &self,
+        request: Request<RankAttemptsRequest>,
+    ) -> Result<Response<Verdict>> {
+        Ok(Response::new(rank(&request.into_inner().evidence.unwrap_or_default())))
+    }
+}

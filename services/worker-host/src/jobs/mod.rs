@@ -1,0 +1,225 @@
+//! Running one job. Each kind of work has its file; this one holds what they share.
+
+mod agent;
+mod candidate;
+mod checks;
+mod deliver;
+mod import;
+mod patch;
+mod probe;
+mod process;
+
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use regatta_git::Repository;
+use regatta_proto::job::Work;
+use regatta_proto::{AgentReport, Failure, FailureKind, Job, JobResult, Ticket};
+use regatta_runtime::{FileLock, ids};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::mirror::Mirror;
+use crate::pool::State;
+use crate::worktree::Worktree;
+use crate::{Host, files};
+
+pub const AGENT_LOG: &str = "agent";
+/// Long enough for the supervisor of an earlier claim to end its processes and write its record.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+/// Why a job ended without doing its work.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it was told to stop")]
+    Stopped,
+    /// Through no fault of the host's.
+    #[error("{}", .0.message)]
+    Failed(Failure),
+    #[error(transparent)]
+    Git(#[from] regatta_git::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("the pool's manifest failed: {0}")]
+    Pool(#[from] sqlx::Error),
+    #[error("{}", .0.message())]
+    Ledger(#[from] tonic::Status),
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+/// One claim of one job.
+pub struct Run<'a> {
+    host: &'a Host,
+    job: &'a Job,
+    ticket: &'a Ticket,
+    stop: &'a CancellationToken,
+    progress: watch::Sender<AgentReport>,
+    /// Holds the job's logs and records, and outlives a crash.
+    folder: PathBuf,
+    /// Keeps a later claim out of the folder while this one lives.
+    lock: Option<FileLock>,
+    /// Filled in as the job goes, so that a failure keeps the logs that led to it.
+    result: JobResult,
+}
+
+pub fn log_path(job_folder: &Path, name: &str) -> PathBuf {
+    job_folder.join(format!("{name}.log"))
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        host: &'a Host,
+        job: &'a Job,
+        ticket: &'a Ticket,
+        stop: &'a CancellationToken,
+        progress: watch::Sender<AgentReport>,
+    ) -> Self {
+        if job.stop {
+            stop.cancel();
+        }
+        let result = JobResult { confined: host.settings.confined, ..JobResult::default() };
+        Self {
+            host,
+            job,
+            ticket,
+            stop,
+            progress,
+            folder: host.jobs_folder().join(&ticket.job_id),
+            lock: None,
+            result,
+        }
+    }
+
+    pub async fn execute(&mut self) -> JobResult {
+        match self.work().await {
+            Ok(()) => {}
+            Err(Error::Stopped) => self.result.stopped = true,
+            Err(Error::Failed(failure)) => self.result.failure = Some(failure),
+            Err(error) => {
+                self.result.failure = Some(Failure::new(FailureKind::Host, error.to_string()))
+            }
+        }
+        std::mem::take(&mut self.result)
+    }
+
+    /// Removes what the job kept for a later claim.
+    pub fn discard(self) {
+        discard(self.host, &self.ticket.job_id);
+    }
+
+    async fn work(&mut self) -> Result<(), Error> {
+        if !ids::is_name(&self.ticket.job_id) {
+            return Err(Failure::new(FailureKind::Host, "the job's id cannot name a folder").into());
+        }
+        fs_err::create_dir_all(&self.folder)?;
+        self.lock = Some(FileLock::exclusive(&self.folder.join("lock")).await?);
+        if self.ticket.generation > 1 {
+            regatta_launcher::sweep(&self.ticket.job_id, PATIENCE).await;
+        }
+        let temporary = temporary_folder(&self.ticket.job_id);
+        files::remove(&temporary)?;
+        std::fs::DirBuilder::new().mode(0o700).create(&temporary).map_err(|error| {
+            std::io::Error::new(
+                error.kind(),
+                format!("failed to create `{}`: {error}", temporary.display()),
+            )
+        })?;
+
+        let job = self.job;
+        match &job.work {
+            Some(Work::Cleanup(_)) => self.clean_up().await,
+            Some(Work::RunAgent(work)) => self.run_agent(&self.mirror().await?, work).await,
+            _ if job.stop => Err(Error::Stopped),
+            Some(Work::Prepare(work)) => self.prepare(&self.mirror().await?, work).await,
+            Some(Work::RunChecks(work)) => self.run_checks(&self.mirror().await?, work).await,
+            Some(Work::ApplyPatch(work)) => self.apply_patch(&self.mirror().await?, work).await,
+            Some(Work::ImportBranch(work)) => self.import_branch(&self.mirror().await?, work).await,
+            Some(Work::Merge(work)) => self.merge(&self.mirror().await?, work).await,
+            Some(Work::Deliver(work)) => self.deliver(&self.source().await?, work).await,
+            None => {
+                Err(Failure::new(FailureKind::Host, "the host does not know this kind of job")
+                    .into())
+            }
+        }
+    }
+
+    fn source_path(&self) -> &str {
+        self.job.source.as_ref().and_then(|source| source.path()).unwrap_or_default()
+    }
+
+    async fn source(&self) -> Result<Repository, Error> {
+        let path = self.source_path();
+        Repository::discover(Path::new(path)).await.map_err(|error| {
+            Failure::new(
+                FailureKind::Source,
+                format!("there is no git repository at {path} ({error})"),
+            )
+            .with_hint("put the repository back where the mission began")
+            .into()
+        })
+    }
+
+    async fn mirror(&self) -> Result<Mirror, Error> {
+        let mirror = Mirror::open(&self.host.mirrors_folder(), self.source().await?).await?;
+        require_commit(&mirror, &self.job.base).await?;
+        Ok(mirror)
+    }
+
+    /// The worktree that this job's key holds.
+    async fn worktree<'m>(&self, mirror: &'m Mirror) -> Result<(Worktree<'m>, State), Error> {
+        let hold = self.host.pool.acquire(&mirror.key, &self.job.worktree_key, self.ticket).await?;
+        let worktree = Worktree::new(mirror, hold.number);
+        let state = if worktree.root().exists() { hold.state } else { State::Used };
+        Ok((worktree, state))
+    }
+
+    async fn mark(&self, state: State) -> Result<(), Error> {
+        Ok(self.host.pool.mark(&self.job.worktree_key, state).await?)
+    }
+
+    async fn clean_up(&self) -> Result<(), Error> {
+        // A crash may have come between a job's result and its tidying up.
+        let task = |job_id: &str| job_id.rsplit_once('-').map(|(task, _)| task.to_owned());
+        for folder in files::children(&self.host.jobs_folder())
+            .iter()
+            .filter(|folder| **folder != self.folder)
+        {
+            let job_id = folder.file_name().unwrap_or_default().to_string_lossy();
+            if task(&job_id) == task(&self.ticket.job_id)
+                && !FileLock::is_held(&folder.join("lock")).unwrap_or(true)
+            {
+                discard(self.host, &job_id);
+            }
+        }
+        Ok(self.host.pool.release(self.ticket).await?)
+    }
+}
+
+fn discard(host: &Host, job_id: &str) {
+    for folder in [temporary_folder(job_id), host.jobs_folder().join(job_id)] {
+        if let Err(error) = files::remove(&folder) {
+            tracing::info!(%error, "failed to remove a job's files");
+        }
+    }
+}
+
+/// Not under the home, whose path may be too long for the sockets that programs make here.
+fn temporary_folder(job_id: &str) -> PathBuf {
+    std::env::temp_dir().join(format!("regatta-{}", &ids::sha256(job_id)[..12]))
+}
+
+async fn require_commit(mirror: &Mirror, commit: &str) -> Result<(), Error> {
+    let missing = || {
+        Failure::new(
+            FailureKind::Source,
+            format!("{} has no commit {commit}", mirror.source.root.display()),
+        )
+    };
+    Ok(mirror.git().commit(commit).await?.map(drop).ok_or_else(missing)?)
+}

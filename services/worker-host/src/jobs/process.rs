@@ -1,0 +1,134 @@
+//! Starting a job's processes, all through the launcher.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use regatta_agents::{Invocation, Kind, one_line};
+use regatta_launcher::{Ending, Exit, Process};
+use regatta_proto::Log;
+
+use super::{Error, Run, log_path, temporary_folder};
+use crate::worktree::Worktree;
+use crate::{files, surroundings};
+
+/// A process that has ended, with the end of what it printed.
+pub struct Finished {
+    pub exit: Exit,
+    pub tail: String,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.exit.ending == Ending::Exited(0)
+    }
+
+    pub fn last_line(&self) -> String {
+        self.tail.lines().rev().map(one_line).find(|line| !line.is_empty()).unwrap_or_default()
+    }
+
+    /// How it ended and its last words, as a phrase.
+    pub fn describe(&self) -> String {
+        match self.last_line() {
+            line if line.is_empty() => describe(&self.exit),
+            line => format!("{}: {line}", describe(&self.exit)),
+        }
+    }
+}
+
+/// How a process ended, as a phrase.
+pub fn describe(exit: &Exit) -> String {
+    match &exit.ending {
+        Ending::Exited(code) => format!("exited with status {code}"),
+        Ending::Signalled(signal) => format!("was killed by signal {signal}"),
+        Ending::TimedOut => format!("timed out after {:.0}s", exit.duration.as_secs_f64()),
+        Ending::Stopped => "was stopped".to_owned(),
+        Ending::NotStarted(reason) => format!("could not be started: {reason}"),
+    }
+}
+
+impl Run<'_> {
+    /// Runs a shell command at the worktree's root, and keeps its output as the log `name`.
+    pub(super) async fn shell(
+        &mut self,
+        worktree: &Worktree<'_>,
+        name: &str,
+        command: &str,
+        timeout: Duration,
+    ) -> Result<Finished, Error> {
+        if self.stop.is_cancelled() {
+            return Err(Error::Stopped);
+        }
+        let invocation =
+            Invocation { args: vec!["-c".to_owned(), command.to_owned()], ..Invocation::default() };
+        let process = self.process(worktree, name, Kind::Command.program(), invocation, timeout)?;
+        files::remove(&process.log)?;
+        let exit = self.host.settings.launcher.run(&process, self.stop).await?;
+        self.keep_log(name).await?;
+        if exit.ending == Ending::Stopped {
+            return Err(Error::Stopped);
+        }
+        Ok(Finished { exit, tail: files::tail(&process.log)? })
+    }
+
+    /// A process with the surroundings that every job gets, and those that `invocation` asks for.
+    pub(super) fn process(
+        &self,
+        worktree: &Worktree,
+        log: &str,
+        program: &str,
+        invocation: Invocation,
+        timeout: Duration,
+    ) -> Result<Process, Error> {
+        let (settings, access) = (&self.host.settings, self.job.access.clone().unwrap_or_default());
+        let temporary = temporary_folder(&self.ticket.job_id);
+        let mut env = surroundings::variables(
+            &settings.environment,
+            access.env.iter().chain(&invocation.env),
+        );
+        env.extend([
+            ("PWD".to_owned(), worktree.root().into()),
+            ("TMPDIR".to_owned(), temporary.clone().into()),
+            ("REGATTA_MISSION_ID".to_owned(), self.ticket.mission_id.clone().into()),
+            ("REGATTA_ATTEMPT_ID".to_owned(), self.job.attempt_id.clone().into()),
+        ]);
+        for folder in &invocation.state_folders {
+            fs_err::create_dir_all(folder)?;
+        }
+        let writable = settings.confined.then(|| {
+            // A cache that holds the user's repository or Regatta's home would open those up too.
+            let guarded = [PathBuf::from(self.source_path()), settings.folder.clone()];
+            let harmless = |cache: &PathBuf| {
+                fs_err::canonicalize(cache)
+                    .is_ok_and(|cache| !guarded.iter().any(|path| path.starts_with(&cache)))
+            };
+            let usual = [
+                surroundings::caches(&settings.environment),
+                invocation.state_folders,
+                invocation.state_files,
+            ];
+            let usual = usual.into_iter().flatten().filter(harmless);
+            usual
+                .chain([worktree.root(), temporary])
+                .chain(access.writable.iter().map(PathBuf::from))
+                .collect()
+        });
+        Ok(Process {
+            job_id: self.ticket.job_id.clone(),
+            program: program.to_owned(),
+            args: invocation.args,
+            dir: worktree.root(),
+            env,
+            stdin: None,
+            timeout,
+            writable,
+            log: log_path(&self.folder, log),
+            whole_lines: false,
+        })
+    }
+
+    pub(super) async fn keep_log(&mut self, name: &str) -> Result<(), Error> {
+        let blob = self.host.blobs.upload(&log_path(&self.folder, name)).await?;
+        self.result.logs.push(Log { name: name.to_owned(), blob: Some(blob) });
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! The worker-host's gRPC handlers.
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use regatta_proto::worker_host_service_server::WorkerHostService;
+use regatta_proto::{Chunk, CollectGarbageRequest, CollectGarbageResponse, ReadAgentLogRequest};
+use regatta_runtime::{Problem, blobs, ids};
+use tonic::{Code, Request, Response, Result};
+
+use crate::{WorkerHost, gc, jobs};
+
+#[tonic::async_trait]
+impl WorkerHostService for WorkerHost {
+    type ReadAgentLogStream = BoxStream<'static, Result<Chunk>>;
+
+    async fn read_agent_log(
+        &self,
+        request: Request<ReadAgentLogRequest>,
+    ) -> Result<Response<Self::ReadAgentLogStream>> {
+        let job_id = request.into_inner().job_id;
+        if !ids::is_name(&job_id) {
+            return Err(Problem::invalid("job_id", format!("`{job_id}` is not a job's id")).into());
+        }
+        let log = fs_err::tokio::File::open(jobs::log_path(
+            &self.0.jobs_folder().join(&job_id),
+            jobs::AGENT_LOG,
+        ))
+        .await;
+        let log = log.map_err(|_| {
+            Problem::new(Code::NotFound, "NO_LOG", format!("no agent is at work in job {job_id}"))
+        })?;
+        Ok(Response::new(blobs::chunks(log).boxed()))
+    }
+
+    async fn collect_garbage(
+        &self,
+        request: Request<CollectGarbageRequest>,
+    ) -> Result<Response<CollectGarbageResponse>> {
+        Ok(Response::new(
+            gc::collect(&self.0, request.into_inner().dry_run).await.map_err(Problem::storage)?,
+        ))
+    }
+}
