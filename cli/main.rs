@@ -1,2 +1,89 @@
-//! x
-fn main() {}
+//! The `regatta` command: a client of the five services, which it also runs unless given a server.
+
+mod client;
+mod commands;
+mod config;
+mod context;
+mod detect;
+mod error;
+mod follow;
+mod home;
+mod landing;
+mod lineup;
+mod services;
+mod text_file;
+mod ui;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+use tracing_subscriber::EnvFilter;
+
+use commands::Command;
+use context::{Context, GlobalArgs};
+use error::{Error, Exit};
+use ui::Printer;
+
+/// Race coding agents on one task, check their patches by running them, and land the winner
+#[derive(Parser)]
+#[command(
+    name = "regatta",
+    version,
+    after_help = "Start with `regatta demo`. `regatta race --help` has examples."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: GlobalArgs,
+}
+
+fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|arg| arg == regatta_launcher::SUPERVISE_ARG) {
+        return finish(
+            Printer::new(false),
+            regatta_launcher::supervise().map(|()| Exit::Success).map_err(Error::from),
+        );
+    }
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        let asked_for_text =
+            matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+        if !asked_for_text && std::env::args_os().any(|arg| arg == "--json") {
+            let message = error.to_string();
+            let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
+            Printer::new(true).error_document(&Error::bad_input(cause));
+        }
+        error.exit()
+    });
+    let filter = EnvFilter::try_from_env("REGATTA_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("error,regatta=warn"));
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(console::colors_enabled_stderr())
+        .init();
+    finish(Printer::new(cli.global.json), run(cli))
+}
+
+fn run(cli: Cli) -> Result<Exit, Error> {
+    // The work is in other processes, so more threads would only cost memory.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        let mut context = Context::new(cli.global);
+        let exit = cli.command.run(&mut context).await?;
+        context.close().await;
+        Ok(exit)
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+fn finish(printer: Printer, outcome: Result<Exit, Error>) -> ExitCode {
+    let exit = outcome.unwrap_or_else(|error| {
+        printer.error(&error);
+        error.exit
+    });
+    ExitCode::from(exit as u8)
+}

@@ -22,15 +22,18 @@ const LOCATION_VARIABLES: [&str; 10] = [
     "GIT_WORK_TREE",
 ];
 
-const ISOLATION: [(&str, &str); 8] = [
+const ISOLATION: [(&str, &str); 4] = [
     ("GIT_CONFIG_GLOBAL", "/dev/null"),
     ("GIT_CONFIG_NOSYSTEM", "1"),
     ("GIT_ATTR_NOSYSTEM", "1"),
+    ("LC_ALL", "C"),
+];
+
+const IDENTITY: [(&str, &str); 4] = [
     ("GIT_AUTHOR_NAME", "Regatta"),
     ("GIT_AUTHOR_EMAIL", "regatta@localhost"),
     ("GIT_COMMITTER_NAME", "Regatta"),
     ("GIT_COMMITTER_EMAIL", "regatta@localhost"),
-    ("LC_ALL", "C"),
 ];
 
 /// Why git gave no answer.
@@ -55,17 +58,29 @@ pub struct Git {
     dir: PathBuf,
     isolated: bool,
     env: Vec<(&'static str, OsString)>,
+    config: Vec<OsString>,
 }
 
 impl Git {
     /// Runs in `dir` as the user would, with their configuration and identity.
     pub fn user(dir: impl Into<PathBuf>) -> Self {
-        Self { dir: dir.into(), isolated: false, env: Vec::new() }
+        Self { dir: dir.into(), isolated: false, env: Vec::new(), config: Vec::new() }
     }
 
     /// Runs in `dir` with nothing of the user's: no configuration, hooks, identity or language.
     pub fn isolated(dir: impl Into<PathBuf>) -> Self {
-        Self { isolated: true, ..Self::user(dir) }
+        Self { isolated: true, ..Self::user(dir) }.with_regatta_identity()
+    }
+
+    /// Commits as Regatta.
+    pub fn with_regatta_identity(self) -> Self {
+        IDENTITY.into_iter().fold(self, |git, (name, value)| git.with_env(name, value))
+    }
+
+    /// Overrides a setting for every command.
+    pub fn with_config(mut self, key: &str, value: impl AsRef<OsStr>) -> Self {
+        self.config.extend(["-c".into(), [OsStr::new(key), value.as_ref()].join(OsStr::new("="))]);
+        self
     }
 
     /// Sets a variable for every command.
@@ -91,8 +106,14 @@ impl Git {
         for name in LOCATION_VARIABLES {
             process.env_remove(name);
         }
-        process.envs(self.env.iter().cloned()).args(args);
-        Command { process, input: None, attached: false }
+        process.envs(self.env.iter().cloned()).args(&self.config).args(args);
+        let subcommand = process
+            .get_args()
+            .nth(self.config.len())
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        Command { process, subcommand, input: None, attached: false }
     }
 }
 
@@ -102,6 +123,7 @@ impl Git {
 #[must_use]
 pub struct Command {
     process: std::process::Command,
+    subcommand: String,
     input: Option<Vec<u8>>,
     attached: bool,
 }
@@ -156,8 +178,7 @@ impl Command {
 
     /// Runs it, whatever its exit status.
     pub async fn output(mut self) -> Result<Output, Error> {
-        let subcommand =
-            self.process.get_args().next().unwrap_or_default().to_string_lossy().into_owned();
+        let subcommand = std::mem::take(&mut self.subcommand);
         let input = self.input.take().unwrap_or_default();
         let mut child = self.start()?;
         let stdin = child.stdin.take();

@@ -204,7 +204,7 @@ impl Store {
 }
 
 async fn load(database: impl Executor<'_, Database = Any>, id: &str) -> Result<Record, Error> {
-    let row: Option<(Vec<u8>, Vec<u8>, i64, i64, i64)> = sqlx::query_as(
+    let row = sqlx::query_as::<_, (Vec<u8>, Vec<u8>, i64, i64, i64)>(
         "SELECT spec, state, generation, create_time_us, update_time_us
          FROM missions JOIN tasks ON tasks.mission_id = missions.id WHERE missions.id = $1",
     )

@@ -100,11 +100,7 @@ impl<'a> Worktree<'a> {
         let patterns = ["user-excludes", "setup-made"]
             .map(|name| files::read_or_empty(&self.folder.join(name)));
         fs_err::write(&excludes, patterns.into_iter().collect::<Result<Vec<_>, _>>()?.concat())?;
-        let git = self
-            .scratch_git()?
-            .with_env("GIT_CONFIG_COUNT", "1")
-            .with_env("GIT_CONFIG_KEY_0", "core.excludesFile")
-            .with_env("GIT_CONFIG_VALUE_0", excludes);
+        let git = self.scratch_git()?.with_config("core.excludesFile", excludes);
 
         let added = git.command(["add", "--all"]).output().await?;
         if added.code != Some(0) || added.stderr.contains("embedded git repository") {

@@ -1,0 +1,78 @@
+use std::io::{BufRead, BufReader, IsTerminal, Write};
+
+use console::style;
+use regatta_proto::Attempt;
+use serde_json::json;
+
+use crate::client;
+use crate::context::Context;
+use crate::error::{Exit, Result};
+use crate::ui::{self, text};
+
+/// Print a candidate's change, in the form that `git apply` takes
+#[derive(clap::Args)]
+pub struct Args {
+    /// The mission
+    id: String,
+    /// The attempt, by id or number [default: the winner, or else all of them]
+    attempt: Option<String>,
+}
+
+pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let client = context.connect().await?;
+    let mission = client.mission(&args.id).await?;
+    let chosen = args
+        .attempt
+        .map(|given| client::attempt(&mission, &given))
+        .transpose()?
+        .or(mission.winner());
+    let attempts: Vec<&Attempt> =
+        chosen.map_or_else(|| mission.attempts().collect(), |attempt| vec![attempt]);
+
+    let (mut out, mut documents) = (std::io::stdout().lock(), Vec::new());
+    for attempt in attempts {
+        let Some(diff) = attempt.candidate.as_ref().and_then(|candidate| candidate.diff.as_ref())
+        else {
+            context.printer.note(&format!("{} has no changes to show", attempt.id));
+            continue;
+        };
+        // Fetched whole first, so that a damaged diff is never half printed into `git apply`.
+        let file = tempfile::NamedTempFile::new()?;
+        client.blobs().download(diff, file.path()).await?;
+        if context.printer.json {
+            let diff = String::from_utf8_lossy(&fs_err::read(file.path())?).into_owned();
+            documents
+                .push(json!({"attemptId": attempt.id, "commit": attempt.commit, "diff": diff}));
+            continue;
+        }
+        let heading = if chosen.is_none() { format!("# {}\n", attempt.id) } else { String::new() };
+        let printed = write!(out, "{}", style(heading).yellow().bold())
+            .and_then(|()| print(BufReader::new(file), &mut out));
+        ui::unless_reader_left(printed)?;
+    }
+    if context.printer.json {
+        context.printer.result(&json!({"missionId": mission.id, "diffs": documents}), "");
+    }
+    Ok(Exit::Success)
+}
+
+/// Exact bytes into a pipe; colours and no control characters into a terminal.
+fn print(mut diff: impl BufRead, out: &mut (impl Write + IsTerminal)) -> std::io::Result<()> {
+    if !out.is_terminal() {
+        return std::io::copy(&mut diff, out).map(drop);
+    }
+    for line in diff.split(b'\n') {
+        let line = text::safe_lines(&String::from_utf8_lossy(&line?));
+        let styled = match line.as_bytes() {
+            [b'd', ..] | [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => {
+                style(&line).bold()
+            }
+            [b'+', ..] => style(&line).green(),
+            [b'-', ..] => style(&line).red(),
+            [b'@', ..] => style(&line).cyan(),
+            _ => style(&line),
+        };
+        writeln!(out, "{styled}")?;
+    }
+    Ok(())
+}

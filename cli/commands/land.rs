@@ -1,0 +1,22 @@
+use crate::context::Context;
+use crate::error::{Exit, Result};
+use crate::follow::Follower;
+use crate::landing;
+
+/// Commit the winner to the target branch, merging and checking again if that has moved
+#[derive(clap::Args)]
+pub struct Args {
+    /// The mission
+    id: String,
+    /// The branch to move [default: the one that the race started from]
+    #[arg(long, value_name = "BRANCH")]
+    target: Option<String>,
+}
+
+pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let client = context.connect().await?;
+    let mission = client.mission(&args.id).await?;
+    let mut follower = Follower::new(context, client)?;
+    let mission = landing::land(&mut follower, mission, args.target).await?;
+    Ok(follower.conclude(&mission))
+}

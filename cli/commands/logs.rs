@@ -1,0 +1,128 @@
+use std::io::Write;
+
+use console::style;
+use regatta_agents::{Kind, Transcript};
+use regatta_proto::{Chunk, JobKind, JobRecord, Mission, ReadAgentLogRequest};
+use serde_json::json;
+use tonic::{Code, Streaming};
+
+use crate::client::{self, Client};
+use crate::context::Context;
+use crate::error::{Exit, Result};
+use crate::ui::{self, text};
+
+/// Print what the agents, the setup and the checks printed
+#[derive(clap::Args)]
+pub struct Args {
+    /// The mission
+    id: String,
+    /// The attempt, by id or number [default: all of them]
+    attempt: Option<String>,
+    /// Print an agent's event stream as it came, and not as a transcript
+    #[arg(long)]
+    raw: bool,
+}
+
+pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let client = context.connect().await?;
+    let mission = client.mission(&args.id).await?;
+    let chosen = args.attempt.map(|given| client::attempt(&mission, &given)).transpose()?;
+    let mut jobs = client.jobs(&mission.id).await?;
+    jobs.retain(|job| chosen.is_none_or(|attempt| attempt.id == job.attempt_id));
+    jobs.sort_by_key(|job| mission.attempts().position(|attempt| attempt.id == job.attempt_id));
+
+    let (mut out, mut documents) = (std::io::stdout().lock(), Vec::new());
+    for job in &jobs {
+        for (name, chunks) in logs(&client, job).await? {
+            let kind = agent_kind(&mission, job)
+                .filter(|_| name == "agent" && !args.raw)
+                .unwrap_or(Kind::Command);
+            let log = read(chunks, kind).await?;
+            if context.printer.json {
+                documents.push(json!({"jobId": job.id, "attemptId": job.attempt_id, "name": name, "text": log}));
+            } else {
+                let heading =
+                    style(format!("== {} ==", text::safe(&heading(&mission, job, &name)))).bold();
+                ui::unless_reader_left(write!(
+                    out,
+                    "{heading}\n{}",
+                    text::safe_lines(&console::strip_ansi_codes(&log))
+                ))?;
+            }
+        }
+        let failure = job
+            .result
+            .as_ref()
+            .and_then(|result| result.failure.as_ref())
+            .filter(|_| !context.printer.json);
+        if let Some(failure) = failure {
+            let line = text::safe(&format!("== {} failed: {} ==", job.attempt_id, failure.message));
+            ui::unless_reader_left(writeln!(out, "{}", style(line).red()))?;
+        }
+    }
+    if context.printer.json {
+        context.printer.result(&json!({"missionId": mission.id, "logs": documents}), "");
+    }
+    Ok(Exit::Success)
+}
+
+/// A finished job's logs from the ledger, or what an unfinished one's agent has printed so far.
+async fn logs(client: &Client, job: &JobRecord) -> Result<Vec<(String, Streaming<Chunk>)>> {
+    let Some(result) = &job.result else {
+        return match client
+            .worker_host()
+            .read_agent_log(ReadAgentLogRequest { job_id: job.id.clone() })
+            .await
+        {
+            Ok(chunks) => Ok(vec![("agent".to_owned(), chunks.into_inner())]),
+            Err(status) if status.code() == Code::NotFound => Ok(Vec::new()),
+            Err(status) => Err(status.into()),
+        };
+    };
+    let mut logs = Vec::new();
+    for log in &result.logs {
+        logs.push((
+            log.name.clone(),
+            client.blobs().read(&log.blob.clone().unwrap_or_default()).await?,
+        ));
+    }
+    Ok(logs)
+}
+
+async fn read(mut chunks: Streaming<Chunk>, kind: Kind) -> Result<String> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = chunks.message().await? {
+        bytes.extend(chunk.data);
+    }
+    let log = String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    if kind == Kind::Command {
+        return Ok(log);
+    }
+    let mut transcript = Transcript::new(kind, None);
+    Ok(log.lines().flat_map(|line| transcript.read(line)).map(|note| note + "\n").collect())
+}
+
+fn agent_kind(mission: &Mission, job: &JobRecord) -> Option<Kind> {
+    let mut attempts =
+        mission.spec.iter().flat_map(|spec| &spec.tasks).flat_map(|task| &task.attempts);
+    Kind::named(&attempts.find(|attempt| attempt.id == job.attempt_id)?.agent()?.name)
+}
+
+fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
+    let check = || {
+        mission
+            .spec
+            .as_ref()?
+            .checks
+            .get(name.strip_prefix("check-")?.parse::<usize>().ok()?.checked_sub(1)?)
+    };
+    let subject = match job.kind() {
+        JobKind::Prepare if check().is_some() => "base, first try".to_owned(),
+        JobKind::BaseCheck => "base".to_owned(),
+        JobKind::MergeCheck => format!("{}, merged with the target", job.attempt_id),
+        _ => job.attempt_id.clone(),
+    };
+    let what = check().map_or(name.to_owned(), |command| format!("check `{command}`"));
+    format!("{subject}: {what}{}", if job.result.is_none() { ", so far" } else { "" })
+}

@@ -1,0 +1,58 @@
+//! One file a command: its arguments, whose comments are its help, and the function that runs it.
+
+mod cancel;
+mod demo;
+mod diff;
+mod gc;
+mod land;
+mod list;
+mod logs;
+mod pick;
+mod race;
+mod resume;
+mod show;
+mod take;
+mod up;
+mod verify;
+
+use crate::context::Context;
+use crate::error::{Exit, Result};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Race(Box<race::Args>),
+    List(list::Args),
+    Show(show::Args),
+    Diff(diff::Args),
+    Logs(logs::Args),
+    Pick(pick::Args),
+    Land(land::Args),
+    Take(take::Args),
+    Cancel(cancel::Args),
+    Resume(resume::Args),
+    Verify(verify::Args),
+    Gc(gc::Args),
+    Demo(demo::Args),
+    Up(up::Args),
+}
+
+impl Command {
+    pub async fn run(self, context: &mut Context) -> Result<Exit> {
+        match self {
+            Self::Race(args) => race::run(context, *args).await,
+            Self::List(args) => list::run(context, args).await,
+            Self::Show(args) => show::run(context, args).await,
+            Self::Diff(args) => diff::run(context, args).await,
+            Self::Logs(args) => logs::run(context, args).await,
+            Self::Pick(args) => pick::run(context, args).await,
+            Self::Land(args) => land::run(context, args).await,
+            Self::Take(args) => take::run(context, args).await,
+            Self::Cancel(args) => cancel::run(context, args).await,
+            Self::Resume(args) => resume::run(context, args).await,
+            Self::Verify(args) => verify::run(context, args).await,
+            Self::Gc(args) => gc::run(context, args).await,
+            Self::Demo(args) => demo::run(context, args).await,
+            Self::Up(args) => up::run(context, args).await,
+        }
+    }
+}

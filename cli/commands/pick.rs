@@ -1,0 +1,32 @@
+use regatta_proto::{AttemptState, PickWinnerRequest};
+
+use crate::client;
+use crate::context::Context;
+use crate::error::{Exit, Result};
+use crate::follow::Follower;
+
+/// Choose a mission's winner, or overrule the automatic pick
+#[derive(clap::Args)]
+pub struct Args {
+    /// The mission
+    id: String,
+    /// The attempt, by id or number
+    attempt: String,
+}
+
+pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let client = context.connect().await?;
+    let mission = client.mission(&args.id).await?;
+    let attempt = client::attempt(&mission, &args.attempt)?;
+    let follower = Follower::new(context, client)?;
+    let request =
+        PickWinnerRequest { mission_id: mission.id.clone(), attempt_id: attempt.id.clone() };
+    let picked = follower.client.scheduler().pick_winner(request).await?.into_inner();
+    if attempt.state() == AttemptState::Rejected {
+        context.printer.warning(&format!(
+            "{} did not pass the checks: it gets the branch, but cannot land",
+            attempt.id
+        ));
+    }
+    follower.finish(picked).await
+}

@@ -1,0 +1,300 @@
+//! Settings, in layers: a flag beats a variable, which beats `regatta.toml`, which beats the
+//! user's own config.
+
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::text_file;
+
+const MAX_BYTES: usize = 1 << 20;
+/// These widen what a job can reach, so a repository that was merely cloned must not set them.
+const USER_ONLY: [&str; 4] = ["env", "writable", "capacity", "confine"];
+
+/// One layer of settings. What it leaves out falls to the next.
+#[derive(Debug, Default, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub agents: Option<List>,
+    pub attempts: Option<NonZeroU32>,
+    pub approaches: Option<List>,
+    pub checks: Option<List>,
+    pub setup: Option<String>,
+    pub kind: Option<Kind>,
+    pub pick: Option<Pick>,
+    pub timeout: Option<Timeout>,
+    pub check_timeout: Option<Timeout>,
+    pub env: Option<List>,
+    pub writable: Option<List>,
+    pub capacity: Option<NonZeroU32>,
+    pub confine: Option<bool>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+pub enum List {
+    One(String),
+    Many(Vec<String>),
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
+#[serde(try_from = "String")]
+pub enum Kind {
+    Feature,
+    Bugfix,
+    Refactor,
+    Docs,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
+#[serde(try_from = "String")]
+pub enum Pick {
+    Auto,
+    Manual,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(try_from = "String")]
+pub struct Timeout(pub Duration);
+
+impl Config {
+    /// Every layer but the flags. `given` stands in for the `regatta.toml` at `repository`.
+    pub fn load(given: Option<&Path>, repository: Option<&Path>) -> Result<Self> {
+        let found = |path: Option<PathBuf>, trusted| match path.filter(|path| path.exists()) {
+            Some(path) => Self::read(&path, trusted),
+            None => Ok(Self::default()),
+        };
+        let project = match given {
+            Some(path) => Self::read(path, true)?,
+            None => found(repository.map(|root| root.join("regatta.toml")), false)?,
+        };
+        Ok(Self::from_variables()?.over(project).over(found(user_config_path(), true)?))
+    }
+
+    pub fn over(self, under: Self) -> Self {
+        Self {
+            agents: self.agents.or(under.agents),
+            attempts: self.attempts.or(under.attempts),
+            approaches: self.approaches.or(under.approaches),
+            checks: self.checks.or(under.checks),
+            setup: self.setup.or(under.setup),
+            kind: self.kind.or(under.kind),
+            pick: self.pick.or(under.pick),
+            timeout: self.timeout.or(under.timeout),
+            check_timeout: self.check_timeout.or(under.check_timeout),
+            env: self.env.or(under.env),
+            writable: self.writable.or(under.writable),
+            capacity: self.capacity.or(under.capacity),
+            confine: self.confine.or(under.confine),
+        }
+    }
+
+    fn from_variables() -> Result<Self> {
+        let list = |text: &str| {
+            Ok(List::Many(
+                text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect(),
+            ))
+        };
+        let count = |text: &str| {
+            text.parse().map_err(|_| format!("`{text}` is not a whole number above zero"))
+        };
+        let switch = |text: &str| {
+            text.to_lowercase().parse().map_err(|_| format!("`{text}` is not `true` or `false`"))
+        };
+        Ok(Self {
+            agents: variable("AGENTS", list)?,
+            attempts: variable("ATTEMPTS", count)?,
+            approaches: variable("APPROACHES", list)?,
+            checks: variable("CHECKS", list)?,
+            setup: variable("SETUP", |text| Ok(text.to_owned()))?,
+            kind: variable("KIND", choice)?,
+            pick: variable("PICK", choice)?,
+            timeout: variable("TIMEOUT", str::parse)?,
+            check_timeout: variable("CHECK_TIMEOUT", str::parse)?,
+            env: variable("ENV", list)?,
+            writable: variable("WRITABLE", list)?,
+            capacity: variable("CAPACITY", count)?,
+            confine: variable("CONFINE", switch)?,
+        })
+    }
+
+    fn read(path: &Path, trusted: bool) -> Result<Self> {
+        Self::parse(&text_file::read_text(path, MAX_BYTES)?, path, trusted)
+    }
+
+    fn parse(text: &str, path: &Path, trusted: bool) -> Result<Self> {
+        let fault = |offset: usize, cause: &str| {
+            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+            Error::bad_input(format!("{}:{line}: {cause}", path.display()))
+        };
+        let explain = |error: toml::de::Error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            match unknown_key(error.message()) {
+                Some((key, nearest)) => fault(offset, &format!("unknown key `{key}`"))
+                    .with_hint(format!("did you mean `{nearest}`?")),
+                None => fault(offset, error.message().trim())
+                    .with_hint("correct that line; docs/configuration.md has every key"),
+            }
+        };
+        let config = toml::from_str(text).map_err(explain)?;
+        let table = toml::de::DeTable::parse(text).map_err(explain)?;
+        match table
+            .get_ref()
+            .keys()
+            .find(|key| !trusted && USER_ONLY.contains(&key.get_ref().as_ref()))
+        {
+            Some(key) => Err(fault(
+                key.span().start,
+                &format!("a repository cannot set `{}`", key.get_ref()),
+            )
+            .with_hint(format!(
+                "move it to {}, or vouch for this file with --config",
+                user_config_path().unwrap_or_default().display()
+            ))),
+            None => Ok(config),
+        }
+    }
+}
+
+fn user_config_path() -> Option<PathBuf> {
+    Some(dirs::config_dir()?.join("regatta/config.toml"))
+}
+
+fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+    let name = format!("REGATTA_{name}");
+    let value = std::env::var_os(&name).filter(|value| !value.is_empty());
+    let parsed = value.map(|value| parse(&value.to_string_lossy())).transpose();
+    parsed.map_err(|cause| {
+        Error::bad_input(format!("{name}: {cause}")).with_hint("correct or unset the variable")
+    })
+}
+
+/// From serde's "unknown field `x`, expected one of `a`, `b`": the key, and the nearest valid one.
+fn unknown_key(message: &str) -> Option<(&str, &str)> {
+    let (key, valid) = message.strip_prefix("unknown field `")?.rsplit_once("`, expected ")?;
+    let likeness = |name: &str| strsim::jaro_winkler(&key.to_lowercase(), name);
+    Some((
+        key,
+        valid.split('`').skip(1).step_by(2).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?,
+    ))
+}
+
+fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
+    T::from_str(text.trim(), true).map_err(|_| {
+        let names: Vec<String> = T::value_variants()
+            .iter()
+            .filter_map(|value| Some(value.to_possible_value()?.get_name().to_owned()))
+            .collect();
+        format!("`{text}` is not one of {}", names.join(", "))
+    })
+}
+
+impl List {
+    /// The layer that a repeatable flag makes.
+    pub fn given(values: Vec<String>) -> Option<Self> {
+        (!values.is_empty()).then_some(Self::Many(values))
+    }
+
+    pub fn values(list: Option<Self>) -> Vec<String> {
+        match list {
+            Some(Self::One(value)) => vec![value],
+            Some(Self::Many(values)) => values,
+            None => Vec::new(),
+        }
+    }
+}
+
+impl FromStr for Timeout {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let duration =
+            humantime::parse_duration(text.trim()).ok().filter(|duration| !duration.is_zero());
+        duration
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a duration such as 90s, 20m or 1h30m"))
+    }
+}
+
+impl TryFrom<String> for Timeout {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl TryFrom<String> for Kind {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        choice(&text)
+    }
+}
+
+impl TryFrom<String> for Pick {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        choice(&text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config> {
+        Config::parse(text, Path::new("regatta.toml"), false)
+    }
+
+    #[test]
+    fn a_list_may_be_one_string_and_a_choice_any_case() {
+        let config = parse("checks = 'make'\npick = 'Manual'\ntimeout = '1h30m'").unwrap();
+        assert_eq!(List::values(config.checks), ["make"]);
+        assert_eq!(
+            (config.pick, config.timeout),
+            (Some(Pick::Manual), Some(Timeout(Duration::from_secs(5400))))
+        );
+    }
+
+    #[test]
+    fn a_fault_is_given_with_its_line() {
+        for (text, message, hint) in [
+            ("\nchekcs = []", "regatta.toml:2: unknown key `chekcs`", "did you mean `checks`?"),
+            (
+                "Check-Timeout = '1s'",
+                "regatta.toml:1: unknown key `Check-Timeout`",
+                "did you mean `check_timeout`?",
+            ),
+            (
+                "\n\ntimeout = 'soon'",
+                "regatta.toml:3: `soon` is not a duration",
+                "correct that line",
+            ),
+            (
+                "pick = 'best'",
+                "regatta.toml:1: `best` is not one of auto, manual",
+                "correct that line",
+            ),
+            ("checks = 3", "regatta.toml:1: expected a string or a list", "correct that line"),
+            ("setup = 'a'\nchecks = ['b", "regatta.toml:2: ", "correct that line"),
+            (
+                "\nwritable = ['/']",
+                "regatta.toml:2: a repository cannot set `writable`",
+                "move it to",
+            ),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(
+                error.message.starts_with(message) && error.hint.starts_with(hint),
+                "{error:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The folder that holds all of Regatta's state.
+
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use regatta_runtime::ids;
+
+use crate::error::{Error, Result};
+
+const TOKEN_LENGTH: usize = 48;
+
+pub struct Home(PathBuf);
+
+impl Home {
+    /// Finds the home, and makes it if need be. It holds code and logs, so it is the user's alone.
+    pub fn open() -> Result<Self> {
+        let hint = "set REGATTA_HOME to a folder that you can write to";
+        let given =
+            std::env::var_os("REGATTA_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let path = given.or_else(|| Some(dirs::data_dir()?.join("regatta"))).ok_or_else(|| {
+            Error::failed("there is no home folder to keep Regatta's state in").with_hint(hint)
+        })?;
+        let made = std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&path)
+            .and_then(|()| path.canonicalize());
+        made.map(Self).map_err(|error| {
+            Error::failed(format!("failed to open `{}`: {error}", path.display())).with_hint(hint)
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn token_path(&self) -> PathBuf {
+        self.0.join("token")
+    }
+
+    /// The token that `up` asks for, made on first use.
+    pub fn token(&self) -> Result<String> {
+        if !self.token_path().exists() {
+            let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+            writeln!(draft, "{}", ids::random(TOKEN_LENGTH))?;
+            // If another command got there first, its token stands.
+            let _ = draft.persist_noclobber(self.token_path());
+        }
+        match fs_err::read_to_string(self.token_path())?.trim() {
+            "" => Err(Error::failed(format!("`{}` is empty", self.token_path().display()))
+                .with_hint("delete it to get a new token")),
+            token => Ok(token.to_owned()),
+        }
+    }
+}

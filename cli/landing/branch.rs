@@ -1,0 +1,167 @@
+//! Moves a branch by compare-and-swap, together with the checkout that it is on.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use regatta_git::{Error, Git, Repository, nul_separated};
+use regatta_proto::{Failure, FailureKind};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+/// The files by which git marks an operation that is under way in a checkout.
+const OPERATIONS: [(&str, &str); 4] = [
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+    ("rebase-apply", "patch series"),
+];
+/// How long to wait for another command that has the branch locked.
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+const MAX_PATHS_NAMED: usize = 5;
+
+pub enum Move {
+    Done,
+    /// The branch is no longer where it was.
+    Overtaken,
+    Held(Failure),
+}
+
+pub async fn tip(git: &Git, branch: &str) -> crate::error::Result<String> {
+    let name = format!("refs/heads/{branch}");
+    let well_formed = git.command(["check-ref-format", &name]).answer().await?.is_some();
+    let unknown = || {
+        crate::error::Error::bad_input(format!("there is no branch `{branch}`"))
+            .with_hint("name the branch to land on with --target")
+    };
+    git.commit(&name).await?.filter(|_| well_formed).ok_or_else(unknown)
+}
+
+/// Moves `branch` from one commit to the next. Uncommitted work stays as it is, or nothing moves.
+pub async fn advance(
+    repository: &Repository,
+    branch: &str,
+    from: &str,
+    to: &str,
+) -> Result<Move, Error> {
+    let name = format!("refs/heads/{branch}");
+    let checkout = repository.checkout_of(branch).await?;
+    let git = checkout.as_ref().map_or(repository.git(), Git::user);
+
+    // The ref stays locked while the files are updated, and is let go unchanged if this process dies.
+    let locking =
+        git.clone().with_config("core.filesRefLockTimeout", LOCK_WAIT.as_millis().to_string());
+    let mut transaction =
+        locking.command(["update-ref", "-m", "regatta: land", "--stdin"]).spawn()?;
+    let mut orders = transaction.stdin.take().expect("standard input is piped");
+    let mut replies =
+        BufReader::new(transaction.stdout.take().expect("standard output is piped")).lines();
+    orders.write_all(format!("start\nupdate {name} {to} {from}\nprepare\n").as_bytes()).await?;
+    let locked = replies.next_line().await?.is_some() && replies.next_line().await?.is_some();
+    let hold = match &checkout {
+        _ if !locked => Ok(None),
+        _ if is_being_rebased(repository, &name) => {
+            Ok(Some(held(format!("{branch} is in the middle of a rebase"), "finish or abort it")))
+        }
+        Some(checkout) => update_files(&git, checkout, from, to).await,
+        None => Ok(None),
+    };
+    if locked && matches!(hold, Ok(None)) {
+        orders.write_all(b"commit\n").await?;
+    }
+    drop(orders);
+    let output = transaction.wait_with_output().await?;
+
+    match hold? {
+        Some(hold) => Ok(Move::Held(hold)),
+        None if output.status.success() => Ok(Move::Done),
+        None if git.commit(&name).await?.as_deref() != Some(from) => Ok(Move::Overtaken),
+        None => Err(Error::failed("update-ref", &String::from_utf8_lossy(&output.stderr))),
+    }
+}
+
+/// During a rebase no checkout is on the branch, yet moving it would be undone or end in a conflict.
+fn is_being_rebased(repository: &Repository, name: &str) -> bool {
+    let linked =
+        fs_err::read_dir(repository.common_dir.join("worktrees")).into_iter().flatten().flatten();
+    let git_dirs = linked.map(|entry| entry.path()).chain([repository.common_dir.clone()]);
+    let mut records = git_dirs.flat_map(|dir| {
+        ["rebase-merge/head-name", "rebase-apply/head-name"].map(|file| dir.join(file))
+    });
+    records.any(|record| fs_err::read_to_string(record).is_ok_and(|rebased| rebased.trim() == name))
+}
+
+async fn update_files(
+    git: &Git,
+    checkout: &Path,
+    from: &str,
+    to: &str,
+) -> Result<Option<Failure>, Error> {
+    let git_dir = PathBuf::from(git.command(["rev-parse", "--absolute-git-dir"]).text().await?);
+    if let Some((_, operation)) = OPERATIONS.iter().find(|(file, _)| git_dir.join(file).exists()) {
+        return Ok(Some(held(
+            format!("{} is in the middle of a {operation}", checkout.display()),
+            "finish or abort it",
+        )));
+    }
+    git.command(["update-index", "-q", "--refresh"]).output().await?;
+    let at_risk = work_in_the_way(git, checkout, from, to).await?;
+    if !at_risk.is_empty() {
+        let mut named: Vec<String> =
+            at_risk.iter().take(MAX_PATHS_NAMED).map(|path| path.display().to_string()).collect();
+        named.extend(
+            (at_risk.len() > MAX_PATHS_NAMED)
+                .then(|| format!("{} more", at_risk.len() - MAX_PATHS_NAMED)),
+        );
+        let cause = format!(
+            "landing would overwrite uncommitted work in {}: {}",
+            checkout.display(),
+            named.join(", ")
+        );
+        return Ok(Some(held(cause, "commit, stash or move it")));
+    }
+    git.command(["read-tree", "-m", "-u", from, to]).run().await.map(|_| None)
+}
+
+/// Git itself refuses most of these, but would overwrite an ignored file and bring back a deleted one.
+async fn work_in_the_way(
+    git: &Git,
+    checkout: &Path,
+    from: &str,
+    to: &str,
+) -> Result<BTreeSet<PathBuf>, Error> {
+    let paths = async |command: regatta_git::Command| -> Result<BTreeSet<PathBuf>, Error> {
+        Ok(nul_separated(&command.run().await?).map(PathBuf::from).collect())
+    };
+    let between = || git.command(["diff-tree", "-r", "-z", "--name-only", from, to]);
+    let differs_from = |commit| {
+        paths(git.command(["diff-index", "-z", "--name-only", "--ignore-submodules", commit, "--"]))
+    };
+    // A file that is already as it will be was put there by a landing that was killed half way.
+    let edited = &differs_from(from).await? & &differs_from(to).await?;
+    let mut at_risk = &paths(between()).await? & &edited;
+
+    let added = paths(between().arg("--diff-filter=A")).await?;
+    let in_the_way = |(depth, path): &(usize, &Path)| {
+        fs_err::symlink_metadata(checkout.join(path))
+            .is_ok_and(|metadata| *depth == 0 || !metadata.is_dir())
+    };
+    let occupied: BTreeSet<&Path> = added
+        .iter()
+        .flat_map(|path| path.ancestors().enumerate().filter(in_the_way))
+        .map(|(_, path)| path)
+        .collect();
+    if !occupied.is_empty() {
+        let literal = git.clone().with_env("GIT_LITERAL_PATHSPECS", "1");
+        let untracked = occupied
+            .iter()
+            .fold(literal.command(["ls-files", "--others", "-z", "--"]), |command, path| {
+                command.arg(path)
+            });
+        at_risk.extend(paths(untracked).await?);
+    }
+    Ok(at_risk)
+}
+
+fn held(cause: String, remedy: &str) -> Failure {
+    Failure::new(FailureKind::Repository, cause).with_hint(format!("{remedy}, then land again"))
+}

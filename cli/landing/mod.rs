@@ -1,0 +1,208 @@
+//! Landing from the client's side: get a tree cleared for the target as it stands, commit that
+//! tree as the user, and move the branch.
+
+mod branch;
+
+use regatta_git::{Git, Repository};
+use regatta_proto::finish_landing_request::Outcome;
+use regatta_proto::{
+    BeginLandingRequest, Candidate, Failure, FailureKind, FinishLandingRequest, Landing,
+    LandingState, Mission,
+};
+
+use crate::client::{self, Client};
+use crate::error::{Error, Result};
+use crate::follow::Follower;
+use branch::Move;
+
+/// How often to merge and check again for a target that keeps moving.
+const TRIES: usize = 5;
+
+/// Lands the winner on `target`, or else on the branch that the mission was last aimed at.
+/// A landing that cannot be done comes back as a held mission.
+pub async fn land(
+    follower: &mut Follower,
+    mut mission: Mission,
+    target: Option<String>,
+) -> Result<Mission> {
+    let client = follower.client.clone();
+    let repository = client::repository(&mission).await?;
+    let git = repository.git();
+    let aimed_at = mission
+        .landing
+        .as_ref()
+        .map(|landing| &landing.target)
+        .or(mission.spec.as_ref().map(|spec| &spec.target));
+    let target =
+        target.or(aimed_at.cloned()).filter(|target| !target.is_empty()).ok_or_else(|| {
+            Error::bad_input("the race began on no branch, so there is no target to land on")
+                .with_hint("name one with --target")
+        })?;
+
+    for _ in 0..TRIES {
+        let onto = branch::tip(&git, &target).await?;
+        mission = client.mission(&mission.id).await?;
+        let latest = mission.landing.clone().unwrap_or_default();
+        if latest.state() == LandingState::Landed {
+            return Ok(mission);
+        }
+        if let Some(commit) = landed_unrecorded(&git, &mission.id, &latest, &onto).await? {
+            return finish(follower, &mission, Outcome::Commit(commit)).await;
+        }
+
+        let request = BeginLandingRequest {
+            mission_id: mission.id.clone(),
+            target: target.clone(),
+            onto: onto.clone(),
+        };
+        mission = client.scheduler().begin_landing(request).await?.into_inner();
+        if mission.landing.as_ref().is_some_and(|landing| landing.state() == LandingState::Checking)
+        {
+            follower.printer.note(&format!(
+                "{target} has moved since the race began: merging, and checking again."
+            ));
+        }
+        mission = follower.wait(mission).await?;
+        let cleared = mission
+            .landing
+            .clone()
+            .filter(|landing| landing.state() == LandingState::Cleared && !follower.interrupted);
+        let Some(landing) = cleared else { return Ok(mission) };
+        // Another command may have had it cleared for something else meanwhile.
+        if (&landing.target, &landing.onto) != (&target, &onto) {
+            continue;
+        }
+        if let Some(outcome) = carry_out(&client, &repository, &mission, &landing).await? {
+            return finish(follower, &mission, outcome).await;
+        }
+    }
+    let hold = Failure::new(
+        FailureKind::Repository,
+        format!("{target} moved each of the {TRIES} times that the winner was checked on it"),
+    );
+    finish(follower, &mission, Outcome::Hold(hold.with_hint("land again when it is quiet"))).await
+}
+
+/// Commits and moves the branch; none if the branch has moved meanwhile.
+async fn carry_out(
+    client: &Client,
+    repository: &Repository,
+    mission: &Mission,
+    landing: &Landing,
+) -> Result<Option<Outcome>> {
+    let (git, candidate) = (repository.git(), landing.candidate.clone().unwrap_or_default());
+    let pack = tempfile::NamedTempFile::new()?;
+    client.blobs().download(&candidate.pack.clone().unwrap_or_default(), pack.path()).await?;
+    git.unpack(pack.path()).await?;
+    let moved = match commit(git, mission, &candidate, &landing.onto).await {
+        Ok(commit) => branch::advance(repository, &landing.target, &landing.onto, &commit)
+            .await
+            .map(|moved| (moved, commit)),
+        Err(error) => Err(error),
+    };
+    Ok(match moved {
+        Ok((Move::Done, commit)) => Some(Outcome::Commit(commit)),
+        Ok((Move::Overtaken, _)) => None,
+        Ok((Move::Held(hold), _)) => Some(Outcome::Hold(hold)),
+        Err(error) => {
+            let hold = Failure::new(
+                FailureKind::Repository,
+                format!("{} was left as it is: {error}", landing.target),
+            );
+            Some(Outcome::Hold(hold.with_hint("put that right, then land again")))
+        }
+    })
+}
+
+/// A commit of exactly the cleared tree, with the user's identity and signature.
+async fn commit(
+    mut git: Git,
+    mission: &Mission,
+    candidate: &Candidate,
+    parent: &str,
+) -> Result<String, regatta_git::Error> {
+    if git.command(["var", "GIT_COMMITTER_IDENT"]).run().await.is_err() {
+        git = git.with_regatta_identity();
+    }
+    let mut command = git.command(["commit-tree", &candidate.tree, "-p", parent]).attached();
+    if git.command(["config", "--type=bool", "commit.gpgsign"]).answer().await?.as_deref()
+        == Some("true")
+    {
+        command = command.arg("--gpg-sign");
+    }
+    let prompt = mission
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.tasks)
+        .map(|task| task.prompt.trim())
+        .next()
+        .unwrap_or_default();
+    let winner = mission.winner().map(|attempt| attempt.id.as_str()).unwrap_or_default();
+    command.input(message(&mission.title, prompt, &mission.id, winner)).text().await
+}
+
+fn message(title: &str, prompt: &str, mission_id: &str, winner: &str) -> String {
+    const MAX_BODY_BYTES: usize = 4000;
+    let rest = prompt.trim_start_matches(['#', ' ']).strip_prefix(title).unwrap_or(prompt).trim();
+    let body = if rest.is_empty() || rest.len() > MAX_BODY_BYTES {
+        String::new()
+    } else {
+        rest.replace('\0', "") + "\n\n"
+    };
+    format!("{title}\n\n{body}{}\nRegatta-Attempt: {winner}\n", trailer(mission_id))
+}
+
+fn trailer(mission_id: &str) -> String {
+    format!("Regatta-Mission: {mission_id}")
+}
+
+/// The commit of an earlier landing that moved the branch and was killed before it could say so.
+async fn landed_unrecorded(
+    git: &Git,
+    mission_id: &str,
+    landing: &Landing,
+    tip: &str,
+) -> Result<Option<String>> {
+    let Some(cleared) = &landing.candidate else { return Ok(None) };
+    let search = [
+        "rev-list",
+        "--no-commit-header",
+        "--format=%T %H",
+        "--fixed-strings",
+        "--grep",
+        &trailer(mission_id),
+    ];
+    let found = git.command(search).arg(format!("{}..{tip}", landing.onto)).text().await?;
+    Ok(found
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .find(|(tree, _)| *tree == cleared.tree)
+        .map(|(_, commit)| commit.to_owned()))
+}
+
+async fn finish(follower: &mut Follower, mission: &Mission, outcome: Outcome) -> Result<Mission> {
+    let onto = mission.landing.as_ref().map(|landing| landing.onto.clone()).unwrap_or_default();
+    let request =
+        FinishLandingRequest { mission_id: mission.id.clone(), onto, outcome: Some(outcome) };
+    let mission = follower.client.scheduler().finish_landing(request).await?.into_inner();
+    follower.wait(mission).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_message_has_the_task_once() {
+        let trailers = "Regatta-Mission: m\nRegatta-Attempt: a\n";
+        assert_eq!(message("Fix it", "Fix it", "m", "a"), format!("Fix it\n\n{trailers}"));
+        assert_eq!(
+            message("Fix it", "# Fix it\n\nAll of it.", "m", "a"),
+            format!("Fix it\n\nAll of it.\n\n{trailers}")
+        );
+        assert_eq!(
+            message("Fix…", "Fix it all", "m", "a"),
+            format!("Fix…\n\nFix it all\n\n{trailers}")
+        );
+    }
+}

@@ -1,0 +1,150 @@
+//! A race's entrants: from the flags in the order given, from the config, or from what is installed.
+
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use regatta_agents::Kind;
+use regatta_git::Git;
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::{Agent, AttemptSpec, Branch, Patch};
+use regatta_scheduler::MAX_ATTEMPTS;
+
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::text_file;
+
+const MAX_PATCH_BYTES: usize = 32 << 20;
+
+/// One `--agent`, `--patch` or `--branch`.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Agent(String),
+    Patch(PathBuf),
+    Branch(String),
+}
+
+/// The three flags as one list. Derived arguments would lose their order among each other.
+#[derive(Clone, Debug, Default)]
+pub struct Entries(pub Vec<Entry>);
+
+const FLAGS: [(&str, &str, &str); 3] = [
+    (
+        "agent",
+        "NAME[:MODEL]",
+        "An agent to race: `claude`, `codex`, or `cmd:SHELL` for any program [default: those on PATH]",
+    ),
+    ("patch", "FILE", "A ready-made candidate, as a diff against the base"),
+    ("branch", "REF", "A ready-made candidate, as a branch or commit"),
+];
+
+impl clap::Args for Entries {
+    fn augment_args(command: Command) -> Command {
+        command.args(FLAGS.map(|(name, value, help)| {
+            Arg::new(name).long(name).value_name(value).help(help).action(ArgAction::Append)
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Entries {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |flag, entry: fn(String) -> Entry| {
+            let values = matches.get_many::<String>(flag).into_iter().flatten().cloned();
+            matches.indices_of(flag).into_iter().flatten().zip(values.map(entry))
+        };
+        let patches = given("patch", |path| Entry::Patch(path.into()));
+        let mut entries: Vec<_> = given("agent", Entry::Agent)
+            .chain(patches)
+            .chain(given("branch", Entry::Branch))
+            .collect();
+        entries.sort_by_key(|(position, _)| *position);
+        Ok(Self(entries.into_iter().map(|(_, entry)| entry).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|entries| *self = entries)
+    }
+}
+
+/// The agents that some host has.
+pub async fn installed(client: &Client) -> Result<Vec<Entry>> {
+    let hosts = client.hosts().await?;
+    let named = Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command);
+    let present = named
+        .clone()
+        .map(Kind::name)
+        .filter(|name| hosts.iter().flat_map(|host| &host.agents).any(|agent| agent == name));
+    let entries: Vec<Entry> = present.map(|name| Entry::Agent(name.to_owned())).collect();
+    if entries.is_empty() {
+        let ways: Vec<&str> = named.map(Kind::install_hint).collect();
+        return Err(Error::bad_input("no agent was given, and none is on the PATH").with_hint(
+            format!("{}; or race any program with --agent 'cmd:…'", ways.join(", or ")),
+        ));
+    }
+    Ok(entries)
+}
+
+/// The attempts, with `per_agent` of them for each agent. Patches are stored in the ledger.
+pub async fn attempts(
+    entries: &[Entry],
+    per_agent: usize,
+    git: &Git,
+    client: &Client,
+) -> Result<Vec<AttemptSpec>> {
+    let copies = |entry: &Entry| if matches!(entry, Entry::Agent(_)) { per_agent } else { 1 };
+    let count: usize = entries.iter().map(copies).sum();
+    if count > MAX_ATTEMPTS {
+        return Err(Error::bad_input(format!(
+            "a race has 1 to {MAX_ATTEMPTS} attempts, not {count}"
+        ))
+        .with_hint("lower -n, or enter fewer"));
+    }
+    let mut attempts = Vec::new();
+    for entry in entries {
+        let entrant = match entry {
+            Entry::Agent(text) => Entrant::Agent(agent(text)?),
+            Entry::Patch(path) => {
+                let file = tempfile::NamedTempFile::new()?;
+                fs_err::write(file.path(), text_file::read_bytes(path, MAX_PATCH_BYTES)?)?;
+                Entrant::Patch(Patch {
+                    name: path.display().to_string(),
+                    diff: Some(client.blobs().upload(file.path()).await?),
+                })
+            }
+            Entry::Branch(name) => {
+                let unknown = || {
+                    Error::bad_input(format!("there is no branch or commit `{name}`"))
+                        .with_hint("`git branch --all` lists them")
+                };
+                Entrant::Branch(Branch {
+                    name: name.clone(),
+                    commit: git.commit(name).await?.ok_or_else(unknown)?,
+                })
+            }
+        };
+        attempts.extend(std::iter::repeat_n(
+            AttemptSpec { entrant: Some(entrant), ..AttemptSpec::default() },
+            copies(entry),
+        ));
+    }
+    Ok(attempts)
+}
+
+fn agent(text: &str) -> Result<Agent> {
+    let (name, detail) = text.split_once(':').unwrap_or((text, ""));
+    let name = name.trim().to_lowercase();
+    match Kind::named(&name) {
+        Some(Kind::Command) => Ok(Agent { name, command: detail.to_owned(), ..Agent::default() }),
+        Some(_) => Ok(Agent { name, model: detail.trim().to_owned(), ..Agent::default() }),
+        None => {
+            Err(Error::bad_input(format!("there is no agent called `{name}`")).with_hint(format!(
+                "use `claude` ({}), `codex` ({}), or 'cmd:SHELL' for any other program",
+                Kind::Claude.install_hint(),
+                Kind::Codex.install_hint()
+            )))
+        }
+    }
+}

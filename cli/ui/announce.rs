@@ -1,0 +1,54 @@
+//! What a race is about to do, shown before anything is spent.
+
+use regatta_proto::{Mission, time};
+
+use super::{Printer, Table, text};
+use crate::detect::Detected;
+
+const LABEL_WIDTH: usize = 40;
+const APPROACH_WIDTH: usize = 48;
+
+pub fn announce(printer: Printer, mission: &Mission, detected: Option<&Detected>) {
+    let Some(spec) = &mission.spec else { return };
+    let mut lineup = Table::default();
+    for attempt in spec.tasks.iter().flat_map(|task| &task.attempts) {
+        lineup.row([
+            attempt.id.clone(),
+            text::clipped(&attempt.label(), LABEL_WIDTH),
+            text::clipped(&attempt.approach, APPROACH_WIDTH),
+        ]);
+    }
+    let source = spec.source.as_ref().and_then(|source| source.path()).unwrap_or_default();
+    let chosen = |command: &str| match detected
+        .filter(|found| found.check == command || found.setup == Some(command))
+    {
+        Some(found) => format!("{command}  (chosen from {})", found.from),
+        None => command.to_owned(),
+    };
+    let limit = |timeout| humantime::format_duration(time::to_std(timeout));
+    let checks = match spec.checks.as_slice() {
+        [] => vec!["none: nothing will count as verified, and the pick will be yours".to_owned()],
+        checks => checks.iter().map(|check| chosen(check)).collect(),
+    };
+
+    printer.note(&format!("Mission {}: {}", mission.id, mission.title));
+    let section = |name: &str, lines: Vec<String>| {
+        for (index, line) in lines.iter().enumerate() {
+            printer.note(&format!("  {:9}{line}", if index == 0 { name } else { "" }));
+        }
+    };
+    section("base", vec![format!("{} in {source}", text::short(&spec.base))]);
+    section("lineup", lineup.render("").lines().map(str::to_owned).collect());
+    section("setup", (!spec.setup.is_empty()).then(|| chosen(&spec.setup)).into_iter().collect());
+    section("checks", checks);
+    section(
+        "timeout",
+        vec![format!(
+            "{} for each agent, {} for each check",
+            limit(spec.agent_timeout),
+            limit(spec.check_timeout)
+        )],
+    );
+    section("landing", spec.land.then(|| format!("on {}", spec.target)).into_iter().collect());
+    printer.note("");
+}

@@ -1,0 +1,109 @@
+//! Everything that a person sees. Standard output is for results, standard error for the rest.
+//!
+//! Text from users, agents and tools passes through [`text::safe`] on its way here, so that it
+//! cannot move the cursor or retitle the window.
+
+mod announce;
+mod progress;
+mod scoreboard;
+mod table;
+pub mod text;
+
+use std::io::Write;
+
+use console::style;
+use regatta_proto::Mission;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::error::{Error, Exit};
+pub use announce::announce;
+pub use progress::Progress;
+pub use scoreboard::mission_state;
+pub use table::Table;
+
+/// Decides what is printed, and where. A reader that has gone away is no error.
+#[derive(Clone, Copy)]
+pub struct Printer {
+    pub json: bool,
+}
+
+impl Printer {
+    pub fn new(json: bool) -> Self {
+        Self { json }
+    }
+
+    /// A command's result: `document` with `--json`, and `text` without.
+    pub fn result(self, document: &impl Serialize, text: &str) {
+        match serde_json::to_string_pretty(document) {
+            Ok(document) if self.json => write_line(std::io::stdout(), &document),
+            _ => write_line(std::io::stdout(), text),
+        }
+    }
+
+    /// A mission as the result. With `--json`, people still get the scoreboard on standard error.
+    pub fn mission(self, mission: &Mission) {
+        let scoreboard = scoreboard::render(mission);
+        if self.json {
+            write_line(std::io::stderr(), &console::strip_ansi_codes(&scoreboard));
+        }
+        self.result(mission, &scoreboard);
+        if let Some(hold) = &mission.hold {
+            self.complain(
+                if Exit::from(mission) == Exit::NoResult { "held" } else { "error" },
+                &hold.message,
+                &hold.hint,
+            );
+        }
+    }
+
+    pub fn note(self, message: &str) {
+        write_line(std::io::stderr(), &text::safe(message));
+    }
+
+    pub fn warning(self, message: &str) {
+        write_line(
+            std::io::stderr(),
+            &format!("{}: {}", style("warning").for_stderr().yellow().bold(), text::safe(message)),
+        );
+    }
+
+    pub fn error(self, error: &Error) {
+        self.error_document(error);
+        self.complain("error", &error.message, &error.hint);
+    }
+
+    /// With `--json`, even a failure is one document.
+    pub fn error_document(self, Error { exit, message, hint }: &Error) {
+        if self.json {
+            self.result(
+                &json!({"error": {"status": *exit as u8, "message": message, "hint": hint}}),
+                "",
+            );
+        }
+    }
+
+    fn complain(self, label: &str, message: &str, hint: &str) {
+        write_line(
+            std::io::stderr(),
+            &format!("{}: {}", style(label).for_stderr().red().bold(), text::safe(message)),
+        );
+        if !hint.is_empty() {
+            write_line(
+                std::io::stderr(),
+                &format!("{}: {}", style("hint").for_stderr().cyan().bold(), text::safe(hint)),
+            );
+        }
+    }
+}
+
+fn write_line(mut stream: impl Write, line: &str) {
+    let _ = stream.write_all(format!("{line}\n").as_bytes());
+}
+
+/// The outcome of a write, unless it failed only because the output went into `head` or the like.
+pub fn unless_reader_left(written: std::io::Result<()>) -> std::io::Result<()> {
+    written.or_else(|error| {
+        if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }
+    })
+}

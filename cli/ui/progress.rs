@@ -1,0 +1,128 @@
+//! A running mission: a live line for each attempt in a terminal, and plain lines anywhere else.
+
+use std::time::{Duration, Instant};
+
+use console::{Term, style};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use regatta_proto::{Attempt, AttemptState, Mission, time};
+
+use super::scoreboard::{attempt_state, colour};
+use super::{Printer, text};
+
+const REDRAW: Duration = Duration::from_millis(200);
+const STATE_WIDTH: usize = "unverified".len();
+const PLAIN_ACTION_WIDTH: usize = 100;
+
+pub struct Progress {
+    printer: Printer,
+    started: Instant,
+    id_width: usize,
+    /// The state and last action that each attempt was last shown with.
+    shown: Vec<(AttemptState, String)>,
+    live: Option<(MultiProgress, Vec<ProgressBar>)>,
+}
+
+impl Progress {
+    pub fn new(printer: Printer, mission: &Mission) -> Self {
+        let racing = mission.tasks.iter().any(|task| task.verdict.is_none());
+        let lines = MultiProgress::new();
+        let live = (racing && !lines.is_hidden()).then(|| {
+            let layout = ProgressStyle::with_template("{prefix}  {wide_msg}")
+                .expect("the template is valid");
+            let bars = mission
+                .attempts()
+                .map(|_| lines.add(ProgressBar::no_length().with_style(layout.clone())))
+                .collect();
+            (lines, bars)
+        });
+        Self {
+            printer,
+            started: Instant::now(),
+            id_width: mission.attempts().map(|attempt| attempt.id.len()).max().unwrap_or_default(),
+            shown: mission
+                .attempts()
+                .map(|attempt| (attempt.state(), last_action(attempt)))
+                .collect(),
+            live,
+        }
+    }
+
+    /// Waits until the clocks on the live lines need redrawing.
+    pub async fn tick(&self) {
+        match self.live {
+            Some(_) => tokio::time::sleep(REDRAW).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn show(&mut self, mission: &Mission) {
+        for (index, attempt) in mission.attempts().enumerate() {
+            let (id, state, action) = (
+                format!("{:1$}", attempt.id, self.id_width),
+                attempt_state(attempt),
+                last_action(attempt),
+            );
+            let state = format!("{state:STATE_WIDTH$}");
+            if let Some((_, bars)) = &self.live {
+                let state = colour(attempt, style(state).for_stderr());
+                bars[index].set_prefix(format!(
+                    "  {id}  {state}  {:>6}  {:>11}",
+                    elapsed(attempt),
+                    spending(attempt)
+                ));
+                bars[index].set_message(style(text::safe(&action)).for_stderr().dim().to_string());
+            } else if self.shown[index] != (attempt.state(), action.clone()) {
+                let action_shown = text::clipped(&action, PLAIN_ACTION_WIDTH);
+                let line = format!(
+                    "{:>7}  {id}  {state}  {action_shown}",
+                    text::duration(self.started.elapsed())
+                );
+                self.printer.note(line.trim_end());
+                self.shown[index] = (attempt.state(), action);
+            }
+        }
+    }
+
+    /// Prints a line without tearing the live ones.
+    pub fn say(&self, message: &str) {
+        match &self.live {
+            Some((lines, _)) => lines.suspend(|| {
+                // The terminal has echoed "^C".
+                let _ = Term::stderr().clear_line();
+                self.printer.note(message);
+            }),
+            None => self.printer.note(message),
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.live.iter().flat_map(|(_, bars)| bars).for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn last_action(attempt: &Attempt) -> String {
+    match (&attempt.failure, &attempt.report) {
+        (Some(failure), _) => failure.message.clone(),
+        (None, Some(report)) if attempt.state() == AttemptState::Working => {
+            report.last_action.clone()
+        }
+        _ => String::new(),
+    }
+}
+
+fn elapsed(attempt: &Attempt) -> String {
+    let running = attempt.active_since.map(|since| time::between(since, time::now()));
+    let worked = attempt.duration.map(|duration| time::to_std(Some(duration)));
+    running.into_iter().chain(worked).reduce(|a, b| a + b).map(text::duration).unwrap_or_default()
+}
+
+/// The cost once an agent has told it, and its tokens until then.
+fn spending(attempt: &Attempt) -> String {
+    match attempt.report.as_ref().and_then(|report| report.usage) {
+        Some(usage) if usage.cost_micro_usd.is_some() => text::cost(usage),
+        Some(usage) => format!("{} tok", text::tokens(usage)),
+        None => String::new(),
+    }
+}

@@ -1,0 +1,93 @@
+//! Small pieces of text.
+
+use std::time::Duration;
+
+use regatta_proto::{DiffStat, Usage};
+
+/// One line, in which nothing can steer a terminal.
+pub fn safe(text: &str) -> String {
+    safe_lines(&console::strip_ansi_codes(text).replace(['\n', '\t'], " "))
+}
+
+/// Text with its line ends and tabs, and every other control character shown as an escape.
+pub fn safe_lines(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut safe = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if (c.is_control() && !matches!(c, '\n' | '\t')) || reorders(c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// Like [`safe`], and at most `width` columns wide.
+pub fn clipped(text: &str, width: usize) -> String {
+    console::truncate_str(&safe(text), width, "…").into_owned()
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0..10 => format!("{:.1}s", duration.as_secs_f64()),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+pub fn tokens(usage: Usage) -> String {
+    match usage.tokens() {
+        count @ 0..1000 => count.to_string(),
+        count @ 1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        count => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// An unknown cost is never shown as zero, and nor is a small one.
+pub fn cost(usage: Usage) -> String {
+    match usage.cost_micro_usd {
+        None => "unknown".to_owned(),
+        Some(1..5000) => "<$0.01".to_owned(),
+        Some(micros) => format!("${:.2}", micros as f64 / 1e6),
+    }
+}
+
+pub fn change(stat: DiffStat) -> String {
+    format!("+{} -{} in {}", stat.insertions, stat.deletions, count(stat.files as usize, "file"))
+}
+
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn short(commit: &str) -> &str {
+    commit.get(..10).unwrap_or(commit)
+}
+
+/// An enum value's proto name as words: `MISSION_STATE_NO_WINNER` gives "no winner".
+pub fn words(proto_name: &str) -> String {
+    proto_name.splitn(3, '_').last().unwrap_or_default().replace('_', " ").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_steers_the_terminal() {
+        assert_eq!(
+            safe("\x1b[31mred\x1b[0m\nnext\rover\x07\u{202e}"),
+            r"red next\rover\u{7}\u{202e}"
+        );
+        assert_eq!(safe_lines("a\tb\r\n\x1b[2J\n"), "a\tb\n\\u{1b}[2J\n");
+    }
+
+    #[test]
+    fn a_cost_is_zero_only_if_it_is() {
+        let costs = [None, Some(0), Some(1), Some(19_800)]
+            .map(|cost_micro_usd| cost(Usage { cost_micro_usd, ..Usage::default() }));
+        assert_eq!(costs, ["unknown", "$0.00", "<$0.01", "$0.02"]);
+    }
+}
