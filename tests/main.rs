@@ -1,1 +1,32 @@
-//! x
+//! End-to-end tests through the binary, linked as one program.
+
+#![expect(clippy::unwrap_used, reason = "helpers fail their test by panicking")]
+
+mod agents;
+mod api;
+mod bad_input;
+mod candidates;
+mod common;
+mod docs;
+mod landing;
+mod launcher;
+mod ledger;
+mod picking;
+mod pool;
+mod race;
+mod recovery;
+mod settings;
+mod terminal;
+
+#[test]
+fn every_file_is_linked() {
+    for entry in fs_err::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        if let Some(module) = name.strip_suffix(".rs").filter(|module| *module != "main") {
+            assert!(
+                include_str!("main.rs").contains(&format!("mod {module};")),
+                "tests/{name} is not in tests/main.rs"
+            );
+        }
+    }
+}

@@ -15,6 +15,8 @@ pub fn invocation(model: &str, confined: bool, env: &Environment) -> Invocation 
     // Codex's sandbox needs to mount, which a confined process cannot; so it is one or the other.
     let sandbox = if confined { "danger-full-access" } else { "workspace-write" };
     let mut args = vec!["exec", "--json", "--sandbox", sandbox, "-c", r#"approval_policy="never""#];
+    // A job has a temporary folder of its own.
+    args.extend(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]);
     if !model.is_empty() {
         args.extend(["--model", model]);
     }

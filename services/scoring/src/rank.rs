@@ -62,7 +62,8 @@ fn size(attempt: &Attempt) -> (u64, u32) {
 fn margin(best: &Attempt, next: &Attempt) -> String {
     let ((lines, files), (next_lines, next_files)) = (size(best), size(next));
     if lines < next_lines {
-        format!("its diff is the smallest, {lines} to {}'s {next_lines} in changed lines", next.id)
+        let unit = if lines == 1 { "line" } else { "lines" };
+        format!("it has the smallest diff, {lines} {unit} to {}'s {next_lines}", next.id)
     } else if files < next_files {
         format!("its diff is as small as {}'s, and in fewer files", next.id)
     } else {
@@ -112,7 +113,7 @@ mod tests {
         assert_eq!((verdict.outcome(), verdict.leader.as_str()), (Outcome::BestOfSeveral, "small"));
         assert_eq!(
             verdict.reason,
-            "small is the best of 2 survivors: its diff is the smallest, 3 to big's 9 in changed lines"
+            "small is the best of 2 survivors: it has the smallest diff, 3 lines to big's 9"
         );
     }
 

@@ -1,0 +1,137 @@
+//! The words that the tests are written in.
+
+use regatta_testkit::{Ran, World, wait_for};
+use serde_json::Value;
+
+/// Fails on the base.
+pub const CHECK: &str = "grep -q right answer";
+/// An agent that passes [`CHECK`] with the smallest change.
+pub const FIX: &str = "cmd:echo right > answer";
+/// One that passes with a larger change.
+pub const BIG_FIX: &str = "cmd:echo right > answer; echo more > notes";
+/// One that changes something and fails.
+pub const WRONG: &str = "cmd:echo worse > answer";
+/// Shell code that blocks until the test makes the mark `go`.
+pub const WAIT: &str = r#"until [ -e "$MARKS/go" ]; do sleep 0.05; done"#;
+
+pub fn world() -> World {
+    World::new(env!("CARGO_BIN_EXE_regatta"))
+}
+
+/// The arguments of a `--json` race of these agents, with [`CHECK`] unless `more` has a check.
+pub fn race_args<'a>(agents: &[&'a str], more: &[&'a str]) -> Vec<&'a str> {
+    let mut args = vec!["race", "Give the right answer", "--json"];
+    args.extend(agents.iter().flat_map(|agent| ["--agent", agent]));
+    args.extend(more);
+    if !more.contains(&"--check") {
+        args.extend(["--check", CHECK]);
+    }
+    args
+}
+
+pub fn race(world: &World, agents: &[&str], more: &[&str]) -> Ran {
+    world.regatta(&race_args(agents, more))
+}
+
+/// The id of the newest mission, once there is one.
+pub fn latest(world: &World) -> String {
+    wait_for("a mission", || {
+        Some(world.regatta(&["list", "--json"]).json()["missions"][0]["id"].as_str()?.to_owned())
+    })
+}
+
+pub fn show(world: &World, id: &str) -> Mission {
+    world.regatta(&["show", id, "--json"]).expect(0).mission()
+}
+
+pub trait AsMission {
+    fn mission(&self) -> Mission;
+}
+
+impl AsMission for Ran {
+    #[track_caller]
+    fn mission(&self) -> Mission {
+        Mission(self.json())
+    }
+}
+
+/// A mission as a script would read it: plain JSON, with no help from the protos.
+#[derive(Debug, PartialEq)]
+pub struct Mission(pub Value);
+
+impl Mission {
+    pub fn id(&self) -> &str {
+        text(&self.0["id"])
+    }
+
+    pub fn state(&self) -> &str {
+        text(&self.0["state"]).trim_start_matches("MISSION_STATE_")
+    }
+
+    pub fn task(&self) -> &Value {
+        &self.0["tasks"][0]
+    }
+
+    pub fn winner(&self) -> &str {
+        text(&self.task()["winner"])
+    }
+
+    pub fn attempt(&self, index: usize) -> &Value {
+        &self.task()["attempts"][index]
+    }
+
+    pub fn states(&self) -> Vec<&str> {
+        let attempts = self.task()["attempts"].as_array().unwrap();
+        attempts
+            .iter()
+            .map(|attempt| text(&attempt["state"]).trim_start_matches("ATTEMPT_STATE_"))
+            .collect()
+    }
+
+    pub fn branch(&self) -> String {
+        format!("regatta/{}", self.id())
+    }
+
+    /// A file's content on the mission's branch.
+    #[track_caller]
+    pub fn file(&self, world: &World, path: &str) -> String {
+        world.git(&["show", &format!("{}:{path}", self.branch())])
+    }
+
+    /// The paths that the mission's branch changes.
+    pub fn changed(&self, world: &World) -> Vec<String> {
+        let names = world.git(&[
+            "diff",
+            "--name-only",
+            "--no-renames",
+            "-z",
+            text(&self.0["spec"]["base"]),
+            &self.branch(),
+        ]);
+        names.split_terminator('\0').map(str::to_owned).collect()
+    }
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+}
+
+/// Masks what differs from run to run, for a snapshot.
+pub fn masked(world: &World, output: &str) -> String {
+    let output =
+        output.replace(&latest(world), "MISSION_ID").replace(world.path("").to_str().unwrap(), "/");
+    let is_time =
+        |word: &str| word.strip_suffix('s').is_some_and(|number| number.parse::<f32>().is_ok());
+    let is_commit =
+        |word: &str| word.len() == 10 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let mask = |word| match word {
+        word if is_time(word) => "TIME",
+        word if is_commit(word) => "COMMIT",
+        word => word,
+    };
+    output
+        .lines()
+        .map(|line| line.split(' ').map(mask).collect::<Vec<_>>().join(" ") + "\n")
+        .collect()
+}

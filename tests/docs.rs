@@ -1,0 +1,71 @@
+//! The documentation says what the program does.
+
+use regatta_testkit::Running;
+
+use crate::api::up;
+use crate::common::*;
+
+#[test]
+fn the_command_reference_is_the_help() {
+    let world = world();
+    let help = |args: &[&str]| world.regatta(&[args, &["--help"]].concat()).expect(0).stdout;
+    let overview = help(&[]);
+    let mut page = format!(
+        "# Commands\n\nThis page is the output of `--help`. `UPDATE_DOCS=1 cargo test docs` writes it.\n\n```text\n{overview}```\n"
+    );
+    let listed = overview
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .map_while(|line| line.split_whitespace().next());
+    for command in listed.filter(|command| *command != "help") {
+        let help = help(&[command]);
+        let own: Vec<&str> = help
+            .trim_end()
+            .split("\n\n")
+            .filter(|part| !part.starts_with("Global options"))
+            .collect();
+        page += &format!("\n## {command}\n\n```text\n{}\n```\n", own.join("\n\n"));
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs_err::write(path, &page).unwrap();
+    }
+    assert!(
+        fs_err::read_to_string(path).unwrap() == page,
+        "docs/commands.md is stale; run UPDATE_DOCS=1 cargo test docs"
+    );
+}
+
+fn block<'a>(page: &'a str, language: &str, opening: &str) -> &'a str {
+    let blocks =
+        page.split("```").filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    blocks.into_iter().find(|block| block.starts_with(opening)).unwrap()
+}
+
+#[test]
+fn the_example_config_is_accepted() {
+    let world = world();
+    world.write(
+        "regatta.toml",
+        block(include_str!("../docs/configuration.md"), "toml", "# regatta.toml"),
+    );
+    race(&world, &[FIX], &["--setup", "true"]).expect(0).says("20m for each agent");
+}
+
+#[test]
+#[ignore = "needs grpcurl"]
+fn the_grpcurl_walkthrough_works() {
+    let mut world = world();
+    world.install(&which::which("grpcurl").expect("grpcurl is not on the PATH"));
+    let up = up(&world);
+    world.set("ADDRESS", up.url.trim_start_matches("http://"));
+    let script = block(include_str!("../docs/api.md"), "sh", "# Reflection");
+    let ran = Running::start(world.command("sh", &["-ec", script])).finish().expect(0);
+    ran.says("regatta.v1.ScoringService")
+        .says("SERVING")
+        .says("jobFinished")
+        .says(r#""winner": "cmd-1""#);
+    assert_eq!(world.git(&["show", &format!("regatta/{}:greeting.txt", latest(&world))]), "hello");
+}

@@ -1,0 +1,71 @@
+//! `pick` and `take`.
+
+use crate::common::*;
+
+#[test]
+fn a_manual_pick_waits_for_a_person() {
+    let world = world();
+    let waiting = race(&world, &[FIX, BIG_FIX, "cmd:true"], &["--pick", "manual", "--land"])
+        .expect(3)
+        .says("regatta pick")
+        .mission();
+    let id = waiting.id();
+    assert_eq!((waiting.state(), waiting.winner()), ("AWAITING_PICK", ""));
+    world.regatta(&["diff", id]).says("# cmd-1\ndiff").says("# cmd-2\ndiff");
+    world.regatta(&["land", id]).expect(1).says("regatta pick");
+    world.regatta(&["pick", id, "cmd-9"]).expect(2).says("give one of cmd-1, cmd-2, cmd-3");
+    world.regatta(&["pick", id, "cmd-3"]).expect(2).says("cmd-3 has no finished candidate");
+
+    let picked = world.regatta(&["pick", id, "cmd-2", "--json"]).expect(0).mission();
+    assert_eq!(
+        (picked.winner(), picked.file(&world, "notes"), world.read("notes")),
+        ("cmd-2", "more".into(), "more\n".into())
+    );
+    world.regatta(&["pick", id, "cmd-1"]).expect(2).says("cmd-2 was already picked");
+}
+
+#[test]
+fn without_a_check_nothing_is_verified() {
+    let world = world();
+    let ran = world.regatta(&["race", "Fix it", "--agent", FIX, "--json"]).expect(3);
+    let mission =
+        ran.says("nothing will count as verified").says("nothing counts as verified").mission();
+    assert_eq!((mission.states(), mission.winner()), (vec!["UNVERIFIED"], ""));
+    world.regatta(&["pick", mission.id(), "1"]).expect(0);
+    assert_eq!(mission.file(&world, "answer"), "right");
+}
+
+#[test]
+fn overruling_moves_the_branch_but_what_failed_cannot_land() {
+    let world = world();
+    let mission = race(&world, &[FIX, WRONG], &[]).expect(0).mission();
+    world.regatta(&["pick", mission.id(), "cmd-2"]).expect(0).says("did not pass the checks");
+    assert_eq!(mission.file(&world, "answer"), "worse");
+    world.regatta(&["land", mission.id()]).expect(1).says("cannot land");
+    assert_eq!(world.read("answer"), "wrong\n");
+}
+
+#[test]
+fn overruling_never_moves_a_branch_that_the_user_is_on() {
+    let world = world();
+    let mission = race(&world, &[FIX, BIG_FIX], &[]).expect(0).mission();
+    world.git(&["checkout", "--quiet", &mission.branch()]);
+    world.regatta(&["pick", mission.id(), "cmd-2"]).expect(1).says("it is checked out in");
+    world.git(&["checkout", "--quiet", "main"]);
+    world.regatta(&["resume", mission.id()]).expect(0);
+    assert_eq!(mission.file(&world, "notes"), "more");
+}
+
+#[test]
+fn take_applies_all_of_a_candidate_or_nothing() {
+    let world = world();
+    let (head, mission) =
+        (world.git(&["rev-parse", "HEAD"]), race(&world, &[FIX, BIG_FIX], &[]).expect(0).mission());
+    world.write("notes", "mine\n");
+    world.regatta(&["take", mission.id(), "cmd-2"]).expect(1).says("nothing was changed");
+    assert_eq!([world.read("answer"), world.read("notes")], ["wrong\n", "mine\n"]);
+
+    world.regatta(&["take", mission.id()]).expect(0).says("Applied cmd-1");
+    assert_eq!(world.git(&["status", "--porcelain"]), " M answer\n?? notes");
+    assert_eq!(world.git(&["rev-parse", "HEAD"]), head);
+}
