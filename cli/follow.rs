@@ -51,7 +51,19 @@ impl Follower {
     pub async fn finish(mut self, mission: Mission) -> Result<Exit> {
         let mut mission = self.wait(mission).await?;
         if mission.state() == MissionState::AwaitingLanding && !self.interrupted {
-            mission = landing::land(&mut self, mission, None).await?;
+            match landing::land(&mut self, mission.clone(), None).await {
+                Ok(landed) => mission = landed,
+                // The race has run and has a winner, which the caller still needs to hear of.
+                Err(error) => {
+                    self.printer.mission(&mission);
+                    Printer::new(false).error(&error);
+                    return Ok(if error.exit == Exit::BadInput {
+                        Exit::NoResult
+                    } else {
+                        error.exit
+                    });
+                }
+            }
         }
         Ok(self.conclude(&mission))
     }

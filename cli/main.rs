@@ -1,5 +1,6 @@
 //! The `regatta` command: a client of the five services, which it also runs unless given a server.
 
+mod checkout;
 mod client;
 mod commands;
 mod config;

@@ -144,3 +144,31 @@ fn it_races_from_wherever_a_user_may_be() {
         world.regatta(&["diff", mission.id()]).says("diff --git a/answer b/answer");
     }
 }
+
+#[test]
+fn a_file_that_only_its_attributes_would_change_is_no_change() {
+    let world = world();
+    world.write("dos.txt", "a\r\nb\r\n");
+    world.commit("Add a file with CRLF");
+    world.write(".gitattributes", "*.txt text\n");
+    world.git(&["add", ".gitattributes"]);
+    world.git(&["commit", "--quiet", "--message", "Ask for LF"]);
+    let mission = race(&world, &["cmd:touch dos.txt", &format!("{FIX}; touch dos.txt")], &[])
+        .expect(0)
+        .mission();
+    assert_eq!(
+        (mission.states(), mission.changed(&world)),
+        (vec!["UNCHANGED", "PASSED"], vec!["answer".to_owned()])
+    );
+}
+
+#[test]
+fn new_files_beside_the_setups_count_except_in_a_folder_that_is_all_its_own() {
+    let world = world();
+    let setup = "mkdir -p lib modules; touch lib/generated; n=0; while [ $((n += 1)) -le 100 ]; do : > modules/$n; done";
+    let mission =
+        race(&world, &[&format!("{FIX}; touch lib/new modules/cache")], &["--setup", setup])
+            .expect(0)
+            .mission();
+    assert_eq!(mission.changed(&world), ["answer", "lib/new"]);
+}

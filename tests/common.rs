@@ -44,6 +44,14 @@ pub fn show(world: &World, id: &str) -> Mission {
     world.regatta(&["show", id, "--json"]).expect(0).mission()
 }
 
+/// Makes git fail when it comes to write this file in the user's checkout.
+pub fn break_writing(world: &World, file: &str) {
+    world.write(".git/info/attributes", format!("{file} filter=broken\n"));
+    for (key, value) in [("smudge", "false"), ("clean", "cat"), ("required", "true")] {
+        world.git(&["config", &format!("filter.broken.{key}"), value]);
+    }
+}
+
 pub trait AsMission {
     fn mission(&self) -> Mission;
 }

@@ -208,3 +208,41 @@ fn the_users_signing_is_respected() {
     world.regatta(&["land", mission.id()]).expect(1).says("no-such-signer");
     assert_eq!(world.read("answer"), "wrong\n");
 }
+
+#[test]
+fn a_file_in_an_ignored_repository_is_not_overwritten() {
+    let world = world();
+    let mission = won(&world, &format!("{FIX}; mkdir vendor; echo theirs > vendor/x"));
+    world.git(&["init", "--quiet", "vendor"]);
+    world.write("vendor/x", "mine\n");
+    world.write(".git/info/exclude", "vendor/\n");
+    world.regatta(&["land", mission.id()]).expect(1).says("vendor/x");
+    assert_eq!(world.read("vendor/x"), "mine\n");
+}
+
+#[test]
+fn a_landing_that_fails_half_way_is_undone_and_can_be_tried_again() {
+    let world = world();
+    let mission = won(&world, &format!("{FIX}; touch b z.late"));
+    break_writing(&world, "z.late");
+    world.regatta(&["land", mission.id()]).expect(1).says("main was left as it is");
+    assert_eq!(world.git(&["status", "--porcelain"]), "");
+    world.write(".git/info/attributes", "");
+    world.regatta(&["land", mission.id()]).expect(0);
+    world.git(&["branch", "other"]);
+    world
+        .regatta(&["land", mission.id(), "--target", "other"])
+        .expect(2)
+        .says("already landed on main");
+}
+
+#[test]
+fn a_target_that_vanishes_during_the_race_still_leaves_the_winner() {
+    let world = world();
+    let running = world.start(&race_args(&[&format!("{FIX}; {WAIT}")], &["--land"]));
+    latest(&world);
+    world.git(&["branch", "--move", "renamed"]);
+    world.mark("go");
+    let mission = running.finish().expect(1).says("there is no branch `main`").mission();
+    world.regatta(&["land", mission.id(), "--target", "renamed"]).expect(0);
+}

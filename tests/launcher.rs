@@ -101,3 +101,12 @@ fn an_agents_text_cannot_steer_the_terminal() {
     let all = [ran.stdout, ran.stderr, later.concat()].concat();
     assert!(!all.contains(['\x1b', '\x07', '\r']) && all.contains(r"\rc"), "{all:?}");
 }
+
+#[test]
+fn an_agent_that_signals_its_supervisor_is_not_started_again() {
+    let world = world();
+    race(&world, &[r#"cmd:echo run >> "$MARKS/runs"; kill $PPID; sleep 600"#], &[])
+        .expect(1)
+        .says("killed by signal 15");
+    assert_eq!(world.await_mark("runs"), ["run"]);
+}

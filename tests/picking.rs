@@ -69,3 +69,32 @@ fn take_applies_all_of_a_candidate_or_nothing() {
     assert_eq!(world.git(&["status", "--porcelain"]), " M answer\n?? notes");
     assert_eq!(world.git(&["rev-parse", "HEAD"]), head);
 }
+
+#[test]
+fn a_take_that_cannot_be_written_loses_nothing() {
+    let world = world();
+    world.write("long", "1\n2\n3\n4\n5\n6\n7\n8\n");
+    world.commit("Add a file");
+    let mission = race(&world, &[&format!("{FIX}; touch build z.late; echo 9 >> long")], &[])
+        .expect(0)
+        .mission();
+    world.write("long", "mine\n2\n3\n4\n5\n6\n7\n8\n");
+    world.write("build/output", "mine\n");
+    world.regatta(&["take", mission.id()]).expect(1).says("it would displace build/output");
+
+    fs_err::remove_dir_all(world.path("repo/build")).unwrap();
+    break_writing(&world, "z.late");
+    world.regatta(&["take", mission.id()]).expect(1).says("nothing was changed");
+    assert_eq!(
+        (world.git(&["status", "--porcelain"]), &world.read("long")[..5]),
+        (" M long".into(), "mine\n")
+    );
+}
+
+#[test]
+fn a_race_that_is_to_land_refuses_a_pick_that_could_not() {
+    let world = world();
+    let mission = race(&world, &[WRONG, FIX], &["--pick", "manual", "--land"]).expect(3).mission();
+    world.regatta(&["pick", mission.id(), "1"]).expect(1).says("cannot land");
+    world.regatta(&["pick", mission.id(), "2"]).expect(0).says("Landed on main");
+}

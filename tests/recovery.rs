@@ -185,3 +185,26 @@ fn cancel_after_a_crash_keeps_the_work_and_starts_no_agent() {
     assert_eq!(runs(&world), [1, 1]);
     world.regatta(&["gc"]).says("2 idle worktrees and 1 mirror");
 }
+
+#[test]
+fn a_passing_fault_of_the_surroundings_ends_no_attempt() {
+    let world = world();
+    let (running, id) = half_way(&world, "true");
+    kill(running);
+    world.mark("go");
+    fs_err::rename(world.path("repo/.git"), world.path("moved.git")).unwrap();
+    world.regatta(&["resume", &id]).expect(4).says("put the repository back");
+    fs_err::rename(world.path("moved.git"), world.path("repo/.git")).unwrap();
+    let mission = world.regatta(&["resume", &id, "--json"]).expect(0).mission();
+    assert_eq!((runs(&world), mission.file(&world, "half")), ([1, 2], "step\nstep".into()));
+}
+
+#[test]
+fn a_pick_does_not_wait_for_another_races_agents() {
+    let mut world = world();
+    world.set("REGATTA_CAPACITY", "1");
+    let waiting = race(&world, &[FIX], &["--pick", "manual"]).expect(3).mission();
+    let _busy = world.start(&race_args(&[&format!("cmd:{COUNT}; {WAIT}")], &[]));
+    world.await_mark("cmd-1");
+    world.regatta(&["pick", waiting.id(), "1"]).expect(0);
+}

@@ -93,6 +93,12 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         return Err(Error::bad_input("--land needs a branch to move, and HEAD is on none")
             .with_hint("check one out, or name it with --base"));
     }
+    if repository.git().commit("refs/heads/regatta").await?.is_some() {
+        return Err(Error::bad_input(
+            "git cannot make the branch regatta/<mission id> beside a branch named `regatta`",
+        )
+        .with_hint("rename it with `git branch --move regatta NAME`"));
+    }
     let config = args.layer().over(context.config(Some(&repository.root))?);
     let prompt = args.prompt()?;
     let detected =

@@ -1,5 +1,10 @@
-use regatta_git::Repository;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
+use regatta_git::{Repository, nul_separated};
+
+use crate::checkout::{Backup, Paths, name_some, occupants};
 use crate::client;
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
@@ -45,25 +50,17 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 
     let diff = tempfile::NamedTempFile::new()?;
     client.blobs().download(&candidate.diff.unwrap_or_default(), diff.path()).await?;
-    checkout
-        .git()
-        .command(["apply", "--whitespace=nowarn"])
-        .input_file(diff.path())?
-        .run()
-        .await
-        .map_err(|error| {
-        Error::new(
-            Exit::NoResult,
-            format!(
-                "{} does not fit the files in {place}, so nothing was changed: {error}",
-                attempt.id
-            ),
-        )
-        .with_hint(format!(
+    if let Some(cause) = apply(&checkout, diff.path()).await? {
+        let message = format!(
+            "{} does not fit the files in {place}, so nothing was changed: {cause}",
+            attempt.id
+        );
+        let hint = format!(
             "`regatta diff {id} {} | git apply --3way` merges it, marking conflicts",
             attempt.id
-        ))
-    })?;
+        );
+        return Err(Error::new(Exit::NoResult, message).with_hint(hint));
+    }
     let change = text::change(candidate.stat.unwrap_or_default());
     context.printer.result(
         &mission,
@@ -73,4 +70,33 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         )),
     );
     Ok(Exit::Success)
+}
+
+/// Applies a diff, or leaves the files as they were and says why.
+async fn apply(checkout: &Repository, diff: &Path) -> Result<Option<String>> {
+    let apply = |options: &[&str]| {
+        checkout
+            .git()
+            .command([&["apply", "--whitespace=nowarn"], options].concat())
+            .input_file(diff)
+    };
+    let mut touched = Paths::new();
+    // Only the reverse has a rename's old name.
+    for options in [&["--numstat", "-z"][..], &["--numstat", "-z", "--reverse"]] {
+        let counts = apply(options)?.run().await?;
+        let paths = nul_separated(&counts)
+            .filter_map(|entry| entry.as_bytes().splitn(3, |byte| *byte == b'\t').nth(2));
+        touched.extend(paths.map(|path| OsStr::from_bytes(path).into()));
+    }
+    let in_the_way = &occupants(&checkout.root, &touched)? - &touched;
+    if !in_the_way.is_empty() {
+        return Ok(Some(format!("it would displace {}", name_some(&in_the_way))));
+    }
+    if let Err(error) = apply(&["--check"])?.run().await {
+        return Ok(Some(error.to_string()));
+    }
+    let backup = Backup::take(&checkout.root, touched)?;
+    let Err(error) = apply(&[])?.run().await else { return Ok(None) };
+    backup.restore()?;
+    Ok(Some(error.to_string()))
 }

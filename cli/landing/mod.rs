@@ -1,7 +1,7 @@
 //! Landing from the client's side: get a tree cleared for the target as it stands, commit that
 //! tree as the user, and move the branch.
 
-mod branch;
+mod target;
 
 use regatta_git::{Git, Repository};
 use regatta_proto::finish_landing_request::Outcome;
@@ -13,7 +13,7 @@ use regatta_proto::{
 use crate::client::{self, Client};
 use crate::error::{Error, Result};
 use crate::follow::Follower;
-use branch::Move;
+use target::Move;
 
 /// How often to merge and check again for a target that keeps moving.
 const TRIES: usize = 5;
@@ -40,10 +40,15 @@ pub async fn land(
         })?;
 
     for _ in 0..TRIES {
-        let onto = branch::tip(&git, &target).await?;
+        let onto = target::tip(&git, &target).await?;
         mission = client.mission(&mission.id).await?;
         let latest = mission.landing.clone().unwrap_or_default();
         if latest.state() == LandingState::Landed {
+            if latest.target != target {
+                let message = format!("the winner has already landed on {}", latest.target);
+                return Err(Error::bad_input(message)
+                    .with_hint(format!("`git cherry-pick {}` copies it", latest.commit)));
+            }
             return Ok(mission);
         }
         if let Some(commit) = landed_unrecorded(&git, &mission.id, &latest, &onto).await? {
@@ -95,7 +100,7 @@ async fn carry_out(
     client.blobs().download(&candidate.pack.clone().unwrap_or_default(), pack.path()).await?;
     git.unpack(pack.path()).await?;
     let moved = match commit(git, mission, &candidate, &landing.onto).await {
-        Ok(commit) => branch::advance(repository, &landing.target, &landing.onto, &commit)
+        Ok(commit) => target::advance(repository, &landing.target, &landing.onto, &commit)
             .await
             .map(|moved| (moved, commit)),
         Err(error) => Err(error),

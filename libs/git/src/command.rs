@@ -41,6 +41,9 @@ const IDENTITY: [(&str, &str); 4] = [
 pub enum Error {
     /// The program could not be run.
     #[error("failed to run git: {0}")]
+    NotRun(io::Error),
+    /// A file that git was to read or write is out of reach.
+    #[error(transparent)]
     Io(#[from] io::Error),
     /// It ran and failed.
     #[error("git {subcommand} failed: {complaint}")]
@@ -221,7 +224,7 @@ impl Command {
         if !self.attached {
             process.process_group(0);
         }
-        Ok(process.spawn()?)
+        process.spawn().map_err(Error::NotRun)
     }
 }
 

@@ -37,11 +37,6 @@ impl Queue {
         }
     }
 
-    /// How many tickets wait for the host.
-    pub fn waiting(&self, host: &str) -> usize {
-        self.tickets().get(host).map_or(0, VecDeque::len)
-    }
-
     fn tickets(&self) -> MutexGuard<'_, HashMap<String, VecDeque<Ticket>>> {
         self.0.tickets.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -64,6 +59,6 @@ mod tests {
             queue.push("a", ticket("2"));
         });
         assert_eq!([first, queue.pop("a").await], [ticket("1"), ticket("2")]);
-        assert_eq!([queue.waiting("a"), queue.waiting("b")], [0, 1]);
+        assert_eq!(queue.pop("b").await, ticket("other"));
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use regatta_runtime::FileLock;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 /// How soon a slot freed by another process is noticed.
 const POLL: Duration = Duration::from_millis(50);
@@ -15,6 +15,9 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct Capacity {
     locks: Vec<PathBuf>,
     freed: Arc<Notify>,
+    /// Fair, so jobs get slots in the order in which they asked.
+    line: Mutex<()>,
+    waiting: Arc<()>,
 }
 
 /// The right to run one job.
@@ -29,10 +32,14 @@ impl Capacity {
         Ok(Self {
             locks: (1..=slots).map(|slot| folder.join(slot.to_string())).collect(),
             freed: Arc::default(),
+            line: Mutex::default(),
+            waiting: Arc::default(),
         })
     }
 
     pub async fn acquire(&self) -> io::Result<Slot> {
+        let _counted = self.waiting.clone();
+        let _first_in_line = self.line.lock().await;
         loop {
             for path in &self.locks {
                 if let Some(lock) = FileLock::try_exclusive(path)? {
@@ -41,6 +48,11 @@ impl Capacity {
             }
             let _ = tokio::time::timeout(POLL, self.freed.notified()).await;
         }
+    }
+
+    /// How many of this process's jobs wait for a slot.
+    pub fn waiting(&self) -> usize {
+        Arc::strong_count(&self.waiting) - 1
     }
 
     /// How many slots are taken, by any process.

@@ -21,15 +21,13 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 pub async fn take_jobs(host: Arc<Host>) {
     loop {
         let ticket = host.queue.pop(&host.settings.name).await;
-        let acquire = || async { Ok(host.capacity.acquire().await.map_err(Problem::storage)?) };
-        let slot = insist("take a slot", acquire).await;
         let (span, host) = (tracing::info_span!("job", id = ticket.job_id), host.clone());
-        let running = host.running.clone();
         let job = async move {
-            serve(&host, ticket).await;
-            drop(slot);
+            let acquire = || async { Ok(host.capacity.acquire().await.map_err(Problem::storage)?) };
+            let _slot = if ticket.light { None } else { insist("take a slot", acquire).await };
+            host.running.track_future(serve(&host, ticket)).await;
         };
-        running.spawn(job.instrument(span));
+        tokio::spawn(job.instrument(span));
     }
 }
 

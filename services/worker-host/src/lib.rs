@@ -4,6 +4,7 @@
 //! up what the last claim left: an agent that had finished is not run a second time.
 
 mod capacity;
+mod capture;
 mod files;
 mod gc;
 mod intake;
@@ -93,7 +94,7 @@ impl WorkerHost {
         Ok(Self(host))
     }
 
-    /// Waits until the jobs that are running have finished and tidied up.
+    /// Waits until the jobs that were claimed have finished and tidied up.
     pub async fn drain(&self) {
         self.0.running.close();
         self.0.running.wait().await;

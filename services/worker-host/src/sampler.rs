@@ -33,7 +33,7 @@ async fn report(host: &Host, system: &mut Option<System>) {
         Sample {
             capacity: settings.capacity,
             active: host.capacity.active() as u32,
-            waiting: host.queue.waiting(&settings.name) as u32,
+            waiting: host.capacity.waiting() as u32,
             load: f64::from(system.global_cpu_usage()) / 100.0,
         }
     });

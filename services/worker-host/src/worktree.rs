@@ -3,8 +3,10 @@
 //! Jobs see `tree/`, with a `.git` of its own that they may do anything to. The host never uses
 //! that one: it resets and captures through the mirror, with an index that lies outside the tree.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::ffi::OsStr;
+use std::fs::Permissions;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use regatta_git::{Error, Git, nul_separated};
@@ -16,8 +18,16 @@ use crate::mirror::{self, Mirror};
 const JOB_CONFIG: &str = "[core]\n\tbare = false\n[gc]\n\tauto = 0\n[commit]\n\tgpgsign = false\n\
                           [user]\n\tname = Regatta\n\temail = regatta@localhost\n";
 
+/// Patterns for the untracked paths that the setup made, with a new folder as one path.
+pub const SETUP_PATHS: &str = "setup-paths";
+/// Patterns for what the setup made that is to stay out of a candidate.
+pub const SETUP_FILES: &str = "setup-files";
+pub const SETUP_TREE: &str = "setup-tree";
+/// Patterns for what the user ignores.
+pub const USER_EXCLUDES: &str = "user-excludes";
+
 pub struct Worktree<'a> {
-    mirror: &'a Mirror,
+    pub mirror: &'a Mirror,
     folder: PathBuf,
 }
 
@@ -44,13 +54,13 @@ impl<'a> Worktree<'a> {
     async fn try_reset(&self, commit: &str) -> Result<(), Error> {
         let is_new = !self.root().exists();
         fs_err::create_dir_all(self.root())?;
-        for leftover in ["tree/.git", "setup-made", "setup-tree"] {
+        for leftover in ["tree/.git", SETUP_PATHS, SETUP_FILES, SETUP_TREE] {
             files::remove(&self.folder.join(leftover))?;
         }
         self.check_out(commit).await?;
         if !is_new {
             self.clean().await?;
-            self.empty_submodules().await?;
+            self.undo_what_git_spares(commit).await?;
         }
         self.write_job_repository(commit).await
     }
@@ -59,34 +69,18 @@ impl<'a> Worktree<'a> {
     pub async fn check_out(&self, tree: &str) -> Result<(), Error> {
         // The worktree is this job's alone, so a lock can only be left from a crash.
         files::remove(&self.folder.join("index.lock"))?;
-        self.git("index").command(["read-tree", "--reset", "-u", tree]).run().await.map(drop)
+        self.git().command(["read-tree", "--reset", "-u", tree]).run().await.map(drop)
     }
 
     /// Removes every untracked file, ignored or not, except what the setup made.
     pub async fn clean(&self) -> Result<(), Error> {
-        let mut clean = self.git("index").command(["clean", "-ffdxq"]);
-        for pattern in
-            files::read_or_empty(&self.folder.join("setup-made"))?.split(|byte| *byte == b'\n')
-        {
+        let mut clean = self.git().command(["clean", "-ffdxq"]);
+        for pattern in files::read_or_empty(&self.note(SETUP_PATHS))?.split(|byte| *byte == b'\n') {
             if !pattern.is_empty() {
-                clean = clean.arg("-e").arg(OsString::from_vec(pattern.to_vec()));
+                clean = clean.arg("-e").arg(OsStr::from_bytes(pattern));
             }
         }
         clean.run().await.map(drop)
-    }
-
-    /// Notes what the setup made and changed, which is no part of an agent's work.
-    pub async fn note_setup(&self) -> Result<(), Error> {
-        let git = self.scratch_git()?;
-        let made = git.command(["ls-files", "--others", "--directory", "-z"]).run().await?;
-        let patterns: Vec<u8> =
-            nul_separated(&made).flat_map(|path| literal_pattern(path.as_bytes())).collect();
-        fs_err::write(self.folder.join("setup-made"), patterns)?;
-        git.command(["add", "--update"]).run().await?;
-        Ok(fs_err::write(
-            self.folder.join("setup-tree"),
-            git.command(["write-tree"]).text().await?,
-        )?)
     }
 
     /// Puts the tracked files back as they were after `commit` was checked out and set up.
@@ -94,61 +88,25 @@ impl<'a> Worktree<'a> {
         self.check_out(self.setup_tree()?.as_deref().unwrap_or(commit)).await
     }
 
-    /// The tree of what an agent left, whatever it did to its own repository.
-    pub async fn capture(&self, base: &str) -> Result<String, Error> {
-        let excludes = self.folder.join("excludes");
-        let patterns = ["user-excludes", "setup-made"]
-            .map(|name| files::read_or_empty(&self.folder.join(name)));
-        fs_err::write(&excludes, patterns.into_iter().collect::<Result<Vec<_>, _>>()?.concat())?;
-        let git = self.scratch_git()?.with_config("core.excludesFile", excludes);
-
-        let added = git.command(["add", "--all"]).output().await?;
-        if added.code != Some(0) || added.stderr.contains("embedded git repository") {
-            self.scratch_git()?;
-            self.dissolve_nested_repositories(&git).await?;
-            git.command(["add", "--all"]).run().await?;
-        }
-        let tree = git.command(["write-tree"]).text().await?;
-        match self.setup_tree()? {
-            // Where the agent built on the setup's own edits, the two cannot be told apart.
-            Some(set_up) if set_up != git.tree(base).await? => {
-                Ok(self.mirror.transplant(&set_up, &tree, base).await?.unwrap_or(tree))
+    /// Git leaves a `.git` in a tracked folder and anything in a submodule's, and may not notice
+    /// that a file was made read-only.
+    async fn undo_what_git_spares(&self, commit: &str) -> Result<(), Error> {
+        const OWNER_READ_WRITE: u32 = 0o600;
+        let root = self.root();
+        let entries = self.git().command(["ls-tree", "-r", "-t", "-z", commit]).run().await?;
+        for entry in nul_separated(&entries).map(OsStr::as_bytes) {
+            let Some(name) = entry.splitn(2, |byte| *byte == b'\t').nth(1) else { continue };
+            let path = root.join(OsStr::from_bytes(name));
+            let mode = fs_err::symlink_metadata(&path)?.permissions().mode();
+            if mode & OWNER_READ_WRITE != OWNER_READ_WRITE {
+                fs_err::set_permissions(&path, Permissions::from_mode(mode | OWNER_READ_WRITE))?;
             }
-            _ => Ok(tree),
-        }
-    }
-
-    /// Git would record a repository that an agent made as a mere pointer, and lose its files.
-    async fn dissolve_nested_repositories(&self, git: &Git) -> Result<(), Error> {
-        let mut previous = Vec::new();
-        loop {
-            let untracked =
-                git.command(["ls-files", "--others", "--exclude-standard", "-z"]).run().await?;
-            for nested in nul_separated(&untracked).filter(|path| path.as_bytes().ends_with(b"/")) {
-                files::remove(&self.root().join(nested).join(".git"))?;
+            if entry.starts_with(b"040000") {
+                files::remove(&path.join(".git"))?;
+            } else if entry.starts_with(b"160000") {
+                files::remove(&path)?;
+                fs_err::create_dir_all(&path)?;
             }
-            if std::mem::replace(&mut previous, untracked) == previous {
-                return Ok(());
-            }
-        }
-    }
-
-    /// `git clean` does not look inside a submodule's folder.
-    async fn empty_submodules(&self) -> Result<(), Error> {
-        if !self.root().join(".gitmodules").exists() {
-            return Ok(());
-        }
-        let entries = self
-            .git("index")
-            .command(["ls-files", "-z", "--format=%(objectmode) %(path)"])
-            .run()
-            .await?;
-        for path in
-            nul_separated(&entries).filter_map(|entry| entry.as_bytes().strip_prefix(b"160000 "))
-        {
-            let folder = self.root().join(OsString::from_vec(path.to_vec()));
-            files::remove(&folder)?;
-            fs_err::create_dir_all(&folder)?;
         }
         Ok(())
     }
@@ -173,7 +131,7 @@ impl<'a> Worktree<'a> {
         )?;
         fs_err::write(git_dir.join("packed-refs"), tags)?;
         fs_err::write(git_dir.join("info/exclude"), &excludes)?;
-        fs_err::write(self.folder.join("user-excludes"), &excludes)?;
+        fs_err::write(self.note(USER_EXCLUDES), &excludes)?;
         fs_err::copy(self.folder.join("index"), git_dir.join("index"))?;
         let shallow = files::read_or_empty(&mirror_dir.join("shallow"))?;
         if !shallow.is_empty() {
@@ -205,42 +163,21 @@ impl<'a> Worktree<'a> {
         Ok(lists.flat_map(|list| list.into_iter().chain(*b"\n")).collect())
     }
 
-    fn setup_tree(&self) -> std::io::Result<Option<String>> {
-        let id = files::read_or_empty(&self.folder.join("setup-tree"))?;
+    /// The tracked files as the setup left them, if there was one.
+    pub fn setup_tree(&self) -> std::io::Result<Option<String>> {
+        let id = files::read_or_empty(&self.note(SETUP_TREE))?;
         Ok((!id.is_empty()).then(|| String::from_utf8_lossy(&id).into_owned()))
     }
 
-    /// Git with a throwaway copy of the index. The real one then still takes every file that a job
-    /// touched for changed, so the next reset writes it anew from the object store.
-    fn scratch_git(&self) -> std::io::Result<Git> {
-        for name in ["scratch-index", "scratch-index.lock"] {
-            files::remove(&self.folder.join(name))?;
-        }
-        // The copy must keep the index's time, by which git tells whether it may trust a file's.
-        let (index, scratch) = (self.folder.join("index"), self.folder.join("scratch-index"));
-        fs_err::copy(&index, &scratch)?;
-        fs_err::File::open(&scratch)?.file().set_modified(fs_err::metadata(&index)?.modified()?)?;
-        Ok(self.git("scratch-index"))
+    /// A file that the host keeps about the worktree, out of the jobs' reach.
+    pub fn note(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
     }
 
-    fn git(&self, index: &str) -> Git {
+    pub fn git(&self) -> Git {
         Git::isolated(self.root())
             .with_env("GIT_DIR", self.mirror.git_dir())
             .with_env("GIT_WORK_TREE", self.root())
-            .with_env("GIT_INDEX_FILE", self.folder.join(index))
+            .with_env("GIT_INDEX_FILE", self.note("index"))
     }
-}
-
-/// A line in gitignore syntax that matches exactly this path.
-fn literal_pattern(path: &[u8]) -> Vec<u8> {
-    let mut pattern = vec![b'/'];
-    for byte in path {
-        match byte {
-            b'\n' | b'\r' => pattern.push(b'?'),
-            b'*' | b'?' | b'[' | b'\\' | b' ' => pattern.extend([b'\\', *byte]),
-            _ => pattern.push(*byte),
-        }
-    }
-    pattern.push(b'\n');
-    pattern
 }

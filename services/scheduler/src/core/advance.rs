@@ -13,7 +13,8 @@ impl Step<'_> {
         let race = self.race();
         let halted = race.state.halt() != Halt::None;
         let decided = race.state.verdict.is_some() || race.refusal().is_some();
-        if !halted && !decided {
+        let cleaning = race.live_jobs().any(|(_, job)| job.kind() == JobKind::Cleanup);
+        if !halted && !decided && !cleaning {
             for (kind, attempt_id) in race.due_in_race() {
                 self.issue(kind, &attempt_id);
             }

@@ -65,12 +65,18 @@ impl<'a> Race<'a> {
             task_id: self.task().id.clone(),
             job_id: job.id.clone(),
             generation: job.generation,
+            light: job.stop
+                || matches!(job.kind(), JobKind::Deliver | JobKind::Merge | JobKind::Cleanup),
         }
     }
 
     /// The job that a ticket of the present generation names.
     pub fn held_by(self, ticket: &Ticket) -> Option<(usize, &'a JobRecord)> {
-        self.state.jobs.iter().enumerate().find(|(_, job)| self.ticket(job) == *ticket)
+        self.state
+            .jobs
+            .iter()
+            .enumerate()
+            .find(|(_, job)| job.id == ticket.job_id && job.generation == ticket.generation)
     }
 
     pub fn live_jobs(self) -> impl Iterator<Item = (usize, &'a JobRecord)> {
@@ -90,15 +96,23 @@ impl<'a> Race<'a> {
     }
 
     pub fn stage_since(self, first_job: u32, kind: JobKind, attempt_id: &str) -> Stage<'a> {
-        let recent = self.state.jobs.iter().skip(first_job as usize);
-        match recent.rev().find(|job| job.kind() == kind && job.attempt_id == attempt_id) {
-            None => Stage::Due,
-            Some(job) => match &job.result {
-                None => Stage::Live(job),
-                Some(result) if result.stopped => Stage::Due,
-                Some(result) => Stage::Done(result),
-            },
+        let recent = self.state.jobs.iter().enumerate().skip(first_job as usize);
+        let Some((index, job)) =
+            recent.rev().find(|(_, job)| job.kind() == kind && job.attempt_id == attempt_id)
+        else {
+            return Stage::Due;
+        };
+        let forgiven = index < self.state.retry_before as usize && mishap(job).is_some();
+        match &job.result {
+            None => Stage::Live(job),
+            Some(result) if result.stopped || forgiven => Stage::Due,
+            Some(result) => Stage::Done(result),
         }
+    }
+
+    /// The latest failure since the last retry that says nothing about an attempt's merit.
+    pub fn mishap(self) -> Option<&'a Failure> {
+        self.state.jobs.iter().skip(self.state.retry_before as usize).rev().find_map(mishap)
     }
 
     /// The attempt in whose worktree the checks are first tried: an agent's, since those are
@@ -216,5 +230,17 @@ impl<'a> Race<'a> {
 
     pub fn branch(self) -> String {
         format!("regatta/{}", self.mission_id)
+    }
+}
+
+/// The failure of a job in the race, if its surroundings are to blame and trying again could help.
+fn mishap(job: &JobRecord) -> Option<&Failure> {
+    let failure = job.result.as_ref()?.failure.as_ref()?;
+    match (job.kind(), failure.kind()) {
+        (JobKind::Prepare, FailureKind::Host) => Some(failure),
+        (JobKind::Attempt | JobKind::Check, FailureKind::Host | FailureKind::Source) => {
+            Some(failure)
+        }
+        _ => None,
     }
 }

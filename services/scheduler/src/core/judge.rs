@@ -1,7 +1,7 @@
 //! From evidence to a winner: consulting scoring, taking its advice, and a person's pick.
 
 use regatta_proto::event::Detail;
-use regatta_proto::{JobKind, LandingState, PickMode, Picked, Plan, Verdict};
+use regatta_proto::{JobKind, LandingState, Outcome, PickMode, Picked, Plan, Verdict};
 
 use super::state::{Halt, Pick};
 use super::{Action, Race, Refusal, Step};
@@ -42,6 +42,10 @@ impl Step<'_> {
     }
 
     fn settle(&mut self, verdict: &Verdict) {
+        if verdict.outcome() == Outcome::NoSurvivor && self.race().mishap().is_some() {
+            self.state.set_halt(Halt::Mishap);
+            return self.stop_jobs();
+        }
         self.state.verdict = Some(verdict.clone());
         self.record(Detail::Ranked(verdict.clone()));
         self.stop_jobs();
@@ -66,6 +70,9 @@ impl Step<'_> {
             _ if race.state.verdict.is_none() => return Err(Refusal::NotJudged),
             _ if race.finished_candidate(attempt_id).is_none() => {
                 return Err(Refusal::NoCandidate(attempt_id.to_owned()));
+            }
+            _ if race.spec.land && !race.may_land(attempt_id) => {
+                return Err(Refusal::FailedChecks(attempt_id.to_owned()));
             }
             Some(pick) if pick.attempt_id == attempt_id => return Ok(()),
             Some(pick) if pick.by_person => {

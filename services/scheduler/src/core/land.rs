@@ -52,6 +52,18 @@ impl<'a> Race<'a> {
         Some((landing, hold))
     }
 
+    /// Without checks there is a winner only if a person picked one, and that is the clearance.
+    pub fn may_land(self, attempt_id: &str) -> bool {
+        let scorecard = self
+            .stage(JobKind::Check, attempt_id)
+            .result()
+            .map(|result| self.scorecard(result, &self.spec.base));
+        let passed = scorecard
+            .zip(self.finished_candidate(attempt_id))
+            .is_some_and(|(card, candidate)| card.passed() && card.tree == candidate.tree);
+        passed || self.spec.checks.is_empty()
+    }
+
     pub fn due_for_landing(self) -> Option<JobKind> {
         match self.clearance()? {
             Clearance::Needs(kind, Stage::Due) => Some(kind),
@@ -113,15 +125,8 @@ impl Step<'_> {
         if race.state.halt() == Halt::Cancelled {
             return Err(Refusal::Cancelled);
         }
-        let (winner, candidate) = race.winner().ok_or(Refusal::NoWinner)?;
-        let scorecard = race
-            .stage(JobKind::Check, winner)
-            .result()
-            .map(|result| race.scorecard(result, &race.spec.base));
-        // Without checks there is a winner only if a person picked one, and that is the clearance.
-        if !race.spec.checks.is_empty()
-            && !scorecard.is_some_and(|card| card.passed() && card.tree == candidate.tree)
-        {
+        let (winner, _) = race.winner().ok_or(Refusal::NoWinner)?;
+        if !race.may_land(winner) {
             return Err(Refusal::FailedChecks(winner.to_owned()));
         }
         let latest = race.landing().map(|(landing, _)| landing).unwrap_or_default();

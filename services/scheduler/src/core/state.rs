@@ -18,6 +18,9 @@ pub struct TaskState {
     pub landing: Option<LandingRequest>,
     #[prost(enumeration = "Halt", tag = "5")]
     pub halt: i32,
+    /// Jobs before this index that failed through no fault of their own are due again.
+    #[prost(uint32, tag = "6")]
+    pub retry_before: u32,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -54,6 +57,8 @@ pub enum Halt {
     None = 0,
     Interrupted = 1,
     Cancelled = 2,
+    /// Nothing survived, but a host's failure may be why.
+    Mishap = 3,
 }
 
 /// Something to do once a step is stored. Doing it twice is harmless.

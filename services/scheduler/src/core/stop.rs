@@ -20,9 +20,10 @@ impl Step<'_> {
     }
 
     pub(super) fn cancel(&mut self) -> Result<(), Refusal> {
-        use MissionState::{Complete, Failed, NoWinner, Refused};
         match self.race().status().0 {
-            Complete | NoWinner | Refused | Failed => return Err(Refusal::Ended),
+            MissionState::Complete | MissionState::NoWinner | MissionState::Refused => {
+                return Err(Refusal::Ended);
+            }
             _ if self.state.halt() == Halt::Cancelled => {}
             _ => self.halt(Halt::Cancelled),
         }
@@ -34,11 +35,15 @@ impl Step<'_> {
             // Its jobs may still have to be wound up.
             Halt::Cancelled if self.race().live_jobs().next().is_some() => {}
             Halt::Cancelled => return Err(Refusal::Cancelled),
-            Halt::Interrupted => {
+            Halt::None if self.race().refusal().is_none() => {}
+            _ => {
                 self.state.set_halt(Halt::None);
+                // With a verdict in, the attempts that it ranked must stay as they were.
+                if self.state.verdict.is_none() && self.race().mishap().is_some() {
+                    self.state.retry_before = self.state.jobs.len() as u32;
+                }
                 self.consult();
             }
-            Halt::None => {}
         }
         let (undelivered, next_job) =
             (self.race().delivery().and_then(Stage::failure).is_some(), self.state.jobs.len());

@@ -25,15 +25,17 @@ impl Race<'_> {
             }
             (_, Some(failure)) => return (MissionState::Refused, Some(failure.clone())),
             (Halt::Interrupted, _) => return plain(MissionState::Interrupted),
+            (Halt::Mishap, _) => return (MissionState::Failed, self.mishap().cloned()),
             (Halt::None, None) => {}
         }
         let Some(verdict) = &self.state.verdict else { return plain(MissionState::Running) };
         let Some(delivery) = self.delivery() else {
-            return match (verdict.outcome(), self.host_failure()) {
-                (Outcome::NoSurvivor, Some(failure)) => (MissionState::Failed, Some(failure)),
-                (Outcome::NoSurvivor, None) => plain(MissionState::NoWinner),
-                _ => plain(MissionState::AwaitingPick),
-            };
+            let none_survived = verdict.outcome() == Outcome::NoSurvivor;
+            return plain(if none_survived {
+                MissionState::NoWinner
+            } else {
+                MissionState::AwaitingPick
+            });
         };
         match (self.landing(), delivery.failure()) {
             (Some((landing, _)), _) if landing.state() == LandingState::Landed => {
@@ -97,17 +99,6 @@ impl Race<'_> {
             title.push('…');
         }
         title
-    }
-
-    /// The host's failure, if that is what every attempt came to.
-    fn host_failure(self) -> Option<Failure> {
-        let failures = self.attempts().into_iter().map(|attempt| {
-            attempt
-                .failure
-                .or_else(|| attempt.scorecard?.failure)
-                .filter(|failure| failure.kind() == FailureKind::Host)
-        });
-        failures.collect::<Option<Vec<_>>>()?.pop()
     }
 
     fn attempts(self) -> Vec<Attempt> {

@@ -100,7 +100,7 @@ impl Run<'_> {
     }
 
     async fn launch(&self, process: &Process, follower: &mut Follower) -> io::Result<Exit> {
-        let mut running = std::pin::pin!(self.host.settings.launcher.run(process, self.stop));
+        let mut running = std::pin::pin!(self.supervised(process));
         let mut behind = false;
         loop {
             if let Ok(exit) =

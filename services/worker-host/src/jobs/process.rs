@@ -62,7 +62,7 @@ impl Run<'_> {
             Invocation { args: vec!["-c".to_owned(), command.to_owned()], ..Invocation::default() };
         let process = self.process(worktree, name, Kind::Command.program(), invocation, timeout)?;
         files::remove(&process.log)?;
-        let exit = self.host.settings.launcher.run(&process, self.stop).await?;
+        let exit = self.supervised(&process).await?;
         self.keep_log(name).await?;
         if exit.ending == Ending::Stopped {
             return Err(Error::Stopped);
@@ -124,6 +124,20 @@ impl Run<'_> {
             log: log_path(&self.folder, log),
             whole_lines: false,
         })
+    }
+
+    /// Runs a process. It counts as stopped, and so is run again, only if the job was told to stop.
+    pub(super) async fn supervised(&self, process: &Process) -> std::io::Result<Exit> {
+        const SIGTERM: i32 = 15;
+        // A machine that shuts down signals the supervisor a moment before the order to stop arrives.
+        const ORDER_DELAY: Duration = Duration::from_secs(2);
+        let exit = self.host.settings.launcher.run(process, self.stop).await?;
+        if exit.ending == Ending::Stopped
+            && tokio::time::timeout(ORDER_DELAY, self.stop.cancelled()).await.is_err()
+        {
+            return Ok(Exit { ending: Ending::Signalled(SIGTERM), ..exit });
+        }
+        Ok(exit)
     }
 
     pub(super) async fn keep_log(&mut self, name: &str) -> Result<(), Error> {

@@ -82,12 +82,14 @@ fn the_leader_is_delivered_and_the_worktrees_are_returned() {
 }
 
 #[test]
-fn a_host_that_fails_every_attempt_is_no_verdict_on_them() {
+fn a_hosts_failure_is_no_verdict_and_a_resume_tries_that_job_again() {
     let mut world = racing(spec(2));
     world.finish(Attempt, "cmd-1", failed(FailureKind::Host));
-    world.finish(Attempt, "cmd-2", failed(FailureKind::Host));
-    world.finish(Cleanup, "", done());
+    world.finish(Attempt, "cmd-2", failed(FailureKind::Agent));
     assert_eq!(world.status(), MissionState::Failed);
+    world.apply(Input::Resume).unwrap();
+    world.flush();
+    assert_eq!(world.running(), [(Attempt, "cmd-1")]);
 }
 
 #[test]

@@ -104,7 +104,10 @@ impl World {
         for attempt in &race.task().attempts {
             let runs = race.jobs(JobKind::Attempt, &attempt.id);
             assert!(
-                runs.rev().skip(1).all(|job| job.result.as_ref().unwrap().stopped),
+                runs.rev().skip(1).all(|job| job
+                    .result
+                    .as_ref()
+                    .is_some_and(|result| result.stopped || result.failure.is_some())),
                 "a finished attempt ran again"
             );
             assert!(
@@ -140,8 +143,8 @@ proptest! {
         for (one, dice) in moves {
             world.play(one, dice);
         }
-        world.play(Move::Resume, 0);
         for _ in 0..50 {
+            world.play(Move::Resume, 0);
             world.flush();
             world.play(Move::Finish, 1);
         }

@@ -1,12 +1,13 @@
 //! Moves a branch by compare-and-swap, together with the checkout that it is on.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use regatta_git::{Error, Git, Repository, nul_separated};
 use regatta_proto::{Failure, FailureKind};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+use crate::checkout::{Backup, Paths, name_some, occupants};
 
 /// The files by which git marks an operation that is under way in a checkout.
 const OPERATIONS: [(&str, &str); 4] = [
@@ -17,7 +18,6 @@ const OPERATIONS: [(&str, &str); 4] = [
 ];
 /// How long to wait for another command that has the branch locked.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
-const MAX_PATHS_NAMED: usize = 5;
 
 pub enum Move {
     Done,
@@ -104,62 +104,53 @@ async fn update_files(
         )));
     }
     git.command(["update-index", "-q", "--refresh"]).output().await?;
-    let at_risk = work_in_the_way(git, checkout, from, to).await?;
+    let changed = paths(git.command([
+        "diff-tree",
+        "-r",
+        "-z",
+        "--name-only",
+        "--ignore-submodules",
+        from,
+        to,
+    ]))
+    .await?;
+    let at_risk = work_in_the_way(git, checkout, &changed, from, to).await?;
     if !at_risk.is_empty() {
-        let mut named: Vec<String> =
-            at_risk.iter().take(MAX_PATHS_NAMED).map(|path| path.display().to_string()).collect();
-        named.extend(
-            (at_risk.len() > MAX_PATHS_NAMED)
-                .then(|| format!("{} more", at_risk.len() - MAX_PATHS_NAMED)),
-        );
         let cause = format!(
             "landing would overwrite uncommitted work in {}: {}",
             checkout.display(),
-            named.join(", ")
+            name_some(&at_risk)
         );
         return Ok(Some(held(cause, "commit, stash or move it")));
     }
-    git.command(["read-tree", "-m", "-u", from, to]).run().await.map(|_| None)
+    let backup = Backup::take(checkout, changed)?;
+    if let Err(error) = git.command(["read-tree", "-m", "-u", from, to]).run().await {
+        backup.restore()?;
+        return Err(error);
+    }
+    Ok(None)
 }
 
 /// Git itself refuses most of these, but would overwrite an ignored file and bring back a deleted one.
 async fn work_in_the_way(
     git: &Git,
     checkout: &Path,
+    changed: &Paths,
     from: &str,
     to: &str,
-) -> Result<BTreeSet<PathBuf>, Error> {
-    let paths = async |command: regatta_git::Command| -> Result<BTreeSet<PathBuf>, Error> {
-        Ok(nul_separated(&command.run().await?).map(PathBuf::from).collect())
-    };
-    let between = || git.command(["diff-tree", "-r", "-z", "--name-only", from, to]);
+) -> Result<Paths, Error> {
     let differs_from = |commit| {
         paths(git.command(["diff-index", "-z", "--name-only", "--ignore-submodules", commit, "--"]))
     };
     // A file that is already as it will be was put there by a landing that was killed half way.
     let edited = &differs_from(from).await? & &differs_from(to).await?;
-    let mut at_risk = &paths(between()).await? & &edited;
+    let untracked =
+        &occupants(checkout, changed)? - &paths(git.command(["ls-files", "-z"])).await?;
+    Ok(&(changed & &edited) | &untracked)
+}
 
-    let added = paths(between().arg("--diff-filter=A")).await?;
-    let in_the_way = |(depth, path): &(usize, &Path)| {
-        fs_err::symlink_metadata(checkout.join(path))
-            .is_ok_and(|metadata| *depth == 0 || !metadata.is_dir())
-    };
-    let occupied: BTreeSet<&Path> = added
-        .iter()
-        .flat_map(|path| path.ancestors().enumerate().filter(in_the_way))
-        .map(|(_, path)| path)
-        .collect();
-    if !occupied.is_empty() {
-        let literal = git.clone().with_env("GIT_LITERAL_PATHSPECS", "1");
-        let untracked = occupied
-            .iter()
-            .fold(literal.command(["ls-files", "--others", "-z", "--"]), |command, path| {
-                command.arg(path)
-            });
-        at_risk.extend(paths(untracked).await?);
-    }
-    Ok(at_risk)
+async fn paths(command: regatta_git::Command) -> Result<Paths, Error> {
+    Ok(nul_separated(&command.run().await?).map(PathBuf::from).collect())
 }
 
 fn held(cause: String, remedy: &str) -> Failure {
