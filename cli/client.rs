@@ -1,24 +1,22 @@
 //! The services as a command sees them, wherever they run.
 
-use std::net::IpAddr;
-use std::time::Duration;
-
-use regatta_git::Repository;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
 use regatta_proto::scheduler_service_client::SchedulerServiceClient;
+use regatta_proto::token_service_client::TokenServiceClient;
 use regatta_proto::worker_host_service_client::WorkerHostServiceClient;
 use regatta_proto::{
     Attempt, GetMissionRequest, Host, JobRecord, ListHostsRequest, ListJobsRequest,
-    ListMissionsRequest, Mission,
+    ListMissionsRequest, ListTokensRequest, Mission, Token,
 };
 use regatta_runtime::Connection;
 use regatta_runtime::blobs::Blobs;
-use tonic::transport::Endpoint;
+use regatta_runtime::transport::{self, Security};
+use tonic::Status;
+use tonic::transport::Channel;
 
 use crate::error::{Error, Result};
 use crate::home::Home;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// As many as a service gives.
 const PAGE_SIZE: i32 = 200;
@@ -27,35 +25,28 @@ const PAGE_SIZE: i32 = 200;
 pub struct Client(pub Connection);
 
 impl Client {
-    /// Connects to a `regatta up` on this machine.
-    pub async fn connect(url: &str, home: &Home) -> Result<Self> {
-        let hint = "give the address that `regatta up` printed, such as http://127.0.0.1:7420";
-        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-        let endpoint = Endpoint::from_shared(url.clone())
-            .map_err(|_| Error::bad_input(format!("`{url}` is not a URL")).with_hint(hint))?;
-        let host = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']);
-        let loopback =
-            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        // The token travels in plain text, and a mission names its repository by a local path.
-        if !loopback || endpoint.uri().scheme_str() != Some("http") {
-            return Err(Error::bad_input(format!(
-                "{url} is not an http:// address on this machine"
-            ))
-            .with_hint(hint));
-        }
-        let channel = endpoint.connect_timeout(CONNECT_TIMEOUT).connect().await;
-        let channel = channel.map_err(|_| {
-            Error::failed(format!("nothing answers at {url}"))
-                .with_hint("start `regatta up`, or leave out --server")
+    pub async fn connect(url: &str, security: &Security) -> Result<Self> {
+        let endpoint = security.endpoint(url)?;
+        // The home's token is for this machine's `up`, and is shown to nobody else.
+        let in_home = || {
+            fs_err::read_to_string(Home::open().ok()?.token_path())
+                .ok()
+                .filter(|_| transport::is_loopback(&endpoint))
+        };
+        let token = std::env::var("REGATTA_TOKEN").ok().or_else(in_home).unwrap_or_default();
+        let channel = endpoint.connect().await.map_err(|error| {
+            Error::failed(format!("failed to connect to {url}: {}", transport::causes(&error)))
+                .with_hint("check the address and --tls-ca; on this machine, start `regatta up` or leave out --server")
         })?;
-        let token = std::env::var("REGATTA_TOKEN")
-            .ok()
-            .or_else(|| fs_err::read_to_string(home.token_path()).ok());
-        let connection = Connection::remote(channel, token.unwrap_or_default().trim());
-        connection.map(Self).map_err(|_| {
-            Error::bad_input("the token holds characters that no token has")
-                .with_hint("check REGATTA_TOKEN")
-        })
+        with_token(channel, token.trim()).map(Self)
+    }
+
+    pub fn parent_host(&self) -> ParentHostServiceClient<Connection> {
+        ParentHostServiceClient::new(self.0.clone())
+    }
+
+    pub fn tokens(&self) -> TokenServiceClient<Connection> {
+        TokenServiceClient::new(self.0.clone())
     }
 
     pub fn scheduler(&self) -> SchedulerServiceClient<Connection> {
@@ -99,13 +90,22 @@ impl Client {
         .await
     }
 
+    pub async fn all_tokens(&self) -> Result<Vec<Token>> {
+        pages(usize::MAX, async |page_size, page_token| {
+            let page = self
+                .tokens()
+                .list_tokens(ListTokensRequest { page_size, page_token })
+                .await?
+                .into_inner();
+            Ok((page.tokens, page.next_page_token))
+        })
+        .await
+    }
+
     pub async fn hosts(&self) -> Result<Vec<Host>> {
         pages(usize::MAX, async |page_size, page_token| {
             let request = ListHostsRequest { page_size, page_token };
-            let page = ParentHostServiceClient::new(self.0.clone())
-                .list_hosts(request)
-                .await?
-                .into_inner();
+            let page = self.parent_host().list_hosts(request).await?.into_inner();
             Ok((page.hosts, page.next_page_token))
         })
         .await
@@ -138,16 +138,16 @@ pub fn attempt<'a>(mission: &'a Mission, given: &str) -> Result<&'a Attempt> {
     })
 }
 
-/// The repository that a mission ran on.
-pub async fn repository(mission: &Mission) -> Result<Repository> {
-    let path =
-        mission.spec.as_ref().and_then(|spec| spec.source.as_ref()?.path()).unwrap_or_default();
-    Repository::discover(path.as_ref()).await.map_err(|_| {
-        Error::failed(format!("the mission's repository is no longer at {path}")).with_hint(
-            format!(
-                "`regatta diff {} | git apply` brings the change into any checkout",
-                mission.id
-            ),
-        )
+pub fn with_token(channel: Channel, token: &str) -> Result<Connection> {
+    Connection::remote(channel, token).map_err(|_| {
+        Error::bad_input("the token holds characters that no token has")
+            .with_hint("check REGATTA_TOKEN")
+    })
+}
+
+/// What went wrong with a call. A transport error's own message says too little.
+pub fn cause(status: &Status) -> String {
+    std::error::Error::source(status).map_or(status.message().to_owned(), |source| {
+        format!("the connection failed: {}", transport::causes(source))
     })
 }

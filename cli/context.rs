@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use regatta_runtime::Connection;
+use regatta_runtime::transport::Security;
 
 use crate::client::Client;
 use crate::config::Config;
 use crate::error::Result;
 use crate::home::Home;
 use crate::services::Services;
+use crate::serving::StorageArgs;
 use crate::ui::Printer;
 
 #[derive(clap::Args)]
@@ -26,9 +28,41 @@ pub struct GlobalArgs {
         hide_env_values = true
     )]
     config: Option<PathBuf>,
-    /// Use the services of a running `regatta up`
+    /// Use a cluster's scheduler, or a running `regatta up`; the token is in REGATTA_TOKEN
     #[arg(long, global = true, value_name = "URL", env = "REGATTA_SERVER", hide_env_values = true)]
     server: Option<String>,
+    /// Trust this certificate authority in place of the system's
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "REGATTA_TLS_CA",
+        hide_env_values = true
+    )]
+    tls_ca: Option<PathBuf>,
+    /// The certificate to serve with, and to show to a server that asks for one
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "REGATTA_TLS_CERT",
+        hide_env_values = true,
+        requires = "tls_key"
+    )]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "REGATTA_TLS_KEY",
+        hide_env_values = true,
+        requires = "tls_cert"
+    )]
+    tls_key: Option<PathBuf>,
+    /// Allow plain text beyond loopback
+    #[arg(long, global = true, env = "REGATTA_PLAINTEXT", hide_env_values = true)]
+    plaintext: bool,
 }
 
 pub struct Context {
@@ -47,13 +81,28 @@ impl Context {
         Config::load(self.args.config.as_deref(), repository)
     }
 
+    pub fn server(&self) -> Option<String> {
+        self.args.server.clone().filter(|url| !url.is_empty())
+    }
+
+    pub fn security(&self) -> Security {
+        let GlobalArgs { tls_ca, tls_cert, tls_key, plaintext, .. } = &self.args;
+        Security {
+            identity: tls_cert.clone().zip(tls_key.clone()),
+            authority: tls_ca.clone(),
+            mutual: false,
+            plaintext: *plaintext,
+        }
+    }
+
     /// Connects to the server, or else starts the services here. Call it once.
     pub async fn connect(&mut self) -> Result<Client> {
-        let home = Home::open()?;
-        if let Some(url) = self.args.server.as_deref().filter(|url| !url.is_empty()) {
-            return Client::connect(url, &home).await;
+        if let Some(url) = self.server() {
+            return Client::connect(&url, &self.security()).await;
         }
-        let services = self.services.insert(Services::start(&home, &self.config(None)?).await?);
+        let services =
+            Services::start(&Home::open()?, self.config(None)?, &StorageArgs::default()).await?;
+        let services = self.services.insert(services);
         Ok(Client(Connection::in_process(services.routes.clone())))
     }
 

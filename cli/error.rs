@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use regatta_proto::{Mission, MissionState};
 use regatta_runtime::Problem;
+use regatta_worker_host::StartError;
 use tonic::{Code, Status};
 
 /// Part of the public contract: scripts depend on these numbers.
@@ -59,6 +60,13 @@ impl Error {
         Self::new(Exit::Failed, message)
     }
 
+    /// For a command that needs a winner, on a mission that has none.
+    pub fn no_winner(mission: &Mission) -> Self {
+        let (id, waiting) = (&mission.id, mission.state() == MissionState::AwaitingPick);
+        Self::new(if waiting { Exit::Waiting } else { Exit::NoResult }, format!("mission {id} has no winner"))
+            .with_hint(format!("choose one with `regatta pick {id} ATTEMPT`, or apply any with `regatta take {id} ATTEMPT`"))
+    }
+
     pub fn with_hint(self, hint: impl Display) -> Self {
         Self { hint: hint.to_string(), ..self }
     }
@@ -66,7 +74,13 @@ impl Error {
 
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
-        let problem = Problem::from(status);
+        let message = crate::client::cause(&status);
+        Self { message, ..Problem::from(status).into() }
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
         let exit = match problem.code {
             _ if problem.reason == "BLOB_MISSING" => Exit::Failed,
             _ if matches!(problem.reason.as_str(), "NO_WINNER" | "FAILED_CHECKS") => Exit::NoResult,
@@ -75,6 +89,7 @@ impl From<Status> for Error {
             | Code::AlreadyExists
             | Code::FailedPrecondition
             | Code::OutOfRange
+            | Code::PermissionDenied
             | Code::Unauthenticated => Exit::BadInput,
             _ => Exit::Failed,
         };
@@ -101,7 +116,18 @@ impl From<regatta_git::Error> for Error {
 
 impl From<regatta_store::Error> for Error {
     fn from(error: regatta_store::Error) -> Self {
-        Self::failed(error)
-            .with_hint("Regatta's state is in REGATTA_HOME; check its free space and permissions")
+        Self::failed(error).with_hint(
+            "check the space and permissions of REGATTA_HOME, or a cluster's --database-url",
+        )
+    }
+}
+
+impl From<StartError> for Error {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::Join(status) => status.into(),
+            StartError::Store(error) => error.into(),
+            error => Self::failed(error),
+        }
     }
 }

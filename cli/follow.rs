@@ -1,14 +1,22 @@
 //! Stays with a mission until it needs a person or is over, and turns Ctrl-C into an interruption.
 
+use std::time::{Duration, Instant};
+
 use regatta_proto::watch_mission_response::Update;
 use regatta_proto::{InterruptMissionRequest, Mission, MissionState, WatchMissionRequest};
+use regatta_runtime::is_transient;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tonic::Status;
 
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
-use crate::landing;
 use crate::ui::{Printer, Progress};
+use crate::{landing, origin};
+
+/// How long a server may be out of reach before a command stops following its mission.
+const OUTAGE: Duration = Duration::from_secs(5 * 60);
+const RECONNECT: Duration = Duration::from_millis(500);
 
 /// Ctrl-C, and the request to terminate that means the same.
 pub struct Interrupts([Signal; 2]);
@@ -32,6 +40,7 @@ pub struct Follower {
     pub client: Client,
     pub printer: Printer,
     interrupts: Interrupts,
+    remote: bool,
     /// Whether the user has asked to stop.
     pub interrupted: bool,
 }
@@ -43,29 +52,30 @@ impl Follower {
             client,
             printer: context.printer,
             interrupts: Interrupts::catch()?,
+            remote: context.server().is_some(),
             interrupted: false,
         })
     }
 
-    /// Sees the mission through, lands it if it is waiting for that, and shows the result.
+    /// Sees the mission through, brings its result here, and shows it.
     pub async fn finish(mut self, mission: Mission) -> Result<Exit> {
-        let mut mission = self.wait(mission).await?;
-        if mission.state() == MissionState::AwaitingLanding && !self.interrupted {
-            match landing::land(&mut self, mission.clone(), None).await {
-                Ok(landed) => mission = landed,
-                // The race has run and has a winner, which the caller still needs to hear of.
-                Err(error) => {
-                    self.printer.mission(&mission);
-                    Printer::new(false).error(&error);
-                    return Ok(if error.exit == Exit::BadInput {
-                        Exit::NoResult
-                    } else {
-                        error.exit
-                    });
-                }
+        let mission = self.wait(mission).await?;
+        let result = async {
+            origin::leave_branch(&self.client, &mission).await?;
+            match mission.state() == MissionState::AwaitingLanding && !self.interrupted {
+                true => landing::land(&mut self, mission.clone(), None).await,
+                false => Ok(mission.clone()),
+            }
+        };
+        match result.await {
+            Ok(mission) => Ok(self.conclude(&mission)),
+            // The race has run and has a winner, which the caller still needs to hear of.
+            Err(error) => {
+                self.printer.mission(&mission);
+                Printer::new(false).error(&error);
+                Ok(if error.exit == Exit::BadInput { Exit::NoResult } else { error.exit })
             }
         }
-        Ok(self.conclude(&mission))
     }
 
     pub fn conclude(&self, mission: &Mission) -> Exit {
@@ -76,39 +86,90 @@ impl Follower {
         }
     }
 
-    /// Shows progress until nothing more happens without a caller.
+    /// Waits for something that is safe to give up, unless Ctrl-C comes first.
+    pub async fn unless_interrupted<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            done = work => Some(done),
+            () = self.interrupts.next() => {
+                self.interrupted = true;
+                None
+            }
+        }
+    }
+
+    /// Shows progress until nothing more happens without a caller. A cluster's outage is waited out.
     pub async fn wait(&mut self, mut mission: Mission) -> Result<Mission> {
-        let mission_id = mission.id.clone();
-        let resume = format!("`regatta resume {mission_id}` continues the mission");
-        let broken = |status| match Error::from(status) {
-            error if error.hint.is_empty() => error.with_hint(&resume),
-            error => error,
-        };
+        let resume = format!("`regatta resume {}` continues the mission", mission.id);
+        let mut progress = Progress::new(self.printer, &mission);
+        let mut last_heard = Instant::now();
+        loop {
+            let status = match self.watch(&mut mission, &mut progress, &mut last_heard).await {
+                Ok(true) => return Ok(mission),
+                Ok(false) => {
+                    return Err(Error::new(
+                        Exit::Interrupted,
+                        "left without waiting for the agents to end",
+                    )
+                    .with_hint(resume));
+                }
+                Err(status) => status,
+            };
+            // Only a mission that reads no local path can go on without the process that began it.
+            let goes_on = self.remote
+                && mission.spec.as_ref().is_some_and(|spec| spec.source().path().is_none());
+            if !(goes_on && is_transient(&status) && last_heard.elapsed() < OUTAGE) {
+                let error = Error::from(status);
+                return Err(if error.hint.is_empty() { error.with_hint(resume) } else { error });
+            }
+            if last_heard.elapsed() < RECONNECT {
+                progress
+                    .say(&format!("Lost the server ({}); trying again.", client::cause(&status)));
+            }
+            if self.unless_interrupted(tokio::time::sleep(RECONNECT)).await.is_none() {
+                return Err(Error::new(
+                    Exit::Interrupted,
+                    "the server is out of reach, so the mission was not stopped",
+                )
+                .with_hint(resume));
+            }
+        }
+    }
+
+    /// Follows one stream to its end; false if the user would not wait for that.
+    async fn watch(
+        &mut self,
+        mission: &mut Mission,
+        progress: &mut Progress,
+        last_heard: &mut Instant,
+    ) -> Result<bool, Status> {
         let request = WatchMissionRequest {
-            mission_id: mission_id.clone(),
+            mission_id: mission.id.clone(),
             skip_events: true,
             after_sequence: 0,
         };
         let mut updates = self.client.scheduler().watch_mission(request).await?.into_inner();
-        let mut progress = Progress::new(self.printer, &mission);
+        let mut heard = false;
         loop {
             tokio::select! {
-                update = updates.message() => match update.map_err(broken)? {
-                    Some(response) => if let Some(Update::Mission(latest)) = response.update {
-                        mission = latest;
-                    },
-                    None => return Ok(mission),
-                },
+                update = updates.message() => {
+                    if heard {
+                        *last_heard = Instant::now();
+                    }
+                    let Some(response) = update? else { return Ok(true) };
+                    if let Some(Update::Mission(latest)) = response.update {
+                        (*mission, heard) = (latest, true);
+                    }
+                }
                 () = self.interrupts.next() => {
                     if std::mem::replace(&mut self.interrupted, true) {
-                        return Err(Error::new(Exit::Interrupted, "left without waiting for the agents to end").with_hint(&resume));
+                        return Ok(false);
                     }
                     progress.say("Stopping, and keeping the work so far. Press Ctrl-C again to leave at once.");
-                    self.client.scheduler().interrupt_mission(InterruptMissionRequest { mission_id: mission_id.clone() }).await?;
+                    self.client.scheduler().interrupt_mission(InterruptMissionRequest { mission_id: mission.id.clone() }).await?;
                 }
                 () = progress.tick() => {}
             }
-            progress.show(&mission);
+            progress.show(mission);
         }
     }
 }

@@ -39,6 +39,13 @@ impl Home {
         self.0.join("token")
     }
 
+    /// The file whose lock is held while landing on a branch of a repository.
+    pub fn landing_lock(&self, git_dir: &Path, branch: &str) -> Result<PathBuf> {
+        let folder = self.0.join("landings");
+        fs_err::create_dir_all(&folder)?;
+        Ok(folder.join(ids::sha256(format!("{} {branch}", git_dir.display()))))
+    }
+
     /// The token that `up` asks for, made on first use.
     pub fn token(&self) -> Result<String> {
         if !self.token_path().exists() {

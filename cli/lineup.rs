@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use regatta_agents::Kind;
-use regatta_git::Git;
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{Agent, AttemptSpec, Branch, Patch};
 use regatta_scheduler::MAX_ATTEMPTS;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::origin::Origin;
 use crate::text_file;
 
 const MAX_PATCH_BYTES: usize = 32 << 20;
@@ -91,7 +91,7 @@ pub async fn installed(client: &Client) -> Result<Vec<Entry>> {
 pub async fn attempts(
     entries: &[Entry],
     per_agent: usize,
-    git: &Git,
+    origin: &Origin,
     client: &Client,
 ) -> Result<Vec<AttemptSpec>> {
     let copies = |entry: &Entry| if matches!(entry, Entry::Agent(_)) { per_agent } else { 1 };
@@ -121,7 +121,7 @@ pub async fn attempts(
                 };
                 Entrant::Branch(Branch {
                     name: name.clone(),
-                    commit: git.commit(name).await?.ok_or_else(unknown)?,
+                    commit: origin.commit(name).await.ok_or_else(unknown)?,
                 })
             }
         };

@@ -11,7 +11,10 @@ mod follow;
 mod home;
 mod landing;
 mod lineup;
+mod origin;
 mod services;
+mod serving;
+mod telemetry;
 mod text_file;
 mod ui;
 
@@ -19,11 +22,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use tracing_subscriber::EnvFilter;
 
 use commands::Command;
 use context::{Context, GlobalArgs};
 use error::{Error, Exit};
+use telemetry::Telemetry;
 use ui::Printer;
 
 /// Race coding agents on one task, check their patches by running them, and land the winner
@@ -57,24 +60,28 @@ fn main() -> ExitCode {
         }
         error.exit()
     });
-    let filter = EnvFilter::try_from_env("REGATTA_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("error,regatta=warn"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(console::colors_enabled_stderr())
-        .init();
     finish(Printer::new(cli.global.json), run(cli))
 }
 
 fn run(cli: Cli) -> Result<Exit, Error> {
-    // The work is in other processes, so more threads would only cost memory.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    #[expect(
+        deprecated,
+        reason = "ring builds in seconds with only a C compiler; it lacks post-quantum key exchange"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let service = cli.command.service_name();
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if service.is_none() {
+        // The work is in other processes, so more threads would only cost memory.
+        runtime.worker_threads(2);
+    }
+    let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(async {
+        let telemetry = Telemetry::start(service.as_deref())?;
         let mut context = Context::new(cli.global);
         let exit = cli.command.run(&mut context).await?;
         context.close().await;
+        telemetry.stop().await;
         Ok(exit)
     });
     runtime.shutdown_background();

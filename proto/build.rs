@@ -5,7 +5,8 @@ use std::{env, fs};
 
 use prost::Message;
 
-const SERVICES: [&str; 5] = ["ledger", "parent_host", "scheduler", "scoring", "worker_host"];
+const SERVICES: [&str; 6] =
+    ["ledger", "parent_host", "scheduler", "scoring", "token", "worker_host"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=regatta");

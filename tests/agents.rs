@@ -19,7 +19,7 @@ fn with_agents(model: &ScriptedModel) -> World {
     let agents = PathBuf::from(
         std::env::var_os("REGATTA_TEST_AGENTS").expect("REGATTA_TEST_AGENTS is not set"),
     );
-    let mut world = world();
+    let mut world = laptop();
     for program in [
         agents.join("claude"),
         agents.join("codex"),

@@ -32,17 +32,15 @@ pub fn up(world: &World) -> Up {
     Up { running, url: text(&serving["url"]).to_owned(), token }
 }
 
-impl Up {
-    async fn connect(&self, token: &str) -> Connection {
-        Connection::remote(
-            Endpoint::from_shared(self.url.clone()).unwrap().connect().await.unwrap(),
-            token,
-        )
-        .unwrap()
-    }
+pub async fn connect(url: &str, token: &str) -> Connection {
+    Connection::remote(
+        Endpoint::from_shared(url.to_owned()).unwrap().connect().await.unwrap(),
+        token,
+    )
+    .unwrap()
 }
 
-fn submission(world: &World, request_id: &str, command: &str) -> SubmitMissionRequest {
+pub fn submission(world: &World, request_id: &str, command: &str) -> SubmitMissionRequest {
     let task =
         json!({"prompt": "Fix it", "attempts": [{"agent": {"name": "cmd", "command": command}}]});
     let spec = json!({"source": {"path": world.path("repo")}, "base": world.git(&["rev-parse", "HEAD"]), "checks": [CHECK], "tasks": [task]});
@@ -51,9 +49,9 @@ fn submission(world: &World, request_id: &str, command: &str) -> SubmitMissionRe
 
 #[tokio::test]
 async fn only_health_is_open_without_the_token() {
-    let world = world();
+    let world = laptop();
     let up = up(&world);
-    let stranger = up.connect("guess").await;
+    let stranger = connect(&up.url, "guess").await;
     let refusal = SchedulerServiceClient::new(stranger.clone())
         .submit_mission(submission(&world, "", "true"))
         .await;
@@ -76,9 +74,9 @@ async fn only_health_is_open_without_the_token() {
 
 #[tokio::test]
 async fn every_step_is_streamed_and_is_in_the_chain() {
-    let world = world();
+    let world = laptop();
     let up = up(&world);
-    let connection = up.connect(&up.token).await;
+    let connection = connect(&up.url, &up.token).await;
     let mut scheduler = SchedulerServiceClient::new(connection.clone());
     let mission_id = scheduler
         .submit_mission(submission(&world, "", "echo right > answer"))
@@ -136,9 +134,9 @@ async fn every_step_is_streamed_and_is_in_the_chain() {
 
 #[tokio::test]
 async fn a_submit_can_be_repeated_lists_are_paged_and_errors_have_details() {
-    let world = world();
+    let world = laptop();
     let up = up(&world);
-    let scheduler = SchedulerServiceClient::new(up.connect(&up.token).await);
+    let scheduler = SchedulerServiceClient::new(connect(&up.url, &up.token).await);
     let submit = async |request| {
         scheduler
             .clone()
@@ -181,7 +179,7 @@ async fn a_submit_can_be_repeated_lists_are_paged_and_errors_have_details() {
 
 #[test]
 fn the_command_works_through_a_server_and_finds_its_token() {
-    let mut world = world();
+    let mut world = laptop();
     let up = up(&world);
     race(&world, &[FIX, WRONG], &["--server", &up.url, "--land"]).expect(0);
     assert_eq!(world.read("answer"), "right\n");
@@ -193,12 +191,11 @@ fn the_command_works_through_a_server_and_finds_its_token() {
     world.regatta(&["list", "--server", &up.url]).expect(2).says("the token is missing or wrong");
     drop(up.running);
     world.regatta(&["list", "--server", &up.url]).expect(4).says("start `regatta up`");
-    world.regatta(&["up", "--listen", "0.0.0.0:0"]).expect(2).says("is not loopback");
 }
 
 #[test]
 fn stopping_the_server_keeps_the_work_of_its_missions() {
-    let world = world();
+    let world = laptop();
     let up = up(&world);
     let agent = format!(r#"{FIX}; echo $$ > "$MARKS/started"; {WAIT}"#);
     let client = world.start(&race_args(&[&agent], &["--server", &up.url]));

@@ -16,11 +16,11 @@ fn refused(world: &World, args: &[&str], cause: &str, next_step: &str) {
 
 #[test]
 fn each_bad_race_names_its_cause_and_the_next_step() {
-    let world = world();
+    let world = laptop();
     world.git(&["init", "--quiet", "../empty"]);
     for (more, cause, next_step) in [
         (&["--repo", "../home"][..], "is not a git repository", "--repo"),
-        (&["--repo", "../missing"], "is not a folder", "clone a URL first"),
+        (&["--repo", "../missing"], "is not a folder", "a checkout or a URL"),
         (&["--repo", "../empty"], "has no commits", "commit something first"),
         (&["--base", "nope"], "the base `nope` is not a commit", "give --base a branch"),
         (&["--base=--all"], "the base `--all` is not a commit", "give --base a branch"),
@@ -38,6 +38,8 @@ fn each_bad_race_names_its_cause_and_the_next_step() {
         (&["--timeout", "soon"], "is not a duration", "90s"),
         (&["--check", " "], "a check is empty", ""),
         (&["--env", "KEY=secret"], "takes a variable's name", "export KEY"),
+        (&["--detach"], "--detach needs a server", "regatta up"),
+        (&["--memory", "lots"], "is not a size", "8GB"),
         (&["--budget", "5"], "cannot hold to --budget", "--timeout"),
         (&["--config", "nope.toml"], "nope.toml", "check the path"),
     ] {
@@ -75,7 +77,7 @@ fn each_bad_race_names_its_cause_and_the_next_step() {
 
 #[test]
 fn an_unknown_mission_is_bad_input_to_every_command() {
-    let world = world();
+    let world = laptop();
     for command in ["show", "diff", "logs", "land", "take", "cancel", "resume", "verify"] {
         refused(&world, &[command, "../'nope"], "there is no mission `../'nope`", "regatta list");
     }
@@ -109,7 +111,7 @@ fn no_agent_starts_if_the_setup_fails_or_a_check_cannot_start() {
 
 #[test]
 fn a_check_that_the_setup_installs_can_start() {
-    let world = world();
+    let world = laptop();
     race(
         &world,
         &[FIX],
@@ -120,7 +122,7 @@ fn a_check_that_the_setup_installs_can_start() {
 
 #[test]
 fn missing_surroundings_are_status_4() {
-    let mut world = world();
+    let mut world = laptop();
     world.set("REGATTA_HOME", world.path("repo/answer/home"));
     race(&world, &[FIX], &[]).expect(4).says("set REGATTA_HOME");
     world.set("PATH", world.path("marks"));

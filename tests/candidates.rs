@@ -119,7 +119,7 @@ fn every_kind_of_change_survives_the_trip_to_the_checkout() {
 
 #[test]
 fn it_races_from_wherever_a_user_may_be() {
-    let mut world = world();
+    let mut world = laptop();
     world.write("sub/file", "x\n");
     world.commit("Add a folder");
     world.git(&["tag", "v1"]);
@@ -171,4 +171,14 @@ fn new_files_beside_the_setups_count_except_in_a_folder_that_is_all_its_own() {
             .expect(0)
             .mission();
     assert_eq!(mission.changed(&world), ["answer", "lib/new"]);
+}
+
+#[test]
+fn build_output_stays_out_even_if_the_repository_does_not_ignore_it() {
+    let world = world();
+    let build = "mkdir -p target src/__pycache__; touch target/CACHEDIR.TAG target/app src/__pycache__/a.pyc";
+    assert_eq!(
+        race(&world, &[&format!("{FIX}; {build}")], &[]).expect(0).mission().changed(&world),
+        ["answer"]
+    );
 }

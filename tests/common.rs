@@ -14,7 +14,18 @@ pub const WRONG: &str = "cmd:echo worse > answer";
 /// Shell code that blocks until the test makes the mark `go`.
 pub const WAIT: &str = r#"until [ -e "$MARKS/go" ]; do sleep 0.05; done"#;
 
+/// For a test that holds wherever the services run: on a cluster if `REGATTA_TEST_CLUSTER` is set,
+/// and otherwise inside each command.
 pub fn world() -> World {
+    if std::env::var_os("REGATTA_TEST_CLUSTER").is_some() {
+        laptop().on_cluster()
+    } else {
+        laptop()
+    }
+}
+
+/// For a test about what only a single machine has.
+pub fn laptop() -> World {
     World::new(env!("CARGO_BIN_EXE_regatta"))
 }
 

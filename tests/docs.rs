@@ -7,7 +7,7 @@ use crate::common::*;
 
 #[test]
 fn the_command_reference_is_the_help() {
-    let world = world();
+    let world = laptop();
     let help = |args: &[&str]| world.regatta(&[args, &["--help"]].concat()).expect(0).stdout;
     let overview = help(&[]);
     let mut page = format!(
@@ -46,7 +46,7 @@ fn block<'a>(page: &'a str, language: &str, opening: &str) -> &'a str {
 
 #[test]
 fn the_example_config_is_accepted() {
-    let world = world();
+    let world = laptop();
     world.write(
         "regatta.toml",
         block(include_str!("../docs/configuration.md"), "toml", "# regatta.toml"),
@@ -57,7 +57,7 @@ fn the_example_config_is_accepted() {
 #[test]
 #[ignore = "needs grpcurl"]
 fn the_grpcurl_walkthrough_works() {
-    let mut world = world();
+    let mut world = laptop();
     world.install(&which::which("grpcurl").expect("grpcurl is not on the PATH"));
     let up = up(&world);
     world.set("ADDRESS", up.url.trim_start_matches("http://"));

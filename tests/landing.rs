@@ -186,16 +186,16 @@ fn a_landing_that_is_killed_is_finished_once() {
 }
 
 #[test]
-fn two_missions_that_land_at_once_both_arrive() {
+fn missions_that_land_at_once_all_arrive() {
     let world = world();
-    let races = ["cmd:touch one", "cmd:touch two"]
+    let races = ["cmd:touch $REGATTA_MISSION_ID"; 8]
         .map(|agent| world.start(&race_args(&[agent], &["--check", "true", "--land"])));
     for running in races {
         running.finish().expect(0);
     }
     assert_eq!(
-        [world.git(&["ls-files"]), world.git(&["status", "--porcelain"])],
-        [".gitignore\nanswer\none\ntwo", ""]
+        (world.git(&["ls-files"]).lines().count(), world.git(&["status", "--porcelain"])),
+        (10, String::new())
     );
 }
 

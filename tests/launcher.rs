@@ -10,7 +10,7 @@ pub const DAEMON: &str = r#"(env -i setsid /bin/sh -c 'trap "" TERM; echo $$ >> 
 
 #[test]
 fn jobs_see_only_allowed_variables() {
-    let mut world = world();
+    let mut world = laptop();
     world
         .set("GITHUB_TOKEN", "secret")
         .set("ANTHROPIC_API_KEY", "secret")
@@ -53,14 +53,14 @@ fn a_timeout_ends_the_whole_tree_and_keeps_the_work() {
 
 #[test]
 fn what_an_agent_leaves_running_ends_with_it() {
-    let world = world();
+    let world = laptop();
     race(&world, &[&format!("{FIX}; {DAEMON}")], &[]).expect(0);
     assert!(!is_alive(&world.await_mark("pids")[0]));
 }
 
 #[test]
 fn a_check_has_its_own_timeout() {
-    let world = world();
+    let world = laptop();
     let more = ["--check", "grep -q wrong answer || sleep 600", "--check-timeout", "1s"];
     race(&world, &[FIX], &more).expect(1).says("cmd-1 timed out in");
 }
@@ -68,7 +68,7 @@ fn a_check_has_its_own_timeout() {
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "only Linux confines writes")]
 fn jobs_write_only_where_they_may() {
-    let mut world = world();
+    let mut world = laptop();
     let places =
         ["repo/escaped", "repo/.git/escaped", "home/escaped", "state/escaped", "tmp/escaped"]
             .map(|place| world.path(place));
@@ -91,7 +91,7 @@ fn jobs_write_only_where_they_may() {
 
 #[test]
 fn an_agents_text_cannot_steer_the_terminal() {
-    let world = world();
+    let world = laptop();
     let agent = r"cmd:printf 'a\033]0;title\007b\033[2J\377\rc\n'; exit 1";
     let ran =
         world.regatta(&["race", "Fix \x1b[31mit", "--agent", agent, "--check", CHECK]).expect(1);
@@ -104,7 +104,7 @@ fn an_agents_text_cannot_steer_the_terminal() {
 
 #[test]
 fn an_agent_that_signals_its_supervisor_is_not_started_again() {
-    let world = world();
+    let world = laptop();
     race(&world, &[r#"cmd:echo run >> "$MARKS/runs"; kill $PPID; sleep 600"#], &[])
         .expect(1)
         .says("killed by signal 15");

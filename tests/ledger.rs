@@ -30,7 +30,7 @@ fn an_edited_dropped_or_reordered_event_is_found() {
             "event 2 is out of order: it was recorded as event 3",
         ),
     ] {
-        let world = world();
+        let world = laptop();
         let mission = race(&world, &[FIX], &[]).expect(0).mission();
         world.regatta(&["verify", mission.id()]).expect(0).says("The ledger is whole");
         tamper(&world, sql);
@@ -41,7 +41,7 @@ fn an_edited_dropped_or_reordered_event_is_found() {
 
 #[test]
 fn a_damaged_blob_is_found_and_never_used() {
-    let world = world();
+    let world = laptop();
     let mission = race(&world, &[FIX], &[]).expect(0).mission();
     let path = |blob: &str| {
         let digest = text(&mission.attempt(0)["candidate"][blob]["digest"]);
@@ -62,7 +62,7 @@ fn a_damaged_blob_is_found_and_never_used() {
 
 #[test]
 fn nothing_more_is_done_on_a_chain_that_was_cut() {
-    let world = world();
+    let world = laptop();
     let mission = race(&world, &[FIX], &["--pick", "manual"]).expect(3).mission();
     tamper(&world, "DELETE FROM entries WHERE sequence > 5");
     world.regatta(&["pick", mission.id(), "cmd-1"]).expect(4).says("regatta verify");

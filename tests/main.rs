@@ -2,12 +2,15 @@
 
 #![expect(clippy::unwrap_used, reason = "helpers fail their test by panicking")]
 
+mod access;
 mod agents;
 mod api;
 mod bad_input;
 mod candidates;
+mod cluster;
 mod common;
 mod docs;
+mod faults;
 mod landing;
 mod launcher;
 mod ledger;
@@ -17,6 +20,7 @@ mod race;
 mod recovery;
 mod settings;
 mod terminal;
+mod traces;
 
 #[test]
 fn every_file_is_linked() {

@@ -12,7 +12,7 @@ fn a_manual_pick_waits_for_a_person() {
     let id = waiting.id();
     assert_eq!((waiting.state(), waiting.winner()), ("AWAITING_PICK", ""));
     world.regatta(&["diff", id]).says("# cmd-1\ndiff").says("# cmd-2\ndiff");
-    world.regatta(&["land", id]).expect(1).says("regatta pick");
+    world.regatta(&["land", id]).expect(3).says("regatta pick");
     world.regatta(&["pick", id, "cmd-9"]).expect(2).says("give one of cmd-1, cmd-2, cmd-3");
     world.regatta(&["pick", id, "cmd-3"]).expect(2).says("cmd-3 has no finished candidate");
 

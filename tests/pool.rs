@@ -6,7 +6,7 @@ const WHERE: &str = r#"pwd >> "$MARKS/places""#;
 
 #[test]
 fn a_worktree_is_reused_and_is_clean_at_the_new_base() {
-    let world = world();
+    let world = laptop();
     world.write("kept/file", "x\n");
     world.commit("Add a folder");
     let litter = "mkdir -p junk/deep; touch junk/deep/x a.ignored kept/b.ignored; chmod 555 junk/deep; chmod 400 kept/file; \
@@ -31,7 +31,7 @@ fn a_worktree_is_reused_and_is_clean_at_the_new_base() {
 
 #[test]
 fn commands_at_once_never_share_a_worktree() {
-    let mut world = world();
+    let mut world = laptop();
     world.set("REGATTA_CAPACITY", "12");
     let agent = format!(
         r#"cmd:{WHERE}; until [ $(wc -l < "$MARKS/places") = 12 ]; do sleep 0.05; done; echo right > answer"#
@@ -47,7 +47,7 @@ fn commands_at_once_never_share_a_worktree() {
 
 #[test]
 fn gc_frees_only_what_is_idle() {
-    let world = world();
+    let world = laptop();
     let done = race(&world, &[FIX, BIG_FIX], &[]).expect(0).mission();
     let running =
         world.start(&race_args(&[&format!("cmd:{WHERE}; {WAIT}; echo right > answer")], &[]));
@@ -70,7 +70,7 @@ fn gc_frees_only_what_is_idle() {
 
 #[test]
 fn a_new_repository_at_an_old_path_is_not_confused_with_it() {
-    let world = world();
+    let world = laptop();
     race(&world, &[BIG_FIX], &[]).expect(0);
     fs_err::remove_dir_all(world.path("repo")).unwrap();
     world.write("other", "x\n");

@@ -75,7 +75,7 @@ fn the_repository_gains_one_branch_and_nothing_else() {
 
 #[test]
 fn when_all_fail_it_says_how_and_the_losers_stay_readable() {
-    let world = world();
+    let world = laptop();
     let ran = race(&world, &["cmd:echo thinking; echo worse > answer", "cmd:true"], &[]).expect(1);
     let mission = ran
         .says("cmd-1 failed `grep -q right answer`, as does the base; cmd-2 changed nothing")
@@ -148,7 +148,7 @@ fn attempts_run_at_once_and_so_do_their_checks() {
 
 #[test]
 fn two_commands_share_the_hosts_capacity() {
-    let mut world = world();
+    let mut world = laptop();
     world.set("REGATTA_CAPACITY", "1");
     let alone =
         r#"cmd:mkdir "$MARKS/busy" && sleep 0.2 && rm -r "$MARKS/busy" && echo right > answer"#;
@@ -237,7 +237,7 @@ fn slow_checks_still_run_on_the_base() {
 
 #[test]
 fn a_running_mission_can_be_watched_from_another_command() {
-    let world = world();
+    let world = laptop();
     let running = world
         .start(&race_args(&[&format!("cmd:echo on my way; {WAIT}; echo right > answer")], &[]));
     let id = latest(&world);

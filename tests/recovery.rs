@@ -58,7 +58,7 @@ fn ctrl_c_keeps_the_work_and_resume_carries_on_from_it() {
 
 #[test]
 fn kept_work_outlives_its_worktree() {
-    let world = world();
+    let world = laptop();
     let (running, id) = half_way(&world, "true");
     running.signal(Signal::INT);
     running.finish().expect(130);
@@ -72,7 +72,7 @@ fn kept_work_outlives_its_worktree() {
 
 #[test]
 fn kill_9_leaves_no_process_and_resume_finishes() {
-    let world = world();
+    let world = laptop();
     let (running, id) = half_way(&world, DAEMON);
     kill(running);
     await_death(&world.await_mark("cmd-2")[0]);
@@ -88,7 +88,7 @@ fn kill_9_leaves_no_process_and_resume_finishes() {
 
 #[test]
 fn strays_are_swept_even_if_their_supervisor_was_killed_too() {
-    let world = world();
+    let world = laptop();
     let (running, id) = half_way(
         &world,
         r#"[ -e "$MARKS/go" ] || { sleep 600 & printf '%s\n' $PPID $! > "$MARKS/pids"; }"#,
@@ -107,7 +107,7 @@ fn strays_are_swept_even_if_their_supervisor_was_killed_too() {
 
 #[test]
 fn an_agent_that_finished_unseen_is_not_run_again() {
-    let world = world();
+    let world = laptop();
     let (running, id) = half_way(&world, "true");
     running.signal(Signal::STOP);
     world.mark("go");
@@ -120,7 +120,7 @@ fn an_agent_that_finished_unseen_is_not_run_again() {
 #[test]
 fn a_kill_at_any_moment_still_lands_once() {
     for delay in (0..600).step_by(40) {
-        let world = world();
+        let world = laptop();
         let mut running = world.start(&race_args(&[FIX, WRONG], &["--land"]));
         wait_for("the lineup", || running.stderr().contains("lineup").then_some(()));
         let id = latest(&world);
@@ -150,7 +150,7 @@ fn a_kill_at_any_moment_still_lands_once() {
 
 #[test]
 fn a_sleep_restarts_nothing_and_nobody_takes_the_mission_over() {
-    let world = world();
+    let world = laptop();
     let (running, id) = half_way(&world, "true");
     running.signal(Signal::STOP);
     let second = world.start(&["resume", &id]);
@@ -177,7 +177,7 @@ fn cancel_stops_another_commands_race_for_good() {
 
 #[test]
 fn cancel_after_a_crash_keeps_the_work_and_starts_no_agent() {
-    let world = world();
+    let world = laptop();
     let (running, id) = half_way(&world, "true");
     kill(running);
     world.regatta(&["cancel", &id]).expect(0);
@@ -188,7 +188,7 @@ fn cancel_after_a_crash_keeps_the_work_and_starts_no_agent() {
 
 #[test]
 fn a_passing_fault_of_the_surroundings_ends_no_attempt() {
-    let world = world();
+    let world = laptop();
     let (running, id) = half_way(&world, "true");
     kill(running);
     world.mark("go");
@@ -201,7 +201,7 @@ fn a_passing_fault_of_the_surroundings_ends_no_attempt() {
 
 #[test]
 fn a_pick_does_not_wait_for_another_races_agents() {
-    let mut world = world();
+    let mut world = laptop();
     world.set("REGATTA_CAPACITY", "1");
     let waiting = race(&world, &[FIX], &["--pick", "manual"]).expect(3).mission();
     let _busy = world.start(&race_args(&[&format!("cmd:{COUNT}; {WAIT}")], &[]));

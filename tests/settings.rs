@@ -4,7 +4,7 @@ use crate::common::*;
 
 #[test]
 fn a_flag_beats_a_variable_beats_the_repository_beats_the_user() {
-    let mut world = world();
+    let mut world = laptop();
     world.set("XDG_CONFIG_HOME", world.path("home"));
     let timeout = |world: &_, more: &[&str]| {
         race(world, &[FIX], more).expect(0).json()["spec"]["agentTimeout"].clone()
@@ -23,7 +23,7 @@ fn a_flag_beats_a_variable_beats_the_repository_beats_the_user() {
 
 #[test]
 fn settings_never_come_from_a_candidate() {
-    let world = world();
+    let world = laptop();
     let cheat = r#"cmd:echo checks = [] > regatta.toml"#;
     world.write("regatta.toml", format!("agents = ['{cheat}', '{BIG_FIX}']\nchecks = ['{CHECK}']"));
     world.commit("Configure");
@@ -35,7 +35,7 @@ fn settings_never_come_from_a_candidate() {
 
 #[test]
 fn the_projects_own_check_is_detected_and_named() {
-    let world = world();
+    let world = laptop();
     world.install(&which::which("make").expect("this test needs make"));
     world.write("Makefile", format!("test:\n\t{CHECK}\n"));
     world.commit("Add a Makefile");

@@ -7,7 +7,7 @@ use crate::common::*;
 #[test]
 #[ignore = "needs tmux"]
 fn each_attempt_has_one_live_line_and_then_the_scoreboard_replaces_them() {
-    let world = world();
+    let world = laptop();
     world.install(&which::which("tmux").expect("tmux is not on the PATH"));
     let socket = world.path("tmp/tmux");
     let tmux = |args: &[&str]| {

@@ -1,8 +1,12 @@
-use regatta_proto::CancelMissionRequest;
+use std::time::Duration;
+
+use regatta_proto::watch_mission_response::Update;
+use regatta_proto::{CancelMissionRequest, WatchMissionRequest};
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
-use crate::follow::Follower;
+use crate::error::{Error, Exit, Result};
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Stop a mission for good; its work so far stays readable
 #[derive(clap::Args)]
@@ -14,13 +18,25 @@ pub struct Args {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission_id = client.mission(&args.id).await?.id;
-    let mut follower = Follower::new(context, client)?;
-    let mission = follower
-        .client
-        .scheduler()
-        .cancel_mission(CancelMissionRequest { mission_id })
+    let mut scheduler = client.scheduler();
+    let mut mission = scheduler
+        .cancel_mission(CancelMissionRequest { mission_id: mission_id.clone() })
         .await?
         .into_inner();
-    context.printer.mission(&follower.wait(mission).await?);
+    let request = WatchMissionRequest { mission_id, skip_events: true, after_sequence: 0 };
+    let mut updates = scheduler.watch_mission(request).await?.into_inner();
+    let ended = async {
+        while let Some(response) = updates.message().await? {
+            if let Some(Update::Mission(latest)) = response.update {
+                mission = latest;
+            }
+        }
+        Ok::<_, Error>(())
+    };
+    tokio::time::timeout(PATIENCE, ended).await.map_err(|_| {
+        Error::failed("the cancellation is recorded, but the mission's jobs have not ended yet")
+            .with_hint("if the command that runs it is suspended, bring it back with `fg`; it then stops them")
+    })??;
+    context.printer.mission(&mission);
     Ok(Exit::Success)
 }

@@ -1,4 +1,4 @@
-use regatta_git::Git;
+use regatta_git::{Git, Repository};
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{Agent, AttemptSpec, MissionSpec, TaskKind, TaskSpec};
 use regatta_runtime::ids;
@@ -7,6 +7,7 @@ use super::race;
 use crate::context::Context;
 use crate::error::{Exit, Result};
 use crate::home::Home;
+use crate::origin::Origin;
 
 const TASK: &str = "Make newest_version put 1.10.0 after 1.9.0";
 const FILES: [(&str, &str); 2] = [
@@ -49,9 +50,11 @@ pub async fn run(context: &mut Context, _: Args) -> Result<Exit> {
     context.printer.note("The agents in this demo are scripts, not models, so it costs nothing.");
     context.printer.note("The repository, its bug, its tests and the rest of the race are real.");
     context.printer.note("");
+    let origin = Origin::Checkout(Repository::discover(&root).await?);
+    let base = origin.base("HEAD").await?;
     let spec = MissionSpec {
-        source: Some(race::source(&root)?),
-        base: git.commit("HEAD").await?.unwrap_or_default(),
+        source: Some(origin.source(&client, std::slice::from_ref(&base)).await?),
+        base,
         tasks: vec![TaskSpec {
             prompt: TASK.to_owned(),
             kind: TaskKind::Bugfix.into(),
@@ -62,5 +65,5 @@ pub async fn run(context: &mut Context, _: Args) -> Result<Exit> {
         target: "main".to_owned(),
         ..MissionSpec::default()
     };
-    race::start(context, client, spec, None).await
+    race::start(context, client, spec, None, false).await
 }

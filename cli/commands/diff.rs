@@ -40,9 +40,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         let file = tempfile::NamedTempFile::new()?;
         client.blobs().download(diff, file.path()).await?;
         if context.printer.json {
-            let diff = String::from_utf8_lossy(&fs_err::read(file.path())?).into_owned();
-            documents
-                .push(json!({"attemptId": attempt.id, "commit": attempt.commit, "diff": diff}));
+            let bytes = fs_err::read(file.path())?;
+            let (diff, exact) = (String::from_utf8_lossy(&bytes), str::from_utf8(&bytes).is_ok());
+            documents.push(json!({"attemptId": attempt.id, "commit": attempt.commit, "diff": diff, "exact": exact}));
             continue;
         }
         let heading = if chosen.is_none() { format!("# {}\n", attempt.id) } else { String::new() };

@@ -1,8 +1,9 @@
 use indicatif::HumanBytes;
 use regatta_proto::{CollectGarbageRequest, KeptWorktree};
+use tonic::Code;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::ui::text;
 
 /// Delete idle worktrees; missions, diffs, logs and branches stay
@@ -14,13 +15,19 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, Args { dry_run }: Args) -> Result<Exit> {
-    let freed = context
+    let freed = match context
         .connect()
         .await?
         .worker_host()
         .collect_garbage(CollectGarbageRequest { dry_run })
-        .await?
-        .into_inner();
+        .await
+    {
+        Err(status) if status.code() == Code::Unimplemented => {
+            return Err(Error::bad_input("a cluster's worktrees are on its hosts")
+                .with_hint("run `regatta gc` on a host, without --server"));
+        }
+        freed => freed?.into_inner(),
+    };
     let mut lines = vec![format!(
         "{} {}: {} and {}.",
         if dry_run { "Would free" } else { "Freed" },

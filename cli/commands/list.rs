@@ -30,8 +30,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 }
 
 fn row(mission: &Mission) -> Vec<String> {
-    let source =
-        mission.spec.as_ref().and_then(|spec| spec.source.as_ref()?.path()).unwrap_or_default();
+    let source = mission.spec.as_ref().map(|spec| spec.source().place()).unwrap_or_default();
     let age =
         match time::between(mission.create_time.unwrap_or_default(), time::now()).as_secs() / 60 {
             minutes @ 0..60 => format!("{minutes}m"),

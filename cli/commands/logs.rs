@@ -2,6 +2,7 @@ use std::io::Write;
 
 use console::style;
 use regatta_agents::{Kind, Transcript};
+use regatta_launcher::MAX_LINE_BYTES;
 use regatta_proto::{Chunk, JobKind, JobRecord, Mission, ReadAgentLogRequest};
 use serde_json::json;
 use tonic::{Code, Streaming};
@@ -37,17 +38,22 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             let kind = agent_kind(&mission, job)
                 .filter(|_| name == "agent" && !args.raw)
                 .unwrap_or(Kind::Command);
-            let log = read(chunks, kind).await?;
             if context.printer.json {
+                let mut log = String::new();
+                read(chunks, kind, |text| {
+                    log.push_str(text);
+                    Ok(())
+                })
+                .await?;
                 documents.push(json!({"jobId": job.id, "attemptId": job.attempt_id, "name": name, "text": log}));
             } else {
                 let heading =
                     style(format!("== {} ==", text::safe(&heading(&mission, job, &name)))).bold();
-                ui::unless_reader_left(write!(
-                    out,
-                    "{heading}\n{}",
-                    text::safe_lines(&console::strip_ansi_codes(&log))
-                ))?;
+                ui::unless_reader_left(writeln!(out, "{heading}"))?;
+                let print = |lines: &str| {
+                    out.write_all(text::safe_lines(&console::strip_ansi_codes(lines)).as_bytes())
+                };
+                read(chunks, kind, print).await?;
             }
         }
         let failure = job
@@ -75,7 +81,14 @@ async fn logs(client: &Client, job: &JobRecord) -> Result<Vec<(String, Streaming
             .await
         {
             Ok(chunks) => Ok(vec![("agent".to_owned(), chunks.into_inner())]),
-            Err(status) if status.code() == Code::NotFound => Ok(Vec::new()),
+            Err(status)
+                if matches!(
+                    status.code(),
+                    Code::NotFound | Code::Unimplemented | Code::PermissionDenied
+                ) =>
+            {
+                Ok(Vec::new())
+            }
             Err(status) => Err(status.into()),
         };
     };
@@ -89,18 +102,36 @@ async fn logs(client: &Client, job: &JobRecord) -> Result<Vec<(String, Streaming
     Ok(logs)
 }
 
-async fn read(mut chunks: Streaming<Chunk>, kind: Kind) -> Result<String> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = chunks.message().await? {
-        bytes.extend(chunk.data);
+/// Hands a log to `sink` a few lines at a time, so that memory stays flat.
+async fn read(
+    mut chunks: Streaming<Chunk>,
+    kind: Kind,
+    mut sink: impl FnMut(&str) -> std::io::Result<()>,
+) -> Result<()> {
+    let (mut pending, mut transcript) = (Vec::new(), Transcript::new(kind, None));
+    loop {
+        let chunk = chunks.message().await?;
+        pending.extend(chunk.iter().flat_map(|chunk| &chunk.data));
+        let all = chunk.is_none() || pending.len() > MAX_LINE_BYTES;
+        let end = if all {
+            pending.len()
+        } else {
+            pending.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1)
+        };
+        let mut lines = String::from_utf8_lossy(&pending[..end]).into_owned();
+        pending.drain(..end);
+        if kind != Kind::Command {
+            lines = lines
+                .lines()
+                .flat_map(|line| transcript.read(line))
+                .map(|note| note + "\n")
+                .collect();
+        }
+        ui::unless_reader_left(sink(&lines))?;
+        if chunk.is_none() {
+            return Ok(());
+        }
     }
-    let log = String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-    if kind == Kind::Command {
-        return Ok(log);
-    }
-    let mut transcript = Transcript::new(kind, None);
-    Ok(log.lines().flat_map(|line| transcript.read(line)).map(|note| note + "\n").collect())
 }
 
 fn agent_kind(mission: &Mission, job: &JobRecord) -> Option<Kind> {
@@ -110,13 +141,18 @@ fn agent_kind(mission: &Mission, job: &JobRecord) -> Option<Kind> {
 }
 
 fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
-    let check = || {
-        mission
-            .spec
-            .as_ref()?
-            .checks
-            .get(name.strip_prefix("check-")?.parse::<usize>().ok()?.checked_sub(1)?)
-    };
+    let index =
+        name.strip_prefix("check-").and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
+    let check = || mission.spec.as_ref()?.checks.get(index?);
+    let outcome =
+        match job.result.as_ref().map(|result| index.and_then(|index| result.checks.get(index))) {
+            None => ", so far".to_owned(),
+            Some(Some(check)) if check.timed_out => ", timed out".to_owned(),
+            Some(Some(check)) => check
+                .exit_code
+                .map_or(", killed".to_owned(), |code| format!(", exit status {code}")),
+            Some(None) => String::new(),
+        };
     let subject = match job.kind() {
         JobKind::Prepare if check().is_some() => "base, first try".to_owned(),
         JobKind::BaseCheck => "base".to_owned(),
@@ -124,5 +160,5 @@ fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
         _ => job.attempt_id.clone(),
     };
     let what = check().map_or(name.to_owned(), |command| format!("check `{command}`"));
-    format!("{subject}: {what}{}", if job.result.is_none() { ", so far" } else { "" })
+    format!("{subject}: {what}{outcome}")
 }

@@ -4,14 +4,18 @@ mod cancel;
 mod demo;
 mod diff;
 mod gc;
+mod health;
+mod hosts;
 mod land;
 mod list;
 mod logs;
 mod pick;
 mod race;
 mod resume;
+mod serve;
 mod show;
 mod take;
+mod tokens;
 mod up;
 mod verify;
 
@@ -34,9 +38,25 @@ pub enum Command {
     Gc(gc::Args),
     Demo(demo::Args),
     Up(up::Args),
+    Serve(Box<serve::Args>),
+    Hosts(hosts::Args),
+    Tokens(tokens::Args),
+    Health(health::Args),
 }
 
 impl Command {
+    /// What a command that serves is called in traces.
+    pub fn service_name(&self) -> Option<String> {
+        match self {
+            Self::Up(_) => Some("regatta".to_owned()),
+            Self::Serve(args) => Some(format!(
+                "regatta-{}",
+                clap::ValueEnum::to_possible_value(&args.service)?.get_name()
+            )),
+            _ => None,
+        }
+    }
+
     pub async fn run(self, context: &mut Context) -> Result<Exit> {
         match self {
             Self::Race(args) => race::run(context, *args).await,
@@ -53,6 +73,10 @@ impl Command {
             Self::Gc(args) => gc::run(context, args).await,
             Self::Demo(args) => demo::run(context, args).await,
             Self::Up(args) => up::run(context, args).await,
+            Self::Serve(args) => serve::run(context, *args).await,
+            Self::Hosts(args) => hosts::run(context, args).await,
+            Self::Tokens(args) => tokens::run(context, args).await,
+            Self::Health(args) => health::run(context, args).await,
         }
     }
 }

@@ -1,20 +1,19 @@
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use regatta_git::Repository;
-use regatta_proto::source::Location;
-use regatta_proto::{
-    Access, MissionSpec, PickMode, Source, SubmitMissionRequest, TaskKind, TaskSpec,
-};
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::{Access, MissionSpec, PickMode, SubmitMissionRequest, TaskKind, TaskSpec};
 use regatta_scheduler::MAX_PROMPT_BYTES;
 
 use crate::client::Client;
-use crate::config::{Config, Kind, List, Pick, Timeout};
+use crate::config::{Config, Kind, List, Memory, Pick, Timeout};
 use crate::context::Context;
-use crate::detect::{self, Detected};
+use crate::detect::Detected;
 use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
 use crate::lineup::{self, Entries, Entry};
+use crate::origin::Origin;
 use crate::{text_file, ui};
 
 const EXAMPLES: &str = "\
@@ -34,8 +33,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     task_file: Option<PathBuf>,
     /// The repository [default: the one around the current folder]
-    #[arg(long, value_name = "DIR")]
-    repo: Option<PathBuf>,
+    #[arg(long, value_name = "DIR|URL")]
+    repo: Option<String>,
     /// The commit to start from
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     base: String,
@@ -74,6 +73,15 @@ pub struct Args {
     /// Let them write to this path too
     #[arg(long, value_name = "PATH")]
     writable: Vec<String>,
+    /// Run only on hosts with this label
+    #[arg(long = "label", value_name = "LABEL")]
+    labels: Vec<String>,
+    /// Run only on hosts with this much memory, such as 8GiB
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Memory>,
+    /// Print the mission's id and leave it to the server
+    #[arg(long)]
+    detach: bool,
     /// Refused, so that a script which counts on a cap does not run without one
     #[arg(long, value_name = "USD", hide = true)]
     budget: Option<String>,
@@ -86,23 +94,28 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         )
         .with_hint("bound the race with --timeout, and set a limit with your model's provider"));
     }
-    let repository = repository(args.repo.as_deref()).await?;
-    let base = base(&repository, &args.base).await?;
-    let target = target(&repository, &args.base).await?;
+    if args.detach && context.server().is_none() {
+        return Err(Error::bad_input("--detach needs a server to leave the mission to")
+            .with_hint("start `regatta up`, and give its address as --server"));
+    }
+    let origin = Origin::open(args.repo.as_deref()).await?;
+    let base = origin.base(&args.base).await?;
+    let target = origin.target(&args.base).await?;
     if args.land && target.is_none() {
         return Err(Error::bad_input("--land needs a branch to move, and HEAD is on none")
             .with_hint("check one out, or name it with --base"));
     }
-    if repository.git().commit("refs/heads/regatta").await?.is_some() {
+    if origin.commit("refs/heads/regatta").await.is_some() {
         return Err(Error::bad_input(
             "git cannot make the branch regatta/<mission id> beside a branch named `regatta`",
         )
         .with_hint("rename it with `git branch --move regatta NAME`"));
     }
-    let config = args.layer().over(context.config(Some(&repository.root))?);
+    let config = args
+        .layer()
+        .over(context.config(origin.checkout().map(|repository| repository.root.as_path()))?);
     let prompt = args.prompt()?;
-    let detected =
-        if config.checks.is_none() { detect::check(&repository.git(), &base).await? } else { None };
+    let detected = if config.checks.is_none() { origin.detect_check(&base).await? } else { None };
 
     let client = context.connect().await?;
     let entries = match (args.entries.0, List::values(config.agents)) {
@@ -117,11 +130,25 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         id: String::new(),
         prompt,
         kind: config.kind.map_or(TaskKind::Unspecified, Into::into).into(),
-        attempts: lineup::attempts(&entries, per_agent, &repository.git(), &client).await?,
+        attempts: lineup::attempts(&entries, per_agent, &origin, &client).await?,
         approaches: List::values(config.approaches),
     };
+    let branches = task.attempts.iter().filter_map(|attempt| match &attempt.entrant {
+        Some(Entrant::Branch(branch)) => Some(branch.commit.clone()),
+        _ => None,
+    });
+    let commits: Vec<String> = [base.clone()].into_iter().chain(branches).collect();
+    let source = origin.source(&client, &commits).await?;
+    // A cluster's hosts have their own paths, which the user's config knows nothing of.
+    let writable = if source.path().is_some() || context.server().is_none() {
+        List::values(config.writable)
+    } else {
+        args.writable
+    };
     let spec = MissionSpec {
-        source: Some(source(&repository.root)?),
+        source: Some(source),
+        labels: List::words(config.labels),
+        memory: config.memory.map_or(0, |memory| memory.0),
         base,
         tasks: vec![task],
         checks: detected
@@ -137,12 +164,15 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         land: args.land,
         agent_timeout: config.timeout.map(|timeout| timeout.0.into()),
         check_timeout: config.check_timeout.map(|timeout| timeout.0.into()),
-        access: Some(access(List::values(config.env), List::values(config.writable))?),
+        access: Some(access(List::words(config.env), writable)?),
     };
-    if args.base == "HEAD" && has_uncommitted_changes(&repository).await {
+    if let Some(repository) = origin.checkout()
+        && args.base == "HEAD"
+        && has_uncommitted_changes(repository).await
+    {
         context.printer.warning("the race starts from HEAD, without your uncommitted changes");
     }
-    start(context, client, spec, detected.as_ref()).await
+    start(context, client, spec, detected.as_ref(), args.detach).await
 }
 
 /// Submits a race, says what it will do, and sees it through.
@@ -151,10 +181,11 @@ pub async fn start(
     client: Client,
     spec: MissionSpec,
     detected: Option<&Detected>,
+    detach: bool,
 ) -> Result<Exit> {
     if client.hosts().await?.iter().any(|host| !host.confined) {
         context.printer.warning(
-            "writes are not confined here: checks and `cmd:` agents can write wherever you can, \
+            "writes are not confined on every host: there, checks and `cmd:` agents can write wherever you can, \
              and Claude Code and Codex keep their own permission checks on",
         );
     }
@@ -162,15 +193,15 @@ pub async fn start(
     let request = SubmitMissionRequest { spec: Some(spec), request_id: String::new() };
     let mission = follower.client.scheduler().submit_mission(request).await?.into_inner();
     ui::announce(context.printer, &mission, detected);
+    if detach {
+        context.printer.note(&format!(
+            "`regatta resume {}` follows it, and brings its result here.",
+            mission.id
+        ));
+        context.printer.result(&mission, &mission.id);
+        return Ok(Exit::Success);
+    }
     follower.finish(mission).await
-}
-
-pub fn source(root: &Path) -> Result<Source> {
-    let path = root.to_str().ok_or_else(|| {
-        Error::bad_input(format!("the path {} is not UTF-8", root.display()))
-            .with_hint("rename the folder")
-    })?;
-    Ok(Source { location: Some(Location::Path(path.to_owned())) })
 }
 
 impl Args {
@@ -184,6 +215,8 @@ impl Args {
             pick: self.pick,
             timeout: self.timeout,
             check_timeout: self.check_timeout,
+            labels: List::given(self.labels.clone()),
+            memory: self.memory,
             env: List::given(self.env.clone()),
             writable: List::given(self.writable.clone()),
             ..Config::default()
@@ -218,63 +251,6 @@ impl From<Kind> for TaskKind {
             Kind::Docs => Self::Docs,
         }
     }
-}
-
-async fn repository(given: Option<&Path>) -> Result<Repository> {
-    let dir = given.map_or_else(std::env::current_dir, |dir| Ok(dir.to_owned()))?;
-    if !dir.is_dir() {
-        return Err(Error::bad_input(format!("{} is not a folder", dir.display()))
-            .with_hint("give --repo a checkout on this machine; clone a URL first"));
-    }
-    Repository::discover(&dir).await.map_err(|error| match error {
-        regatta_git::Error::Failed { complaint, .. } => {
-            let cause = if complaint.starts_with("not a git repository") {
-                String::new()
-            } else {
-                format!(" that git will use: {complaint}")
-            };
-            Error::bad_input(format!("{} is not a git repository{cause}", dir.display()))
-                .with_hint("run this inside one, name one with --repo, or try `regatta demo`")
-        }
-        error => error.into(),
-    })
-}
-
-async fn base(repository: &Repository, revision: &str) -> Result<String> {
-    let git = repository.git();
-    // Git fails outright on some revisions that name nothing, such as a missing upstream.
-    if let Ok(Some(commit)) = git.commit(revision).await {
-        return Ok(commit);
-    }
-    Err(if revision == "HEAD" {
-        Error::bad_input(format!(
-            "{} has no commits on its current branch",
-            repository.root.display()
-        ))
-        .with_hint("commit something first: a race starts from a commit")
-    } else {
-        Error::bad_input(format!("the base `{revision}` is not a commit in this repository"))
-            .with_hint("give --base a branch, tag or commit id")
-    })
-}
-
-/// The branch that a landing would move: the base if that is a branch, or else the current one.
-async fn target(repository: &Repository, base: &str) -> Result<Option<String>> {
-    for revision in [base, "HEAD"] {
-        let full_name = [
-            "rev-parse",
-            "--verify",
-            "--quiet",
-            "--symbolic-full-name",
-            "--end-of-options",
-            revision,
-        ];
-        let name = repository.git().command(full_name).answer().await?.unwrap_or_default();
-        if let Some(branch) = name.strip_prefix("refs/heads/") {
-            return Ok(Some(branch.to_owned()));
-        }
-    }
-    Ok(None)
 }
 
 async fn has_uncommitted_changes(repository: &Repository) -> bool {

@@ -8,6 +8,7 @@ use crate::checkout::{Backup, Paths, name_some, occupants};
 use crate::client;
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
+use crate::origin;
 use crate::ui::text;
 
 /// Apply a candidate to the checkout as uncommitted changes: all of it, or nothing
@@ -25,10 +26,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let id = &mission.id;
     let attempt = match args.attempt {
         Some(given) => client::attempt(&mission, &given)?,
-        None => mission.winner().ok_or_else(|| {
-            Error::new(Exit::NoResult, format!("mission {id} has no winner"))
-                .with_hint(format!("name an attempt: `regatta take {id} ATTEMPT`"))
-        })?,
+        None => mission.winner().ok_or_else(|| Error::no_winner(&mission))?,
     };
     let candidate = attempt.candidate.clone().ok_or_else(|| {
         Error::new(Exit::NoResult, format!("{} has no changes to take", attempt.id))
@@ -36,7 +34,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     })?;
 
     // Someone in another worktree of the same repository means that one.
-    let origin = client::repository(&mission).await?;
+    let origin = origin::checkout_for(&mission).await?;
     let here = Repository::discover(".".as_ref())
         .await
         .ok()
@@ -93,7 +91,12 @@ async fn apply(checkout: &Repository, diff: &Path) -> Result<Option<String>> {
         return Ok(Some(format!("it would displace {}", name_some(&in_the_way))));
     }
     if let Err(error) = apply(&["--check"])?.run().await {
-        return Ok(Some(error.to_string()));
+        let present = apply(&["--check", "--reverse"])?.run().await.is_ok();
+        return Ok(Some(if present {
+            "they already have this change".to_owned()
+        } else {
+            error.to_string()
+        }));
     }
     let backup = Backup::take(&checkout.root, touched)?;
     let Err(error) = apply(&[])?.run().await else { return Ok(None) };

@@ -9,10 +9,13 @@ use regatta_proto::{
     BeginLandingRequest, Candidate, Failure, FailureKind, FinishLandingRequest, Landing,
     LandingState, Mission,
 };
+use regatta_runtime::FileLock;
 
-use crate::client::{self, Client};
+use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::follow::Follower;
+use crate::home::Home;
+use crate::origin;
 use target::Move;
 
 /// How often to merge and check again for a target that keeps moving.
@@ -26,8 +29,10 @@ pub async fn land(
     target: Option<String>,
 ) -> Result<Mission> {
     let client = follower.client.clone();
-    let repository = client::repository(&mission).await?;
-    let git = repository.git();
+    if mission.winner().is_none() {
+        return Err(Error::no_winner(&mission));
+    }
+    let spec = mission.spec.clone().unwrap_or_default();
     let aimed_at = mission
         .landing
         .as_ref()
@@ -38,6 +43,25 @@ pub async fn land(
             Error::bad_input("the race began on no branch, so there is no target to land on")
                 .with_hint("name one with --target")
         })?;
+
+    if spec.source().url().is_some() {
+        if mission.landing.as_ref().is_some_and(|landing| {
+            landing.state() == LandingState::Landed && landing.target == target
+        }) {
+            return Ok(mission);
+        }
+        let request =
+            BeginLandingRequest { mission_id: mission.id, target, onto: spec.base, upload: None };
+        return follower.wait(client.scheduler().begin_landing(request).await?.into_inner()).await;
+    }
+    let repository = origin::checkout_for(&mission).await?;
+    let git = repository.git();
+    // Landings from this machine take turns, or each would keep moving the target under the others.
+    let turn = Home::open()?.landing_lock(&repository.common_dir, &target)?;
+    let Some(_turn) = follower.unless_interrupted(FileLock::exclusive(&turn)).await.transpose()?
+    else {
+        return Ok(mission);
+    };
 
     for _ in 0..TRIES {
         let onto = target::tip(&git, &target).await?;
@@ -55,10 +79,17 @@ pub async fn land(
             return finish(follower, &mission, Outcome::Commit(commit)).await;
         }
 
+        let upload = match spec.source().upload().is_some() && onto != spec.base {
+            true => Some(
+                origin::upload(&client, &repository, &[spec.base.clone(), onto.clone()]).await?,
+            ),
+            false => None,
+        };
         let request = BeginLandingRequest {
             mission_id: mission.id.clone(),
             target: target.clone(),
             onto: onto.clone(),
+            upload,
         };
         mission = client.scheduler().begin_landing(request).await?.into_inner();
         if mission.landing.as_ref().is_some_and(|landing| landing.state() == LandingState::Checking)

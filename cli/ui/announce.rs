@@ -6,6 +6,8 @@ use super::{Printer, Table, text};
 use crate::detect::Detected;
 
 const LABEL_WIDTH: usize = 40;
+/// The columns before a section's lines.
+const INDENT: usize = 11;
 const APPROACH_WIDTH: usize = 48;
 
 pub fn announce(printer: Printer, mission: &Mission, detected: Option<&Detected>) {
@@ -18,7 +20,7 @@ pub fn announce(printer: Printer, mission: &Mission, detected: Option<&Detected>
             text::clipped(&attempt.approach, APPROACH_WIDTH),
         ]);
     }
-    let source = spec.source.as_ref().and_then(|source| source.path()).unwrap_or_default();
+    let source = spec.source().place();
     let chosen = |command: &str| match detected
         .filter(|found| found.check == command || found.setup == Some(command))
     {
@@ -38,7 +40,10 @@ pub fn announce(printer: Printer, mission: &Mission, detected: Option<&Detected>
         }
     };
     section("base", vec![format!("{} in {source}", text::short(&spec.base))]);
-    section("lineup", lineup.render("").lines().map(str::to_owned).collect());
+    let width = console::Term::stderr()
+        .size_checked()
+        .map_or(usize::MAX, |(_, columns)| usize::from(columns).saturating_sub(INDENT));
+    section("lineup", lineup.render("").lines().map(|line| text::clipped(line, width)).collect());
     section("setup", (!spec.setup.is_empty()).then(|| chosen(&spec.setup)).into_iter().collect());
     section("checks", checks);
     section(

@@ -26,9 +26,9 @@ impl Progress {
     pub fn new(printer: Printer, mission: &Mission) -> Self {
         let racing = mission.tasks.iter().any(|task| task.verdict.is_none());
         let lines = MultiProgress::new();
-        let live = (racing && !lines.is_hidden()).then(|| {
-            let layout = ProgressStyle::with_template("{prefix}  {wide_msg}")
-                .expect("the template is valid");
+        let fits = mission.attempts().count() < usize::from(Term::stderr().size().0);
+        let live = (racing && fits && !lines.is_hidden()).then(|| {
+            let layout = ProgressStyle::with_template("{wide_msg}").expect("the template is valid");
             let bars = mission
                 .attempts()
                 .map(|_| lines.add(ProgressBar::no_length().with_style(layout.clone())))
@@ -65,12 +65,12 @@ impl Progress {
             let state = format!("{state:STATE_WIDTH$}");
             if let Some((_, bars)) = &self.live {
                 let state = colour(attempt, style(state).for_stderr());
-                bars[index].set_prefix(format!(
-                    "  {id}  {state}  {:>6}  {:>11}",
+                let action = style(text::safe(&action)).for_stderr().dim();
+                bars[index].set_message(format!(
+                    "  {id}  {state}  {:>6}  {:>11}  {action}",
                     elapsed(attempt),
                     spending(attempt)
                 ));
-                bars[index].set_message(style(text::safe(&action)).for_stderr().dim().to_string());
             } else if self.shown[index] != (attempt.state(), action.clone()) {
                 let action_shown = text::clipped(&action, PLAIN_ACTION_WIDTH);
                 let line = format!(

@@ -163,7 +163,9 @@ fn next_steps(mission: &Mission) -> Table {
         MissionState::Interrupted => {
             vec![step("resume", "", "carry on"), diffs, step("cancel", "", "give it up")]
         }
-        MissionState::Failed => vec![logs, step("resume", "", "try again")],
+        MissionState::Failed | MissionState::Held if mission.winner().is_none() => {
+            vec![logs, step("resume", "", "try again")]
+        }
         MissionState::AwaitingPick => {
             vec![diffs, step("pick", leader, "choose this one, or name another")]
         }

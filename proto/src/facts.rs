@@ -4,7 +4,7 @@ use crate::attempt_spec::Entrant;
 use crate::source::Location;
 use crate::{
     Agent, Attempt, AttemptSpec, Blob, CheckResult, Failure, FailureKind, JobResult, Mission,
-    Scorecard, Source, Usage,
+    MissionSpec, Scorecard, Source, Upload, Usage,
 };
 
 impl Failure {
@@ -24,7 +24,47 @@ impl Source {
     pub fn path(&self) -> Option<&str> {
         match self.location.as_ref()? {
             Location::Path(path) => Some(path),
+            _ => None,
         }
+    }
+
+    /// The repository's URL, if hosts fetch it.
+    pub fn url(&self) -> Option<&str> {
+        match self.location.as_ref()? {
+            Location::Url(url) => Some(url),
+            _ => None,
+        }
+    }
+
+    /// The upload, if the client sent the repository.
+    pub fn upload(&self) -> Option<&Upload> {
+        match self.location.as_ref()? {
+            Location::Upload(upload) => Some(upload),
+            _ => None,
+        }
+    }
+
+    /// Where a person would look for the repository.
+    pub fn place(&self) -> &str {
+        self.path()
+            .or(self.url())
+            .or(self.upload().map(|upload| upload.checkout.as_str()))
+            .unwrap_or_default()
+    }
+}
+
+impl MissionSpec {
+    /// The source, which every admitted spec has.
+    pub fn source(&self) -> &Source {
+        const NOWHERE: &Source = &Source { location: None };
+        self.source.as_ref().unwrap_or(NOWHERE)
+    }
+}
+
+impl Upload {
+    /// Its packs, in order.
+    pub fn packs(&self) -> impl Iterator<Item = &Blob> {
+        self.bundles.iter().filter_map(|bundle| bundle.pack.as_ref())
     }
 }
 

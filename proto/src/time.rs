@@ -25,3 +25,18 @@ pub fn to_std(duration: Option<Duration>) -> std::time::Duration {
         _ => std::time::Duration::ZERO,
     }
 }
+
+/// Microseconds since 1970, as databases hold times.
+pub fn to_micros(time: Timestamp) -> i64 {
+    time.seconds * 1_000_000 + i64::from(time.nanos / 1000)
+}
+
+/// The inverse of [`to_micros`].
+pub fn from_micros(micros: i64) -> Timestamp {
+    Timestamp { seconds: micros / 1_000_000, nanos: (micros % 1_000_000 * 1000) as i32 }
+}
+
+/// The wall clock's time, in microseconds since 1970.
+pub fn now_micros() -> i64 {
+    to_micros(now())
+}

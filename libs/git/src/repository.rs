@@ -42,6 +42,55 @@ impl Repository {
         Git::user(&self.root)
     }
 
+    /// What the user ignores besides `.gitignore`: in this repository, and everywhere.
+    pub async fn excludes(&self) -> Result<Vec<u8>, Error> {
+        let configured =
+            self.git().command(["config", "--path", "core.excludesFile"]).answer().await?;
+        let default = || {
+            let home = || Some(Path::new(&std::env::var_os("HOME")?).join(".config"));
+            Some(
+                std::env::var_os("XDG_CONFIG_HOME")
+                    .map(PathBuf::from)
+                    .or_else(home)?
+                    .join("git/ignore"),
+            )
+        };
+        let global = configured.map(|path| self.root.join(path)).or_else(default);
+        // Git, too, goes on without a file that it cannot read.
+        let lists = global
+            .into_iter()
+            .chain([self.common_dir.join("info/exclude")])
+            .filter_map(|path| fs_err::read(path).ok());
+        Ok(lists.flat_map(|list| list.into_iter().chain(*b"\n")).collect())
+    }
+
+    /// Puts `branch` at `commit`, whose objects are in `pack`. If the branch is elsewhere, it is
+    /// moved only from one of the `replaceable` commits. Returns why it was left alone, if it was.
+    pub async fn leave_branch(
+        &self,
+        branch: &str,
+        commit: &str,
+        pack: &Path,
+        replaceable: &[&str],
+    ) -> Result<Option<String>, Error> {
+        let (git, name) = (self.git(), format!("refs/heads/{branch}"));
+        let present = git.commit(&name).await?.unwrap_or_default();
+        if present == commit {
+            return Ok(None);
+        }
+        if !present.is_empty() {
+            if !replaceable.contains(&present.as_str()) {
+                return Ok(Some("it has commits that Regatta did not put there".to_owned()));
+            }
+            if let Some(checkout) = self.checkout_of(branch).await? {
+                return Ok(Some(format!("it is checked out in {}", checkout.display())));
+            }
+        }
+        git.unpack(pack).await?;
+        let update = git.command(["update-ref", "-m", "regatta: winner", &name, commit, &present]);
+        Ok(update.run().await.err().map(|error| error.to_string()))
+    }
+
     /// The checkout, this one or a linked worktree, that has `branch` checked out.
     pub async fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>, Error> {
         let listing = self.git().command(["worktree", "list", "--porcelain", "-z"]).run().await?;
@@ -77,6 +126,24 @@ impl Git {
         self.command(["rev-parse", "--verify", "--end-of-options", &format!("{commit}^{{tree}}")])
             .text()
             .await
+    }
+
+    /// The refs of the repository at `url` that match `patterns`, as their commits and full names.
+    pub async fn remote_refs(
+        &self,
+        url: &str,
+        patterns: &[&str],
+    ) -> Result<Vec<(String, String)>, Error> {
+        let listing = self
+            .command([&["ls-remote", "--symref", "--", url], patterns].concat())
+            .attached()
+            .text()
+            .await?;
+        Ok(listing
+            .lines()
+            .filter_map(|line| line.split_once('\t'))
+            .map(|(id, name)| (id.to_owned(), name.to_owned()))
+            .collect())
     }
 
     /// Adds the objects of a thin pack. Those that the repository has are skipped.

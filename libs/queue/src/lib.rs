@@ -1,64 +1,64 @@
-//! Carries tickets from the scheduler to hosts.
+//! Carries tickets from the scheduler to hosts, on one first-in, first-out queue for each.
 //!
 //! The queue is never the truth: a ticket may be lost or delivered twice, and the scheduler's
 //! database decides whether it still holds.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+mod memory;
+mod streams;
 
-use regatta_proto::Ticket;
-use tokio::sync::Notify;
+use std::time::Duration;
 
-/// One first-in, first-out queue for each host, inside this process.
-#[derive(Clone, Default)]
-pub struct Queue(Arc<Shared>);
+use regatta_proto::Delivery;
 
-#[derive(Default)]
-struct Shared {
-    tickets: Mutex<HashMap<String, VecDeque<Ticket>>>,
-    pushed: Notify,
+pub use redis::RedisError as Error;
+
+/// The queues of all hosts.
+#[derive(Clone)]
+pub struct Queue(Backend);
+
+#[derive(Clone)]
+enum Backend {
+    Memory(memory::Queues),
+    Redis(streams::Streams),
 }
 
 impl Queue {
-    /// Offers a job to a host.
-    pub fn push(&self, host: &str, ticket: Ticket) {
-        self.tickets().entry(host.to_owned()).or_default().push_back(ticket);
-        self.0.pushed.notify_waiters();
+    /// Queues inside this process.
+    pub fn in_memory() -> Self {
+        Self(Backend::Memory(memory::Queues::default()))
     }
 
-    /// Waits for the host's next ticket. Dropping the future loses nothing.
-    pub async fn pop(&self, host: &str) -> Ticket {
-        loop {
-            let pushed = self.0.pushed.notified();
-            if let Some(ticket) = self.tickets().get_mut(host).and_then(VecDeque::pop_front) {
-                return ticket;
+    /// Redis Streams. It connects when first used, and again after any failure.
+    pub fn redis(url: &str) -> Result<Self, Error> {
+        streams::Streams::new(url).map(Backend::Redis).map(Self)
+    }
+
+    /// Offers a job to a host.
+    pub async fn push(&self, host: &str, delivery: Delivery) -> Result<(), Error> {
+        match &self.0 {
+            Backend::Memory(queues) => queues.push(host, delivery),
+            Backend::Redis(streams) => streams.push(host, &delivery).await?,
+        }
+        Ok(())
+    }
+
+    /// The host's next tickets; none if there are none within `wait`.
+    pub async fn read(&self, host: &str, wait: Duration) -> Result<Vec<Delivery>, Error> {
+        match &self.0 {
+            Backend::Memory(queues) => {
+                Ok(tokio::time::timeout(wait, queues.read(host)).await.unwrap_or_default())
             }
-            pushed.await;
+            Backend::Redis(streams) => streams.read(host, wait).await,
         }
     }
 
-    fn tickets(&self) -> MutexGuard<'_, HashMap<String, VecDeque<Ticket>>> {
-        self.0.tickets.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn ticket(job_id: &str) -> Ticket {
-        Ticket { job_id: job_id.to_owned(), ..Ticket::default() }
-    }
-
-    #[tokio::test]
-    async fn each_host_gets_its_own_tickets_in_order() {
-        let queue = Queue::default();
-        let (first, ()) = tokio::join!(queue.pop("a"), async {
-            queue.push("b", ticket("other"));
-            queue.push("a", ticket("1"));
-            queue.push("a", ticket("2"));
-        });
-        assert_eq!([first, queue.pop("a").await], [ticket("1"), ticket("2")]);
-        assert_eq!(queue.pop("b").await, ticket("other"));
+    /// Says that a delivery was dealt with and need not be repeated.
+    pub async fn acknowledge(&self, host: &str, receipt: &str) -> Result<(), Error> {
+        match &self.0 {
+            Backend::Redis(streams) if !receipt.is_empty() => {
+                streams.acknowledge(host, receipt).await
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -1,39 +1,63 @@
 //! Moves files to and from the ledger in chunks, so that memory stays flat.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use futures_util::{Stream, StreamExt, TryStreamExt, future};
 use regatta_proto::ledger_service_client::LedgerServiceClient;
 use regatta_proto::{Blob, Chunk, GetBlobRequest};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
-use tonic::{Status, Streaming};
+use tonic::{Code, Status, Streaming};
 
-use crate::{Connection, Problem};
+use crate::{Connection, Problem, is_transient};
 
+const RETRY: Duration = Duration::from_millis(500);
 const CHUNK: usize = 128 << 10;
 
 /// A client for the ledger's blobs.
 #[derive(Clone)]
-pub struct Blobs(LedgerServiceClient<Connection>);
+pub struct Blobs(LedgerServiceClient<Connection>, Duration);
 
 impl Blobs {
     /// Uses the ledger at the other end of `connection`.
     pub fn new(connection: Connection) -> Self {
-        Self(LedgerServiceClient::new(connection))
+        Self(LedgerServiceClient::new(connection), Duration::ZERO)
+    }
+
+    /// Goes on trying for this long while the ledger is out of order.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self(self.0, patience)
+    }
+
+    async fn patiently<T, F: Future<Output = Result<T, Status>>>(
+        &self,
+        transfer: impl Fn() -> F,
+    ) -> Result<T, Status> {
+        let started = Instant::now();
+        loop {
+            match transfer().await {
+                Err(status) if is_transient(&status) && started.elapsed() < self.1 => {
+                    tokio::time::sleep(RETRY).await
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Stores a file's content.
     pub async fn upload(&self, path: &Path) -> Result<Blob, Status> {
-        let file = fs_err::tokio::File::open(path).await.map_err(Problem::storage)?;
-        let size = file.metadata().await.map_err(Problem::storage)?.len();
+        self.patiently(|| self.upload_once(path)).await
+    }
+
+    async fn upload_once(&self, path: &Path) -> Result<Blob, Status> {
+        let file = fs_err::tokio::File::open(path).await.map_err(own_disk)?;
+        let size = file.metadata().await.map_err(own_disk)?.len();
         // A request stream cannot carry an error, so a failed read shows as a short blob.
         let readable = chunks(file).scan((), |(), chunk| future::ready(chunk.ok()));
         let blob = self.0.clone().put_blob(readable).await?.into_inner();
         if blob.size < size {
-            return Err(
-                Problem::storage(format!("failed to read all of `{}`", path.display())).into()
-            );
+            return Err(own_disk(format!("failed to read all of `{}`", path.display())).into());
         }
         Ok(blob)
     }
@@ -50,13 +74,22 @@ impl Blobs {
 
     /// Writes a blob to a file.
     pub async fn download(&self, blob: &Blob, path: &Path) -> Result<(), Status> {
-        let mut chunks = self.read(blob).await?;
-        let mut file = fs_err::tokio::File::create(path).await.map_err(Problem::storage)?;
-        while let Some(chunk) = chunks.message().await? {
-            file.write_all(&chunk.data).await.map_err(Problem::storage)?;
-        }
-        Ok(file.flush().await.map_err(Problem::storage)?)
+        self.patiently(|| self.download_once(blob, path)).await
     }
+
+    async fn download_once(&self, blob: &Blob, path: &Path) -> Result<(), Status> {
+        let mut chunks = self.read(blob).await?;
+        let mut file = fs_err::tokio::File::create(path).await.map_err(own_disk)?;
+        while let Some(chunk) = chunks.message().await? {
+            file.write_all(&chunk.data).await.map_err(own_disk)?;
+        }
+        Ok(file.flush().await.map_err(own_disk)?)
+    }
+}
+
+/// Trouble with the file on this side, which trying again does not cure.
+fn own_disk(cause: impl std::fmt::Display) -> Problem {
+    Problem::new(Code::ResourceExhausted, "LOCAL_FILE", cause)
 }
 
 /// A reader's bytes as the chunks of a gRPC stream.

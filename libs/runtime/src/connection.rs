@@ -9,6 +9,8 @@ use tonic::service::Routes;
 use tonic::transport::Channel;
 use tower::{BoxError, Service, ServiceExt};
 
+use crate::trace;
+
 /// What a generated gRPC client sends its calls through.
 #[derive(Clone)]
 pub struct Connection(Transport);
@@ -48,7 +50,11 @@ impl Service<Request<Body>> for Connection {
                 Box::pin(async move { Ok(routes.oneshot(request).await?) })
             }
             Transport::Remote { channel, authorization } => {
-                request.headers_mut().insert(http::header::AUTHORIZATION, authorization);
+                // A call that is passed on for someone else keeps their token.
+                request.headers_mut().entry(http::header::AUTHORIZATION).or_insert(authorization);
+                if let Ok(traceparent) = HeaderValue::try_from(trace::current()) {
+                    request.headers_mut().insert(trace::HEADER, traceparent);
+                }
                 Box::pin(async move { Ok(channel.oneshot(request).await?) })
             }
         }

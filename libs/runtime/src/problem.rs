@@ -46,13 +46,25 @@ impl Problem {
     /// The service's own storage failed.
     pub fn storage(cause: impl Display) -> Self {
         Self::new(Code::Internal, "STORAGE", cause)
-            .with_hint("check the free space and permissions of Regatta's home, then try again")
+            .with_hint("check Regatta's home for space and permissions, or a cluster's database and blob store; then try again")
     }
 
     /// Adds what to do next.
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }
     }
+}
+
+/// Whether a call failed because a service, its database or the network is out of order for now.
+pub fn is_transient(status: &Status) -> bool {
+    matches!(
+        status.code(),
+        Code::Unavailable
+            | Code::Unknown
+            | Code::Internal
+            | Code::Cancelled
+            | Code::DeadlineExceeded
+    )
 }
 
 impl From<Problem> for Status {

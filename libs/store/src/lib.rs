@@ -1,8 +1,10 @@
-//! Opens a service's database and brings its schema up to date.
+//! Opens a service's database, SQLite or PostgreSQL, and brings its schema up to date.
 //!
-//! Several commands may use one file at once. A committed transaction is on disk.
+//! SQL is written once for both. Several processes may use one database at once, and a committed
+//! transaction is on disk.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use regatta_runtime::FileLock;
 use sqlx::any::AnyPoolOptions;
@@ -13,12 +15,27 @@ use sqlx::{Any, AnyPool, ConnectOptions, SqlSafeStr, Transaction};
 const PRAGMAS: &str =
     "PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
 
+/// For each replica of each service.
+const POSTGRES_CONNECTIONS: u32 = 10;
+const POSTGRES_PATIENCE: Duration = Duration::from_secs(10);
+
 /// A service's tables.
 pub struct Schema {
     /// Names the table that records which migrations have run.
     pub service: &'static str,
     /// SQL scripts in order. One that was released is never edited; add another.
     pub migrations: &'static [&'static str],
+}
+
+/// Where a database is.
+#[derive(Clone)]
+pub enum Location {
+    /// An SQLite file, which is created with its folder if need be.
+    File(PathBuf),
+    /// SQLite in memory, for state that need not outlive the process.
+    Memory,
+    /// A PostgreSQL URL.
+    Postgres(String),
 }
 
 /// Why a database could not be opened.
@@ -28,51 +45,47 @@ pub enum Error {
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// It has migrations that this build does not know.
-    #[error("`{0}` was written by a newer Regatta; upgrade this one")]
-    Newer(PathBuf),
-    /// It cannot be read or migrated.
-    #[error("failed to open `{0}`: {1}")]
-    Database(PathBuf, MigrateError),
+    #[error("the {0} database was written by a newer Regatta; upgrade this one")]
+    Newer(&'static str),
+    /// It cannot be reached, read or migrated.
+    #[error("failed to open the {0} database: {1}")]
+    Database(&'static str, MigrateError),
 }
 
 /// A pool of connections to one database.
 #[derive(Clone)]
 pub struct Database {
     readers: AnyPool,
-    /// A single connection, so that this process's writers queue here and not in SQLite's
+    /// For SQLite a single connection, so that this process's writers queue here and not in the
     /// busy handler, which sleeps.
     writer: AnyPool,
+    begin: &'static str,
 }
 
 impl Database {
-    /// Opens the SQLite file at `path`, creating it and its folder if need be.
-    pub async fn open(path: &Path, schema: &Schema) -> Result<Self, Error> {
-        if let Some(folder) = path.parent() {
-            fs_err::create_dir_all(folder)?;
-        }
-        // sqlx's migration lock does nothing on SQLite, and turning WAL on ignores the busy timeout.
-        let _lock = FileLock::exclusive(&path.with_extension("lock")).await?;
-        Self::migrated(path, schema).await.map_err(|error| match error {
-            MigrateError::VersionMissing(_) => Error::Newer(path.to_owned()),
-            error => Error::Database(path.to_owned(), error),
+    /// Opens and migrates the database.
+    pub async fn open(location: &Location, schema: &Schema) -> Result<Self, Error> {
+        sqlx::any::install_default_drivers();
+        let _lock = match location {
+            // sqlx's migration lock does nothing on SQLite, and turning WAL on ignores the busy timeout.
+            Location::File(path) => {
+                path.parent().map(fs_err::create_dir_all).transpose()?;
+                Some(FileLock::exclusive(&path.with_extension("lock")).await?)
+            }
+            Location::Memory | Location::Postgres(_) => None,
+        };
+        Self::migrated(location, schema).await.map_err(|error| match error {
+            MigrateError::VersionMissing(_) => Error::Newer(schema.service),
+            error => Error::Database(schema.service, error),
         })
     }
 
-    async fn migrated(path: &Path, schema: &Schema) -> Result<Self, MigrateError> {
-        sqlx::any::install_default_drivers();
-        let url = SqliteConnectOptions::new().filename(path).create_if_missing(true).to_url_lossy();
-        let pool = |connections| {
-            AnyPoolOptions::new()
-                .max_connections(connections)
-                .test_before_acquire(false)
-                .acquire_timeout(std::time::Duration::from_secs(24 * 3600))
-                .after_connect(|connection, _| {
-                    Box::pin(
-                        async move { sqlx::raw_sql(PRAGMAS).execute(connection).await.map(drop) },
-                    )
-                })
-        };
-        let writer = pool(1).connect(url.as_str()).await?;
+    async fn migrated(location: &Location, schema: &Schema) -> Result<Self, MigrateError> {
+        let database = match location {
+            Location::File(path) => Self::sqlite(Some(path)),
+            Location::Memory => Self::sqlite(None),
+            Location::Postgres(url) => Self::postgres(url),
+        }?;
         let scripts = (1..).zip(schema.migrations).map(|(version, sql)| {
             Migration::new(
                 version,
@@ -84,8 +97,49 @@ impl Database {
         });
         let mut migrator = Migrator::with_migrations(scripts.collect());
         migrator.dangerous_set_table_name(format!("{}_migrations", schema.service));
-        migrator.run(&writer).await?;
-        Ok(Self { readers: pool(2).connect_lazy(url.as_str())?, writer })
+        migrator.run(&database.writer).await?;
+        Ok(database)
+    }
+
+    fn sqlite(path: Option<&Path>) -> sqlx::Result<Self> {
+        let file = |path| {
+            SqliteConnectOptions::new()
+                .filename(path)
+                .create_if_missing(true)
+                .to_url_lossy()
+                .to_string()
+        };
+        let url = path.map_or("sqlite::memory:".to_owned(), file);
+        let pool = |connections| {
+            AnyPoolOptions::new()
+                .max_connections(connections)
+                .test_before_acquire(false)
+                // A database in memory lasts as long as its connection.
+                .idle_timeout(None)
+                .max_lifetime(None)
+                // Nothing here may fail because the process was suspended.
+                .acquire_timeout(Duration::from_secs(365 * 24 * 3600))
+                .after_connect(|connection, _| {
+                    Box::pin(
+                        async move { sqlx::raw_sql(PRAGMAS).execute(connection).await.map(drop) },
+                    )
+                })
+                .connect_lazy(&url)
+        };
+        let writer = pool(1)?;
+        Ok(Self {
+            readers: if path.is_some() { pool(2)? } else { writer.clone() },
+            writer,
+            begin: "BEGIN IMMEDIATE",
+        })
+    }
+
+    fn postgres(url: &str) -> sqlx::Result<Self> {
+        let pool = AnyPoolOptions::new()
+            .max_connections(POSTGRES_CONNECTIONS)
+            .acquire_timeout(POSTGRES_PATIENCE)
+            .connect_lazy(url)?;
+        Ok(Self { readers: pool.clone(), writer: pool, begin: "BEGIN" })
     }
 
     /// Where to run a query that only reads.
@@ -93,9 +147,20 @@ impl Database {
         &self.readers
     }
 
-    /// Begins a transaction that writes.
+    /// Where to run a single statement that writes.
+    pub fn write_once(&self) -> &AnyPool {
+        &self.writer
+    }
+
+    /// Begins a transaction that writes. On PostgreSQL others run beside it, so an update that
+    /// depends on a read has to compare and swap.
     pub async fn write(&self) -> sqlx::Result<Transaction<'static, Any>> {
-        self.writer.begin_with("BEGIN IMMEDIATE").await
+        self.writer.begin_with(self.begin).await
+    }
+
+    /// Whether the database answers.
+    pub async fn is_reachable(&self) -> bool {
+        sqlx::query("SELECT 1").execute(&self.readers).await.is_ok()
     }
 }
 
@@ -112,7 +177,8 @@ mod tests {
     async fn rows_survive_a_migration_and_an_older_build_is_refused() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("odd ?#% näme/notes.db");
-        let mut transaction = Database::open(&path, &OLD).await.unwrap().write().await.unwrap();
+        let file = Location::File(path.clone());
+        let mut transaction = Database::open(&file, &OLD).await.unwrap().write().await.unwrap();
         sqlx::query("INSERT INTO notes VALUES ($1)")
             .bind(b"12".to_vec())
             .execute(&mut *transaction)
@@ -121,12 +187,12 @@ mod tests {
         transaction.commit().await.unwrap();
         assert!(path.exists());
 
-        let database = Database::open(&path, &NEW).await.unwrap();
+        let database = Database::open(&file, &NEW).await.unwrap();
         let body: Vec<u8> = sqlx::query_scalar("SELECT body FROM notes WHERE title IS NULL")
             .fetch_one(database.read())
             .await
             .unwrap();
         assert_eq!(body, b"12");
-        assert!(matches!(Database::open(&path, &OLD).await, Err(Error::Newer(_))));
+        assert!(matches!(Database::open(&file, &OLD).await, Err(Error::Newer(_))));
     }
 }

@@ -2,12 +2,14 @@
 
 #![expect(clippy::unwrap_used, reason = "a fixture that cannot be built fails its test")]
 
+mod cluster;
 mod model;
 mod process;
 mod world;
 
 use std::time::{Duration, Instant};
 
+pub use cluster::{Cluster, Machine};
 pub use model::{ScriptedModel, Turn};
 pub use process::{Ran, Running, is_alive};
 pub use world::World;

@@ -38,6 +38,11 @@ impl Running {
         Self { child: command.process_group(0).spawn().unwrap(), stdout, stderr }
     }
 
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Signals its whole group, as a terminal does.
     pub fn signal(&self, signal: Signal) {
         kill_process_group(Pid::from_child(&self.child), signal).unwrap();

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Ran, Running, wait_for};
+use crate::{Cluster, Ran, Running, wait_for};
 
 /// All that is on the `PATH`, so that no test can start an agent that happens to be installed.
 const TOOLS: &str = "awk basename cat chmod cp dirname env git grep head id ln ls mkdir mv rm sed setsid sh sleep sort \
@@ -19,6 +19,7 @@ const TOOLS: &str = "awk basename cat chmod cp dirname env git grep head id ln l
 /// The repository starts with one commit on `main`, in which `answer` holds `wrong`. Jobs may
 /// write to the folder `$MARKS`, which is how tests and agents signal to each other.
 pub struct World {
+    cluster: Option<Cluster>,
     _folder: TempDir,
     root: PathBuf,
     regatta: PathBuf,
@@ -30,8 +31,13 @@ impl World {
     pub fn new(regatta: impl Into<PathBuf>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let mut world =
-            Self { _folder: folder, root, regatta: regatta.into(), env: BTreeMap::new() };
+        let mut world = Self {
+            cluster: None,
+            _folder: folder,
+            root,
+            regatta: regatta.into(),
+            env: BTreeMap::new(),
+        };
         let places = [
             ("HOME", "home"),
             ("PATH", "bin"),
@@ -56,6 +62,20 @@ impl World {
         world.git(&["init", "--quiet", "--initial-branch=main"]);
         world.commit("Start");
         world
+    }
+
+    /// The same world, with every command sent to a cluster of two hosts.
+    pub fn on_cluster(mut self) -> Self {
+        let mut cluster = Cluster::start(&mut self, &[]);
+        cluster.add_host("a", &[]);
+        cluster.add_host("b", &[("REGATTA_SERVER", &cluster.url("scheduler-2"))]);
+        self.cluster = Some(cluster);
+        self
+    }
+
+    /// The program under test.
+    pub fn program(&self) -> &Path {
+        &self.regatta
     }
 
     /// A path in the world's folder, which holds `repo`, `home`, `state`, `marks`, `tmp` and `bin`.

@@ -1,9 +1,15 @@
-//! Blobs in a folder, each named by its SHA-256. A blob is on disk before its name is returned.
+//! Blobs in a folder or an S3 bucket, each named by its SHA-256. A blob is durable before its name is returned.
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use object_store::aws::AmazonS3Builder;
+use object_store::buffered::BufWriter;
+use object_store::prefix::PrefixStore;
+use object_store::{ObjectStore, ObjectStoreExt};
 use regatta_proto::{Blob, Chunk};
 use regatta_runtime::ids;
 use sha2::{Digest, Sha256};
@@ -15,8 +21,15 @@ use crate::error::Error;
 
 pub const MAX_BLOB_BYTES: u64 = 1 << 30;
 
+/// Where the ledger keeps its blobs.
 #[derive(Clone)]
-pub struct BlobStore(PathBuf);
+pub struct BlobStore(Place);
+
+#[derive(Clone)]
+enum Place {
+    Folder(PathBuf),
+    Bucket(Arc<dyn ObjectStore>),
+}
 
 /// A blob that is being received. Dropping it leaves nothing behind.
 pub struct Upload {
@@ -28,31 +41,41 @@ pub struct Upload {
 }
 
 impl BlobStore {
-    pub fn open(folder: PathBuf) -> io::Result<Self> {
+    /// A folder, which is made if need be. Replicas must share it.
+    pub fn folder(folder: PathBuf) -> io::Result<Self> {
         fs_err::create_dir_all(&folder)?;
-        Ok(Self(folder))
+        Ok(Self(Place::Folder(folder)))
     }
 
-    pub fn begin(&self) -> Result<Upload, Error> {
-        let (file, path) = NamedTempFile::new_in(&self.0)?.into_parts();
+    /// `BUCKET` or `BUCKET/PREFIX`, with the endpoint and credentials in the usual `AWS_*` variables.
+    pub fn bucket(name: &str) -> io::Result<Self> {
+        let (bucket, prefix) = name.split_once('/').unwrap_or((name, ""));
+        let store = AmazonS3Builder::from_env()
+            .with_bucket_name(bucket)
+            .build()
+            .map_err(io::Error::other)?;
+        Ok(Self(Place::Bucket(Arc::new(PrefixStore::new(store, prefix)))))
+    }
+
+    pub(crate) fn begin(&self) -> Result<Upload, Error> {
+        // A blob's name is known only at its end, so it is received into a file first.
+        let spool = match &self.0 {
+            Place::Folder(folder) => NamedTempFile::new_in(folder),
+            Place::Bucket(_) => NamedTempFile::new(),
+        };
+        let (file, path) = spool?.into_parts();
         Ok(Upload { store: self.clone(), file: file.into(), path, hasher: Sha256::new(), size: 0 })
     }
 
     /// A blob's chunks. The stream ends with an error if they do not add up to the digest.
-    pub async fn read(
+    pub(crate) async fn read(
         &self,
         digest: String,
     ) -> Result<impl Stream<Item = Result<Chunk, Status>> + use<>, Error> {
         if !ids::is_hex(&digest, &[64]) {
             return Err(Error::BadDigest(digest));
         }
-        let file = match fs_err::tokio::File::open(self.shard(&digest).join(&digest)).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(Error::MissingBlob(digest));
-            }
-            opened => opened?,
-        };
-        let start = (Box::pin(regatta_runtime::blobs::chunks(file)), Sha256::new(), digest);
+        let start = (self.stored(&digest).await?, Sha256::new(), digest);
         Ok(stream::try_unfold(start, |(mut chunks, mut hasher, digest)| async move {
             let Some(chunk) = chunks.try_next().await? else {
                 let whole = hex::encode(hasher.finalize()) == digest;
@@ -64,13 +87,37 @@ impl BlobStore {
     }
 
     /// Reads a blob through, to learn whether it is whole.
-    pub async fn verify(&self, digest: String) -> Result<(), Status> {
+    pub(crate) async fn verify(&self, digest: String) -> Result<(), Status> {
         self.read(digest).await?.try_for_each(async |_| Ok(())).await
     }
 
-    fn shard(&self, digest: &str) -> PathBuf {
-        self.0.join(&digest[..2])
+    async fn stored(
+        &self,
+        digest: &str,
+    ) -> Result<BoxStream<'static, Result<Chunk, Status>>, Error> {
+        let missing = || Error::MissingBlob(digest.to_owned());
+        match &self.0 {
+            Place::Folder(folder) => {
+                match fs_err::tokio::File::open(folder.join(key(digest))).await {
+                    Err(error) if error.kind() == ErrorKind::NotFound => Err(missing()),
+                    opened => Ok(regatta_runtime::blobs::chunks(opened?).boxed()),
+                }
+            }
+            Place::Bucket(bucket) => match bucket.get(&key(digest).into()).await {
+                Err(object_store::Error::NotFound { .. }) => Err(missing()),
+                object => {
+                    let reader = tokio_util::io::StreamReader::new(
+                        object?.into_stream().map_err(io::Error::other),
+                    );
+                    Ok(regatta_runtime::blobs::chunks(reader).boxed())
+                }
+            },
+        }
     }
+}
+
+fn key(digest: &str) -> String {
+    format!("{}/{digest}", &digest[..2])
 }
 
 impl Upload {
@@ -85,16 +132,29 @@ impl Upload {
 
     pub async fn finish(mut self) -> Result<Blob, Error> {
         let blob = Blob { digest: hex::encode(self.hasher.finalize()), size: self.size };
-        let shard = self.store.shard(&blob.digest);
-        if self.store.verify(blob.digest.clone()).await.is_err() {
-            self.file.flush().await?;
-            self.file.sync_all().await?;
-            fs_err::create_dir_all(&shard)?;
-            self.path.persist(shard.join(&blob.digest)).map_err(io::Error::from)?;
-        }
-        // Also for a blob that was there: whoever is storing it may not have got this far yet.
-        for folder in [&shard, &self.store.0] {
-            fs_err::tokio::File::open(folder).await?.sync_all().await?;
+        let is_new = self.store.verify(blob.digest.clone()).await.is_err();
+        self.file.flush().await?;
+        match &self.store.0 {
+            Place::Folder(folder) => {
+                let path = folder.join(key(&blob.digest));
+                let shard = path.parent().unwrap_or(folder);
+                if is_new {
+                    self.file.sync_all().await?;
+                    fs_err::create_dir_all(shard)?;
+                    self.path.persist(&path).map_err(io::Error::from)?;
+                }
+                // Also for a blob that was there: whoever is storing it may not have got this far yet.
+                for folder in [shard, folder] {
+                    fs_err::tokio::File::open(folder).await?.sync_all().await?;
+                }
+            }
+            Place::Bucket(bucket) if is_new => {
+                let mut object = BufWriter::new(bucket.clone(), key(&blob.digest).into())
+                    .with_max_concurrency(2);
+                tokio::io::copy(&mut tokio::fs::File::open(&self.path).await?, &mut object).await?;
+                object.shutdown().await?;
+            }
+            Place::Bucket(_) => {}
         }
         Ok(blob)
     }

@@ -1,9 +1,7 @@
 //! The table of entries. Rows are only ever added.
 
-use std::path::Path;
-
 use regatta_proto::{Event, Head};
-use regatta_store::{Database, Schema};
+use regatta_store::{Database, Location, Schema};
 
 use crate::chain::Row;
 use crate::error::Error;
@@ -15,8 +13,12 @@ const SCHEMA: Schema =
 pub struct Entries(Database);
 
 impl Entries {
-    pub async fn open(path: &Path) -> Result<Self, regatta_store::Error> {
-        Database::open(path, &SCHEMA).await.map(Self)
+    pub async fn open(location: &Location) -> Result<Self, regatta_store::Error> {
+        Database::open(location, &SCHEMA).await.map(Self)
+    }
+
+    pub async fn is_reachable(&self) -> bool {
+        self.0.is_reachable().await
     }
 
     /// Chains `events` on to `after`, skipping any that an earlier call already stored.
@@ -97,8 +99,7 @@ mod tests {
 
     #[tokio::test]
     async fn an_append_can_be_repeated_but_not_changed() {
-        let dir = tempfile::tempdir().unwrap();
-        let entries = Entries::open(&dir.path().join("ledger.db")).await.unwrap();
+        let entries = Entries::open(&Location::Memory).await.unwrap();
         let first = entries.append("m", Head::default(), &[event(1, "a")]).await.unwrap();
         let again =
             entries.append("m", Head::default(), &[event(1, "a"), event(2, "a")]).await.unwrap();

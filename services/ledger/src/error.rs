@@ -11,6 +11,8 @@ pub enum Error {
     Database(#[from] sqlx::Error),
     #[error("the ledger's blob store failed: {0}")]
     Io(#[from] std::io::Error),
+    #[error("the ledger's bucket failed: {0}")]
+    Bucket(#[from] object_store::Error),
     #[error("an event in the ledger cannot be read or written: {0}")]
     Json(#[from] serde_json::Error),
     #[error("the ledger's chain for mission {0} is not as the scheduler left it")]
@@ -32,7 +34,7 @@ impl From<Error> for Status {
                 .with_hint("run `regatta verify` to see what is wrong with the record")
         };
         match &error {
-            Error::Database(_) | Error::Io(_) => Problem::storage(&error),
+            Error::Database(_) | Error::Io(_) | Error::Bucket(_) => Problem::storage(&error),
             Error::Json(_) | Error::Diverged(_) => damage(Code::DataLoss, "CHAIN_DAMAGED"),
             Error::DamagedBlob(_) => damage(Code::DataLoss, "BLOB_DAMAGED"),
             Error::MissingBlob(_) => damage(Code::NotFound, "BLOB_MISSING"),

@@ -8,9 +8,9 @@ mod entries;
 mod error;
 mod service;
 
-use std::path::Path;
+use regatta_store::Location;
 
-use blobs::BlobStore;
+pub use blobs::BlobStore;
 use entries::Entries;
 
 /// The ledger service.
@@ -21,11 +21,13 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Opens the ledger that is kept in `folder`.
-    pub async fn open(folder: &Path) -> Result<Self, regatta_store::Error> {
-        Ok(Self {
-            entries: Entries::open(&folder.join("ledger.db")).await?,
-            blobs: BlobStore::open(folder.join("blobs"))?,
-        })
+    /// Opens the ledger whose events are in `database`.
+    pub async fn open(database: &Location, blobs: BlobStore) -> Result<Self, regatta_store::Error> {
+        Ok(Self { entries: Entries::open(database).await?, blobs })
+    }
+
+    /// Whether it can do its work now.
+    pub async fn is_ready(&self) -> bool {
+        self.entries.is_reachable().await
     }
 }

@@ -15,6 +15,7 @@ pub const MAX_ATTEMPTS: usize = 16;
 /// The longest prompt that a task may have.
 pub const MAX_PROMPT_BYTES: usize = 2 << 20;
 const MAX_CHECKS: usize = 32;
+const MAX_LABELS: usize = 32;
 /// For a command or an approach. Linux passes no argument of more than 128 KiB.
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_ID_BYTES: usize = 40;
@@ -24,12 +25,6 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 type Checked = Result<(), Problem>;
 
 pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
-    let path = spec.source.as_ref().and_then(|source| source.path()).unwrap_or_default();
-    require(
-        path.starts_with('/'),
-        "spec.source.path",
-        "the source must be the absolute path of a repository",
-    )?;
     commit_id("spec.base", &spec.base)?;
     require(
         spec.checks.len() <= MAX_CHECKS,
@@ -43,6 +38,15 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
         text("spec.setup", "the setup", &spec.setup)?;
     }
     require(!spec.land || !spec.target.is_empty(), "spec.target", "landing needs a target branch")?;
+    if !spec.target.is_empty() {
+        branch_name("spec.target", &spec.target)?;
+    }
+    require(
+        spec.labels.len() <= MAX_LABELS,
+        "spec.labels",
+        format!("a mission may ask for at most {MAX_LABELS} labels"),
+    )?;
+    spec.labels.iter().try_for_each(|label| text("spec.labels", "a label", label))?;
     require(PickMode::try_from(spec.pick).is_ok(), "spec.pick", "the pick mode is unknown")?;
     if spec.pick() == PickMode::Unspecified {
         spec.set_pick(PickMode::Auto);
@@ -137,6 +141,13 @@ fn id(field: &str, id: &mut String, default: &str) -> Checked {
     require(ids::is_name(id) && id.len() <= MAX_ID_BYTES, field, rule)
 }
 
+/// Hosts put the name into refspecs, where these characters would mean something else.
+pub fn branch_name(field: &str, name: &str) -> Checked {
+    let plain =
+        !name.is_empty() && !name.contains(|c: char| c.is_control() || " :*?[^~\\".contains(c));
+    require(plain, field, format!("`{name}` is not the name of a branch"))
+}
+
 pub fn commit_id(field: &str, id: &str) -> Checked {
     require(ids::is_hex(id, &[40, 64]), field, format!("`{id}` is not the full id of a commit"))
         .map_err(|problem| problem.with_hint("`git rev-parse HEAD` prints one"))
@@ -190,7 +201,7 @@ mod tests {
             let message = admit(spec).unwrap_err().message;
             assert!(message.contains(expected), "expected {expected:?} in {message:?}");
         };
-        refuses("absolute path", |spec| spec.source = None);
+        refuses("name of a branch", |spec| spec.target = "a:b".into());
         refuses("full id", |spec| spec.base = "HEAD".into());
         refuses("a check is empty", |spec| spec.checks.push(" ".into()));
         refuses("NUL", |spec| spec.setup = "a\0b".into());

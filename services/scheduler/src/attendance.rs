@@ -1,6 +1,8 @@
 //! Who runs each mission, and who is waiting for it to change.
 //!
-//! A process runs a mission only while it holds the mission's file lock. The system frees that
+//! In a cluster any replica carries out any mission's effects, and none owns it.
+//!
+//! On one machine, a process runs a mission only while it holds the mission's file lock. The system frees that
 //! lock the moment its holder dies and never because time has passed, so a crash is noticed at
 //! once and a laptop's sleep is not mistaken for one.
 
@@ -11,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use regatta_runtime::FileLock;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tonic::Status;
 
 /// How soon a change made by another process is noticed. This process's own are announced.
@@ -21,7 +23,10 @@ const POLL: Duration = Duration::from_millis(200);
 type Signal = watch::Sender<Option<Status>>;
 
 pub struct Attendance {
-    locks: PathBuf,
+    /// The folder of the missions' locks. A cluster has none.
+    locks: Option<PathBuf>,
+    /// Tells the sweeper that a job may be ready to be placed.
+    pub waiting_job: Notify,
     /// The missions that have a driver here, and whether it was asked to go round again.
     drivers: Mutex<HashMap<String, bool>>,
     signals: Mutex<HashMap<String, Weak<Signal>>>,
@@ -34,18 +39,32 @@ pub struct Changes {
 }
 
 impl Attendance {
-    pub fn new(locks: PathBuf) -> io::Result<Self> {
-        fs_err::create_dir_all(&locks)?;
-        Ok(Self { locks, drivers: Mutex::default(), signals: Mutex::default() })
+    pub fn new(locks: Option<PathBuf>) -> io::Result<Self> {
+        locks.iter().try_for_each(fs_err::create_dir_all)?;
+        Ok(Self {
+            locks,
+            waiting_job: Notify::new(),
+            drivers: Mutex::default(),
+            signals: Mutex::default(),
+        })
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.locks.is_none()
     }
 
     pub fn try_lock(&self, mission_id: &str) -> io::Result<Option<FileLock>> {
-        FileLock::try_exclusive(&self.locks.join(mission_id))
+        self.locks
+            .as_ref()
+            .map_or(Ok(None), |locks| FileLock::try_exclusive(&locks.join(mission_id)))
     }
 
     /// Whether this process or another is running the mission.
     pub fn is_attended(&self, mission_id: &str) -> io::Result<bool> {
-        Ok(self.is_driven(mission_id) || FileLock::is_held(&self.locks.join(mission_id))?)
+        let locked = || {
+            self.locks.as_ref().map_or(Ok(true), |locks| FileLock::is_held(&locks.join(mission_id)))
+        };
+        Ok(self.is_driven(mission_id) || locked()?)
     }
 
     pub fn is_driven(&self, mission_id: &str) -> bool {

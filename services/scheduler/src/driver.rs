@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use prost::Message;
 use regatta_proto::{
-    AppendEventsRequest, Event, Fit, Head, MissionState, PlanEvidenceRequest, RankAttemptsRequest,
-    RankHostsRequest,
+    AppendEventsRequest, Delivery, Event, Head, MissionState, PlanEvidenceRequest,
+    RankAttemptsRequest, RankHostsRequest, RankedHost,
 };
-use regatta_runtime::{FileLock, paging};
+use regatta_runtime::{FileLock, paging, trace};
 use tracing::Instrument;
 
 use crate::Scheduler;
-use crate::core::{Action, Enqueue, Input, Place};
+use crate::core::{Action, Effect, Enqueue, Input, Place};
 use crate::error::Error;
 
 const BATCH: usize = 64;
@@ -28,53 +28,83 @@ impl Scheduler {
         let (scheduler, id) = (self.clone(), mission_id.to_owned());
         let driver = async move {
             loop {
-                let error = scheduler.attend(&id, lock.take()).await.err();
-                let error = error.inspect(|error| tracing::warn!(%error, "leaving the mission"));
+                let shared = scheduler.attendance.is_shared();
+                let outcome = if shared {
+                    scheduler.empty_outbox(&id).await
+                } else {
+                    scheduler.attend(&id, lock.take()).await
+                };
+                // In a cluster a sweeper takes the mission up again, so its watchers need not hear of this.
+                let error = outcome
+                    .err()
+                    .inspect(|error| tracing::warn!(mission = id, %error, "leaving the mission"))
+                    .filter(|_| !shared);
                 if scheduler.attendance.leave(&id, error.map(Into::into)) {
                     return;
                 }
             }
         };
-        tokio::spawn(driver.instrument(tracing::info_span!("mission", id = mission_id)));
+        tokio::spawn(driver);
+    }
+
+    /// Several replicas may do this at once: they append the same events, and the rest is idempotent.
+    async fn empty_outbox(&self, id: &str) -> Result<(), Error> {
+        while self.deliver(id).await? {}
+        Ok(())
+    }
+
+    /// Whether a mission is over or waiting for a caller, with nothing left to carry out.
+    pub(crate) async fn is_at_rest(&self, id: &str) -> Result<bool, Error> {
+        // In this order: the step that ends a mission also posts effects.
+        let running = self.store.load(id).await?.race().status().0 == MissionState::Running;
+        Ok(!running && self.store.outbox(id, 1).await?.is_empty())
     }
 
     async fn attend(&self, id: &str, mut lock: Option<FileLock>) -> Result<(), Error> {
         let mut changes = self.attendance.subscribe(id);
         let mut backoff = BACKOFF_MS.iter();
-        loop {
-            // In this order: the step that ends a mission also posts effects.
-            let running = self.store.load(id).await?.race().status().0 == MissionState::Running;
-            let pending = !self.store.outbox(id, 1).await?.is_empty();
-            if !running && !pending {
-                return Ok(());
-            }
+        while !self.is_at_rest(id).await? {
             if lock.is_none() {
                 lock = self.attendance.try_lock(id)?;
-                if lock.is_some() {
-                    self.apply(id, Input::Recover).await?;
-                    continue;
+                match lock {
+                    Some(_) => drop(self.apply(id, Input::Recover).await?),
+                    None => changes.next().await,
                 }
-            }
-            if lock.is_none() || !pending {
-                changes.next().await;
                 continue;
             }
             match self.deliver(id).await {
-                Ok(()) => backoff = BACKOFF_MS.iter(),
+                Ok(true) => backoff = BACKOFF_MS.iter(),
+                Ok(false) => changes.next().await,
                 Err(error) => {
                     tracing::info!(%error, "an effect failed");
                     tokio::time::sleep(Duration::from_millis(*backoff.next().ok_or(error)?)).await;
                 }
             }
         }
+        Ok(())
     }
 
-    /// Carries out the oldest effects. The events go first, so that nothing runs unrecorded.
-    async fn deliver(&self, id: &str) -> Result<(), Error> {
+    /// Carries out the oldest effects, and says whether there were any.
+    async fn deliver(&self, id: &str) -> Result<bool, Error> {
         let mut batch = self.store.outbox(id, BATCH).await?;
         paging::cut(&mut batch, BATCH, |(_, effect)| effect.encoded_len());
-        let Some(last) = batch.last().map(|(position, _)| *position) else { return Ok(()) };
+        let Some(last) = batch.last().map(|(position, _)| *position) else { return Ok(false) };
+        let journal = self.store.journal(id).await?;
+        let span =
+            trace::continuing(&journal.traceparent, tracing::info_span!("carry out", mission = id));
+        let head = self.carry_out(id, batch, journal.head).instrument(span).await?;
+        self.store.acknowledge(id, last, &head).await?;
+        self.attendance.announce(id);
+        Ok(true)
+    }
 
+    /// The events go first, so that nothing runs unrecorded. Returns the chain's new head.
+    async fn carry_out(
+        &self,
+        id: &str,
+        batch: Vec<(i64, Effect)>,
+        head: Head,
+    ) -> Result<Head, Error> {
         let (mut events, mut placements, mut offers, mut consult) =
             (Vec::new(), Vec::new(), Vec::new(), false);
         for action in batch.into_iter().filter_map(|(_, effect)| effect.action) {
@@ -85,23 +115,26 @@ impl Scheduler {
                 Action::Consult(()) => consult = true,
             }
         }
-        let head = self.append(id, events).await?;
-        for Enqueue { host, ticket } in offers {
-            self.queue.push(&host, ticket);
+        let head = self.append(id, head, events).await?;
+        for offer in offers {
+            self.offer(offer).await?;
         }
         for placement in placements {
-            self.place(id, placement).await?;
+            match self.attendance.is_shared() {
+                // The sweeper places a cluster's jobs, in their turn.
+                true => self.attendance.waiting_job.notify_one(),
+                false => self.place(placement, true).await?.map_err(Error::NoHost)?,
+            }
         }
         if consult {
             self.consult(id).await?;
         }
-        self.store.acknowledge(id, last, &head).await?;
-        self.attendance.announce(id);
-        Ok(())
+        Ok(head)
     }
 
-    async fn append(&self, id: &str, events: Vec<Event>) -> Result<Head, Error> {
-        let after = self.store.journal(id).await?.head;
+    async fn append(&self, id: &str, after: Head, mut events: Vec<Event>) -> Result<Head, Error> {
+        // Another replica may have got further since the outbox was read.
+        events.retain(|event| event.sequence > after.sequence);
         if events.is_empty() {
             return Ok(after);
         }
@@ -109,17 +142,37 @@ impl Scheduler {
         Ok(self.ledger.clone().append_events(request).await?.into_inner().head.unwrap_or_default())
     }
 
-    async fn place(&self, id: &str, Place { ticket, key, needs }: Place) -> Result<(), Error> {
-        let request = RankHostsRequest { key, needs: Some(needs) };
-        let ranking = self.parent_host.clone().rank_hosts(request).await?.into_inner().ranking;
-        // With every host busy, the job waits in the queue of one that will have room.
-        let Some(chosen) = ranking.iter().find(|host| matches!(host.fit(), Fit::Now | Fit::Later))
-        else {
+    pub(crate) async fn offer(&self, Enqueue { host, ticket }: Enqueue) -> Result<(), Error> {
+        let delivery = Delivery {
+            ticket: Some(ticket),
+            receipt: String::new(),
+            traceparent: trace::current(),
+        };
+        Ok(self.queue.push(&host, delivery).await?)
+    }
+
+    pub(crate) async fn rank(&self, job: &Place, place: bool) -> Result<Vec<RankedHost>, Error> {
+        let request =
+            RankHostsRequest { key: job.key.clone(), needs: Some(job.needs.clone()), place };
+        Ok(self.parent_host.clone().rank_hosts(request).await?.into_inner().ranking)
+    }
+
+    /// Gives a job a host, or says why none will do. `may_queue` lets it wait at a saturated one.
+    pub(crate) async fn place(
+        &self,
+        job: Place,
+        may_queue: bool,
+    ) -> Result<Result<(), String>, Error> {
+        let ranking = self.rank(&job, true).await?;
+        let Some(chosen) = ranking.iter().find(|host| job.accepts(host, may_queue)) else {
             let reasons: Vec<String> =
                 ranking.iter().map(|host| format!("{}: {}", host.name, host.reason)).collect();
-            return Err(Error::NoHost(reasons.join("; ")));
+            return Ok(Err(reasons.join("; ")));
         };
-        self.apply(id, Input::Placed { ticket, host: chosen.name.clone(), ranking }).await.map(drop)
+        let (mission_id, host) = (job.ticket.mission_id.clone(), chosen.name.clone());
+        self.apply(&mission_id, Input::Placed { ticket: job.ticket, host, ranking })
+            .await
+            .map(|_| Ok(()))
     }
 
     async fn consult(&self, id: &str) -> Result<(), Error> {

@@ -13,6 +13,8 @@ pub enum Error {
     Decode(#[from] prost::DecodeError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    #[error("the queue failed: {0}")]
+    Queue(#[from] regatta_queue::Error),
     #[error("there is no mission `{0}`")]
     NoMission(String),
     #[error("the request id `{0}` was already used for a different mission")]
@@ -32,7 +34,11 @@ impl From<Error> for Status {
         let precondition = |reason, hint| problem(Code::FailedPrecondition, reason, hint);
         match &error {
             Error::Peer(status) => return status.clone(),
+            Error::Database(sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut) => {
+                problem(Code::Unavailable, "DATABASE", "check that PostgreSQL is running")
+            }
             Error::Database(_) | Error::Decode(_) | Error::Io(_) => Problem::storage(&error),
+            Error::Queue(_) => problem(Code::Unavailable, "QUEUE", "check that Redis is running"),
             Error::NoMission(_) => {
                 problem(Code::NotFound, "NO_MISSION", "`regatta list` shows the missions")
             }
@@ -58,10 +64,9 @@ impl From<Error> for Status {
                     "NOT_JUDGED",
                     "`regatta resume` follows the mission to its verdict",
                 ),
-                Refusal::NoCandidate(_) => precondition(
-                    "NO_CANDIDATE",
-                    "pick another; `regatta take` applies unfinished work",
-                ),
+                Refusal::NoCandidate(_) => {
+                    precondition("NO_CANDIDATE", "pick one that finished and changed something")
+                }
                 Refusal::AlreadyPicked(_) | Refusal::AlreadyLanded => {
                     precondition("ALREADY_DECIDED", "`regatta take` applies any other candidate")
                 }

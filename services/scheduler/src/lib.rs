@@ -11,10 +11,13 @@ mod attendance;
 mod core;
 mod driver;
 mod error;
+mod source;
 mod store;
+mod sweeper;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use regatta_proto::ledger_service_client::LedgerServiceClient;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
@@ -22,11 +25,26 @@ use regatta_proto::scoring_service_client::ScoringServiceClient;
 use regatta_proto::time;
 use regatta_queue::Queue;
 use regatta_runtime::Connection;
+use regatta_store::Location;
 
 pub use admission::{MAX_ATTEMPTS, MAX_PROMPT_BYTES};
+pub use api::Gatekeeper;
 use attendance::Attendance;
 use error::Error;
 use store::{Record, Store};
+
+/// Where the scheduler keeps its state, and so how it shares it.
+pub enum Mode {
+    /// SQLite in this folder, shared by the commands of one machine, which all have the same host.
+    Local(PathBuf),
+    /// PostgreSQL, shared by any number of replicas.
+    Cluster {
+        /// The database's URL.
+        database_url: String,
+        /// How long a host may be silent before its jobs are given to others.
+        claim_timeout: Duration,
+    },
+}
 
 /// The services that the scheduler calls.
 pub struct Peers {
@@ -52,23 +70,42 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// Opens the scheduler that is kept in `folder`. It runs no mission until a call asks it to.
-    pub async fn open(folder: &Path, peers: Peers) -> Result<Self, regatta_store::Error> {
-        Ok(Self {
-            store: Store::open(&folder.join("scheduler.db")).await?,
-            attendance: Arc::new(Attendance::new(folder.join("locks"))?),
+    /// Opens the scheduler. A local one runs no mission until a call asks it to; a cluster's
+    /// replica takes its share of all of them at once.
+    pub async fn open(mode: Mode, peers: Peers) -> Result<Self, regatta_store::Error> {
+        let (database, locks) = match &mode {
+            Mode::Local(folder) => {
+                (Location::File(folder.join("scheduler.db")), Some(folder.join("locks")))
+            }
+            Mode::Cluster { database_url, .. } => (Location::Postgres(database_url.clone()), None),
+        };
+        let scheduler = Self {
+            store: Store::open(&database).await?,
+            attendance: Arc::new(Attendance::new(locks)?),
             // An entry holds its event twice, and an event may hold the longest prompt.
             ledger: LedgerServiceClient::new(peers.ledger)
                 .max_decoding_message_size(16 * MAX_PROMPT_BYTES),
             parent_host: ParentHostServiceClient::new(peers.parent_host),
             scoring: ScoringServiceClient::new(peers.scoring),
             queue: peers.queue,
-        })
+        };
+        if let Mode::Cluster { claim_timeout, .. } = mode {
+            tokio::spawn(scheduler.clone().sweep(claim_timeout));
+        }
+        Ok(scheduler)
+    }
+
+    /// Whether it can do its work now.
+    pub async fn is_ready(&self) -> bool {
+        self.store.is_reachable().await
     }
 
     /// Interrupts the missions that this process runs, and waits until their work is kept.
+    /// In a cluster they go on without it.
     pub async fn shut_down(&self) {
-        for mission_id in self.attendance.driven() {
+        for mission_id in
+            self.attendance.driven().into_iter().filter(|_| !self.attendance.is_shared())
+        {
             let mut changes = self.attendance.subscribe(&mission_id);
             if let Err(error) = self.apply(&mission_id, core::Input::Interrupt).await {
                 tracing::warn!(mission_id, %error, "failed to interrupt a mission");
@@ -82,10 +119,11 @@ impl Scheduler {
 
     /// Takes one step, and returns the record as it then stands.
     async fn apply(&self, mission_id: &str, input: core::Input) -> Result<Record, Error> {
-        let (record, changed) =
+        let (record, has_effects) =
             self.store.update(mission_id, |race| core::step(race, &input, time::now())).await?;
-        if changed {
-            self.attendance.announce(mission_id);
+        self.attendance.announce(mission_id);
+        if has_effects && self.attendance.is_shared() {
+            self.drive(mission_id, None);
         }
         Ok(record)
     }

@@ -1,6 +1,6 @@
 //! The ranking: survivors first, and among them the smallest diff.
 
-use regatta_proto::{Attempt, DiffStat, Evidence, Outcome, Standing, Verdict};
+use regatta_proto::{Attempt, CheckResult, DiffStat, Evidence, Outcome, Standing, Verdict};
 
 use crate::form::Form;
 
@@ -72,14 +72,16 @@ fn margin(best: &Attempt, next: &Attempt) -> String {
 }
 
 fn how_all_failed(field: &[(&Attempt, Form)], evidence: &Evidence) -> String {
-    let red_on_base = |command: &str| {
+    let red_on_base = |failed: &CheckResult| {
         let mut checks = evidence.base_scorecard.iter().flat_map(|card| &card.checks);
-        checks.any(|check| check.command == command && !check.passed)
+        checks.any(|check| {
+            check.command == failed.command && !check.passed && check.timed_out == failed.timed_out
+        })
     };
     let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
     for (attempt, form) in field {
         let how = match form {
-            Form::FailedCheck(check) if red_on_base(&check.command) => {
+            Form::FailedCheck(check) if red_on_base(check) => {
                 format!("{}, as does the base", form.describe())
             }
             _ => form.describe(),

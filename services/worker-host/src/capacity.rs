@@ -14,7 +14,7 @@ const POLL: Duration = Duration::from_millis(50);
 
 pub struct Capacity {
     locks: Vec<PathBuf>,
-    freed: Arc<Notify>,
+    freed: Arc<Freed>,
     /// Fair, so jobs get slots in the order in which they asked.
     line: Mutex<()>,
     waiting: Arc<()>,
@@ -23,7 +23,14 @@ pub struct Capacity {
 /// The right to run one job.
 pub struct Slot {
     lock: Option<FileLock>,
-    freed: Arc<Notify>,
+    freed: Arc<Freed>,
+}
+
+/// Tells of a freed slot, to each of the two that want to know.
+#[derive(Default)]
+struct Freed {
+    line: Notify,
+    sampler: Notify,
 }
 
 impl Capacity {
@@ -46,8 +53,13 @@ impl Capacity {
                     return Ok(Slot { lock: Some(lock), freed: self.freed.clone() });
                 }
             }
-            let _ = tokio::time::timeout(POLL, self.freed.notified()).await;
+            let _ = tokio::time::timeout(POLL, self.freed.line.notified()).await;
         }
+    }
+
+    /// Waits until this process has freed a slot since the last call.
+    pub async fn slot_freed(&self) {
+        self.freed.sampler.notified().await;
     }
 
     /// How many of this process's jobs wait for a slot.
@@ -64,6 +76,7 @@ impl Capacity {
 impl Drop for Slot {
     fn drop(&mut self) {
         self.lock = None;
-        self.freed.notify_one();
+        self.freed.line.notify_one();
+        self.freed.sampler.notify_one();
     }
 }

@@ -41,6 +41,7 @@ impl Worktree<'_> {
     /// The tree of what an agent left, whatever it did to its own repository.
     pub async fn capture(&self, base: &str) -> Result<String, Error> {
         let patterns = [
+            self.build_output(),
             files::read_or_empty(&self.note(USER_EXCLUDES))?,
             files::read_or_empty(&self.note(SETUP_FILES))?,
         ];
@@ -61,6 +62,17 @@ impl Worktree<'_> {
             }
             _ => Ok(tree),
         }
+    }
+
+    /// What running the tests leaves, for a repository that does not ignore it: Python's bytecode,
+    /// and folders at the root that mark themselves as caches, as Cargo's `target` does.
+    fn build_output(&self) -> Vec<u8> {
+        let caches = files::children(&self.root())
+            .into_iter()
+            .filter(|folder| folder.join("CACHEDIR.TAG").exists());
+        let patterns = caches
+            .flat_map(|folder| literal_pattern(folder.file_name().unwrap_or_default().as_bytes()));
+        patterns.chain(*b"__pycache__/\n").collect()
     }
 
     /// Git would record a repository that an agent made as a mere pointer, and lose its files.

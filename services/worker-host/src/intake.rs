@@ -1,12 +1,17 @@
 //! A ticket's way through the host: wait for a slot, claim, run while renewing, finish.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regatta_proto::{AgentReport, ClaimJobRequest, FinishJobRequest, RenewClaimRequest, Ticket};
-use regatta_runtime::Problem;
+use regatta_proto::{
+    AgentReport, ClaimJobRequest, Delivery, FinishJobRequest, ReadQueueRequest, RenewClaimRequest,
+    Ticket,
+};
+use regatta_runtime::{Problem, trace};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 use tracing::Instrument;
@@ -16,30 +21,61 @@ use crate::jobs::Run;
 
 /// Also how soon a job learns that it is to stop.
 const HEARTBEAT: Duration = Duration::from_millis(200);
-const MAX_BACKOFF: Duration = Duration::from_secs(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
 
 pub async fn take_jobs(host: Arc<Host>) {
-    loop {
-        let ticket = host.queue.pop(&host.settings.name).await;
-        let (span, host) = (tracing::info_span!("job", id = ticket.job_id), host.clone());
-        let job = async move {
-            let acquire = || async { Ok(host.capacity.acquire().await.map_err(Problem::storage)?) };
-            let _slot = if ticket.light { None } else { insist("take a slot", acquire).await };
-            host.running.track_future(serve(&host, ticket)).await;
+    let (mut in_hand, mut served) = (HashSet::new(), JoinSet::new());
+    let request = ReadQueueRequest { host: host.settings.name.clone() };
+    let read = || async { host.dispatch.clone().read_queue(request.clone()).await };
+    while let Some(reply) = host.closing.run_until_cancelled(insist("read the queue", read)).await {
+        while let Some(done) = served.try_join_next() {
+            if let Ok(key) = done {
+                in_hand.remove(&key);
+            }
+        }
+        let Some(reply) = reply else {
+            tokio::time::sleep(MAX_BACKOFF).await;
+            continue;
         };
-        tokio::spawn(job.instrument(span));
+        for delivery in reply.into_inner().deliveries {
+            // The queue repeats a ticket for as long as it waits here for a slot.
+            let ticket = delivery.ticket.clone().unwrap_or_default();
+            let key = (ticket.job_id.clone(), ticket.generation, ticket.light);
+            if in_hand.insert(key.clone()) {
+                let span = trace::continuing(
+                    &delivery.traceparent,
+                    tracing::info_span!("job", id = ticket.job_id),
+                );
+                let host = host.clone();
+                served.spawn(async move {
+                    wait_and_serve(&host, ticket, delivery).instrument(span).await;
+                    key
+                });
+            }
+        }
+    }
+    served.detach_all();
+}
+
+async fn wait_and_serve(host: &Host, ticket: Ticket, delivery: Delivery) {
+    let acquire = || async { Ok(host.capacity.acquire().await.map_err(Problem::storage)?) };
+    let slot = async { if ticket.light { None } else { insist("take a slot", acquire).await } };
+    // What a closing host has not claimed, the scheduler gives to another.
+    if let Some(_slot) = host.closing.run_until_cancelled(slot).await {
+        host.running.track_future(serve(host, ticket, delivery.receipt)).await;
     }
 }
 
-async fn serve(host: &Host, ticket: Ticket) {
-    let claim = ClaimJobRequest { ticket: Some(ticket.clone()), host: host.settings.name.clone() };
+async fn serve(host: &Host, ticket: Ticket, receipt: String) {
+    let claim =
+        ClaimJobRequest { ticket: Some(ticket.clone()), host: host.settings.name.clone(), receipt };
     let Some(job) =
         insist("claim a job", || async { host.dispatch.clone().claim_job(claim.clone()).await })
             .await
     else {
         return;
     };
-    let (job, stop) = (job.into_inner(), CancellationToken::new());
+    let (job, stop) = (job.into_inner(), host.stopping.child_token());
     let (progress, reports) = watch::channel(AgentReport::default());
     let mut run = Run::new(host, &job, &ticket, &stop, progress);
     let result = tokio::select! {
@@ -49,14 +85,10 @@ async fn serve(host: &Host, ticket: Ticket) {
 
     let finish =
         FinishJobRequest { ticket: Some(ticket.clone()), result: Some(result), host: claim.host };
-    // Until the result is accepted, a later claim needs what this one left.
-    if insist("hand in a result", || async {
-        host.dispatch.clone().finish_job(finish.clone()).await
-    })
-    .await
-    .is_some()
-    {
-        run.discard();
+    let hand_in = || async { host.dispatch.clone().finish_job(finish.clone()).await };
+    match insist("hand in a result", hand_in).await {
+        Some(_) => run.discard(),
+        None => run.abandon().await,
     }
 }
 

@@ -11,6 +11,7 @@ mod intake;
 mod jobs;
 mod mirror;
 mod pool;
+mod remote;
 mod sampler;
 mod service;
 mod surroundings;
@@ -18,18 +19,23 @@ mod worktree;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use regatta_agents::Environment;
 use regatta_launcher::Launcher;
+use regatta_proto::Access;
 use regatta_proto::dispatch_service_client::DispatchServiceClient;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
-use regatta_queue::Queue;
 use regatta_runtime::Connection;
 use regatta_runtime::blobs::Blobs;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use capacity::Capacity;
 use pool::Pool;
+
+/// How long a cluster's host holds on to a job's output while the ledger is out of reach.
+const LEDGER_PATIENCE: Duration = Duration::from_secs(10 * 60);
 
 /// How a host is set up.
 pub struct Settings {
@@ -43,20 +49,37 @@ pub struct Settings {
     pub environment: Environment,
     /// Whether to confine the writes of jobs. Only where the system can.
     pub confined: bool,
+    /// What missions can ask for it by.
+    pub labels: Vec<String>,
+    /// Whom it works for.
+    pub serves: Serves,
     /// What starts the jobs' processes.
     pub launcher: Launcher,
 }
 
-/// The services that a host calls.
-pub struct Peers {
-    /// Where it claims and finishes jobs.
-    pub scheduler: Connection,
-    /// Where its logs and candidates go.
-    pub ledger: Connection,
-    /// Where its samples go.
-    pub parent_host: Connection,
-    /// Where its tickets come from.
-    pub queue: Queue,
+/// Whom a host works for, and so how far it takes a mission's word.
+pub enum Serves {
+    /// The user of this machine, whose missions may name any path and variable.
+    Owner,
+    /// A cluster's callers, who get what the host offers and nothing else.
+    Cluster(Access),
+}
+
+/// Why a host could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// Its manifest cannot be opened.
+    #[error(transparent)]
+    Store(#[from] regatta_store::Error),
+    /// Its manifest cannot be written.
+    #[error("the pool's manifest failed: {0}")]
+    Pool(#[from] sqlx::Error),
+    /// Its folder is out of reach.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// The parent-host did not take it.
+    #[error("{}", .0.message())]
+    Join(#[from] tonic::Status),
 }
 
 /// The worker-host service.
@@ -70,34 +93,62 @@ struct Host {
     dispatch: DispatchServiceClient<Connection>,
     parent_host: ParentHostServiceClient<Connection>,
     blobs: Blobs,
-    queue: Queue,
+    /// Cancelled once the host takes no more jobs.
+    closing: CancellationToken,
+    /// Cancelled to stop the jobs that are running.
+    stopping: CancellationToken,
     running: TaskTracker,
 }
 
 impl WorkerHost {
     /// Opens the host, reports it to the parent-host, and starts taking jobs from its queue.
-    pub async fn start(settings: Settings, peers: Peers) -> Result<Self, regatta_store::Error> {
+    /// `server` leads to the scheduler, the parent-host and the ledger.
+    pub async fn start(settings: Settings, server: Connection) -> Result<Self, StartError> {
         let host = Arc::new(Host {
             pool: Pool::open(&settings.folder.join("pool.db")).await?,
             capacity: Capacity::open(settings.folder.join("slots"), settings.capacity)?,
-            dispatch: DispatchServiceClient::new(peers.scheduler),
-            parent_host: ParentHostServiceClient::new(peers.parent_host),
-            blobs: Blobs::new(peers.ledger),
-            queue: peers.queue,
+            dispatch: DispatchServiceClient::new(server.clone()),
+            parent_host: ParentHostServiceClient::new(server.clone()),
+            blobs: match settings.serves {
+                Serves::Owner => Blobs::new(server.clone()),
+                Serves::Cluster(_) => Blobs::new(server.clone()).with_patience(LEDGER_PATIENCE),
+            },
+            closing: CancellationToken::new(),
+            stopping: CancellationToken::new(),
             running: TaskTracker::new(),
             settings,
         });
         fs_err::create_dir_all(host.mirrors_folder())?;
         fs_err::create_dir_all(host.jobs_folder())?;
-        sampler::start(host.clone()).await;
+        if let Serves::Cluster(_) = host.settings.serves {
+            // Their missions have gone on elsewhere, and a job that does come back readies its worktree anew.
+            host.pool.release_all().await?;
+        }
+        sampler::start(host.clone()).await?;
         tokio::spawn(intake::take_jobs(host.clone()));
         Ok(Self(host))
     }
 
-    /// Waits until the jobs that were claimed have finished and tidied up.
+    /// Takes no more jobs, and waits until those that were claimed have finished and tidied up.
     pub async fn drain(&self) {
+        self.0.closing.cancel();
         self.0.running.close();
         self.0.running.wait().await;
+    }
+
+    /// Stops the jobs that are running. Their work is kept, and they go on at another host.
+    pub fn stop_jobs(&self) {
+        self.0.stopping.cancel();
+    }
+
+    /// Waits until the host is draining, which it does by itself when it is removed.
+    pub async fn closing(&self) {
+        self.0.closing.cancelled().await;
+    }
+
+    /// Tells the parent-host that this host is gone.
+    pub async fn leave(&self) {
+        sampler::leave(&self.0).await;
     }
 }
 

@@ -1,14 +1,15 @@
 //! The host's own bare repository for one source.
 //!
-//! It reads the user's objects in place, and takes every object that jobs make, so the user's
-//! repository is never written to. It has no refs: the ledger is what keeps a candidate.
+//! It takes every object that jobs make, and names none of them: the ledger is what keeps a
+//! candidate. A repository on this machine is read in place and never written to; any other
+//! source is brought in by [`crate::remote`].
 
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use regatta_git::{Error, Git, Repository, nul_separated};
-use regatta_proto::DiffStat;
+use regatta_proto::{DiffStat, Upload};
 use regatta_runtime::{FileLock, ids};
 
 use crate::files;
@@ -17,9 +18,16 @@ pub struct Mirror {
     /// Names the mirror in the pool's manifest, and its folder.
     pub key: String,
     pub folder: PathBuf,
-    pub source: Repository,
+    pub origin: Origin,
     /// Shared by the jobs that use the mirror. Garbage collection takes it alone.
     _in_use: FileLock,
+}
+
+/// Where a mirror's commits come from.
+pub enum Origin {
+    Local(Repository),
+    Url(String),
+    Upload(Upload),
 }
 
 /// A merge's tree, or the paths that conflict.
@@ -34,53 +42,77 @@ pub fn worktrees_folder(folder: &Path) -> PathBuf {
 }
 
 impl Mirror {
-    /// Opens the mirror of `source` under `mirrors`, making it if need be.
-    pub async fn open(mirrors: &Path, source: Repository) -> Result<Self, Error> {
-        let key = ids::sha256(
-            [source.common_dir.as_os_str().as_bytes(), source.object_format.as_bytes()].concat(),
-        )[..12]
-            .to_owned();
+    /// Opens the mirror of `origin` under `mirrors`, making it if need be. `base` is one of its commits.
+    pub async fn open(mirrors: &Path, origin: Origin, base: &str) -> Result<Self, Error> {
+        let object_format = if base.len() == 64 { "sha256" } else { "sha1" };
+        let (name, shallow) = match &origin {
+            Origin::Local(source) => (
+                source.common_dir.as_os_str().as_bytes().to_vec(),
+                files::read_or_empty(&source.common_dir.join("shallow"))?,
+            ),
+            Origin::Url(url) => (format!("url {url}").into_bytes(), Vec::new()),
+            Origin::Upload(upload) => {
+                let shallow: String =
+                    upload.shallow.iter().map(|commit| format!("{commit}\n")).collect();
+                (
+                    format!("upload {} {shallow}", upload.repository).into_bytes(),
+                    shallow.into_bytes(),
+                )
+            }
+        };
+        let key = ids::sha256([&name, object_format.as_bytes()].concat())[..20].to_owned();
         let folder = mirrors.join(&key);
         let mirror =
-            Self { _in_use: FileLock::shared(&lock_path(&folder)).await?, key, folder, source };
+            Self { _in_use: FileLock::shared(&lock_path(&folder)).await?, key, folder, origin };
         if !mirror.git_dir().exists() {
-            mirror.create().await?;
+            mirror.create(object_format).await?;
         }
-        mirror.follow_shallow_boundary()?;
+        mirror.set_shallow_boundary(&shallow)?;
         Ok(mirror)
     }
 
     /// Built aside and renamed into place, so that neither a crash nor a rival leaves half of one.
-    async fn create(&self) -> Result<(), Error> {
-        fs_err::create_dir_all(&self.folder)?;
+    async fn create(&self, object_format: &str) -> Result<(), Error> {
+        fs_err::create_dir_all(self.folder.join("locks"))?;
         let draft = tempfile::tempdir_in(&self.folder)?;
-        let init = [
-            "init",
-            "--quiet",
-            "--bare",
-            "--template=",
-            "--object-format",
-            &self.source.object_format,
-        ];
+        let init = ["init", "--quiet", "--bare", "--template=", "--object-format", object_format];
         Git::isolated(draft.path()).command(init).run().await?;
-        borrow_objects(draft.path(), &self.source.common_dir)?;
+        if let Origin::Local(source) = &self.origin {
+            borrow_objects(draft.path(), &source.common_dir)?;
+        }
         match fs_err::rename(draft.path(), self.git_dir()) {
             Err(error) if !self.git_dir().exists() => Err(error.into()),
             _ => Ok(()),
         }
     }
 
-    fn follow_shallow_boundary(&self) -> std::io::Result<()> {
-        let (theirs, ours) = (
-            files::read_or_empty(&self.source.common_dir.join("shallow"))?,
-            self.git_dir().join("shallow"),
-        );
+    fn set_shallow_boundary(&self, theirs: &[u8]) -> std::io::Result<()> {
+        let ours = self.git_dir().join("shallow");
         if theirs == files::read_or_empty(&ours)? {
             return Ok(());
         }
         let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(&theirs)?;
+        draft.write_all(theirs)?;
         Ok(draft.persist(ours).map(drop)?)
+    }
+
+    /// Takes one of the mirror's named locks.
+    pub async fn lock(&self, name: &str) -> std::io::Result<FileLock> {
+        FileLock::exclusive(&self.folder.join("locks").join(name)).await
+    }
+
+    /// The source's tags as `packed-refs` has them, and what its user ignores.
+    pub async fn tags_and_excludes(&self) -> Result<(Vec<u8>, Vec<u8>), Error> {
+        let tags = |git: Git| {
+            git.command(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"]).run()
+        };
+        match &self.origin {
+            Origin::Local(source) => tokio::try_join!(tags(source.git()), source.excludes()),
+            Origin::Url(_) => Ok((tags(self.git()).await?, Vec::new())),
+            Origin::Upload(upload) => {
+                Ok((Vec::new(), format!("{}\n", upload.excludes).into_bytes()))
+            }
+        }
     }
 
     pub fn git_dir(&self) -> PathBuf {

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use regatta_proto::Ticket;
-use regatta_store::{Database, Schema};
+use regatta_store::{Database, Location, Schema};
 
 const SCHEMA: Schema =
     Schema { service: "pool", migrations: &[include_str!("../migrations/0001_worktrees.sql")] };
@@ -56,7 +56,7 @@ impl From<(i64, String, String)> for Hold {
 
 impl Pool {
     pub async fn open(path: &Path) -> Result<Self, regatta_store::Error> {
-        Database::open(path, &SCHEMA).await.map(Self)
+        Database::open(&Location::File(path.to_owned()), &SCHEMA).await.map(Self)
     }
 
     /// The worktree that `holder` has, or else an idle one, or else a new one.
@@ -104,6 +104,24 @@ impl Pool {
         self.execute(sql, &ticket.mission_id, &ticket.task_id).await
     }
 
+    /// Makes one holder's worktree idle, unless its work was not captured.
+    pub async fn release_one(&self, holder: &str) -> sqlx::Result<()> {
+        self.execute(
+            "UPDATE worktrees SET holder = NULL WHERE holder = $1 AND state != $2",
+            holder,
+            State::Working.name(),
+        )
+        .await
+    }
+
+    /// Makes every worktree idle, except those whose work was not captured.
+    pub async fn release_all(&self) -> sqlx::Result<()> {
+        sqlx::query("UPDATE worktrees SET holder = NULL WHERE state != 'working'")
+            .execute(self.0.write_once())
+            .await
+            .map(drop)
+    }
+
     pub async fn holds(&self, mirror: &str) -> sqlx::Result<Vec<Hold>> {
         let sql = "SELECT number, state, mission_id FROM worktrees WHERE mirror = $1 AND holder IS NOT NULL ORDER BY number";
         let rows: Vec<(i64, String, String)> =
@@ -122,9 +140,7 @@ impl Pool {
     }
 
     async fn execute(&self, sql: &'static str, first: &str, second: &str) -> sqlx::Result<()> {
-        let mut transaction = self.0.write().await?;
-        sqlx::query(sql).bind(first).bind(second).execute(&mut *transaction).await?;
-        transaction.commit().await
+        sqlx::query(sql).bind(first).bind(second).execute(self.0.write_once()).await.map(drop)
     }
 }
 

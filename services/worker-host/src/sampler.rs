@@ -5,51 +5,126 @@ use std::time::Duration;
 
 use regatta_agents::Kind;
 use regatta_proto::{ReportHostRequest, Sample};
-use sysinfo::System;
+use regatta_runtime::metrics;
+use sysinfo::{MINIMUM_CPU_UPDATE_INTERVAL, System};
+use tokio::time::{Instant, sleep, timeout};
+use tonic::Status;
 
-use crate::Host;
+use crate::{Host, Serves};
 
 const INTERVAL: Duration = Duration::from_secs(1);
+/// A cluster's host also reports when a slot is freed, but no more often than this.
+const MIN_INTERVAL: Duration = Duration::from_millis(25);
+/// With less free disk than this, a cluster's host asks for no more jobs.
+const MIN_FREE_BYTES: u64 = 32 << 20;
 
-/// Reports once, so that the host can be given jobs at once, and then goes on in the background.
-pub async fn start(host: Arc<Host>) {
-    let mut system = System::new().ok();
-    report(&host, &mut system).await;
-    tokio::spawn(async move {
-        loop {
-            tokio::time::sleep(INTERVAL).await;
-            report(&host, &mut system).await;
-        }
-    });
+struct Sampler {
+    system: Option<System>,
+    /// The agents and the load, which change slowly, and when they were looked at.
+    agents: Vec<String>,
+    looked: Option<Instant>,
 }
 
-async fn report(host: &Host, system: &mut Option<System>) {
-    let settings = &host.settings;
-    let installed = |kind: &Kind| {
-        which::which_in(kind.program(), settings.environment.get("PATH"), "/").is_ok()
-    };
-    let sample = system.as_mut().map(|system| {
-        system.refresh_cpu_usage();
-        Sample {
-            capacity: settings.capacity,
-            active: host.capacity.active() as u32,
-            waiting: host.capacity.waiting() as u32,
-            load: f64::from(system.global_cpu_usage()) / 100.0,
+/// Reports once, so that the host can be given jobs at once, and then goes on in the background.
+pub async fn start(host: Arc<Host>) -> Result<(), Status> {
+    let mut sampler = Sampler { system: System::new().ok(), agents: Vec::new(), looked: None };
+    send(
+        &host,
+        ReportHostRequest { host: Some(sampler.sample(&host)), joining: true, leaving: false },
+    )
+    .await?;
+    tokio::spawn(async move {
+        loop {
+            sleep(MIN_INTERVAL).await;
+            match host.settings.serves {
+                Serves::Owner => sleep(INTERVAL).await,
+                Serves::Cluster(_) => drop(timeout(INTERVAL, host.capacity.slot_freed()).await),
+            }
+            let report = ReportHostRequest {
+                host: Some(sampler.sample(&host)),
+                ..ReportHostRequest::default()
+            };
+            if let Err(status) = send(&host, report).await {
+                tracing::warn!("failed to report to the parent-host: {}", status.message());
+                sleep(INTERVAL).await;
+            }
         }
     });
-    let report = regatta_proto::Host {
-        name: settings.name.clone(),
-        agents: Kind::ALL
-            .into_iter()
-            .filter(installed)
-            .map(|kind| kind.name().to_owned())
-            .collect(),
-        confined: settings.confined,
-        sample,
-    };
-    if let Err(status) =
-        host.parent_host.clone().report_host(ReportHostRequest { host: Some(report) }).await
-    {
-        tracing::warn!("failed to report to the parent-host: {}", status.message());
+    Ok(())
+}
+
+pub async fn leave(host: &Host) {
+    let gone = regatta_proto::Host { name: host.settings.name.clone(), ..Default::default() };
+    // If this does not arrive, the host's sample goes stale, which comes to the same.
+    let _ = timeout(
+        INTERVAL,
+        send(host, ReportHostRequest { host: Some(gone), joining: false, leaving: true }),
+    )
+    .await;
+}
+
+async fn send(host: &Host, report: ReportHostRequest) -> Result<(), Status> {
+    if host.parent_host.clone().report_host(report).await?.into_inner().removed {
+        host.closing.cancel();
+    }
+    Ok(())
+}
+
+impl Sampler {
+    fn sample(&mut self, host: &Host) -> regatta_proto::Host {
+        let settings = &host.settings;
+        if self.looked.is_none_or(|looked| looked.elapsed() > MINIMUM_CPU_UPDATE_INTERVAL) {
+            let installed = |kind: &Kind| {
+                which::which_in(kind.program(), settings.environment.get("PATH"), "/").is_ok()
+            };
+            self.agents = Kind::ALL
+                .into_iter()
+                .filter(installed)
+                .map(|kind| kind.name().to_owned())
+                .collect();
+            self.looked = Some(Instant::now());
+            if let Some(system) = &mut self.system {
+                system.refresh_cpu_usage();
+                system.refresh_memory();
+            }
+        }
+        let (active, waiting) = (host.capacity.active() as u32, host.capacity.waiting() as u32);
+        for (figure, count) in
+            [("capacity", settings.capacity), ("active", active), ("waiting", waiting)]
+        {
+            metrics::set_slots(figure, count);
+        }
+        let local = matches!(settings.serves, Serves::Owner);
+        let disk_is_full = || {
+            rustix::fs::statvfs(&settings.folder)
+                .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES)
+        };
+        let closed = match local {
+            false if host.closing.is_cancelled() => "shutting down",
+            false if disk_is_full() => "its disk is full",
+            _ => "",
+        };
+        let system = self.system.as_ref();
+        // In a container, the machine's memory is not all the host's to use.
+        let memory = system.map(|system| {
+            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+        });
+        regatta_proto::Host {
+            name: settings.name.clone(),
+            agents: self.agents.clone(),
+            confined: settings.confined,
+            sample: system.map(|system| Sample {
+                capacity: settings.capacity,
+                active,
+                waiting,
+                load: f64::from(system.global_cpu_usage()) / 100.0,
+            }),
+            labels: settings.labels.clone(),
+            memory: memory.filter(|memory| *memory > 0),
+            local,
+            closed: closed.to_owned(),
+            report_time: None,
+            standing: None,
+        }
     }
 }

@@ -7,9 +7,10 @@ use std::ffi::OsStr;
 use std::fs::Permissions;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use regatta_git::{Error, Git, nul_separated};
+use regatta_runtime::FileLock;
 
 use crate::files;
 use crate::mirror::{self, Mirror};
@@ -29,11 +30,18 @@ pub const USER_EXCLUDES: &str = "user-excludes";
 pub struct Worktree<'a> {
     pub mirror: &'a Mirror,
     folder: PathBuf,
+    /// A job whose claim was voided may not have ended by the time its worktree is given to another.
+    _alone: FileLock,
 }
 
 impl<'a> Worktree<'a> {
-    pub fn new(mirror: &'a Mirror, number: i64) -> Self {
-        Self { mirror, folder: mirror::worktrees_folder(&mirror.folder).join(number.to_string()) }
+    pub async fn enter(mirror: &'a Mirror, number: i64) -> std::io::Result<Self> {
+        let name = number.to_string();
+        Ok(Self {
+            mirror,
+            folder: mirror::worktrees_folder(&mirror.folder).join(&name),
+            _alone: mirror.lock(&name).await?,
+        })
     }
 
     /// Where jobs run.
@@ -114,12 +122,8 @@ impl<'a> Worktree<'a> {
     /// Gives jobs a repository with its own refs, stash and config, at a detached `commit`.
     async fn write_job_repository(&self, commit: &str) -> Result<(), Error> {
         let (git_dir, mirror_dir) = (self.root().join(".git"), self.mirror.git_dir());
-        let source = self.mirror.source.git();
         // Builds ask `git describe` for their version.
-        let tags = source
-            .command(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"])
-            .run();
-        let (tags, excludes) = tokio::try_join!(tags, self.user_excludes())?;
+        let (tags, excludes) = self.mirror.tags_and_excludes().await?;
         mirror::borrow_objects(&git_dir, &mirror_dir)?;
         for folder in ["refs/heads", "info", "hooks"] {
             fs_err::create_dir_all(git_dir.join(folder))?;
@@ -138,29 +142,6 @@ impl<'a> Worktree<'a> {
             fs_err::write(git_dir.join("shallow"), shallow)?;
         }
         Ok(())
-    }
-
-    /// What the user ignores besides `.gitignore`: in this repository, and everywhere.
-    async fn user_excludes(&self) -> Result<Vec<u8>, Error> {
-        let source = &self.mirror.source;
-        let configured =
-            source.git().command(["config", "--path", "core.excludesFile"]).answer().await?;
-        let default = || {
-            let home = || Some(Path::new(&std::env::var_os("HOME")?).join(".config"));
-            Some(
-                std::env::var_os("XDG_CONFIG_HOME")
-                    .map(PathBuf::from)
-                    .or_else(home)?
-                    .join("git/ignore"),
-            )
-        };
-        let global = configured.map(|path| source.root.join(path)).or_else(default);
-        // Git, too, goes on without a file that it cannot read.
-        let lists = global
-            .into_iter()
-            .chain([source.common_dir.join("info/exclude")])
-            .filter_map(|path| fs_err::read(path).ok());
-        Ok(lists.flat_map(|list| list.into_iter().chain(*b"\n")).collect())
     }
 
     /// The tracked files as the setup left them, if there was one.

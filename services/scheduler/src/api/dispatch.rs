@@ -1,25 +1,49 @@
 //! `DispatchService`: hosts claim, renew and finish jobs.
 
+use std::time::Duration;
+
 use regatta_proto::dispatch_service_server::DispatchService;
 use regatta_proto::{
     ClaimJobRequest, FinishJobRequest, FinishJobResponse, Job, JobRecord, JobState,
-    RenewClaimRequest, RenewClaimResponse, Ticket,
+    ReadQueueRequest, ReadQueueResponse, RenewClaimRequest, RenewClaimResponse, Ticket,
 };
-use regatta_runtime::Problem;
+use regatta_runtime::{Problem, auth};
 use tonic::{Request, Response, Result};
 
 use crate::Scheduler;
-use crate::core::Input;
+use crate::core::{Input, Refusal};
 use crate::error::Error;
 use crate::store::Record;
 
+const READ_WAIT: Duration = Duration::from_secs(1);
+/// Hosts call more often than this, to learn quickly of a stop; the database need not hear of each call.
+const TOUCH_EVERY: Duration = Duration::from_secs(1);
+
 #[tonic::async_trait]
 impl DispatchService for Scheduler {
+    async fn read_queue(
+        &self,
+        request: Request<ReadQueueRequest>,
+    ) -> Result<Response<ReadQueueResponse>> {
+        let host = &request.get_ref().host;
+        auth::require_host(&auth::caller(&request), host)?;
+        Ok(Response::new(ReadQueueResponse {
+            deliveries: self.queue.read(host, READ_WAIT).await.map_err(Error::from)?,
+        }))
+    }
+
     async fn claim_job(&self, request: Request<ClaimJobRequest>) -> Result<Response<Job>> {
-        let ClaimJobRequest { ticket, host } = request.into_inner();
+        auth::require_host(&auth::caller(&request), &request.get_ref().host)?;
+        let ClaimJobRequest { ticket, host, receipt } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
-        let record =
-            self.apply(&ticket.mission_id, Input::Claim { ticket: ticket.clone(), host }).await?;
+        let claimed = self
+            .apply(&ticket.mission_id, Input::Claim { ticket: ticket.clone(), host: host.clone() })
+            .await;
+        if matches!(claimed, Ok(_) | Err(Error::Refused(_) | Error::NoMission(_))) {
+            // If this fails the ticket comes again, and is refused then.
+            let _ = self.queue.acknowledge(&host, &receipt).await;
+        }
+        let record = claimed?;
         Ok(Response::new(record.race().orders(job(&record, &ticket, JobState::Running)?)))
     }
 
@@ -27,24 +51,30 @@ impl DispatchService for Scheduler {
         &self,
         request: Request<RenewClaimRequest>,
     ) -> Result<Response<RenewClaimResponse>> {
+        let caller = auth::caller(&request);
         let RenewClaimRequest { ticket, progress } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
-        let record = match progress {
-            Some(report) => {
-                self.apply(&ticket.mission_id, Input::Progress { ticket: ticket.clone(), report })
-                    .await?
-            }
-            None => self.store.load(&ticket.mission_id).await?,
-        };
-        Ok(Response::new(RenewClaimResponse {
-            stop: job(&record, &ticket, JobState::Running)?.stop,
-        }))
+        let held = self
+            .store
+            .running_job(&ticket.job_id)
+            .await?
+            .filter(|job| job.place.ticket.generation == ticket.generation);
+        let job = held.ok_or(Error::Refused(Refusal::StaleTicket))?;
+        auth::require_host(&caller, &job.host)?;
+        if self.attendance.is_shared() && job.silence > TOUCH_EVERY {
+            self.store.touch(&ticket.job_id).await?;
+        }
+        if let Some(report) = progress {
+            self.apply(&ticket.mission_id.clone(), Input::Progress { ticket, report }).await?;
+        }
+        Ok(Response::new(RenewClaimResponse { stop: job.stop }))
     }
 
     async fn finish_job(
         &self,
         request: Request<FinishJobRequest>,
     ) -> Result<Response<FinishJobResponse>> {
+        auth::require_host(&auth::caller(&request), &request.get_ref().host)?;
         let FinishJobRequest { ticket, host, result } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
         let result =

@@ -4,17 +4,18 @@ use prost::Message;
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::scheduler_service_server::SchedulerService;
 use regatta_proto::{
-    BeginLandingRequest, CancelMissionRequest, FinishLandingRequest, GetMissionRequest,
-    InterruptMissionRequest, ListJobsRequest, ListJobsResponse, ListMissionsRequest,
-    ListMissionsResponse, Mission, PickWinnerRequest, ResumeMissionRequest, SubmitMissionRequest,
-    VerifyChainRequest, VerifyMissionRequest, VerifyMissionResponse, WatchMissionRequest,
+    BeginLandingRequest, CancelMissionRequest, ExplainPlacementRequest, ExplainPlacementResponse,
+    FinishLandingRequest, GetMissionRequest, GetUploadRequest, InterruptMissionRequest,
+    ListJobsRequest, ListJobsResponse, ListMissionsRequest, ListMissionsResponse, Mission,
+    PickWinnerRequest, ResumeMissionRequest, SubmitMissionRequest, Upload, VerifyChainRequest,
+    VerifyMissionRequest, VerifyMissionResponse, WatchMissionRequest,
 };
-use regatta_runtime::{Problem, paging};
+use regatta_runtime::{Problem, auth, paging};
 use tonic::{Request, Response, Result};
 
 use super::{uncancellable, watch};
 use crate::core::Input;
-use crate::{Scheduler, admission};
+use crate::{Scheduler, admission, source};
 
 #[tonic::async_trait]
 impl SchedulerService for Scheduler {
@@ -22,10 +23,10 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<SubmitMissionRequest>,
     ) -> Result<Response<Mission>> {
-        let scheduler = self.clone();
-        uncancellable(
-            async move { scheduler.submit(request.into_inner()).await.map(Response::new) },
-        )
+        let (scheduler, caller) = (self.clone(), auth::caller(&request));
+        uncancellable(async move {
+            scheduler.submit(&caller, request.into_inner()).await.map(Response::new)
+        })
         .await
     }
 
@@ -112,12 +113,11 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<BeginLandingRequest>,
     ) -> Result<Response<Mission>> {
-        let BeginLandingRequest { mission_id, target, onto } = request.into_inner();
+        let BeginLandingRequest { mission_id, target, onto, upload } = request.into_inner();
         admission::commit_id("onto", &onto)?;
-        if target.is_empty() {
-            return Err(Problem::invalid("target", "landing needs a target branch").into());
-        }
-        self.steer(mission_id, Input::BeginLanding { target, onto }).await
+        admission::branch_name("target", &target)?;
+        upload.iter().try_for_each(|upload| source::check_upload("upload", upload))?;
+        self.steer(mission_id, Input::BeginLanding { target, onto, upload }).await
     }
 
     async fn finish_landing(
@@ -137,6 +137,19 @@ impl SchedulerService for Scheduler {
             }
         };
         self.steer(mission_id, Input::FinishLanding { onto, outcome }).await
+    }
+
+    async fn explain_placement(
+        &self,
+        request: Request<ExplainPlacementRequest>,
+    ) -> Result<Response<ExplainPlacementResponse>> {
+        self.explain(&request.into_inner().job_id).await.map(Response::new)
+    }
+
+    async fn get_upload(&self, request: Request<GetUploadRequest>) -> Result<Response<Upload>> {
+        let upload =
+            self.store.upload(&auth::caller(&request).name, &request.get_ref().repository).await?;
+        Ok(Response::new(upload.unwrap_or_default()))
     }
 
     async fn verify_mission(

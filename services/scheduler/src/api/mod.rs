@@ -1,16 +1,20 @@
 //! The gRPC handlers. They check a request, hand it to the core, and shape the answer.
 
 mod dispatch;
+mod explain;
 mod missions;
 mod submit;
+mod tokens;
 mod watch;
 
 use regatta_proto::{Mission, MissionState};
 use tonic::{Response, Result, Status};
+use tracing::Instrument;
 
 use crate::Scheduler;
 use crate::core::Input;
 use crate::error::Error;
+pub use tokens::Gatekeeper;
 
 impl Scheduler {
     /// The mission as callers see it: one that nobody runs is not running, whatever is stored.
@@ -44,5 +48,7 @@ impl Scheduler {
 async fn uncancellable<T: Send + 'static>(
     handler: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    tokio::spawn(handler).await.map_err(|error| Status::internal(error.to_string()))?
+    tokio::spawn(handler.in_current_span())
+        .await
+        .map_err(|error| Status::internal(error.to_string()))?
 }

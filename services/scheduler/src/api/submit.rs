@@ -2,16 +2,16 @@
 
 use prost::Message;
 use regatta_agents::Kind;
-use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
-    Fit, GetBlobRequest, Mission, MissionSpec, Needs, RankHostsRequest, SubmitMissionRequest, time,
+    Caller, GetBlobRequest, Mission, RankHostsRequest, Role, SubmitMissionRequest, time,
 };
-use regatta_runtime::{Problem, ids};
+use regatta_runtime::{Problem, auth, ids};
 use tonic::{Code, Result};
 
+use crate::core::{self, Race, TaskState};
 use crate::error::Error;
 use crate::store::Request;
-use crate::{Scheduler, admission, core};
+use crate::{Scheduler, admission, source};
 
 const ID_LENGTH: usize = 10;
 const MAX_REQUEST_ID_BYTES: usize = 128;
@@ -19,16 +19,19 @@ const MAX_REQUEST_ID_BYTES: usize = 128;
 impl Scheduler {
     pub(super) async fn submit(
         &self,
-        SubmitMissionRequest { spec, request_id }: SubmitMissionRequest,
+        caller: &Caller,
+        request: SubmitMissionRequest,
     ) -> Result<Mission> {
-        if request_id.len() > MAX_REQUEST_ID_BYTES {
-            return Err(Problem::invalid(
-                "request_id",
-                format!("a request id has at most {MAX_REQUEST_ID_BYTES} bytes"),
-            )
-            .into());
+        let (spec, request_id) = (request.spec.unwrap_or_default(), request.request_id);
+        if request_id.len() > MAX_REQUEST_ID_BYTES || request_id.contains(char::is_control) {
+            let message =
+                format!("a request id is up to {MAX_REQUEST_ID_BYTES} bytes of plain text");
+            return Err(Problem::invalid("request_id", message).into());
         }
-        let spec = spec.unwrap_or_default();
+        source::check(&spec, caller)?;
+        if spec.land {
+            auth::require(caller, &[Role::Approve], "submit a mission that lands")?;
+        }
         let digest = ids::sha256(spec.encode_to_vec());
         let request =
             Request { id: Some(request_id.as_str()).filter(|id| !id.is_empty()), digest: &digest };
@@ -36,10 +39,14 @@ impl Scheduler {
         if let Some(earlier) = self.store.submitted(&request).await? {
             return Ok(self.mission(&earlier).await?);
         }
-        let spec = admission::admit(spec)?;
-        self.require_entrants(&spec).await?;
+        let (id, spec) = (ids::random(ID_LENGTH), admission::admit(spec)?);
+        let race = Race { mission_id: &id, spec: &spec, state: &TaskState::default() };
+        self.require_hosts(race).await?;
+        self.require_blobs(race).await?;
+        if let Some(upload) = spec.source().upload() {
+            self.store.remember_upload(&caller.name, upload).await?;
+        }
 
-        let id = ids::random(ID_LENGTH);
         let lock = self.attendance.try_lock(&id).map_err(Error::from)?;
         let earlier =
             self.store.create(&id, &spec, request, core::start(&id, &spec, time::now())).await?;
@@ -49,46 +56,40 @@ impl Scheduler {
         Ok(self.mission(earlier.as_ref().unwrap_or(&id)).await?)
     }
 
-    /// Refuses a lineup with an agent that no host has, or a patch that the ledger lacks.
-    async fn require_entrants(&self, spec: &MissionSpec) -> Result<()> {
-        for entrant in spec
-            .tasks
-            .iter()
-            .flat_map(|task| &task.attempts)
-            .filter_map(|attempt| attempt.entrant.as_ref())
-        {
-            match entrant {
-                Entrant::Agent(agent) => self.require_agent(&agent.name).await?,
-                Entrant::Patch(patch) => {
-                    let digest = patch.diff.clone().unwrap_or_default().digest;
-                    self.ledger.clone().get_blob(GetBlobRequest { digest }).await.map_err(
-                        |status| match status.code() {
-                            Code::NotFound => {
-                                Problem::invalid("spec.tasks[0].attempts", status.message())
-                                    .with_hint("store the patch with LedgerService.PutBlob first")
-                                    .into()
-                            }
-                            _ => status,
-                        },
-                    )?;
-                }
-                Entrant::Branch(_) => {}
+    /// Refuses a mission with an attempt that no host could ever run.
+    async fn require_hosts(&self, race: Race<'_>) -> Result<()> {
+        let mut needs: Vec<_> =
+            race.task().attempts.iter().map(|attempt| race.needs(&attempt.id)).collect();
+        needs.dedup();
+        for needs in needs {
+            let agent = needs.agents.first().and_then(|name| Kind::named(name));
+            let request = RankHostsRequest { key: String::new(), needs: Some(needs), place: false };
+            let never = self.parent_host.clone().rank_hosts(request).await?.into_inner().never;
+            if !never.is_empty() {
+                let missing = agent.filter(|_| never.ends_with("is not installed"));
+                let hint = missing.map_or(
+                    "ask for less, or add a host that has it; `regatta hosts` lists them",
+                    Kind::install_hint,
+                );
+                return Err(Problem::new(Code::FailedPrecondition, "NEVER_FITS", never)
+                    .with_hint(hint)
+                    .into());
             }
         }
         Ok(())
     }
 
-    async fn require_agent(&self, name: &str) -> Result<()> {
-        let request = RankHostsRequest {
-            key: String::new(),
-            needs: Some(Needs { agents: vec![name.to_owned()] }),
-        };
-        let ranking = self.parent_host.clone().rank_hosts(request).await?.into_inner().ranking;
-        if ranking.iter().any(|host| host.fit() != Fit::Never) {
-            return Ok(());
+    async fn require_blobs(&self, race: Race<'_>) -> Result<()> {
+        for blob in race.blobs() {
+            self.ledger.clone().get_blob(GetBlobRequest { digest: blob.digest }).await.map_err(
+                |status| match status.code() {
+                    Code::NotFound => Problem::invalid("spec", status.message())
+                        .with_hint("store it with LedgerService.PutBlob first")
+                        .into(),
+                    _ => status,
+                },
+            )?;
         }
-        let message = format!("the agent `{name}` is not installed, or not on the host's PATH");
-        let hint = Kind::named(name).map_or("", Kind::install_hint);
-        Err(Problem::new(Code::FailedPrecondition, "AGENT_MISSING", message).with_hint(hint).into())
+        Ok(())
     }
 }

@@ -40,7 +40,10 @@ impl Scheduler {
         let mut sent = Mission::default();
         while !sender.is_closed() {
             // Asked first, so that the last round sees everything that the driver did.
-            let last_round = !self.attendance.is_attended(&mission_id).map_err(Error::from)?;
+            let last_round = match self.attendance.is_shared() {
+                true => self.is_at_rest(&mission_id).await?,
+                false => !self.attendance.is_attended(&mission_id).map_err(Error::from)?,
+            };
             let mut more = !skip_events;
             while more {
                 let request = ListEntriesRequest {

@@ -25,6 +25,10 @@ impl Step<'_> {
         if race.live_jobs().next().is_some() {
             return;
         }
+        if !halted {
+            self.begin_push();
+        }
+        let race = self.race();
         if let Some((kind, attempt_id)) = race.due_for_winner().filter(|_| !halted) {
             self.issue(kind, &attempt_id);
         } else if decided || race.state.halt() == Halt::Cancelled {
@@ -36,13 +40,17 @@ impl Step<'_> {
 
     /// Issues a job. An attempt keeps its worktree, so its jobs stay on one host.
     pub(super) fn issue(&mut self, kind: JobKind, attempt_id: &str) {
-        let earlier =
-            self.state.jobs.iter().find(|job| job.attempt_id == attempt_id && !job.host.is_empty());
-        self.issue_on(
-            kind,
-            attempt_id,
-            earlier.filter(|_| !attempt_id.is_empty()).map(|job| job.host.clone()),
-        );
+        let mut earlier = self
+            .state
+            .jobs
+            .iter()
+            .rev()
+            .filter(|job| job.attempt_id == attempt_id && job.start_time.is_some());
+        let host = earlier
+            .next()
+            .map(|job| job.host.clone())
+            .filter(|host| !attempt_id.is_empty() && !host.is_empty());
+        self.issue_on(kind, attempt_id, host);
     }
 
     fn issue_on(&mut self, kind: JobKind, attempt_id: &str, host: Option<String>) {
@@ -54,6 +62,7 @@ impl Step<'_> {
             state: if host.is_some() { JobState::Queued } else { JobState::Pending }.into(),
             host: host.unwrap_or_default(),
             generation: 1,
+            create_time: Some(self.now),
             ..JobRecord::default()
         });
         self.offer(index);
@@ -62,19 +71,36 @@ impl Step<'_> {
     /// Sends a job that is waiting on its way: to be placed, or to its host's queue.
     pub(super) fn offer(&mut self, index: usize) {
         let (race, job) = (self.race(), &self.state.jobs[index]);
-        let ticket = race.ticket(job);
-        self.effects.push(if job.state() == JobState::Pending {
-            let agent = race.attempt_spec(&job.attempt_id).and_then(|attempt| attempt.agent());
-            let needs =
-                Needs { agents: agent.map(|agent| agent.name.clone()).into_iter().collect() };
-            Action::Place(Place { ticket, key: race.worktree_key(job), needs })
-        } else {
-            Action::Enqueue(Enqueue { ticket, host: job.host.clone() })
+        self.effects.push(match job.state() {
+            JobState::Pending => Action::Place(race.place(index)),
+            _ => Action::Enqueue(Enqueue { ticket: race.ticket(job), host: job.host.clone() }),
         });
     }
 }
 
 impl Race<'_> {
+    /// What it takes to find a host for the job at `index`.
+    pub fn place(self, index: usize) -> Place {
+        let job = &self.state.jobs[index];
+        Place {
+            ticket: self.ticket(job),
+            key: self.worktree_key(job),
+            needs: self.needs(&job.attempt_id),
+        }
+    }
+
+    pub fn needs(self, attempt_id: &str) -> Needs {
+        let agent = self.attempt_spec(attempt_id).and_then(|attempt| attempt.agent());
+        let source = self.spec.source();
+        Needs {
+            agents: agent.map(|agent| agent.name.clone()).into_iter().collect(),
+            labels: self.spec.labels.clone(),
+            memory: self.spec.memory,
+            local: source.path().is_some()
+                || source.url().is_some_and(|url| url.starts_with("file://")),
+        }
+    }
+
     /// Every worktree is readied before any attempt starts. Checks are for scoring to ask for.
     fn due_in_race(self) -> Vec<(JobKind, String)> {
         let (kind, attempts): (_, Vec<_>) = if self.under_way() {
@@ -102,10 +128,11 @@ impl Race<'_> {
     /// The hosts that may have taken a worktree since they were last cleaned.
     fn hosts_to_clean(self) -> BTreeSet<String> {
         let mut hosts = BTreeSet::new();
-        for job in self.state.jobs.iter().filter(|job| job.start_time.is_some()) {
+        for job in self.state.jobs.iter().filter(|job| !job.host.is_empty()) {
             match job.kind() {
                 JobKind::Cleanup => hosts.remove(&job.host),
-                JobKind::Deliver | JobKind::Merge => continue,
+                JobKind::Deliver | JobKind::Merge | JobKind::Land => continue,
+                _ if job.start_time.is_none() => continue,
                 _ => hosts.insert(job.host.clone()),
             };
         }

@@ -2,10 +2,14 @@
 
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    AgentReport, Claim, JobFinished, JobPlaced, JobResult, JobState, RankedHost, Ticket,
+    AgentReport, Claim, Failure, FailureKind, JobFinished, JobKind, JobPlaced, JobResult, JobState,
+    RankedHost, Ticket,
 };
 
 use super::{Race, Refusal, Step};
+
+/// How many of a job's claims may run out before it is held. The job may be what kills its hosts.
+const MAX_LOST_CLAIMS: u32 = 3;
 
 impl Race<'_> {
     /// The index of the job that `ticket` holds, if that job is in `state`.
@@ -66,13 +70,34 @@ impl Step<'_> {
             .ok_or(Refusal::StaleTicket)?;
         let job = &self.state.jobs[index];
         match job.state() {
-            _ if job.generation != ticket.generation => {
+            // Only a host that once had the job gets a line in its ledger.
+            _ if job.generation != ticket.generation
+                && (job.host == host
+                    || self.state.former_hosts.iter().any(|former| former == host)) =>
+            {
                 let claim =
                     Claim { kind: job.kind, host: host.to_owned(), generation: ticket.generation };
                 self.record_job(index, Detail::ResultRefused(claim));
             }
-            JobState::Running if job.host == host => {
+            _ if job.generation != ticket.generation || job.host != host => {
+                return Err(Refusal::StaleTicket);
+            }
+            // On one machine there is no other host to try, so the failure stands.
+            JobState::Running
+                if result
+                    .failure
+                    .as_ref()
+                    .is_some_and(|failure| failure.kind() == FailureKind::Host)
+                    && job.lost_claims + 1 < MAX_LOST_CLAIMS
+                    && !self.race().needs(&job.attempt_id).local =>
+            {
+                let finished = JobFinished { kind: job.kind, result: Some(result.clone()) };
+                self.record_job(index, Detail::JobFinished(finished)).blobs = result.blobs();
+                self.take_back(ticket, JobState::Running);
+            }
+            JobState::Running => {
                 self.close(index, result.clone());
+                self.conclude_push(index);
                 self.consult();
             }
             JobState::Finished => {}
@@ -105,6 +130,41 @@ impl Step<'_> {
             }
             self.offer(index);
         }
+    }
+
+    /// Takes a job from its host, and has it placed again if there is a point in that.
+    pub(super) fn take_back(&mut self, ticket: &Ticket, state: JobState) {
+        let Ok(index) = self.race().claimed(ticket, state) else { return };
+        self.record_job(index, Detail::ClaimVoided(self.claim_of(index)));
+        let job = &mut self.state.jobs[index];
+        job.generation += 1;
+        if state == JobState::Running {
+            job.lost_claims += 1;
+            if !self.state.former_hosts.contains(&job.host) {
+                self.state.former_hosts.push(job.host.clone());
+            }
+        }
+        // Both of these are about what is on that one host.
+        let result = if job.stop || job.kind() == JobKind::Cleanup {
+            JobResult { stopped: true, ..JobResult::default() }
+        } else if job.lost_claims >= MAX_LOST_CLAIMS {
+            let message = format!(
+                "job {} lost its host {MAX_LOST_CLAIMS} times, last on {}",
+                job.id, job.host
+            );
+            let hint = "see whether it exhausts the hosts, as by their memory; `regatta resume` tries it again";
+            JobResult {
+                failure: Some(Failure::new(FailureKind::HostLost, message).with_hint(hint)),
+                ..JobResult::default()
+            }
+        } else {
+            job.set_state(JobState::Pending);
+            (job.host, job.start_time) = (String::new(), None);
+            return self.offer(index);
+        };
+        self.close(index, result);
+        self.conclude_push(index);
+        self.consult();
     }
 
     fn claim_of(&self, index: usize) -> Claim {

@@ -1,5 +1,7 @@
 //! What follows from a task's jobs. Nothing here is stored.
 
+use std::sync::LazyLock;
+
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
     AttemptSpec, Blob, Candidate, Failure, FailureKind, JobKind, JobRecord, JobResult, JobState,
@@ -51,12 +53,15 @@ impl<'a> Race<'a> {
         self.task().attempts.iter().find(|attempt| attempt.id == attempt_id)
     }
 
-    pub fn patches(self) -> Vec<Blob> {
+    /// The blobs that the spec refers to.
+    pub fn blobs(self) -> Vec<Blob> {
         let diff = |attempt: &AttemptSpec| match &attempt.entrant {
             Some(Entrant::Patch(patch)) => patch.diff.clone(),
             _ => None,
         };
-        self.task().attempts.iter().filter_map(diff).collect()
+        let packs =
+            self.spec.source().upload().into_iter().flat_map(|upload| upload.packs().cloned());
+        self.task().attempts.iter().filter_map(diff).chain(packs).collect()
     }
 
     pub fn ticket(self, job: &JobRecord) -> Ticket {
@@ -66,7 +71,10 @@ impl<'a> Race<'a> {
             job_id: job.id.clone(),
             generation: job.generation,
             light: job.stop
-                || matches!(job.kind(), JobKind::Deliver | JobKind::Merge | JobKind::Cleanup),
+                || matches!(
+                    job.kind(),
+                    JobKind::Deliver | JobKind::Merge | JobKind::Land | JobKind::Cleanup
+                ),
         }
     }
 
@@ -211,7 +219,12 @@ impl<'a> Race<'a> {
     /// How far the winner is on its way to the mission's branch.
     pub fn delivery(self) -> Option<Stage<'a>> {
         let pick = self.state.pick.as_ref()?;
-        Some(self.stage_since(pick.first_job, JobKind::Deliver, &pick.attempt_id))
+        // An upload's client makes the branch, so there is nothing to wait for here.
+        static BY_CLIENT: LazyLock<JobResult> = LazyLock::new(JobResult::default);
+        Some(match self.spec.source().upload() {
+            Some(_) => Stage::Done(&BY_CLIENT),
+            None => self.stage_since(pick.first_job, JobKind::Deliver, &pick.attempt_id),
+        })
     }
 
     /// The candidate that the mission's branch was last left at.
@@ -237,10 +250,11 @@ impl<'a> Race<'a> {
 fn mishap(job: &JobRecord) -> Option<&Failure> {
     let failure = job.result.as_ref()?.failure.as_ref()?;
     match (job.kind(), failure.kind()) {
-        (JobKind::Prepare, FailureKind::Host) => Some(failure),
-        (JobKind::Attempt | JobKind::Check, FailureKind::Host | FailureKind::Source) => {
-            Some(failure)
-        }
+        (
+            JobKind::Prepare | JobKind::Attempt | JobKind::Check,
+            FailureKind::Host | FailureKind::HostLost,
+        ) => Some(failure),
+        (JobKind::Attempt | JobKind::Check, FailureKind::Source) => Some(failure),
         _ => None,
     }
 }

@@ -3,6 +3,7 @@
 use regatta_proto::event::Detail;
 use regatta_proto::{
     Candidate, Failure, FailureKind, JobKind, Landing, LandingChanged, LandingState, Scorecard,
+    Upload,
 };
 
 use super::facts::Stage;
@@ -67,6 +68,9 @@ impl<'a> Race<'a> {
     pub fn due_for_landing(self) -> Option<JobKind> {
         match self.clearance()? {
             Clearance::Needs(kind, Stage::Due) => Some(kind),
+            _ if self.is_pushing() && self.landing_stage(JobKind::Land)?.is_due() => {
+                Some(JobKind::Land)
+            }
             _ => None,
         }
     }
@@ -120,7 +124,12 @@ impl<'a> Race<'a> {
 }
 
 impl Step<'_> {
-    pub(super) fn begin_landing(&mut self, target: &str, onto: &str) -> Result<(), Refusal> {
+    pub(super) fn begin_landing(
+        &mut self,
+        target: &str,
+        onto: &str,
+        upload: Option<&Upload>,
+    ) -> Result<(), Refusal> {
         let race = self.race();
         if race.state.halt() == Halt::Cancelled {
             return Err(Refusal::Cancelled);
@@ -134,18 +143,26 @@ impl Step<'_> {
             return Err(Refusal::AlreadyLanded);
         }
 
+        // A host may be pushing this very moment, and only its result can say what came of that.
+        if race.is_pushing() && race.state.halt() == Halt::None {
+            return Ok(());
+        }
+        let by_client = race.spec.source().url().is_none();
         self.state.set_halt(Halt::None);
-        let repeated = latest.target == target && latest.onto == onto;
+        let repeated = by_client && latest.target == target && latest.onto == onto;
         match &mut self.state.landing {
             Some(_) if repeated && latest.state() != LandingState::Held => return Ok(()),
             // Only the client held it, so the checks still stand.
             Some(request) if repeated && latest.candidate.is_some() => request.hold = None,
             _ => {
                 self.stop_jobs();
-                let (target, onto, first_job) =
-                    (target.to_owned(), onto.to_owned(), self.state.jobs.len() as u32);
-                self.state.landing =
-                    Some(LandingRequest { target, onto, first_job, commit: None, hold: None });
+                self.request_landing(LandingRequest {
+                    target: target.to_owned(),
+                    onto: onto.to_owned(),
+                    upload: upload.cloned(),
+                    ..LandingRequest::default()
+                });
+                return Ok(());
             }
         }
         self.record_landing();
@@ -157,7 +174,8 @@ impl Step<'_> {
         onto: &str,
         outcome: &Result<String, Failure>,
     ) -> Result<(), Refusal> {
-        let cleared = matches!(self.race().clearance(), Some(Clearance::Cleared(..)));
+        let cleared = matches!(self.race().clearance(), Some(Clearance::Cleared(..)))
+            && self.spec.source().url().is_none();
         let request = self
             .state
             .landing
@@ -174,9 +192,18 @@ impl Step<'_> {
         Ok(())
     }
 
-    fn record_landing(&mut self) {
+    pub(super) fn request_landing(&mut self, request: LandingRequest) {
+        self.state.landing =
+            Some(LandingRequest { first_job: self.state.jobs.len() as u32, ..request });
+        self.record_landing();
+    }
+
+    pub(super) fn record_landing(&mut self) {
         if let Some((landing, hold)) = self.race().landing() {
-            self.record(Detail::LandingChanged(LandingChanged { landing: Some(landing), hold }));
+            let upload = self.state.landing.iter().filter_map(|request| request.upload.as_ref());
+            let packs = upload.flat_map(Upload::packs).cloned().collect();
+            self.record(Detail::LandingChanged(LandingChanged { landing: Some(landing), hold }))
+                .blobs = packs;
         }
     }
 }

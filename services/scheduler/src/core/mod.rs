@@ -11,6 +11,7 @@ mod facts;
 mod judge;
 mod land;
 mod orders;
+mod push;
 mod state;
 mod stop;
 #[cfg(test)]
@@ -20,8 +21,8 @@ mod view;
 use regatta_proto::event::Detail;
 use regatta_proto::time::Timestamp;
 use regatta_proto::{
-    AgentReport, Event, Failure, JobResult, MissionSpec, MissionState, Plan, RankedHost,
-    StateChanged, Ticket, Verdict,
+    AgentReport, Event, Failure, JobResult, JobState, MissionSpec, MissionState, Plan, RankedHost,
+    StateChanged, Ticket, Upload, Verdict,
 };
 
 pub use facts::Race;
@@ -51,6 +52,11 @@ pub enum Input {
     },
     /// Whoever ran the mission before is gone, with its claims and its queue.
     Recover,
+    /// A job in this state is taken from its host: a running one's is silent, a queued one's busy or gone.
+    TakeBack {
+        ticket: Ticket,
+        state: JobState,
+    },
     /// Scoring's answer to the evidence as it stood at `revision`.
     Advice {
         revision: usize,
@@ -66,6 +72,7 @@ pub enum Input {
     BeginLanding {
         target: String,
         onto: String,
+        upload: Option<Upload>,
     },
     /// The commit that the target was moved to, or why it was not.
     FinishLanding {
@@ -111,8 +118,8 @@ pub struct Outcome {
 pub fn start(mission_id: &str, spec: &MissionSpec, now: Timestamp) -> Outcome {
     let state = TaskState::default();
     let mut step = Step::new(Race { mission_id, spec, state: &state }, now);
-    let patches = step.race().patches();
-    step.record(Detail::Submitted(spec.clone())).blobs = patches;
+    let blobs = step.race().blobs();
+    step.record(Detail::Submitted(spec.clone())).blobs = blobs;
     step.conclude(MissionState::Running)
 }
 
@@ -125,6 +132,7 @@ pub fn step(race: Race, input: &Input, now: Timestamp) -> Result<Outcome, Refusa
         Input::Progress { ticket, report } => step.note_progress(ticket, report)?,
         Input::Finish { ticket, host, result } => step.finish(ticket, host, result)?,
         Input::Recover => step.recover(),
+        Input::TakeBack { ticket, state } => step.take_back(ticket, *state),
         Input::Advice { revision, plan, verdict } => {
             step.take_advice(*revision, plan, verdict.as_ref())
         }
@@ -132,7 +140,9 @@ pub fn step(race: Race, input: &Input, now: Timestamp) -> Result<Outcome, Refusa
         Input::Interrupt => step.interrupt(),
         Input::Resume => step.resume()?,
         Input::Cancel => step.cancel()?,
-        Input::BeginLanding { target, onto } => step.begin_landing(target, onto)?,
+        Input::BeginLanding { target, onto, upload } => {
+            step.begin_landing(target, onto, upload.as_ref())?
+        }
         Input::FinishLanding { onto, outcome } => step.finish_landing(onto, outcome)?,
     }
     Ok(step.conclude(race.status().0))

@@ -2,9 +2,10 @@
 
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::job::Work;
+use regatta_proto::source::Location;
 use regatta_proto::{
-    AttemptSpec, Cleanup, Deliver, Job, JobKind, JobRecord, Merge, Prepare, RunAgent, RunChecks,
-    TaskKind,
+    AttemptSpec, Cleanup, Deliver, Job, JobKind, JobRecord, Land, Merge, Prepare, RunAgent,
+    RunChecks, Source, TaskKind,
 };
 
 use super::Race;
@@ -14,7 +15,7 @@ impl Race<'_> {
         Job {
             ticket: Some(self.ticket(job)),
             attempt_id: job.attempt_id.clone(),
-            source: self.spec.source.clone(),
+            source: Some(self.source(job)),
             base: self.spec.base.clone(),
             worktree_key: self.worktree_key(job),
             setup: self.spec.setup.clone(),
@@ -34,6 +35,18 @@ impl Race<'_> {
     /// The same for all of an attempt's jobs. Jobs on the base have the empty attempt's.
     pub fn worktree_key(self, job: &JobRecord) -> String {
         format!("{}/{}/{}", self.mission_id, self.task().id, job.attempt_id)
+    }
+
+    /// A merge needs the target's commit, which an upload for the landing has brought.
+    fn source(self, job: &JobRecord) -> Source {
+        let for_landing = self.state.landing.as_ref().and_then(|request| request.upload.clone());
+        match for_landing.filter(|_| {
+            self.spec.source().upload().is_some()
+                && matches!(job.kind(), JobKind::Merge | JobKind::MergeCheck)
+        }) {
+            Some(upload) => Source { location: Some(Location::Upload(upload)) },
+            None => self.spec.source().clone(),
+        }
     }
 
     fn work(self, job: &JobRecord) -> Option<Work> {
@@ -74,6 +87,10 @@ impl Race<'_> {
                     .map(|candidate| candidate.commit.clone())
                     .unwrap_or_default(),
             }),
+            JobKind::Land => {
+                let (landing, _) = self.landing()?;
+                Work::Land(Land { candidate: landing.candidate, target: landing.target })
+            }
             JobKind::Cleanup => Work::Cleanup(Cleanup {}),
             JobKind::Unspecified => return None,
         })

@@ -3,7 +3,7 @@
 //! These are protobuf messages, but no part of the API. Users' databases hold them, so a tag is
 //! never reused or given another meaning.
 
-use regatta_proto::{Event, Failure, JobRecord, Needs, Ticket, Verdict};
+use regatta_proto::{Event, Failure, Fit, JobRecord, Needs, RankedHost, Ticket, Upload, Verdict};
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct TaskState {
@@ -21,6 +21,9 @@ pub struct TaskState {
     /// Jobs before this index that failed through no fault of their own are due again.
     #[prost(uint32, tag = "6")]
     pub retry_before: u32,
+    /// The hosts whose claims on this task's jobs ran out.
+    #[prost(string, repeated, tag = "7")]
+    pub former_hosts: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -49,6 +52,12 @@ pub struct LandingRequest {
     /// Why the client could not move the target.
     #[prost(message, optional, tag = "5")]
     pub hold: Option<Failure>,
+    /// For an uploaded source: the upload that holds `onto`.
+    #[prost(message, optional, tag = "6")]
+    pub upload: Option<Upload>,
+    /// For a source URL: how often the target has been found to have moved.
+    #[prost(uint32, tag = "7")]
+    pub moves: u32,
 }
 
 /// Why no new work is issued.
@@ -100,4 +109,11 @@ pub struct Enqueue {
     pub ticket: Ticket,
     #[prost(string, tag = "2")]
     pub host: String,
+}
+
+impl Place {
+    /// Whether the job may go to this host. One that takes no slot need not wait for room.
+    pub fn accepts(&self, host: &RankedHost, may_queue: bool) -> bool {
+        host.fit() == Fit::Now || (host.fit() == Fit::Later && (may_queue || self.ticket.light))
+    }
 }

@@ -62,10 +62,9 @@ impl Step<'_> {
     /// Stops the jobs that run users' programs. One that was ever claimed may have left work on its
     /// host, so only that host can finish it.
     pub(super) fn stop_jobs(&mut self) {
-        let stoppable = self
-            .race()
-            .live_jobs()
-            .filter(|(_, job)| !matches!(job.kind(), JobKind::Deliver | JobKind::Cleanup));
+        let stoppable = self.race().live_jobs().filter(|(_, job)| {
+            !matches!(job.kind(), JobKind::Deliver | JobKind::Land | JobKind::Cleanup)
+        });
         for index in stoppable.map(|(index, _)| index).collect::<Vec<_>>() {
             let job = &mut self.state.jobs[index];
             job.stop = true;

@@ -15,17 +15,23 @@ impl Race<'_> {
     /// The mission's state, and the reason if it is stuck there.
     pub fn status(self) -> (MissionState, Option<Failure>) {
         let plain = |state| (state, None);
+        let stuck = |failure: &Failure| {
+            let lost = failure.kind() == FailureKind::HostLost;
+            (if lost { MissionState::Held } else { MissionState::Failed }, Some(failure.clone()))
+        };
         if self.live_jobs().next().is_some() {
             return plain(MissionState::Running);
         }
         match (self.state.halt(), self.refusal()) {
             (Halt::Cancelled, _) => return plain(MissionState::Cancelled),
-            (_, Some(failure)) if failure.kind() == FailureKind::Host => {
-                return (MissionState::Failed, Some(failure.clone()));
+            (_, Some(failure))
+                if matches!(failure.kind(), FailureKind::Host | FailureKind::HostLost) =>
+            {
+                return stuck(failure);
             }
             (_, Some(failure)) => return (MissionState::Refused, Some(failure.clone())),
             (Halt::Interrupted, _) => return plain(MissionState::Interrupted),
-            (Halt::Mishap, _) => return (MissionState::Failed, self.mishap().cloned()),
+            (Halt::Mishap, _) => return self.mishap().map_or(plain(MissionState::Failed), stuck),
             (Halt::None, None) => {}
         }
         let Some(verdict) = &self.state.verdict else { return plain(MissionState::Running) };

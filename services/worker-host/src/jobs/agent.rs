@@ -43,7 +43,7 @@ impl Run<'_> {
             self.set_up(&worktree, &self.job.base).await?;
         }
         if let Some(kept) = work.kept.as_ref().filter(|_| !has_work) {
-            self.fetch(&mirror.git(), kept).await?;
+            self.fetch(mirror, kept).await?;
             worktree.check_out(&kept.commit).await?;
         }
 

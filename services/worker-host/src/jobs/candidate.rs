@@ -1,6 +1,7 @@
 //! Candidates on their way into the ledger, and out of it.
 
-use regatta_git::Git;
+use std::path::PathBuf;
+
 use regatta_proto::Candidate;
 
 use super::{Error, Run};
@@ -43,11 +44,18 @@ impl Run<'_> {
         }))
     }
 
-    /// Gives a repository the candidate's objects, from the ledger. Having the commit is no reason
+    /// Gives the mirror the candidate's objects, from the ledger. Having the commit is no reason
     /// to skip this: a crash may have left it without its trees.
-    pub(super) async fn fetch(&self, git: &Git, candidate: &Candidate) -> Result<(), Error> {
+    pub(super) async fn fetch(&self, mirror: &Mirror, candidate: &Candidate) -> Result<(), Error> {
+        if candidate.base != self.job.base {
+            self.require_commit(mirror, &candidate.base).await?;
+        }
+        Ok(mirror.git().unpack(&self.download_pack(candidate).await?).await?)
+    }
+
+    pub(super) async fn download_pack(&self, candidate: &Candidate) -> Result<PathBuf, Error> {
         let pack = self.folder.join("fetched.pack");
         self.host.blobs.download(&candidate.pack.clone().unwrap_or_default(), &pack).await?;
-        Ok(git.unpack(&pack).await?)
+        Ok(pack)
     }
 }

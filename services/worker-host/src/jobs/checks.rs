@@ -30,9 +30,7 @@ impl Run<'_> {
         work: &RunChecks,
     ) -> Result<(), Error> {
         let commit = match &work.candidate {
-            Some(candidate) => {
-                self.fetch(&mirror.git(), candidate).await.map(|()| &candidate.commit)?
-            }
+            Some(candidate) => self.fetch(mirror, candidate).await.map(|()| &candidate.commit)?,
             None => &self.job.base,
         };
         self.result.checked_tree = mirror.git().tree(commit).await?;

@@ -2,7 +2,7 @@
 
 use regatta_proto::{Branch, Failure, FailureKind, Merge, Patch};
 
-use super::{Error, Run, patch, require_commit};
+use super::{Error, Run, patch};
 use crate::files;
 use crate::mirror::Mirror;
 
@@ -41,7 +41,13 @@ impl Run<'_> {
                 Err(error) => return Err(error.into()),
             };
         }
-        let message = format!("the patch does not apply: {}", complaint.unwrap_or_default());
+        let complaint = complaint.unwrap_or_default();
+        if complaint.starts_with("No valid patches") {
+            return Err(Failure::new(FailureKind::Conflict, "the file holds no patch")
+                .with_hint("make one with `git diff`")
+                .into());
+        }
+        let message = format!("the patch does not apply: {complaint}");
         Err(Failure::new(FailureKind::Conflict, message)
             .with_hint("give the commit that it was made against as --base")
             .into())
@@ -53,7 +59,7 @@ impl Run<'_> {
         work: &Branch,
     ) -> Result<(), Error> {
         let (git, base) = (mirror.git(), &self.job.base);
-        require_commit(mirror, &work.commit).await?;
+        self.require_commit(mirror, &work.commit).await?;
         self.result.candidate =
             match git.command(["merge-base", base, &work.commit]).answer().await? {
                 Some(ancestor) if ancestor == *base => {
@@ -80,8 +86,8 @@ impl Run<'_> {
 
     pub(super) async fn merge(&mut self, mirror: &Mirror, work: &Merge) -> Result<(), Error> {
         let candidate = work.candidate.clone().unwrap_or_default();
-        require_commit(mirror, &work.onto).await?;
-        self.fetch(&mirror.git(), &candidate).await?;
+        self.require_commit(mirror, &work.onto).await?;
+        self.fetch(mirror, &candidate).await?;
         let tree = mirror
             .transplant(&candidate.base, &candidate.commit, &work.onto)
             .await?

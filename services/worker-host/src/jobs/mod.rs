@@ -8,12 +8,12 @@ mod import;
 mod patch;
 mod probe;
 mod process;
+mod source;
 
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use regatta_git::Repository;
 use regatta_proto::job::Work;
 use regatta_proto::{AgentReport, Failure, FailureKind, Job, JobResult, Ticket};
 use regatta_runtime::{FileLock, ids};
@@ -113,6 +113,13 @@ impl<'a> Run<'a> {
         discard(self.host, &self.ticket.job_id);
     }
 
+    /// Gives the worktree up after the result was refused: the job has gone on without this host.
+    pub async fn abandon(self) {
+        if let Err(error) = self.host.pool.release_one(&self.job.worktree_key).await {
+            tracing::warn!(%error, "failed to release a worktree");
+        }
+    }
+
     async fn work(&mut self) -> Result<(), Error> {
         if !ids::is_name(&self.ticket.job_id) {
             return Err(Failure::new(FailureKind::Host, "the job's id cannot name a folder").into());
@@ -122,7 +129,7 @@ impl<'a> Run<'a> {
         if self.ticket.generation > 1 {
             regatta_launcher::sweep(&self.ticket.job_id, PATIENCE).await;
         }
-        let temporary = temporary_folder(&self.ticket.job_id);
+        let temporary = temporary_folder(&self.folder);
         files::remove(&temporary)?;
         std::fs::DirBuilder::new().mode(0o700).create(&temporary).map_err(|error| {
             std::io::Error::new(
@@ -141,7 +148,8 @@ impl<'a> Run<'a> {
             Some(Work::ApplyPatch(work)) => self.apply_patch(&self.mirror().await?, work).await,
             Some(Work::ImportBranch(work)) => self.import_branch(&self.mirror().await?, work).await,
             Some(Work::Merge(work)) => self.merge(&self.mirror().await?, work).await,
-            Some(Work::Deliver(work)) => self.deliver(&self.source().await?, work).await,
+            Some(Work::Deliver(work)) => self.deliver(work).await,
+            Some(Work::Land(work)) => self.land(&self.mirror().await?, work).await,
             None => {
                 Err(Failure::new(FailureKind::Host, "the host does not know this kind of job")
                     .into())
@@ -149,32 +157,10 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn source_path(&self) -> &str {
-        self.job.source.as_ref().and_then(|source| source.path()).unwrap_or_default()
-    }
-
-    async fn source(&self) -> Result<Repository, Error> {
-        let path = self.source_path();
-        Repository::discover(Path::new(path)).await.map_err(|error| {
-            Failure::new(
-                FailureKind::Source,
-                format!("there is no git repository at {path} ({error})"),
-            )
-            .with_hint("put the repository back where the mission began")
-            .into()
-        })
-    }
-
-    async fn mirror(&self) -> Result<Mirror, Error> {
-        let mirror = Mirror::open(&self.host.mirrors_folder(), self.source().await?).await?;
-        require_commit(&mirror, &self.job.base).await?;
-        Ok(mirror)
-    }
-
     /// The worktree that this job's key holds.
     async fn worktree<'m>(&self, mirror: &'m Mirror) -> Result<(Worktree<'m>, State), Error> {
         let hold = self.host.pool.acquire(&mirror.key, &self.job.worktree_key, self.ticket).await?;
-        let worktree = Worktree::new(mirror, hold.number);
+        let worktree = Worktree::enter(mirror, hold.number).await?;
         let state = if worktree.root().exists() { hold.state } else { State::Used };
         Ok((worktree, state))
     }
@@ -202,7 +188,9 @@ impl<'a> Run<'a> {
 }
 
 fn discard(host: &Host, job_id: &str) {
-    for folder in [temporary_folder(job_id), host.jobs_folder().join(job_id)] {
+    for folder in
+        [temporary_folder(&host.jobs_folder().join(job_id)), host.jobs_folder().join(job_id)]
+    {
         if let Err(error) = files::remove(&folder) {
             tracing::info!(%error, "failed to remove a job's files");
         }
@@ -210,16 +198,7 @@ fn discard(host: &Host, job_id: &str) {
 }
 
 /// Not under the home, whose path may be too long for the sockets that programs make here.
-fn temporary_folder(job_id: &str) -> PathBuf {
-    std::env::temp_dir().join(format!("regatta-{}", &ids::sha256(job_id)[..12]))
-}
-
-async fn require_commit(mirror: &Mirror, commit: &str) -> Result<(), Error> {
-    let missing = || {
-        Failure::new(
-            FailureKind::Source,
-            format!("{} has no commit {commit}", mirror.source.root.display()),
-        )
-    };
-    Ok(mirror.git().commit(commit).await?.map(drop).ok_or_else(missing)?)
+fn temporary_folder(job_folder: &Path) -> PathBuf {
+    std::env::temp_dir()
+        .join(format!("regatta-{}", &ids::sha256(job_folder.as_os_str().as_encoded_bytes())[..12]))
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use regatta_agents::{Invocation, Kind, one_line};
 use regatta_launcher::{Ending, Exit, Process};
-use regatta_proto::Log;
+use regatta_proto::{Failure, FailureKind, Log};
 
 use super::{Error, Run, log_path, temporary_folder};
 use crate::worktree::Worktree;
-use crate::{files, surroundings};
+use crate::{Serves, files, surroundings};
 
 /// A process that has ended, with the end of what it printed.
 pub struct Finished {
@@ -79,8 +79,22 @@ impl Run<'_> {
         invocation: Invocation,
         timeout: Duration,
     ) -> Result<Process, Error> {
-        let (settings, access) = (&self.host.settings, self.job.access.clone().unwrap_or_default());
-        let temporary = temporary_folder(&self.ticket.job_id);
+        let settings = &self.host.settings;
+        let mut access = self.job.access.clone().unwrap_or_default();
+        if let Serves::Cluster(offered) = &settings.serves {
+            // The host's own variables include its token.
+            if let Some(name) = access.env.iter().find(|name| !offered.env.contains(name)) {
+                let message = format!(
+                    "the host {} does not pass the variable {name} on to jobs",
+                    settings.name
+                );
+                return Err(Failure::new(FailureKind::Setup, message)
+                    .with_hint("its operator can add it to REGATTA_ENV")
+                    .into());
+            }
+            access.writable.clone_from(&offered.writable);
+        }
+        let temporary = temporary_folder(&self.folder);
         let mut env = surroundings::variables(
             &settings.environment,
             access.env.iter().chain(&invocation.env),
@@ -96,7 +110,12 @@ impl Run<'_> {
         }
         let writable = settings.confined.then(|| {
             // A cache that holds the user's repository or Regatta's home would open those up too.
-            let guarded = [PathBuf::from(self.source_path()), settings.folder.clone()];
+            let guarded = [
+                PathBuf::from(
+                    self.job.source.as_ref().and_then(|source| source.path()).unwrap_or_default(),
+                ),
+                settings.folder.clone(),
+            ];
             let harmless = |cache: &PathBuf| {
                 fs_err::canonicalize(cache)
                     .is_ok_and(|cache| !guarded.iter().any(|path| path.starts_with(&cache)))

@@ -32,6 +32,11 @@ pub fn spec(attempts: usize) -> MissionSpec {
     }
 }
 
+fn url_spec(attempts: usize) -> MissionSpec {
+    let source = Some(Source { location: Some(Location::Url("https://example.com/repo".into())) });
+    MissionSpec { source, target: "main".into(), ..spec(attempts) }
+}
+
 fn produced(name: &str) -> JobResult {
     let candidate = Candidate { commit: name.into(), tree: name.into(), ..Candidate::default() };
     JobResult { candidate: Some(candidate), ..JobResult::default() }
@@ -48,14 +53,21 @@ struct World {
     /// Effects not yet carried out, other than events.
     outbox: Vec<Action>,
     events: Vec<Event>,
+    /// Where the next job is placed.
+    next_host: &'static str,
 }
 
 impl World {
     fn new(spec: MissionSpec) -> Self {
         let spec = crate::admission::admit(spec).unwrap();
         let first = start("m", &spec, Timestamp::default());
-        let mut world =
-            Self { spec, state: TaskState::default(), outbox: Vec::new(), events: Vec::new() };
+        let mut world = Self {
+            spec,
+            state: TaskState::default(),
+            outbox: Vec::new(),
+            events: Vec::new(),
+            next_host: HOST,
+        };
         world.store(first);
         world
     }
@@ -120,9 +132,11 @@ impl World {
     /// What carrying out an effect leads to, if anything.
     fn reply_to(&self, action: Action) -> Input {
         match action {
-            Action::Place(place) => {
-                Input::Placed { ticket: place.ticket, host: HOST.into(), ranking: Vec::new() }
-            }
+            Action::Place(place) => Input::Placed {
+                ticket: place.ticket,
+                host: self.next_host.into(),
+                ranking: Vec::new(),
+            },
             Action::Enqueue(offer) => Input::Claim { ticket: offer.ticket, host: offer.host },
             Action::Consult(()) => self.advice(),
             Action::Record(_) => unreachable!("events are kept apart"),

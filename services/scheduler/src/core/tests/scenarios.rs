@@ -39,7 +39,7 @@ fn judged(pick: PickMode) -> World {
 }
 
 fn begin_landing(onto: &str) -> Input {
-    Input::BeginLanding { target: "main".into(), onto: onto.into() }
+    Input::BeginLanding { target: "main".into(), onto: onto.into(), upload: None }
 }
 
 fn pick(attempt_id: &str) -> Input {
@@ -179,4 +179,44 @@ fn a_failed_delivery_holds_until_a_resume_tries_again() {
     world.apply(Input::Resume).unwrap();
     world.finish(Deliver, "cmd-1", done());
     assert_eq!(world.status(), MissionState::Complete);
+}
+
+#[test]
+fn a_job_that_keeps_losing_its_host_is_held_on_the_third_time() {
+    let mut world = World::new(spec(1));
+    world.finish(Prepare, "cmd-1", checked("base", true));
+    for _ in 0..3 {
+        assert_eq!(world.running(), [(Attempt, "cmd-1")]);
+        world
+            .apply(Input::TakeBack {
+                ticket: world.ticket(Attempt, "cmd-1"),
+                state: JobState::Running,
+            })
+            .unwrap();
+        world.flush();
+    }
+    let (state, hold) = world.race().status();
+    assert_eq!((state, hold.unwrap().kind()), (MissionState::Held, FailureKind::HostLost));
+    world.apply(Input::Resume).unwrap();
+    world.flush();
+    assert_eq!(world.running(), [(Attempt, "cmd-1")]);
+}
+
+#[test]
+fn a_push_that_finds_the_target_moved_is_merged_checked_and_pushed_again() {
+    let mut world = World::new(MissionSpec { land: true, ..url_spec(1) });
+    world.finish(Prepare, "cmd-1", checked("base", true));
+    for (kind, result) in [
+        (Attempt, produced("won")),
+        (Check, checked("won", true)),
+        (Deliver, done()),
+        (JobKind::Land, JobResult { target_moved_to: "moved".into(), ..done() }),
+        (Merge, produced("merged")),
+        (MergeCheck, checked("merged", true)),
+        (JobKind::Land, done()),
+    ] {
+        assert_eq!(world.running(), [(kind, "cmd-1")]);
+        world.finish(kind, "cmd-1", result);
+    }
+    assert_eq!(world.race().landing().unwrap().0.commit, "merged");
 }

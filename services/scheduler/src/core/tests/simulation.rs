@@ -1,11 +1,15 @@
-//! Random runs in which effects are reordered and repeated, runners crash and people meddle.
+//! Seeded runs in which messages are lost, reordered and repeated, hosts and schedulers die, stale
+//! results come back and people meddle. `SIMULATION_SEEDS` says how many to run.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngSeed, TestRunner};
 use regatta_proto::job::Work;
-use regatta_proto::{Failure, FailureKind, LandingState};
+use regatta_proto::{Failure, FailureKind, JobRecord, LandingState};
 
 use super::*;
+
+const DEFAULT_SEEDS: u32 = 300;
+const HOSTS: [&str; 3] = ["a", "b", "c"];
 
 #[derive(Clone, Copy, Debug)]
 enum Move {
@@ -13,6 +17,9 @@ enum Move {
     DeliverTwice,
     Finish,
     FinishLate,
+    LoseHost,
+    MoveJob,
+    EmptyQueue,
     Crash,
     Interrupt,
     Resume,
@@ -22,92 +29,159 @@ enum Move {
 }
 
 fn moves() -> impl Strategy<Value = Vec<(Move, usize)>> {
-    let one = prop_oneof![
-        400 => Just(Move::Deliver),
-        40 => Just(Move::DeliverTwice),
-        200 => Just(Move::Finish),
-        20 => Just(Move::FinishLate),
-        20 => Just(Move::Crash),
-        10 => Just(Move::Interrupt),
-        40 => Just(Move::Resume),
-        2 => Just(Move::Cancel),
-        20 => Just(Move::Pick),
-        40 => Just(Move::Land),
+    use Move::*;
+    let weighted = [
+        (400, Deliver),
+        (40, DeliverTwice),
+        (200, Finish),
+        (25, FinishLate),
+        (30, LoseHost),
+        (20, MoveJob),
+        (10, EmptyQueue),
+        (10, Crash),
+        (8, Interrupt),
+        (40, Resume),
+        (1, Cancel),
+        (15, Pick),
+        (30, Land),
     ];
-    prop::collection::vec((one, 0..1000usize), 0..200)
+    let one = prop::strategy::Union::new_weighted(
+        weighted.map(|(weight, one)| (weight, Just(one))).to_vec(),
+    );
+    prop::collection::vec((one, 0..1000usize), 0..150)
 }
 
-impl World {
+struct Simulation {
+    world: World,
+    /// Results that hosts which were cut off may still hand in.
+    late: Vec<Input>,
+}
+
+impl Simulation {
     fn play(&mut self, one: Move, dice: usize) {
+        let world = &mut self.world;
+        world.next_host = HOSTS[dice % HOSTS.len()];
         let input = match one {
-            Move::Deliver | Move::DeliverTwice if !self.outbox.is_empty() => {
-                let at = dice % self.outbox.len();
+            Move::Deliver | Move::DeliverTwice if !world.outbox.is_empty() => {
+                let at = dice % world.outbox.len();
                 let action = if matches!(one, Move::Deliver) {
-                    self.outbox.remove(at)
+                    world.outbox.remove(at)
                 } else {
-                    self.outbox[at].clone()
+                    world.outbox[at].clone()
                 };
-                Some(self.reply_to(action))
+                Some(world.reply_to(action))
             }
             Move::Deliver | Move::DeliverTwice => None,
-            Move::Finish => self.result(dice, 0),
-            Move::FinishLate => self.result(dice, 1),
-            Move::Crash => {
-                // The queue is lost; the outbox is not.
-                self.outbox.retain(|action| !matches!(action, Action::Enqueue(_)));
-                Some(Input::Recover)
+            Move::Finish => {
+                world.job_in(JobState::Running, dice).map(|job| world.result(job, dice))
+            }
+            Move::FinishLate => return self.hand_in_late(),
+            Move::LoseHost => world.job_in(JobState::Running, dice).map(|job| {
+                self.late.push(world.result(job, dice));
+                Input::TakeBack { ticket: world.race().ticket(job), state: JobState::Running }
+            }),
+            Move::MoveJob => world.job_in(JobState::Queued, dice).map(|job| Input::TakeBack {
+                ticket: world.race().ticket(job),
+                state: JobState::Queued,
+            }),
+            Move::EmptyQueue | Move::Crash => {
+                world.outbox.retain(|action| !matches!(action, Action::Enqueue(_)));
+                matches!(one, Move::Crash).then_some(Input::Recover)
             }
             Move::Interrupt => Some(Input::Interrupt),
             Move::Resume => Some(Input::Resume),
             Move::Cancel => Some(Input::Cancel),
             Move::Pick => Some(Input::Pick { attempt_id: format!("cmd-{}", dice % 3 + 1) }),
             Move::Land => {
-                let onto = [self.spec.base.as_str(), "moved"][dice % 2].to_owned();
+                let onto = [world.spec.base.as_str(), "moved"][dice % 2].to_owned();
                 Some(match dice % 3 {
-                    0 => Input::BeginLanding { target: "main".into(), onto },
+                    0 => Input::BeginLanding { target: "main".into(), onto, upload: None },
                     _ => Input::FinishLanding { onto, outcome: Ok(format!("landed-{dice}")) },
                 })
             }
         };
-        if let Some(input) = input {
-            let _ = self.apply(input);
-            self.check_invariants();
+        if input.is_some_and(|input| world.apply(input).is_ok()) {
+            world.check_invariants();
         }
     }
 
-    /// A running job's result, sent with a ticket that is `age` generations old.
-    fn result(&self, dice: usize, age: u32) -> Option<Input> {
-        let running: Vec<_> =
-            self.state.jobs.iter().filter(|job| job.state() == JobState::Running).collect();
-        let job = running.get(dice % running.len().max(1))?;
-        let result = match self.race().orders(job).work {
-            _ if job.stop && dice.is_multiple_of(2) => {
-                JobResult { stopped: true, ..JobResult::default() }
+    fn hand_in_late(&mut self) {
+        let Some(result) = self.late.pop() else { return };
+        let before = (
+            self.world.state.clone(),
+            self.world.count(|detail| matches!(detail, Detail::ResultRefused(_))),
+        );
+        self.world.apply(result).unwrap();
+        let after = (
+            self.world.state.clone(),
+            self.world.count(|detail| matches!(detail, Detail::ResultRefused(_))) - 1,
+        );
+        assert!(before == after, "a stale result was used, or not recorded");
+    }
+
+    /// With no more faults, and the sweeper refilling the queue, the mission must come to rest.
+    fn settle(&mut self) {
+        for _ in 0..60 {
+            self.play(Move::Resume, 0);
+            let race = self.world.race();
+            let queued = race.live_jobs().filter(|(_, job)| job.state() == JobState::Queued);
+            let offers: Vec<_> = queued
+                .map(|(_, job)| {
+                    Action::Enqueue(Enqueue { ticket: race.ticket(job), host: job.host.clone() })
+                })
+                .collect();
+            self.world.outbox.extend(offers);
+            self.world.flush();
+            if !matches!(self.world.status(), MissionState::Running | MissionState::Interrupted) {
+                return;
             }
-            None => JobResult { stopped: true, ..JobResult::default() },
-            _ if dice.is_multiple_of(13) => JobResult {
-                failure: Some(Failure::new(FailureKind::Host, "")),
-                ..JobResult::default()
-            },
+            self.play(Move::Finish, 1);
+        }
+        panic!("the mission never came to rest");
+    }
+}
+
+impl World {
+    fn job_in(&self, state: JobState, dice: usize) -> Option<&JobRecord> {
+        let jobs: Vec<_> = self.state.jobs.iter().filter(|job| job.state() == state).collect();
+        jobs.get(dice % jobs.len().max(1)).copied()
+    }
+
+    fn result(&self, job: &JobRecord, dice: usize) -> Input {
+        let plain = JobResult::default();
+        let result = match self.race().orders(job).work {
+            _ if job.stop && dice.is_multiple_of(2) => JobResult { stopped: true, ..plain },
+            None => JobResult { stopped: true, ..plain },
+            // A full disk.
+            _ if dice.is_multiple_of(13) => {
+                JobResult { failure: Some(Failure::new(FailureKind::Host, "")), ..plain }
+            }
             Some(Work::RunAgent(_) | Work::Merge(_)) => produced(&job.id),
             Some(Work::RunChecks(run)) => {
                 checked(&run.candidate.unwrap_or_default().tree, !dice.is_multiple_of(5))
             }
-            Some(_) => JobResult::default(),
+            Some(Work::Land(_)) if dice.is_multiple_of(3) => {
+                JobResult { target_moved_to: format!("tip-{dice}"), ..plain }
+            }
+            Some(_) => plain,
         };
-        let ticket = Ticket { generation: job.generation - age, ..self.race().ticket(job) };
-        Some(Input::Finish { ticket, host: HOST.into(), result: Box::new(result) })
+        Input::Finish {
+            ticket: self.race().ticket(job),
+            host: job.host.clone(),
+            result: Box::new(result),
+        }
     }
 
     fn check_invariants(&self) {
         let race = self.race();
         for attempt in &race.task().attempts {
-            let runs = race.jobs(JobKind::Attempt, &attempt.id);
+            let mut earlier_runs = race
+                .jobs(JobKind::Attempt, &attempt.id)
+                .rev()
+                .skip(1)
+                .map(|job| job.result.as_ref().unwrap());
             assert!(
-                runs.rev().skip(1).all(|job| job
-                    .result
-                    .as_ref()
-                    .is_some_and(|result| result.stopped || result.failure.is_some())),
+                earlier_runs.all(|result| result.stopped || result.failure.is_some()),
                 "a finished attempt ran again"
             );
             assert!(
@@ -115,44 +189,88 @@ impl World {
                 "a worktree is shared"
             );
         }
-        if race.live_jobs().any(|(_, job)| job.kind() == JobKind::Cleanup) {
-            assert_eq!(race.live_jobs().count(), 1, "a cleanup runs beside another job");
-        }
+        let cleanups = race.live_jobs().filter(|(_, job)| job.kind() == JobKind::Cleanup).count();
+        assert!(
+            cleanups == 0 || cleanups == race.live_jobs().count(),
+            "a cleanup runs beside other work"
+        );
+        assert!(
+            self.state.jobs.iter().all(|job| job.lost_claims <= 3),
+            "a job was tried past its limit"
+        );
+        assert!(
+            self.count(|detail| matches!(detail, Detail::Ranked(_))) <= 1,
+            "the task has two outcomes"
+        );
+
+        let results =
+            || self.state.jobs.iter().filter_map(|job| Some((job.kind(), job.result.as_ref()?)));
+        let pushed = results()
+            .filter(|(kind, result)| *kind == JobKind::Land && **result == JobResult::default())
+            .count();
+        let landed = |detail: &Detail| matches!(detail, Detail::LandingChanged(change) if !change.landing.as_ref().unwrap().commit.is_empty());
+        assert!(
+            self.count(landed) <= 1 && pushed <= self.count(landed),
+            "it landed twice, or unrecorded"
+        );
         if let Some((landing, _)) =
             race.landing().filter(|(landing, _)| landing.state() == LandingState::Landed)
         {
-            let tree = landing.candidate.unwrap().tree;
-            let mut results = self.state.jobs.iter().filter_map(|job| job.result.as_ref());
-            assert!(
-                results.any(|result| *result == checked(&tree, true)),
-                "an unchecked tree landed"
-            );
+            let passed = checked(&landing.candidate.unwrap().tree, true);
+            assert!(results().any(|(_, result)| *result == passed), "an unchecked tree landed");
         }
-        assert!(self.count(|detail| matches!(detail, Detail::Ranked(_))) <= 1);
-        let landed = |detail: &Detail| matches!(detail, Detail::LandingChanged(change) if !change.landing.as_ref().unwrap().commit.is_empty());
-        assert!(self.count(landed) <= 1, "it landed twice");
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+#[test]
+fn whatever_happens_every_mission_ends_once() {
+    let cases =
+        std::env::var("SIMULATION_SEEDS").map_or(DEFAULT_SEEDS, |seeds| seeds.parse().unwrap());
+    let config = ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let outcome = TestRunner::new(config).run(
+        &(1..4usize, any::<bool>(), moves()),
+        |(attempts, by_url, moves)| {
+            let spec = if by_url {
+                MissionSpec { land: true, ..url_spec(attempts) }
+            } else {
+                spec(attempts)
+            };
+            let mut simulation = Simulation { world: World::new(spec), late: Vec::new() };
+            moves.into_iter().for_each(|(one, dice)| simulation.play(one, dice));
+            simulation.settle();
 
-    #[test]
-    fn whatever_happens_a_resume_brings_the_mission_to_rest(attempts in 1..4usize, moves in moves()) {
-        let mut world = World::new(spec(attempts));
-        for (one, dice) in moves {
-            world.play(one, dice);
-        }
-        for _ in 0..50 {
-            world.play(Move::Resume, 0);
-            world.flush();
-            world.play(Move::Finish, 1);
-        }
-        prop_assert!(!matches!(world.status(), MissionState::Running | MissionState::Interrupted));
-        let used_worktree = |job: &&regatta_proto::JobRecord| {
-            job.start_time.is_some() && !matches!(job.kind(), JobKind::Deliver | JobKind::Merge)
-        };
-        let last = world.state.jobs.iter().rfind(used_worktree).map(|job| job.kind());
-        prop_assert!(matches!(last, None | Some(JobKind::Cleanup)), "worktrees were not returned");
-    }
+            let World { state, .. } = &simulation.world;
+            for host in HOSTS.iter().filter(|_| state.verdict.is_some()) {
+                let mut there = state
+                    .jobs
+                    .iter()
+                    .rev()
+                    .filter(|job| job.host == *host)
+                    .map(|job| (job.kind(), job.start_time));
+                let last = there.find(|(kind, started)| {
+                    *kind == JobKind::Cleanup
+                        || (started.is_some()
+                            && matches!(
+                                kind,
+                                JobKind::Prepare
+                                    | JobKind::Attempt
+                                    | JobKind::Check
+                                    | JobKind::BaseCheck
+                                    | JobKind::MergeCheck
+                            ))
+                });
+                prop_assert!(
+                    matches!(last, None | Some((JobKind::Cleanup, _))),
+                    "worktrees were not returned"
+                );
+            }
+            Ok(())
+        },
+    );
+    outcome.unwrap();
 }

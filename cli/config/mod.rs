@@ -1,16 +1,17 @@
 //! Settings, in layers: a flag beats a variable, which beats `regatta.toml`, which beats the
 //! user's own config.
 
+mod values;
+
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
-use std::time::Duration;
 
-use clap::ValueEnum;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::text_file;
+use values::choice;
+pub use values::{Kind, List, Memory, Pick, Timeout};
 
 const MAX_BYTES: usize = 1 << 20;
 /// These widen what a job can reach, so a repository that was merely cloned must not set them.
@@ -29,38 +30,13 @@ pub struct Config {
     pub pick: Option<Pick>,
     pub timeout: Option<Timeout>,
     pub check_timeout: Option<Timeout>,
+    pub labels: Option<List>,
+    pub memory: Option<Memory>,
     pub env: Option<List>,
     pub writable: Option<List>,
     pub capacity: Option<NonZeroU32>,
     pub confine: Option<bool>,
 }
-
-#[derive(Clone, Debug, Deserialize, PartialEq)]
-#[serde(untagged, expecting = "expected a string or a list of strings")]
-pub enum List {
-    One(String),
-    Many(Vec<String>),
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
-#[serde(try_from = "String")]
-pub enum Kind {
-    Feature,
-    Bugfix,
-    Refactor,
-    Docs,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
-#[serde(try_from = "String")]
-pub enum Pick {
-    Auto,
-    Manual,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
-#[serde(try_from = "String")]
-pub struct Timeout(pub Duration);
 
 impl Config {
     /// Every layer but the flags. `given` stands in for the `regatta.toml` at `repository`.
@@ -87,6 +63,8 @@ impl Config {
             pick: self.pick.or(under.pick),
             timeout: self.timeout.or(under.timeout),
             check_timeout: self.check_timeout.or(under.check_timeout),
+            labels: self.labels.or(under.labels),
+            memory: self.memory.or(under.memory),
             env: self.env.or(under.env),
             writable: self.writable.or(under.writable),
             capacity: self.capacity.or(under.capacity),
@@ -116,6 +94,8 @@ impl Config {
             pick: variable("PICK", choice)?,
             timeout: variable("TIMEOUT", str::parse)?,
             check_timeout: variable("CHECK_TIMEOUT", str::parse)?,
+            labels: variable("LABELS", list)?,
+            memory: variable("MEMORY", str::parse)?,
             env: variable("ENV", list)?,
             writable: variable("WRITABLE", list)?,
             capacity: variable("CAPACITY", count)?,
@@ -135,6 +115,10 @@ impl Config {
         let explain = |error: toml::de::Error| {
             let offset = error.span().map_or(0, |span| span.start);
             match unknown_key(error.message()) {
+                Some((key, _)) if text[..offset].ends_with('[') => {
+                    fault(offset, &format!("unknown table `{key}`"))
+                        .with_hint("every key goes at the top level")
+                }
                 Some((key, nearest)) => fault(offset, &format!("unknown key `{key}`"))
                     .with_hint(format!("did you mean `{nearest}`?")),
                 None => fault(offset, error.message().trim())
@@ -184,69 +168,10 @@ fn unknown_key(message: &str) -> Option<(&str, &str)> {
     ))
 }
 
-fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
-    T::from_str(text.trim(), true).map_err(|_| {
-        let names: Vec<String> = T::value_variants()
-            .iter()
-            .filter_map(|value| Some(value.to_possible_value()?.get_name().to_owned()))
-            .collect();
-        format!("`{text}` is not one of {}", names.join(", "))
-    })
-}
-
-impl List {
-    /// The layer that a repeatable flag makes.
-    pub fn given(values: Vec<String>) -> Option<Self> {
-        (!values.is_empty()).then_some(Self::Many(values))
-    }
-
-    pub fn values(list: Option<Self>) -> Vec<String> {
-        match list {
-            Some(Self::One(value)) => vec![value],
-            Some(Self::Many(values)) => values,
-            None => Vec::new(),
-        }
-    }
-}
-
-impl FromStr for Timeout {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let duration =
-            humantime::parse_duration(text.trim()).ok().filter(|duration| !duration.is_zero());
-        duration
-            .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a duration such as 90s, 20m or 1h30m"))
-    }
-}
-
-impl TryFrom<String> for Timeout {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl TryFrom<String> for Kind {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        choice(&text)
-    }
-}
-
-impl TryFrom<String> for Pick {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        choice(&text)
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn parse(text: &str) -> Result<Config> {

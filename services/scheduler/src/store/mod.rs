@@ -1,18 +1,26 @@
 //! The scheduler's tables. A step's state and its effects are stored together or not at all.
 
-use std::path::Path;
+mod callers;
+mod live_jobs;
 
 use prost::Message;
-use regatta_proto::time::{self, Timestamp};
+use regatta_proto::time::{self, Timestamp, from_micros, to_micros};
 use regatta_proto::{Head, Mission, MissionSpec};
-use regatta_store::{Database, Schema};
+use regatta_runtime::{ids, trace};
+use regatta_store::{Database, Location, Schema};
 use sqlx::{Any, AnyConnection, Executor};
 
 use crate::core::{Action, Effect, Outcome, Race, Refusal, TaskState};
 use crate::error::Error;
+pub use live_jobs::LiveJob;
 
-const SCHEMA: Schema =
-    Schema { service: "scheduler", migrations: &[include_str!("../migrations/0001_missions.sql")] };
+const SCHEMA: Schema = Schema {
+    service: "scheduler",
+    migrations: &[
+        include_str!("../../migrations/0001_missions.sql"),
+        include_str!("../../migrations/0002_cluster.sql"),
+    ],
+};
 
 #[derive(Clone)]
 pub struct Store(Database);
@@ -39,6 +47,8 @@ pub struct Journal {
     pub events: u32,
     /// The last that the ledger has confirmed.
     pub head: Head,
+    /// The trace that its submit began.
+    pub traceparent: String,
 }
 
 impl Record {
@@ -58,8 +68,12 @@ impl Record {
 }
 
 impl Store {
-    pub async fn open(path: &Path) -> Result<Self, regatta_store::Error> {
-        Database::open(path, &SCHEMA).await.map(Self)
+    pub async fn open(location: &Location) -> Result<Self, regatta_store::Error> {
+        Database::open(location, &SCHEMA).await.map(Self)
+    }
+
+    pub async fn is_reachable(&self) -> bool {
+        self.0.is_reachable().await
     }
 
     /// Stores a new mission, unless the request was seen before: then that mission's id is returned.
@@ -71,21 +85,29 @@ impl Store {
         first: Outcome,
     ) -> Result<Option<String>, Error> {
         let mut transaction = self.0.write().await?;
-        if let Some(earlier) = earlier_mission(&mut *transaction, &request).await? {
-            return Ok(Some(earlier));
+        let now = time::now_micros();
+        loop {
+            if let Some(earlier) = earlier_mission(&mut *transaction, &request).await? {
+                return Ok(Some(earlier));
+            }
+            // Nothing is inserted if another replica has just taken this position or this request id.
+            let inserted = sqlx::query(
+                "INSERT INTO missions (id, position, request_id, request_digest, spec, create_time_us, traceparent)
+                 SELECT $1, COALESCE(MAX(position), 0) + 1, NULLIF($2, ''), $3, $4, $5, $6 FROM missions WHERE true
+                 ON CONFLICT DO NOTHING",
+            );
+            let inserted = inserted
+                .bind(id)
+                .bind(request.id.unwrap_or_default())
+                .bind(request.digest)
+                .bind(spec.encode_to_vec())
+                .bind(now);
+            if inserted.bind(trace::current()).execute(&mut *transaction).await?.rows_affected()
+                == 1
+            {
+                break;
+            }
         }
-        let now = to_micros(time::now());
-        sqlx::query(
-            "INSERT INTO missions (id, position, request_id, request_digest, spec, create_time_us)
-             SELECT $1, COALESCE(MAX(position), 0) + 1, $2, $3, $4, $5 FROM missions",
-        )
-        .bind(id)
-        .bind(request.id)
-        .bind(request.digest)
-        .bind(spec.encode_to_vec())
-        .bind(now)
-        .execute(&mut *transaction)
-        .await?;
         sqlx::query("INSERT INTO journals VALUES ($1, 0, 0, 0, '')")
             .bind(id)
             .execute(&mut *transaction)
@@ -97,6 +119,8 @@ impl Store {
             .bind(now)
             .execute(&mut *transaction)
             .await?;
+        let record = load(&mut *transaction, id).await?;
+        live_jobs::index(&mut transaction, &record, &[]).await?;
         post(&mut transaction, id, first.effects).await?;
         transaction.commit().await?;
         Ok(None)
@@ -111,7 +135,7 @@ impl Store {
         load(self.0.read(), id).await
     }
 
-    /// Takes a step and stores it by compare-and-swap. Also says whether anything changed.
+    /// Takes a step and stores it by compare-and-swap. Also says whether it has effects.
     pub async fn update(
         &self,
         id: &str,
@@ -125,7 +149,8 @@ impl Store {
                 transaction.rollback().await?;
                 return Ok((record, false));
             }
-            (record.state, record.update_time) = (state, from_micros(to_micros(time::now())));
+            let before = std::mem::replace(&mut record.state, state);
+            record.update_time = from_micros(time::now_micros());
             let swapped = sqlx::query(
                 "UPDATE tasks SET generation = generation + 1, state = $1, update_time_us = $2
                  WHERE mission_id = $3 AND id = $4 AND generation = $5",
@@ -138,9 +163,11 @@ impl Store {
             .execute(&mut *transaction)
             .await?;
             if swapped.rows_affected() == 1 {
+                let has_effects = !effects.is_empty();
+                live_jobs::index(&mut transaction, &record, &before.jobs).await?;
                 post(&mut transaction, id, effects).await?;
                 transaction.commit().await?;
-                return Ok((record, true));
+                return Ok((record, has_effects));
             }
         }
     }
@@ -161,14 +188,24 @@ impl Store {
     }
 
     pub async fn journal(&self, id: &str) -> Result<Journal, Error> {
-        let row: Option<(i64, i64, String)> = sqlx::query_as(
-            "SELECT events, head_sequence, head_hash FROM journals WHERE mission_id = $1",
-        )
-        .bind(id)
-        .fetch_optional(self.0.read())
-        .await?;
-        let (events, sequence, hash) = row.ok_or_else(|| Error::NoMission(id.to_owned()))?;
-        Ok(Journal { events: events as u32, head: Head { sequence: sequence as u32, hash } })
+        let sql = "SELECT events, head_sequence, head_hash, traceparent
+                   FROM journals JOIN missions ON missions.id = mission_id WHERE mission_id = $1";
+        let row: Option<(i64, i64, String, String)> =
+            sqlx::query_as(sql).bind(named(id)?).fetch_optional(self.0.read()).await?;
+        let (events, sequence, hash, traceparent) =
+            row.ok_or_else(|| Error::NoMission(id.to_owned()))?;
+        Ok(Journal {
+            events: events as u32,
+            head: Head { sequence: sequence as u32, hash },
+            traceparent,
+        })
+    }
+
+    /// The missions with effects to carry out, each with the position of its oldest.
+    pub async fn outboxes(&self) -> Result<Vec<(String, i64)>, Error> {
+        Ok(sqlx::query_as("SELECT mission_id, MIN(position) FROM outbox GROUP BY mission_id")
+            .fetch_all(self.0.read())
+            .await?)
     }
 
     /// The oldest effects that have not been carried out, with their positions.
@@ -193,7 +230,7 @@ impl Store {
             .bind(position)
             .execute(&mut *transaction)
             .await?;
-        sqlx::query("UPDATE journals SET head_sequence = $1, head_hash = $2 WHERE mission_id = $3")
+        sqlx::query("UPDATE journals SET head_sequence = $1, head_hash = $2 WHERE mission_id = $3 AND head_sequence < $1")
             .bind(i64::from(head.sequence))
             .bind(&head.hash)
             .bind(id)
@@ -208,7 +245,7 @@ async fn load(database: impl Executor<'_, Database = Any>, id: &str) -> Result<R
         "SELECT spec, state, generation, create_time_us, update_time_us
          FROM missions JOIN tasks ON tasks.mission_id = missions.id WHERE missions.id = $1",
     )
-    .bind(id)
+    .bind(named(id)?)
     .fetch_optional(database)
     .await?;
     let (spec, state, generation, created, updated) =
@@ -272,10 +309,7 @@ async fn post(connection: &mut AnyConnection, id: &str, effects: Vec<Effect>) ->
     Ok(())
 }
 
-fn to_micros(time: Timestamp) -> i64 {
-    time.seconds * 1_000_000 + i64::from(time.nanos / 1000)
-}
-
-fn from_micros(micros: i64) -> Timestamp {
-    Timestamp { seconds: micros / 1_000_000, nanos: (micros % 1_000_000 * 1000) as i32 }
+/// PostgreSQL would fail on some text, such as a NUL, where it should find nothing.
+fn named(id: &str) -> Result<&str, Error> {
+    if ids::is_name(id) { Ok(id) } else { Err(Error::NoMission(id.to_owned())) }
 }

@@ -1,0 +1,194 @@
+//! The repository that a race is about, as the client sees it: a checkout, or a URL.
+
+mod upload;
+
+use std::path::Path;
+
+use regatta_git::{Git, Repository};
+use regatta_proto::source::Location;
+use regatta_proto::{GetCallerRequest, Mission, Source};
+
+use crate::client::Client;
+use crate::detect::{self, Detected};
+use crate::error::{Error, Result};
+pub use upload::{leave_branch, upload};
+
+pub enum Origin {
+    Checkout(Repository),
+    /// With its refs, as commits and full names.
+    Url(String, Vec<(String, String)>),
+}
+
+impl Origin {
+    /// What `--repo` names, or else the repository around the current folder.
+    pub async fn open(given: Option<&str>) -> Result<Self> {
+        let dir = given.map_or_else(std::env::current_dir, |dir| Ok(dir.into()))?;
+        if let Some(url) = given.filter(|given| !dir.exists() && given.contains(':')) {
+            let refs =
+                Git::user(".").remote_refs(url, &["HEAD", "refs/heads/*", "refs/tags/*"]).await;
+            let unreadable = |error| {
+                Error::bad_input(format!("the repository at that URL cannot be read: {error}"))
+                    .with_hint("check it with `git ls-remote URL`")
+            };
+            return Ok(Self::Url(url.to_owned(), refs.map_err(unreadable)?));
+        }
+        if !dir.is_dir() {
+            return Err(Error::bad_input(format!("{} is not a folder", dir.display()))
+                .with_hint("give --repo a checkout or a URL"));
+        }
+        Repository::discover(&dir).await.map(Self::Checkout).map_err(|error| match error {
+            regatta_git::Error::Failed { complaint, .. } => {
+                let cause = if complaint.starts_with("not a git repository") {
+                    String::new()
+                } else {
+                    format!(" that git will use: {complaint}")
+                };
+                Error::bad_input(format!("{} is not a git repository{cause}", dir.display()))
+                    .with_hint("run this inside one, name one with --repo, or try `regatta demo`")
+            }
+            error => error.into(),
+        })
+    }
+
+    pub fn checkout(&self) -> Option<&Repository> {
+        match self {
+            Self::Checkout(repository) => Some(repository),
+            Self::Url(..) => None,
+        }
+    }
+
+    /// The commit that a revision names. At a URL that is a branch, a tag or a full id.
+    pub async fn commit(&self, revision: &str) -> Option<String> {
+        match self {
+            // Git fails outright on some revisions that name nothing, such as a missing upstream.
+            Self::Checkout(repository) => repository.git().commit(revision).await.ok()?,
+            Self::Url(_, refs) => {
+                let names = [
+                    revision.to_owned(),
+                    format!("refs/heads/{revision}"),
+                    format!("refs/tags/{revision}^{{}}"),
+                    format!("refs/tags/{revision}"),
+                ];
+                let named = |name: &String| {
+                    refs.iter()
+                        .find(|(id, found)| found == name && !id.starts_with("ref: "))
+                        .map(|(id, _)| id.clone())
+                };
+                names.iter().find_map(named).or_else(|| {
+                    regatta_runtime::ids::is_hex(revision, &[40, 64]).then(|| revision.to_owned())
+                })
+            }
+        }
+    }
+
+    pub async fn base(&self, revision: &str) -> Result<String> {
+        self.commit(revision).await.ok_or_else(|| match revision {
+            "HEAD" => Error::bad_input("the repository has no commits on its current branch")
+                .with_hint("commit something first: a race starts from a commit"),
+            _ => Error::bad_input(format!(
+                "the base `{revision}` is not a commit in this repository"
+            ))
+            .with_hint("give --base a branch, tag or commit id"),
+        })
+    }
+
+    /// The branch that a landing would move: the base if that is a branch, or else the current one.
+    pub async fn target(&self, base: &str) -> Result<Option<String>> {
+        for revision in [base, "HEAD"] {
+            let name = match self {
+                Self::Checkout(repository) => {
+                    let full_name = [
+                        "rev-parse",
+                        "--verify",
+                        "--quiet",
+                        "--symbolic-full-name",
+                        "--end-of-options",
+                        revision,
+                    ];
+                    repository.git().command(full_name).answer().await?
+                }
+                Self::Url(_, refs) => {
+                    refs.iter().find_map(|(id, name)| match id.strip_prefix("ref: ") {
+                        Some(branch) => (name == revision).then(|| branch.to_owned()),
+                        None => (name.strip_prefix("refs/heads/") == Some(revision))
+                            .then(|| name.clone()),
+                    })
+                }
+            };
+            if let Some(branch) = name.as_deref().and_then(|name| name.strip_prefix("refs/heads/"))
+            {
+                return Ok(Some(branch.to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn detect_check(&self, base: &str) -> Result<Option<Detected>> {
+        match self {
+            Self::Checkout(repository) => detect::check(&repository.git(), base).await,
+            Self::Url(url, _) => {
+                let copy = tempfile::tempdir()?;
+                let git = Git::user(copy.path()).with_env("GIT_DIR", copy.path());
+                git.command([
+                    "init",
+                    "--quiet",
+                    "--bare",
+                    if base.len() == 64 {
+                        "--object-format=sha256"
+                    } else {
+                        "--object-format=sha1"
+                    },
+                ])
+                .run()
+                .await?;
+                git.command(["fetch", "--quiet", "--depth=1", "--", url, base])
+                    .attached()
+                    .run()
+                    .await?;
+                detect::check(&git, base).await
+            }
+        }
+    }
+
+    /// How hosts are to get these commits: by URL, in place if they share this machine, or uploaded.
+    pub async fn source(&self, client: &Client, commits: &[String]) -> Result<Source> {
+        let location = match self {
+            Self::Url(url, _) => Location::Url(url.clone()),
+            Self::Checkout(repository)
+                if client.tokens().get_caller(GetCallerRequest {}).await?.get_ref().local =>
+            {
+                Location::Path(utf8(&repository.root)?)
+            }
+            Self::Checkout(repository) => {
+                Location::Upload(upload(client, repository, commits).await?)
+            }
+        };
+        Ok(Source { location: Some(location) })
+    }
+}
+
+/// The checkout that a mission's result belongs in. Elsewhere than where the mission began, the
+/// current one will do if it has the base.
+pub async fn checkout_for(mission: &Mission) -> Result<Repository> {
+    let spec = mission.spec.clone().unwrap_or_default();
+    let source = spec.source();
+    let began_in = source.path().or(source.upload().map(|upload| upload.checkout.as_str()));
+    let current = source.path().is_none().then_some(".");
+    for place in began_in.into_iter().chain(current) {
+        if let Ok(repository) = Repository::discover(Path::new(place)).await
+            && repository.git().commit(&spec.base).await?.is_some()
+        {
+            return Ok(repository);
+        }
+    }
+    Err(Error::failed(format!("the mission's repository, {}, is not here", source.place()))
+        .with_hint(format!("run this in a clone of it; `regatta diff {} | git apply` brings the change into any checkout", mission.id)))
+}
+
+fn utf8(path: &Path) -> Result<String> {
+    let text = path.to_str().map(str::to_owned);
+    text.ok_or_else(|| {
+        Error::bad_input(format!("the path {} is not UTF-8", path.display()))
+            .with_hint("rename the folder")
+    })
+}

@@ -1,0 +1,157 @@
+//! What every call passes through. A message may have at most 4 MiB, which tonic sees to.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::error_handling::HandleErrorLayer;
+use axum::extract::{Request, State};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::response::Response;
+use tonic::service::Routes;
+use tonic::{Code, Status};
+use tower::limit::GlobalConcurrencyLimitLayer;
+use tower::{BoxError, ServiceBuilder};
+use tracing::{Instrument, Span};
+
+use crate::auth::{self, Authenticator};
+use crate::{Problem, metrics, trace};
+
+const MAX_CALLS: usize = 1024;
+/// Until a response begins. A stream may then go on for as long as it likes.
+const DEADLINE: Duration = Duration::from_secs(30);
+/// For the calls whose work grows with the size of blobs.
+const BULK_DEADLINE: Duration = Duration::from_secs(15 * 60);
+const BULK: [&str; 3] = ["PutBlob", "VerifyChain", "VerifyMission"];
+/// Made several times a second whether or not anything happens, so they would drown a trace.
+const UNTRACED: [&str; 4] = ["RenewClaim", "ReportHost", "ReadQueue", "GetCaller"];
+
+pub fn around(routes: Routes, authenticator: Arc<dyn Authenticator>) -> Routes {
+    limited(routes, authenticator, MAX_CALLS)
+}
+
+fn limited(routes: Routes, authenticator: Arc<dyn Authenticator>, max_calls: usize) -> Routes {
+    let overloaded = async |_: BoxError| {
+        refuse(
+            Problem::new(
+                Code::Unavailable,
+                "OVERLOADED",
+                "the server has too many calls in progress",
+            )
+            .with_hint("try again shortly"),
+        )
+    };
+    let layers = ServiceBuilder::new()
+        // First, so that refusals are counted too.
+        .layer(from_fn(observe))
+        .layer(HandleErrorLayer::new(overloaded))
+        .load_shed()
+        .layer(GlobalConcurrencyLimitLayer::new(max_calls))
+        .layer(from_fn(deadline))
+        // Last, because looking a token up is work that the limits should bound.
+        .layer(from_fn_with_state(authenticator, admit));
+    routes.into_axum_router().layer(layers).into()
+}
+
+async fn observe(request: Request, next: Next) -> Response {
+    let (method, started) = (method(&request).to_owned(), Instant::now());
+    let traceparent = request
+        .headers()
+        .get(trace::HEADER)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
+    // Only a submit begins a trace.
+    let traced = !UNTRACED.contains(&method.as_str())
+        && (!traceparent.is_empty() || method == "SubmitMission");
+    let span = match traced {
+        true => trace::continuing(
+            traceparent,
+            tracing::info_span!("call", otel.name = method, otel.kind = "server"),
+        ),
+        false => Span::none(),
+    };
+    let response = next.run(request).instrument(span).await;
+    let code = Status::from_header_map(response.headers()).map_or(Code::Ok, |status| status.code());
+    // A stranger must not be able to fill the metrics with made-up methods.
+    let is_method = !matches!(
+        code,
+        Code::Unimplemented | Code::Unauthenticated | Code::PermissionDenied | Code::Unavailable
+    );
+    metrics::count_call(if is_method { &method } else { "refused" }, code, started.elapsed());
+    response
+}
+
+async fn deadline(request: Request, next: Next) -> Response {
+    let limit = if BULK.contains(&method(&request)) { BULK_DEADLINE } else { DEADLINE };
+    tokio::time::timeout(limit, next.run(request)).await.unwrap_or_else(|_| {
+        refuse(Problem::new(
+            Code::DeadlineExceeded,
+            "DEADLINE",
+            format!("the call took more than {}s", limit.as_secs()),
+        ))
+    })
+}
+
+async fn admit(
+    State(authenticator): State<Arc<dyn Authenticator>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let header = request
+        .headers()
+        .get(http::header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+    else {
+        return refuse(auth::bad_token());
+    };
+    let caller = match authenticator.authenticate(token.trim()).await {
+        Ok(caller) => caller,
+        Err(status) => return refuse(status),
+    };
+    if let Err(problem) = auth::authorize(&caller, request.uri().path()) {
+        return refuse(problem);
+    }
+    request.extensions_mut().insert(caller);
+    next.run(request).await
+}
+
+fn method(request: &Request) -> &str {
+    request.uri().path().rsplit('/').next().unwrap_or_default()
+}
+
+fn refuse(status: impl Into<Status>) -> Response {
+    status.into().into_http()
+}
+
+#[cfg(test)]
+mod tests {
+    use regatta_proto::Caller;
+    use tower::ServiceExt;
+
+    use super::*;
+
+    struct Anyone;
+
+    #[tonic::async_trait]
+    impl Authenticator for Anyone {
+        async fn authenticate(&self, _: &str) -> Result<Caller, Status> {
+            Ok(auth::root(false))
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stuck_call_is_cut_off_and_one_too_many_is_shed() {
+        let stuck =
+            axum::Router::new().route("/s/Stuck", axum::routing::any(std::future::pending::<()>));
+        let routes = limited(stuck.into(), Arc::new(Anyone), 1);
+        let call = async || {
+            let request = http::Request::post("/s/Stuck")
+                .header("authorization", "Bearer x")
+                .body(tonic::body::Body::empty());
+            let response = routes.clone().oneshot(request.unwrap()).await.unwrap();
+            Problem::from(Status::from_header_map(response.headers()).unwrap()).reason
+        };
+        assert_eq!(tokio::join!(call(), call()), ("DEADLINE".to_owned(), "OVERLOADED".to_owned()));
+        assert_eq!(call().await, "DEADLINE");
+    }
+}

@@ -1,0 +1,171 @@
+//! The parent-host's gRPC handlers.
+
+use prost::Message;
+use regatta_proto::parent_host_service_server::ParentHostService;
+use regatta_proto::{
+    DrainHostRequest, DrainHostResponse, Fit, Host, ListHostsRequest, ListHostsResponse, Needs,
+    RankHostsRequest, RankHostsResponse, RemoveHostRequest, RemoveHostResponse, ReportHostRequest,
+    ReportHostResponse,
+};
+use regatta_runtime::{Problem, auth, paging};
+use tonic::{Code, Request, Response, Result};
+
+use crate::registry::State;
+use crate::{ParentHost, rendezvous};
+
+const MAX_REPORT_BYTES: usize = 16 << 10;
+
+#[tonic::async_trait]
+impl ParentHostService for ParentHost {
+    async fn report_host(
+        &self,
+        request: Request<ReportHostRequest>,
+    ) -> Result<Response<ReportHostResponse>> {
+        let caller = auth::caller(&request);
+        let ReportHostRequest { host, joining, leaving } = request.into_inner();
+        let mut host = host.unwrap_or_default();
+        auth::require_host(&caller, &host.name)?;
+        host.local &= caller.local;
+        if host.name.is_empty() || !host.name.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(
+                Problem::invalid("host.name", "a host's name is ASCII, without spaces").into()
+            );
+        }
+        if host.sample.is_some_and(|sample| !sample.load.is_finite() || sample.load < 0.0) {
+            return Err(Problem::invalid(
+                "host.sample.load",
+                "the load must be a number, and not negative",
+            )
+            .into());
+        }
+        if host.encoded_len() > MAX_REPORT_BYTES {
+            return Err(Problem::invalid(
+                "host",
+                format!("a report has at most {} KiB", MAX_REPORT_BYTES >> 10),
+            )
+            .into());
+        }
+        if !host.local && !self.clustered {
+            let problem = Problem::new(
+                Code::FailedPrecondition,
+                "NOT_A_CLUSTER",
+                "this server takes no other hosts",
+            );
+            return Err(problem
+                .with_hint("start it with REGATTA_DATABASE_URL and REGATTA_REDIS_URL")
+                .into());
+        }
+        let removed = self.registry.report(&host, joining).await?;
+        if leaving && !removed {
+            self.registry.set_state(&host.name, State::Removed).await?;
+        }
+        Ok(Response::new(ReportHostResponse { removed }))
+    }
+
+    async fn list_hosts(
+        &self,
+        request: Request<ListHostsRequest>,
+    ) -> Result<Response<ListHostsResponse>> {
+        let ListHostsRequest { page_size, page_token } = request.into_inner();
+        let known = self.registry.hosts().await?;
+        let mut hosts: Vec<Host> = known
+            .iter()
+            .filter(|known| known.host.name > page_token)
+            .map(|known| Host {
+                standing: Some(rendezvous::standing("", &Needs::default(), known)),
+                ..known.host.clone()
+            })
+            .collect();
+        let more = paging::cut(&mut hosts, paging::size(page_size)?, Message::encoded_len);
+        let next_page_token =
+            hosts.last().filter(|_| more).map(|host| host.name.clone()).unwrap_or_default();
+        Ok(Response::new(ListHostsResponse { hosts, next_page_token }))
+    }
+
+    async fn rank_hosts(
+        &self,
+        request: Request<RankHostsRequest>,
+    ) -> Result<Response<RankHostsResponse>> {
+        let RankHostsRequest { key, needs, place } = request.into_inner();
+        let needs = needs.unwrap_or_default();
+        loop {
+            let hosts = self.registry.hosts().await?;
+            let ranking = rendezvous::rank(&key, &needs, &hosts);
+            let chosen = ranking.first().filter(|first| place && first.fit() == Fit::Now);
+            match chosen.and_then(|first| hosts.iter().find(|known| known.host.name == first.name))
+            {
+                Some(known) if !self.registry.count_placement(known).await? => {}
+                _ => {
+                    return Ok(Response::new(RankHostsResponse {
+                        ranking,
+                        never: rendezvous::never(&needs, &hosts).unwrap_or_default(),
+                    }));
+                }
+            }
+        }
+    }
+
+    async fn drain_host(
+        &self,
+        request: Request<DrainHostRequest>,
+    ) -> Result<Response<DrainHostResponse>> {
+        let DrainHostRequest { name, undo } = request.into_inner();
+        self.registry.set_state(&name, if undo { State::Active } else { State::Draining }).await?;
+        Ok(Response::new(DrainHostResponse {}))
+    }
+
+    async fn remove_host(
+        &self,
+        request: Request<RemoveHostRequest>,
+    ) -> Result<Response<RemoveHostResponse>> {
+        self.registry.set_state(&request.into_inner().name, State::Removed).await?;
+        Ok(Response::new(RemoveHostResponse {}))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use regatta_proto::Sample;
+    use regatta_store::Location;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_burst_fills_every_host_and_overfills_none() {
+        let parent = ParentHost::open(&Location::Memory).await.unwrap();
+        let report = async |name: &str| {
+            let host = Host {
+                name: name.into(),
+                local: true,
+                sample: Some(Sample { capacity: 3, ..Sample::default() }),
+                ..Host::default()
+            };
+            parent
+                .report_host(Request::new(ReportHostRequest {
+                    host: Some(host),
+                    ..Default::default()
+                }))
+                .await
+                .unwrap();
+        };
+        let place = async || {
+            let request = Request::new(RankHostsRequest {
+                key: "always the same".into(),
+                needs: None,
+                place: true,
+            });
+            let first = parent.rank_hosts(request).await.unwrap().into_inner().ranking.remove(0);
+            if first.fit() == Fit::Now { first.name } else { "-".to_owned() }
+        };
+        report("a").await;
+        report("b").await;
+        let mut chosen = Vec::new();
+        for _ in 0..7 {
+            chosen.push(place().await);
+        }
+        chosen.sort();
+        assert_eq!(chosen.concat(), "-aaabbb");
+        report("b").await;
+        assert_eq!(place().await, "b");
+    }
+}

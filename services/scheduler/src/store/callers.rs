@@ -1,0 +1,72 @@
+//! What is kept for callers: their tokens, and their latest uploads.
+
+use prost::Message;
+use regatta_proto::{Token, Upload};
+use regatta_runtime::ids;
+
+use super::Store;
+use crate::error::Error;
+
+impl Store {
+    /// Stores a token, unless one of that name is in force or this secret was ever used.
+    pub async fn create_token(&self, token: &Token, secret: &str) -> Result<bool, Error> {
+        let created = sqlx::query(
+            "INSERT INTO tokens (name, digest, token, revoked) VALUES ($1, $2, $3, 0)
+             ON CONFLICT (name) DO UPDATE SET digest = $2, token = $3, revoked = 0
+             WHERE tokens.revoked = 1 AND tokens.digest != $2",
+        );
+        let created =
+            created.bind(&token.name).bind(ids::sha256(secret)).bind(token.encode_to_vec());
+        Ok(created.execute(self.0.write_once()).await?.rows_affected() == 1)
+    }
+
+    pub async fn token(&self, secret: &str) -> Result<Option<Token>, Error> {
+        let query =
+            sqlx::query_scalar("SELECT token FROM tokens WHERE digest = $1 AND revoked = 0")
+                .bind(ids::sha256(secret));
+        query.fetch_optional(self.0.read()).await?.map(decode).transpose()
+    }
+
+    /// The tokens in force, by name.
+    pub async fn tokens(&self) -> Result<Vec<Token>, Error> {
+        let rows = sqlx::query_scalar("SELECT token FROM tokens WHERE revoked = 0")
+            .fetch_all(self.0.read())
+            .await?;
+        let mut tokens: Vec<Token> = rows.into_iter().map(decode).collect::<Result<_, _>>()?;
+        tokens.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(tokens)
+    }
+
+    pub async fn revoke_token(&self, name: &str) -> Result<Option<Token>, Error> {
+        let query = sqlx::query_scalar(
+            "UPDATE tokens SET revoked = 1 WHERE name = $1 AND revoked = 0 RETURNING token",
+        )
+        .bind(name);
+        query.fetch_optional(self.0.write_once()).await?.map(decode).transpose()
+    }
+
+    pub async fn remember_upload(&self, caller: &str, upload: &Upload) -> Result<(), Error> {
+        let query = sqlx::query(
+            "INSERT INTO uploads VALUES ($1, $2, $3) ON CONFLICT (caller, repository) DO UPDATE SET upload = $3",
+        );
+        Ok(query
+            .bind(caller)
+            .bind(&upload.repository)
+            .bind(upload.encode_to_vec())
+            .execute(self.0.write_once())
+            .await
+            .map(drop)?)
+    }
+
+    pub async fn upload(&self, caller: &str, repository: &str) -> Result<Option<Upload>, Error> {
+        let query =
+            sqlx::query_scalar("SELECT upload FROM uploads WHERE caller = $1 AND repository = $2")
+                .bind(caller)
+                .bind(repository);
+        query.fetch_optional(self.0.read()).await?.map(decode).transpose()
+    }
+}
+
+fn decode<T: Message + Default>(bytes: Vec<u8>) -> Result<T, Error> {
+    Ok(T::decode(bytes.as_slice())?)
+}

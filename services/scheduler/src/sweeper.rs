@@ -1,0 +1,167 @@
+//! What a cluster needs that no call sets off: placing jobs that waited for room, taking jobs
+//! from hosts that are silent or busy, refilling the queue, and finishing a dead replica's effects.
+//!
+//! Every replica sweeps. There is no leader, because each step names the generation that it saw,
+//! and so of two replicas that take the same step, one changes nothing.
+
+use std::time::Duration;
+
+use regatta_proto::{Fit, JobState, RankedHost};
+use regatta_runtime::{metrics, trace};
+use tokio::time::{Instant, timeout};
+use tracing::Instrument;
+
+use crate::Scheduler;
+use crate::core::{Enqueue, Input, Place};
+use crate::error::Error;
+use crate::store::LiveJob;
+
+/// How often waiting jobs are tried, unless a step of this replica's asks for it sooner.
+const PLACE_EVERY: Duration = Duration::from_millis(100);
+const SWEEP_EVERY: Duration = Duration::from_millis(250);
+const LINE_LENGTH: i64 = 16;
+/// How long a job waits for the host that has its worktree, while another host has room.
+const PATIENCE: Duration = Duration::from_millis(300);
+/// A job that has not been claimed this long after it was offered may have been lost by the queue.
+const OFFER_AGAIN: Duration = Duration::from_secs(3);
+
+impl Scheduler {
+    /// Runs for as long as the process does.
+    pub(crate) async fn sweep(self, claim_timeout: Duration) {
+        let (mut awake_since, mut swept, mut outboxes) =
+            (Instant::now(), Instant::now(), Vec::new());
+        loop {
+            let _ = timeout(PLACE_EVERY, self.attendance.waiting_job.notified()).await;
+            let round = async {
+                self.place_waiting().await?;
+                if swept.elapsed() < SWEEP_EVERY {
+                    return Ok(());
+                }
+                // While this replica was down, cut off or suspended, hosts may not have been able to renew.
+                if swept.elapsed() > claim_timeout / 2 {
+                    awake_since = Instant::now();
+                }
+                if awake_since.elapsed() > claim_timeout {
+                    self.void_silent(claim_timeout).await?;
+                }
+                swept = Instant::now();
+                outboxes = self.adopt_stalled(&outboxes).await?;
+                self.tend_queued().await?;
+                for (state, name) in [
+                    (JobState::Pending, "pending"),
+                    (JobState::Queued, "queued"),
+                    (JobState::Running, "running"),
+                ] {
+                    metrics::set_jobs(name, self.store.count_jobs(state).await?);
+                }
+                Ok::<_, Error>(())
+            };
+            if let Err(error) = round.await {
+                tracing::warn!(%error, "a sweep failed");
+                tokio::time::sleep(SWEEP_EVERY * 2).await;
+            }
+        }
+    }
+
+    async fn place_waiting(&self) -> Result<(), Error> {
+        for line in self.store.lines(LINE_LENGTH).await? {
+            let mut placed = 0;
+            for place in line {
+                if !self.place_traced(place).await? {
+                    break;
+                }
+                placed += 1;
+            }
+            if placed == LINE_LENGTH {
+                self.attendance.waiting_job.notify_one();
+            }
+        }
+        Ok(())
+    }
+
+    async fn place_traced(&self, place: Place) -> Result<bool, Error> {
+        // Asked outside the trace first, or a long wait would fill it with tries.
+        if !self.rank(&place, false).await?.iter().any(|host| place.accepts(host, false)) {
+            return Ok(false);
+        }
+        let traceparent = self.store.journal(&place.ticket.mission_id).await?.traceparent;
+        let span = trace::continuing(
+            &traceparent,
+            tracing::info_span!("place", job = place.ticket.job_id),
+        );
+        Ok(self.place(place, false).instrument(span).await?.is_ok())
+    }
+
+    async fn void_silent(&self, claim_timeout: Duration) -> Result<(), Error> {
+        for job in self
+            .store
+            .jobs_in(JobState::Running)
+            .await?
+            .into_iter()
+            .filter(|job| job.silence > claim_timeout)
+        {
+            tracing::warn!(
+                job = job.place.ticket.job_id,
+                host = job.host,
+                "a host has gone silent"
+            );
+            self.take_back(&job, JobState::Running, "silent").await?;
+        }
+        Ok(())
+    }
+
+    async fn tend_queued(&self) -> Result<(), Error> {
+        let mut to_offer = Vec::new();
+        for job in
+            self.store.jobs_in(JobState::Queued).await?.into_iter().filter(|job| job.age > PATIENCE)
+        {
+            match reason_to_move(&job, &self.rank(&job.place, false).await?) {
+                Some(cause) => {
+                    self.take_back(&job, JobState::Queued, cause).await?;
+                    // At once, so that the next job's ranking counts this one.
+                    self.place_waiting().await?;
+                }
+                None if job.silence > OFFER_AGAIN => to_offer.push(job),
+                None => {}
+            }
+        }
+        for LiveJob { place, host, .. } in to_offer {
+            let journal = self.store.journal(&place.ticket.mission_id).await?;
+            // While events are still on their way to the ledger, so is the job's first offer.
+            if journal.head.sequence == journal.events {
+                let span =
+                    trace::continuing(&journal.traceparent, tracing::info_span!("offer again"));
+                self.store.touch(&place.ticket.job_id).await?;
+                self.offer(Enqueue { ticket: place.ticket, host }).instrument(span).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn take_back(&self, job: &LiveJob, state: JobState, cause: &str) -> Result<(), Error> {
+        metrics::count_taken_back(cause);
+        let ticket = job.place.ticket.clone();
+        self.apply(&ticket.mission_id.clone(), Input::TakeBack { ticket, state }).await.map(drop)
+    }
+
+    /// Drives the missions whose outbox has not moved since the last sweep.
+    async fn adopt_stalled(&self, before: &[(String, i64)]) -> Result<Vec<(String, i64)>, Error> {
+        let now = self.store.outboxes().await?;
+        now.iter()
+            .filter(|outbox| before.contains(outbox))
+            .for_each(|(mission_id, _)| self.drive(mission_id, None));
+        Ok(now)
+    }
+}
+
+fn reason_to_move(job: &LiveJob, ranking: &[RankedHost]) -> Option<&'static str> {
+    let others_have_room =
+        ranking.iter().any(|host| host.name != job.host && host.fit() == Fit::Now);
+    match ranking.iter().find(|host| host.name == job.host).map(RankedHost::fit) {
+        Some(Fit::Later) if others_have_room && !job.place.ticket.light => Some("busy"),
+        Some(Fit::Now | Fit::Later) => None,
+        // A draining host still runs what takes no slot, such as its own cleanup.
+        Some(Fit::Closed) if job.place.ticket.light && job.age < OFFER_AGAIN => None,
+        _ => Some("gone"),
+    }
+}
