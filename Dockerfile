@@ -15,14 +15,14 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
 
 FROM ${NODE_IMAGE} AS node
 
-FROM ${BASE_IMAGE} AS runtime
+# Each target adds the binary last, so that a change to the source reinstalls nothing.
+FROM ${BASE_IMAGE} AS base
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 regatta \
     && useradd --uid 10001 --gid regatta --create-home regatta \
     && install --directory --owner regatta --group regatta /var/lib/regatta
-COPY --from=build /regatta /usr/local/bin/regatta
 ENV HOME=/home/regatta \
     REGATTA_HOME=/var/lib/regatta/home \
     REGATTA_OPS_LISTEN=0.0.0.0:7421
@@ -32,9 +32,12 @@ WORKDIR /home/regatta
 EXPOSE 7420 7421
 # tini reaps orphans, and passes SIGTERM to Regatta alone so that jobs outlive the start of a drain.
 ENTRYPOINT ["tini", "--", "regatta"]
+
+FROM base AS runtime
+COPY --from=build /regatta /usr/local/bin/regatta
 CMD ["--help"]
 
-FROM runtime AS worker
+FROM base AS worker
 USER root
 COPY --from=node /usr/local/bin/node /usr/local/bin/node
 COPY --from=node /usr/local/lib/node_modules/npm /usr/local/lib/node_modules/npm
@@ -48,5 +51,6 @@ RUN apt-get update \
     && ln -s ../lib/node_modules/npm/bin/npx-cli.js /usr/local/bin/npx \
     && HOME=/tmp/install npm install --global --no-audit --no-fund ${AGENTS} \
     && rm -rf /tmp/* /var/lib/apt/lists/*
+COPY --from=build /regatta /usr/local/bin/regatta
 USER 10001:10001
 CMD ["serve", "worker-host"]

@@ -29,7 +29,6 @@ x-checks: &checks
 
 x-regatta: &regatta
   restart: unless-stopped
-  read_only: true
   cap_drop: [ALL]
   security_opt: [no-new-privileges]
   healthcheck:
@@ -42,6 +41,7 @@ x-service: &service
   # The scheduler builds or pulls it for all four.
   pull_policy: never
   networks: [services]
+  read_only: true
   tmpfs: [/tmp]
 
 services:
@@ -62,7 +62,7 @@ services:
     image: ${REDIS_IMAGE:-redis:7.2}
     restart: unless-stopped
     # The queues are refilled from PostgreSQL, so nothing is saved.
-    command: [redis-server, --save, "", --appendonly, "no"]
+    command: [redis-server, --save, "", --appendonly, "no", --protected-mode, "no"]
     networks: [services]
     healthcheck:
       <<: *checks
@@ -116,6 +116,7 @@ services:
     depends_on:
       postgres: { condition: service_healthy }
 
+  # No volume: mirrors and worktrees are a cache, which goes with the container.
   worker-host:
     <<: *regatta
     image: ${REGATTA_WORKER_IMAGE:-regatta-worker:local}
@@ -132,8 +133,6 @@ services:
     # The drain, and a minute for stopped jobs to hand in their work.
     stop_grace_period: 11m
     networks: [workers]
-    # Unnamed, so that each replica has its own.
-    volumes: [/var/lib/regatta, /home/regatta, /tmp]
     depends_on:
       scheduler: { condition: service_healthy }
 
