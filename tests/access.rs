@@ -22,7 +22,7 @@ fn token(world: &World, name: &str, roles: &str) -> String {
 #[test]
 #[ignore = "needs PostgreSQL and Redis"]
 fn a_token_does_what_its_roles_allow_until_it_is_revoked() {
-    let (mut world, _cluster) = cluster(&["a"], &[]);
+    let (mut world, cluster) = cluster(&["a"], &[]);
     let [reader, submitter, approver] =
         ["read", "submit", "approve"].map(|role| token(&world, role, role));
     world
@@ -52,9 +52,11 @@ fn a_token_does_what_its_roles_allow_until_it_is_revoked() {
         .regatta(&["list"])
         .expect(2)
         .says("the token is missing or wrong");
+    let direct = ["hosts", "--server", &cluster.url("parent-host")];
     wait_for("the parent-host to hear of it", || {
-        (world.regatta(&["hosts"]).status == Some(2)).then_some(())
+        (world.regatta(&direct).status == Some(2)).then_some(())
     });
+    world.set("REGATTA_TOKEN", &submitter).regatta(&direct).expect(0);
 }
 
 #[test]

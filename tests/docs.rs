@@ -69,3 +69,15 @@ fn the_grpcurl_walkthrough_works() {
         .says(r#""winner": "cmd-1""#);
     assert_eq!(world.git(&["show", &format!("regatta/{}:greeting.txt", latest(&world))]), "hello");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL, Redis and grpcurl"]
+fn the_operators_first_steps_work() {
+    let (world, _cluster) = crate::cluster::cluster(&[], &[]);
+    world.install(&which::which("grpcurl").expect("grpcurl is not on the PATH"));
+    world.install(world.program());
+    let script = block(include_str!("../docs/cluster.md"), "sh", "# The secret");
+    let ran = Running::start(world.command("sh", &["-ec", script])).finish().expect(0);
+    ran.says("is on lab.first").says(r#""fit": "FIT_NOW""#).says("No hosts.");
+    assert_eq!(world.git(&["show", &format!("regatta/{}:greeting.txt", latest(&world))]), "hello");
+}

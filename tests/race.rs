@@ -277,3 +277,17 @@ fn the_demo_needs_only_a_shell_and_git() {
     assert_eq!(mission.task()["baseScorecard"]["checks"][0]["passed"], false);
     world.regatta(&["land", mission.id()]).expect(0).says("Landed on main");
 }
+
+#[test]
+fn a_repository_can_be_given_by_its_url() {
+    let world = laptop();
+    world.git(&["clone", "--quiet", "--bare", ".", "../remote.git"]);
+    let url = format!("file://{}", world.path("remote.git").display());
+    let mission = race(&world, &[FIX], &["--repo", &url, "--land"])
+        .expect(0)
+        .says("Landed on main")
+        .mission();
+    assert_eq!(world.git(&["-C", "../remote.git", "show", "main:answer"]), "right");
+    world.regatta(&["take", mission.id()]).expect(0);
+    race(&world, &[FIX], &["--repo", &url, "--base", "nope"]).expect(2).says("is not a commit");
+}

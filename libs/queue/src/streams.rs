@@ -22,14 +22,14 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Streams {
-    client: Client,
+    client: Arc<Client>,
     /// A blocking read needs a connection to itself.
     idle: Arc<Mutex<Vec<MultiplexedConnection>>>,
 }
 
 impl Streams {
     pub fn new(url: &str) -> RedisResult<Self> {
-        Ok(Self { client: Client::open(url)?, idle: Arc::default() })
+        Ok(Self { client: Arc::new(Client::open(url)?), idle: Arc::default() })
     }
 
     pub async fn push(&self, host: &str, delivery: &Delivery) -> RedisResult<()> {

@@ -50,7 +50,7 @@ impl Service<Request<Body>> for Connection {
                 Box::pin(async move { Ok(routes.oneshot(request).await?) })
             }
             Transport::Remote { channel, authorization } => {
-                // A call that is passed on for someone else keeps their token.
+                // A call that asks whose token this is keeps that token.
                 request.headers_mut().entry(http::header::AUTHORIZATION).or_insert(authorization);
                 if let Ok(traceparent) = HeaderValue::try_from(trace::current()) {
                     request.headers_mut().insert(trace::HEADER, traceparent);

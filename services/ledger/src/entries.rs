@@ -46,20 +46,25 @@ impl Entries {
         for event in events {
             let row = Row::after(&head, event)?;
             head = row.head();
-            match stored.next() {
-                Some(hash) if hash == row.hash => continue,
-                Some(_) => return Err(diverged()),
-                None => {}
+            let hash = match stored.next() {
+                Some(hash) => hash,
+                // Another replica may be storing the same event just now; then its row stands.
+                None => {
+                    sqlx::query_scalar(
+                        "INSERT INTO entries (mission_id, sequence, body, hash) VALUES ($1, $2, $3, $4)
+                         ON CONFLICT (mission_id, sequence) DO UPDATE SET hash = entries.hash RETURNING hash",
+                    )
+                    .bind(mission_id)
+                    .bind(i64::from(row.sequence))
+                    .bind(row.body)
+                    .bind(&row.hash)
+                    .fetch_one(&mut *transaction)
+                    .await?
+                }
+            };
+            if hash != row.hash {
+                return Err(diverged());
             }
-            sqlx::query(
-                "INSERT INTO entries (mission_id, sequence, body, hash) VALUES ($1, $2, $3, $4)",
-            )
-            .bind(mission_id)
-            .bind(i64::from(row.sequence))
-            .bind(row.body)
-            .bind(row.hash)
-            .execute(&mut *transaction)
-            .await?;
         }
         transaction.commit().await?;
         Ok(head)

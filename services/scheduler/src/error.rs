@@ -13,7 +13,7 @@ pub enum Error {
     Decode(#[from] prost::DecodeError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    #[error("the queue failed: {0}")]
+    #[error("the scheduler cannot use Redis: {0}")]
     Queue(#[from] regatta_queue::Error),
     #[error("there is no mission `{0}`")]
     NoMission(String),
@@ -38,7 +38,11 @@ impl From<Error> for Status {
                 problem(Code::Unavailable, "DATABASE", "check that PostgreSQL is running")
             }
             Error::Database(_) | Error::Decode(_) | Error::Io(_) => Problem::storage(&error),
-            Error::Queue(_) => problem(Code::Unavailable, "QUEUE", "check that Redis is running"),
+            Error::Queue(_) => problem(
+                Code::Unavailable,
+                "QUEUE",
+                "check that Redis is running, and lets the scheduler in",
+            ),
             Error::NoMission(_) => {
                 problem(Code::NotFound, "NO_MISSION", "`regatta list` shows the missions")
             }

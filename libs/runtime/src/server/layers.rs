@@ -7,6 +7,9 @@ use axum::error_handling::HandleErrorLayer;
 use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
+use http::{HeaderMap, HeaderValue};
+use prost::Message;
+use regatta_proto::Caller;
 use tonic::service::Routes;
 use tonic::{Code, Status};
 use tower::limit::GlobalConcurrencyLimitLayer;
@@ -16,6 +19,8 @@ use tracing::{Instrument, Span};
 use crate::auth::{self, Authenticator};
 use crate::{Problem, metrics, trace};
 
+/// Believed only from the holder of the cluster's secret.
+const ON_BEHALF_OF: &str = "regatta-on-behalf-of";
 const MAX_CALLS: usize = 1024;
 /// Until a response begins. A stream may then go on for as long as it likes.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -105,7 +110,9 @@ async fn admit(
         return refuse(auth::bad_token());
     };
     let caller = match authenticator.authenticate(token.trim()).await {
-        Ok(caller) => caller,
+        Ok(caller) => {
+            request.headers().get(ON_BEHALF_OF).filter(|_| caller.root).map_or(caller, principal)
+        }
         Err(status) => return refuse(status),
     };
     if let Err(problem) = auth::authorize(&caller, request.uri().path()) {
@@ -113,6 +120,24 @@ async fn admit(
     }
     request.extensions_mut().insert(caller);
     next.run(request).await
+}
+
+/// Makes a call that is being passed on carry its caller, in place of that caller's token.
+pub fn on_behalf_of(caller: &Caller, headers: &mut HeaderMap) {
+    headers.remove(http::header::AUTHORIZATION);
+    headers.insert(
+        ON_BEHALF_OF,
+        HeaderValue::try_from(hex::encode(caller.encode_to_vec()))
+            .expect("hexadecimal is a valid header"),
+    );
+}
+
+/// The caller that [`on_behalf_of`] named; one without any role if it cannot be read.
+fn principal(header: &HeaderValue) -> Caller {
+    hex::decode(header)
+        .ok()
+        .and_then(|bytes| Caller::decode(bytes.as_slice()).ok())
+        .unwrap_or_default()
 }
 
 fn method(request: &Request) -> &str {
@@ -125,7 +150,6 @@ fn refuse(status: impl Into<Status>) -> Response {
 
 #[cfg(test)]
 mod tests {
-    use regatta_proto::Caller;
     use tower::ServiceExt;
 
     use super::*;
@@ -134,9 +158,35 @@ mod tests {
 
     #[tonic::async_trait]
     impl Authenticator for Anyone {
-        async fn authenticate(&self, _: &str) -> Result<Caller, Status> {
-            Ok(auth::root(false))
+        async fn authenticate(&self, token: &str) -> Result<Caller, Status> {
+            Ok(Caller { root: token == "x", ..Caller::default() })
         }
+    }
+
+    #[tokio::test]
+    async fn only_root_can_speak_for_another_caller() {
+        let routes = around(
+            axum::Router::new().route("/s/RootOnly", axum::routing::any(async || ())).into(),
+            Arc::new(Anyone),
+        );
+        let refused = async |token: &str, caller: Caller| {
+            let mut request =
+                http::Request::post("/s/RootOnly").body(tonic::body::Body::empty()).unwrap();
+            on_behalf_of(&caller, request.headers_mut());
+            request
+                .headers_mut()
+                .insert("authorization", format!("Bearer {token}").parse().unwrap());
+            Status::from_header_map(routes.clone().oneshot(request).await.unwrap().headers())
+                .is_some()
+        };
+        assert_eq!(
+            [
+                refused("x", auth::root(false)).await,
+                refused("x", Caller::default()).await,
+                refused("y", auth::root(false)).await
+            ],
+            [false, true, true]
+        );
     }
 
     #[tokio::test(start_paused = true)]

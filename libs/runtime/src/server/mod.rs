@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::routing::{any_service, get};
-use regatta_proto::DESCRIPTORS;
+use regatta_proto::{Caller, DESCRIPTORS};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::service::Routes;
@@ -153,13 +153,14 @@ impl Server {
     }
 }
 
-/// Passes every call for `service` on to `peer`, with the caller's own token, so that clients and
-/// hosts need only one address.
+/// Passes every call for `service` on to `peer`, on its caller's behalf, so that clients and hosts
+/// need only one address.
 pub fn forward(routes: Routes, service: &str, peer: Connection) -> Routes {
     let pass_on = tower::service_fn(move |request: axum::extract::Request| {
         let (peer, mut request) = (peer.clone(), request.map(tonic::body::Body::new));
-        // What the hop before this one knew, such as its connection, must not go along.
-        *request.extensions_mut() = http::Extensions::new();
+        let caller =
+            std::mem::take(request.extensions_mut()).remove::<Caller>().unwrap_or_default();
+        layers::on_behalf_of(&caller, request.headers_mut());
         async move {
             let unreachable = |error| {
                 Status::unavailable(format!(

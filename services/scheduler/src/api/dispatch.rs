@@ -27,9 +27,10 @@ impl DispatchService for Scheduler {
     ) -> Result<Response<ReadQueueResponse>> {
         let host = &request.get_ref().host;
         auth::require_host(&auth::caller(&request), host)?;
-        Ok(Response::new(ReadQueueResponse {
-            deliveries: self.queue.read(host, READ_WAIT).await.map_err(Error::from)?,
-        }))
+        let read = self.queue.read(host, READ_WAIT).await.map_err(Error::from);
+        let deliveries =
+            read.inspect_err(|error| tracing::warn!(host, %error, "failed to read a queue"))?;
+        Ok(Response::new(ReadQueueResponse { deliveries }))
     }
 
     async fn claim_job(&self, request: Request<ClaimJobRequest>) -> Result<Response<Job>> {

@@ -18,7 +18,7 @@ enum Move {
     Finish,
     FinishLate,
     LoseHost,
-    MoveJob,
+    Rebalance,
     EmptyQueue,
     Crash,
     Interrupt,
@@ -36,7 +36,7 @@ fn moves() -> impl Strategy<Value = Vec<(Move, usize)>> {
         (200, Finish),
         (25, FinishLate),
         (30, LoseHost),
-        (20, MoveJob),
+        (20, Rebalance),
         (10, EmptyQueue),
         (10, Crash),
         (8, Interrupt),
@@ -80,7 +80,7 @@ impl Simulation {
                 self.late.push(world.result(job, dice));
                 Input::TakeBack { ticket: world.race().ticket(job), state: JobState::Running }
             }),
-            Move::MoveJob => world.job_in(JobState::Queued, dice).map(|job| Input::TakeBack {
+            Move::Rebalance => world.job_in(JobState::Queued, dice).map(|job| Input::TakeBack {
                 ticket: world.race().ticket(job),
                 state: JobState::Queued,
             }),
