@@ -67,10 +67,15 @@ impl Scheduler {
         for line in self.store.lines(LINE_LENGTH).await? {
             let mut placed = 0;
             for place in line {
-                if !self.place_traced(place).await? {
+                // Asked outside the trace first, or a long wait would fill it with tries.
+                if !self.rank(&place, false).await?.iter().any(|host| place.accepts(host, false)) {
                     break;
                 }
-                placed += 1;
+                // Two replicas that placed one job would each count it against a host, and one of
+                // those would then stand idle until its next sample.
+                if self.store.begin_placing(&place.ticket.job_id, SWEEP_EVERY).await? {
+                    placed += i64::from(self.place_traced(place).await?);
+                }
             }
             if placed == LINE_LENGTH {
                 self.attendance.waiting_job.notify_one();
@@ -80,10 +85,6 @@ impl Scheduler {
     }
 
     async fn place_traced(&self, place: Place) -> Result<bool, Error> {
-        // Asked outside the trace first, or a long wait would fill it with tries.
-        if !self.rank(&place, false).await?.iter().any(|host| place.accepts(host, false)) {
-            return Ok(false);
-        }
         let traceparent = self.store.journal(&place.ticket.mission_id).await?.traceparent;
         let span = trace::continuing(
             &traceparent,

@@ -109,6 +109,17 @@ impl Store {
         Ok(lines)
     }
 
+    /// Says whether the caller is the one to place a waiting job. Another gets its turn after `lease`.
+    pub async fn begin_placing(&self, id: &str, lease: Duration) -> Result<bool, Error> {
+        let sql = "UPDATE live_jobs SET touched_us = $1 WHERE id = $2 AND state = $3 AND (touched_us = since_us OR touched_us < $1 - $4)";
+        let begun = sqlx::query(sql)
+            .bind(time::now_micros())
+            .bind(id)
+            .bind(JobState::Pending as i64)
+            .bind(lease.as_micros() as i64);
+        Ok(begun.execute(self.0.write_once()).await?.rows_affected() == 1)
+    }
+
     pub async fn touch(&self, id: &str) -> Result<(), Error> {
         let touch = sqlx::query("UPDATE live_jobs SET touched_us = $1 WHERE id = $2")
             .bind(time::now_micros())
