@@ -34,7 +34,10 @@ fn a_token_does_what_its_roles_allow_until_it_is_revoked() {
     race(&world, &[FIX], &["--land"]).expect(2).says("the role `approve`");
     race(&world, &[FIX], &["--env", "REGATTA_TOKEN"])
         .expect(2)
-        .says("does not pass the variable REGATTA_TOKEN");
+        .says("cannot ask for REGATTA_TOKEN");
+    race(&world, &[FIX], &["--env", "AWS_SECRET_ACCESS_KEY"])
+        .expect(2)
+        .says("does not pass the variable");
     let id = race(&world, &[FIX], &["--pick", "manual"]).expect(3).mission().id().to_owned();
     world.regatta(&["pick", &id, "1"]).expect(2).says("the token `submit` may not call PickWinner");
     world.set("REGATTA_TOKEN", &approver).regatta(&["pick", &id, "1"]).expect(0);

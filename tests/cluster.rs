@@ -298,3 +298,29 @@ fn blobs_can_be_kept_in_a_bucket() {
     shell(&format!("fs.rm /buckets/regatta/team/{}/{digest}", &digest[..2]));
     world.regatta(&["verify"]).expect(1).says(&format!("blob {digest} is missing"));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and Redis"]
+fn an_attempt_that_returns_to_a_host_brings_its_newer_work() {
+    let (world, mut cluster) = cluster(&["a"], &[("REGATTA_DRAIN_TIMEOUT", "1s")]);
+    let running = world.start(&race_args(&[&slow_agent()], &[]));
+    let runs = |count| {
+        wait_for("the next run", || (world.await_mark("started").len() == count).then_some(()))
+    };
+    runs(1);
+    running.signal(Signal::INT);
+    let id = running.finish().expect(130).mission().id().to_owned();
+
+    // Host `a` keeps the first run's worktree while the second run happens on `b`.
+    cluster.add_host("b", &[]);
+    cluster.process("a").signal(Signal::STOP);
+    world.regatta(&["hosts", "drain", "workers.a"]).expect(0);
+    let following = world.start(&["resume", &id, "--json"]);
+    runs(2);
+    cluster.process("a").signal(Signal::CONT);
+    world.regatta(&["hosts", "drain", "workers.a", "--undo"]).expect(0);
+    cluster.process("b").signal(Signal::TERM);
+    runs(3);
+    world.mark("go");
+    assert_eq!(following.finish().expect(0).mission().file(&world, "half"), "step\nstep\nstep");
+}

@@ -117,7 +117,16 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let prompt = args.prompt()?;
     let detected = if config.checks.is_none() { origin.detect_check(&base).await? } else { None };
 
-    let client = context.connect().await?;
+    let dirty = async {
+        let checkout = origin.checkout().filter(|_| args.base == "HEAD");
+        if let Some(repository) = checkout {
+            has_uncommitted_changes(repository).await
+        } else {
+            false
+        }
+    };
+    let (client, dirty) = tokio::join!(context.connect(), dirty);
+    let client = client?;
     let entries = match (args.entries.0, List::values(config.agents)) {
         (given, _) if !given.is_empty() => given,
         (_, configured) if !configured.is_empty() => {
@@ -166,10 +175,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         check_timeout: config.check_timeout.map(|timeout| timeout.0.into()),
         access: Some(access(List::words(config.env), writable)?),
     };
-    if let Some(repository) = origin.checkout()
-        && args.base == "HEAD"
-        && has_uncommitted_changes(repository).await
-    {
+    if dirty {
         context.printer.warning("the race starts from HEAD, without your uncommitted changes");
     }
     start(context, client, spec, detected.as_ref(), args.detach).await

@@ -41,8 +41,11 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let home = Home::open()?;
     let Services { routes, scheduler, worker_host } =
         Services::start(&home, context.config(None)?, &args.storage).await?;
-    let gatekeeper =
-        Gatekeeper { scheduler: scheduler.clone(), root_token: home.token()?, local: true };
+    let gatekeeper = Gatekeeper {
+        scheduler: scheduler.clone(),
+        root_token: home.token()?,
+        local: options.listen.ip().is_loopback(),
+    };
     let server = Server::start(options, routes, &SERVICES, gatekeeper).await?;
     server.set_ready(true).await;
     let token_file = home.token_path().display().to_string();

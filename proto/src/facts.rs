@@ -13,6 +13,12 @@ impl Failure {
         Self { kind: kind.into(), message: message.into(), hint: String::new() }
     }
 
+    /// The same failure, with a kind that this build does not know made unspecified: JSON, and so
+    /// the ledger, has no way to write it.
+    pub fn of_known_kind(self) -> Self {
+        Self { kind: self.kind().into(), ..self }
+    }
+
     /// Adds what a person can do next.
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }

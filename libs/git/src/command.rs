@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 
@@ -62,12 +63,19 @@ pub struct Git {
     isolated: bool,
     env: Vec<(&'static str, OsString)>,
     config: Vec<OsString>,
+    timeout: Option<Duration>,
 }
 
 impl Git {
     /// Runs in `dir` as the user would, with their configuration and identity.
     pub fn user(dir: impl Into<PathBuf>) -> Self {
-        Self { dir: dir.into(), isolated: false, env: Vec::new(), config: Vec::new() }
+        Self {
+            dir: dir.into(),
+            isolated: false,
+            env: Vec::new(),
+            config: Vec::new(),
+            timeout: None,
+        }
     }
 
     /// Runs in `dir` with nothing of the user's: no configuration, hooks, identity or language.
@@ -84,6 +92,11 @@ impl Git {
     pub fn with_config(mut self, key: &str, value: impl AsRef<OsStr>) -> Self {
         self.config.extend(["-c".into(), [OsStr::new(key), value.as_ref()].join(OsStr::new("="))]);
         self
+    }
+
+    /// Kills a command that takes longer than this, or that is no longer waited for.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
     }
 
     /// Sets a variable for every command.
@@ -116,7 +129,7 @@ impl Git {
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned();
-        Command { process, subcommand, input: None, attached: false }
+        Command { process, subcommand, input: None, attached: false, timeout: self.timeout }
     }
 }
 
@@ -129,6 +142,7 @@ pub struct Command {
     subcommand: String,
     input: Option<Vec<u8>>,
     attached: bool,
+    timeout: Option<Duration>,
 }
 
 /// What a command printed, and how it exited.
@@ -183,6 +197,7 @@ impl Command {
     pub async fn output(mut self) -> Result<Output, Error> {
         let subcommand = std::mem::take(&mut self.subcommand);
         let input = self.input.take().unwrap_or_default();
+        let limit = self.timeout.unwrap_or(Duration::MAX);
         let mut child = self.start()?;
         let stdin = child.stdin.take();
         let feed = async move {
@@ -191,7 +206,12 @@ impl Command {
                 let _ = stdin.write_all(&input).await;
             }
         };
-        let ((), output) = tokio::join!(feed, child.wait_with_output());
+        let ended =
+            tokio::time::timeout(limit, async { tokio::join!(feed, child.wait_with_output()).1 })
+                .await;
+        let output = ended.map_err(|_| {
+            Error::failed(&subcommand, &format!("no answer within {}s", limit.as_secs()))
+        })?;
         let std::process::Output { status, stdout, stderr } = output?;
         Ok(Output {
             subcommand,
@@ -224,7 +244,7 @@ impl Command {
         if !self.attached {
             process.process_group(0);
         }
-        process.spawn().map_err(Error::NotRun)
+        process.kill_on_drop(self.timeout.is_some()).spawn().map_err(Error::NotRun)
     }
 }
 

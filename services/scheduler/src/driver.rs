@@ -164,7 +164,11 @@ impl Scheduler {
         may_queue: bool,
     ) -> Result<Result<(), String>, Error> {
         let ranking = self.rank(&job, true).await?;
-        let Some(chosen) = ranking.iter().find(|host| job.accepts(host, may_queue)) else {
+        let Some(chosen) = ranking
+            .iter()
+            .filter(|host| job.accepts(host, may_queue))
+            .min_by_key(|host| job.avoid.contains(&host.name))
+        else {
             let reasons: Vec<String> =
                 ranking.iter().map(|host| format!("{}: {}", host.name, host.reason)).collect();
             return Ok(Err(reasons.join("; ")));

@@ -30,6 +30,19 @@ pub fn check(spec: &MissionSpec, caller: &Caller) -> Result<(), Problem> {
         return Err(Problem::new(Code::PermissionDenied, "HOST_PATH", "a remote caller cannot name a path on a host")
             .with_hint("give a URL or an upload as the source, and leave writable paths to the hosts' own settings"));
     }
+    // They hold a host's token, and under `regatta up` the database's address.
+    if let Some(name) = spec
+        .access
+        .iter()
+        .flat_map(|access| &access.env)
+        .find(|name| !caller.local && name.starts_with("REGATTA_"))
+    {
+        return Err(Problem::new(
+            Code::PermissionDenied,
+            "HOST_VARIABLE",
+            format!("a remote caller cannot ask for {name}"),
+        ));
+    }
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, SystemTime};
 
 use regatta_git::{Error, Git, nul_separated};
 
@@ -54,6 +55,11 @@ impl Worktree<'_> {
             self.dissolve_nested_repositories(&git).await?;
             git.command(["add", "--all"]).run().await?;
         }
+        // Git reads again every file that is as new as the index whenever it writes one. This copy
+        // is never compared with the files again, so it can be dated later and spare them that.
+        fs_err::File::open(self.note("scratch-index"))?
+            .file()
+            .set_modified(SystemTime::now() + Duration::from_secs(2))?;
         let tree = without_renormalised_files(&git, base).await?;
         match self.setup_tree()? {
             // Where the agent built on the setup's own edits, the two cannot be told apart.

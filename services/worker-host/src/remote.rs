@@ -1,6 +1,7 @@
 //! A mirror's dealings with a source that is not on this machine.
 
 use std::path::Path;
+use std::time::Duration;
 
 use regatta_git::{Error, Git};
 
@@ -8,6 +9,8 @@ use crate::mirror::Mirror;
 
 /// The scheduler has checked the URL; this also covers where it redirects to.
 const PROTOCOLS: &str = "https:http:ssh:git";
+/// For any one fetch or push. HTTP also gives up on a transfer that has stalled.
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const STALL_SECONDS: &str = "60";
 
 /// A repository that is reached by URL, with the credentials in the host's own git configuration.
@@ -21,6 +24,7 @@ impl<'a> Remote<'a> {
     /// `own_machine` lets the URL be a `file://` one.
     pub fn new(mirror: &'a Mirror, url: &'a str, own_machine: bool) -> Self {
         let git = Git::user(&mirror.folder)
+            .with_timeout(TIMEOUT)
             .with_env("GIT_DIR", mirror.git_dir())
             .with_env(
                 "GIT_ALLOW_PROTOCOL",

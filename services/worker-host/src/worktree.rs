@@ -4,13 +4,12 @@
 //! that one: it resets and captures through the mirror, with an index that lies outside the tree.
 
 use std::ffi::OsStr;
-use std::fs::Permissions;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use regatta_git::{Error, Git, nul_separated};
 use regatta_runtime::FileLock;
+use rustix::fs::{AtFlags, Mode, chmod, statat};
 
 use crate::files;
 use crate::mirror::{self, Mirror};
@@ -99,21 +98,28 @@ impl<'a> Worktree<'a> {
     /// Git leaves a `.git` in a tracked folder and anything in a submodule's, and may not notice
     /// that a file was made read-only.
     async fn undo_what_git_spares(&self, commit: &str) -> Result<(), Error> {
-        const OWNER_READ_WRITE: u32 = 0o600;
         let root = self.root();
         let entries = self.git().command(["ls-tree", "-r", "-t", "-z", commit]).run().await?;
+        // Relative to an open folder, which spares the system the long way down to it for each file.
+        let folder = fs_err::File::open(&root)?.into_file();
+        let stat = |name: &[u8]| statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
+        let owner = Mode::RUSR | Mode::WUSR;
         for entry in nul_separated(&entries).map(OsStr::as_bytes) {
             let Some(name) = entry.splitn(2, |byte| *byte == b'\t').nth(1) else { continue };
-            let path = root.join(OsStr::from_bytes(name));
-            let mode = fs_err::symlink_metadata(&path)?.permissions().mode();
-            if mode & OWNER_READ_WRITE != OWNER_READ_WRITE {
-                fs_err::set_permissions(&path, Permissions::from_mode(mode | OWNER_READ_WRITE))?;
-            }
-            if entry.starts_with(b"040000") {
-                files::remove(&path.join(".git"))?;
-            } else if entry.starts_with(b"160000") {
-                files::remove(&path)?;
-                fs_err::create_dir_all(&path)?;
+            let path = || root.join(OsStr::from_bytes(name));
+            if entry.starts_with(b"160000") {
+                files::remove(&path())?;
+                fs_err::create_dir_all(path())?;
+            } else if entry.starts_with(b"040000") {
+                if stat(&[name, b"/.git"].concat()).is_ok() {
+                    files::remove(&path().join(".git"))?;
+                }
+            } else if let Some(mode) = stat(name)
+                .ok()
+                .map(|stat| Mode::from_raw_mode(stat.st_mode))
+                .filter(|mode| !mode.contains(owner))
+            {
+                chmod(path(), mode | owner).map_err(std::io::Error::from)?;
             }
         }
         Ok(())

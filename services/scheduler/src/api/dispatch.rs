@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use regatta_proto::dispatch_service_server::DispatchService;
 use regatta_proto::{
-    ClaimJobRequest, FinishJobRequest, FinishJobResponse, Job, JobRecord, JobState,
+    ClaimJobRequest, Failure, FinishJobRequest, FinishJobResponse, Job, JobRecord, JobState,
     ReadQueueRequest, ReadQueueResponse, RenewClaimRequest, RenewClaimResponse, Ticket,
 };
 use regatta_runtime::{Problem, auth};
@@ -78,8 +78,9 @@ impl DispatchService for Scheduler {
         auth::require_host(&auth::caller(&request), &request.get_ref().host)?;
         let FinishJobRequest { ticket, host, result } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
-        let result =
+        let mut result =
             Box::new(result.ok_or_else(|| Problem::invalid("result", "a job needs a result"))?);
+        result.failure = result.failure.take().map(Failure::of_known_kind);
         let record = self
             .apply(&ticket.mission_id, Input::Finish { ticket: ticket.clone(), host, result })
             .await?;

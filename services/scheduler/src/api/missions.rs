@@ -129,7 +129,7 @@ impl SchedulerService for Scheduler {
             Some(Outcome::Commit(commit)) => {
                 admission::commit_id("commit", &commit).map(|()| Ok(commit))?
             }
-            Some(Outcome::Hold(hold)) => Err(hold),
+            Some(Outcome::Hold(hold)) => Err(hold.of_known_kind()),
             None => {
                 return Err(
                     Problem::invalid("commit", "give the commit that landed, or a hold").into()

@@ -45,7 +45,13 @@ impl Scheduler {
             roles: vec![Role::Host.into()],
             create_time: Some(time::now()),
         };
-        Ok(self.store.create_token(&token, secret).await.map(drop)?)
+        self.store.create_token(&token, secret).await?;
+        if self.store.token(secret).await?.is_none() {
+            tracing::warn!(
+                "the host token is not in force: revoke `{name}`, and start with a secret that is new"
+            );
+        }
+        Ok(())
     }
 }
 

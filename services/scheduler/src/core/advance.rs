@@ -86,6 +86,7 @@ impl Race<'_> {
             ticket: self.ticket(job),
             key: self.worktree_key(job),
             needs: self.needs(&job.attempt_id),
+            avoid: self.state.former_hosts.clone(),
         }
     }
 

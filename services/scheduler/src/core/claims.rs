@@ -152,7 +152,13 @@ impl Step<'_> {
                 "job {} lost its host {MAX_LOST_CLAIMS} times, last on {}",
                 job.id, job.host
             );
-            let hint = "see whether it exhausts the hosts, as by their memory; `regatta resume` tries it again";
+            let landing =
+                matches!(job.kind(), JobKind::Merge | JobKind::MergeCheck | JobKind::Land);
+            let command = if landing { "land" } else { "resume" };
+            let hint = format!(
+                "see whether it exhausts the hosts; `regatta {command} {}` tries again",
+                self.mission_id
+            );
             JobResult {
                 failure: Some(Failure::new(FailureKind::HostLost, message).with_hint(hint)),
                 ..JobResult::default()

@@ -229,8 +229,9 @@ impl<'a> Race<'a> {
 
     /// The candidate that the mission's branch was last left at.
     pub fn delivered(self) -> Option<&'a Candidate> {
-        let succeeded =
-            |job: &&JobRecord| job.result.as_ref().is_some_and(|result| result.failure.is_none());
+        let succeeded = |job: &&JobRecord| {
+            job.result.as_ref().is_some_and(|result| result.failure.is_none() && !result.stopped)
+        };
         let job = self
             .state
             .jobs

@@ -80,7 +80,11 @@ impl Step<'_> {
             }
             _ => {}
         }
-        if race.landing().is_some_and(|(landing, _)| landing.state() != LandingState::Held) {
+        // A push that is held may have arrived all the same.
+        let pushed = race.state.jobs.iter().any(|job| job.kind() == JobKind::Land);
+        if pushed
+            || race.landing().is_some_and(|(landing, _)| landing.state() != LandingState::Held)
+        {
             return Err(Refusal::AlreadyLanded);
         }
         self.state.landing = None;

@@ -21,7 +21,7 @@ pub struct TaskState {
     /// Jobs before this index that failed through no fault of their own are due again.
     #[prost(uint32, tag = "6")]
     pub retry_before: u32,
-    /// The hosts whose claims on this task's jobs ran out.
+    /// The hosts that went silent or failed while they held one of this task's jobs.
     #[prost(string, repeated, tag = "7")]
     pub former_hosts: Vec<String>,
 }
@@ -101,6 +101,9 @@ pub struct Place {
     pub key: String,
     #[prost(message, required, tag = "3")]
     pub needs: Needs,
+    /// Hosts that have failed the task. They get the job only if no other can.
+    #[prost(string, repeated, tag = "4")]
+    pub avoid: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

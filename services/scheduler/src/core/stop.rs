@@ -1,7 +1,7 @@
 //! Interrupting, resuming and cancelling.
 
 use regatta_proto::event::Detail;
-use regatta_proto::{JobKind, JobResult, LandingState, MissionState, StopRequested};
+use regatta_proto::{JobKind, JobRecord, JobResult, LandingState, MissionState, StopRequested};
 
 use super::facts::Stage;
 use super::state::Halt;
@@ -26,6 +26,21 @@ impl Step<'_> {
             }
             _ if self.state.halt() == Halt::Cancelled => {}
             _ => self.halt(Halt::Cancelled),
+        }
+        // A push that a host has begun must be heard out, but one that none has is called off.
+        let untouched = |job: &JobRecord| {
+            matches!(job.kind(), JobKind::Deliver | JobKind::Land)
+                && job.start_time.is_none()
+                && job.lost_claims == 0
+        };
+        for index in self
+            .race()
+            .live_jobs()
+            .filter(|(_, job)| untouched(job))
+            .map(|(index, _)| index)
+            .collect::<Vec<_>>()
+        {
+            self.close(index, JobResult { stopped: true, ..JobResult::default() });
         }
         Ok(())
     }

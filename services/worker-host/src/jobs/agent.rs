@@ -15,6 +15,8 @@ use crate::mirror::Mirror;
 use crate::pool::State;
 use crate::worktree::Worktree;
 
+/// A worktree's note of the latest candidate that its files hold or build on.
+const HOLDS: &str = "candidate";
 const FOLLOW: Duration = Duration::from_millis(100);
 const CARRY_ON: &str = "\nAn earlier run at this task was interrupted. Whatever it had changed is still here: \
                         look at `git status`, and carry on from there.\n";
@@ -34,7 +36,15 @@ impl Run<'_> {
         };
         let kind = Kind::named(&agent.name).ok_or_else(unknown)?;
         let log = log_path(&self.folder, AGENT_LOG);
-        let (worktree, state) = self.worktree(mirror).await?;
+        let (worktree, mut state) = self.worktree(mirror).await?;
+        let kept_commit = work.kept.as_ref().map_or("", |kept| &kept.commit);
+        // The attempt has been on another host since it was here, and what it did there is newer.
+        if work.kept.is_some()
+            && !log.exists()
+            && files::read_or_empty(&worktree.note(HOLDS))? != kept_commit.as_bytes()
+        {
+            state = State::Used;
+        }
         let has_work = matches!(state, State::Working | State::Captured);
         if !has_work && self.stop.is_cancelled() {
             return Err(Error::Stopped);
@@ -67,6 +77,7 @@ impl Run<'_> {
                     &prompt,
                     time::to_std(work.timeout),
                 )?;
+                fs_err::write(worktree.note(HOLDS), kept_commit)?;
                 self.mark(State::Working).await?;
                 self.launch(&process, &mut follower).await
             }
@@ -126,6 +137,10 @@ impl Run<'_> {
             Failure::new(FailureKind::Host, format!("its work could not be captured: {error}"))
                 .with_hint(format!("the work is kept in {}", worktree.root().display()))
         })?;
+        fs_err::write(
+            worktree.note(HOLDS),
+            self.result.candidate.as_ref().map_or("", |candidate| &candidate.commit),
+        )?;
         self.mark(State::Captured).await
     }
 }

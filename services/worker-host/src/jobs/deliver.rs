@@ -58,7 +58,13 @@ impl Run<'_> {
         let tip = remote
             .tip(target)
             .await
-            .map_err(|error| held(&error.to_string()))?
+            .map_err(|error| {
+                Failure::new(
+                    FailureKind::Repository,
+                    format!("it is not known whether the push to {target} arrived: {error}"),
+                )
+                .with_hint("land again, which finds out and never lands twice")
+            })?
             .ok_or_else(|| held("there is no such branch"))?;
         if tip == candidate.base {
             return Err(held(&refusal.to_string()).into());

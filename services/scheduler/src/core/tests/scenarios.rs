@@ -220,3 +220,16 @@ fn a_push_that_finds_the_target_moved_is_merged_checked_and_pushed_again() {
     }
     assert_eq!(world.race().landing().unwrap().0.commit, "merged");
 }
+
+#[test]
+fn a_cancel_calls_off_a_push_that_no_host_has_begun() {
+    let mut world = World::new(MissionSpec { land: true, ..url_spec(1) });
+    world.finish(Prepare, "cmd-1", checked("base", true));
+    world.finish(Attempt, "cmd-1", produced("won"));
+    world.finish(Check, "cmd-1", checked("won", true));
+    let ticket = world.ticket(Deliver, "cmd-1");
+    world.apply(Input::Finish { ticket, host: HOST.into(), result: Box::new(done()) }).unwrap();
+    world.apply(Input::Cancel).unwrap();
+    world.flush();
+    assert_eq!(world.running(), [(Cleanup, "")]);
+}
