@@ -97,7 +97,7 @@ fn work_is_captured_whatever_the_agent_does_to_git() {
 #[test]
 fn a_repository_that_the_agent_made_is_captured_as_its_files() {
     let world = world();
-    let nest = "git init -q a && touch a/x && git init -q b && touch b/y && git -C b add y && git -C b commit -qm y";
+    let nest = "git init -q a && touch a/x && git init -q b && touch b/y && git -C b add y && git -C b -c user.name=a -c user.email=a@example.com commit -qm y";
     let mission = race(&world, &[&format!("{FIX} && {nest}")], &[]).expect(0).mission();
     assert_eq!(mission.changed(&world), ["a/x", "answer", "b/y"]);
 }
