@@ -157,13 +157,17 @@ impl Cluster {
         self.restart(name);
     }
 
-    /// Ends a service or host with SIGKILL if it runs, and starts it again.
+    /// Ends a service or host with SIGKILL if it runs, and starts it again. A service is listening
+    /// when this returns.
     pub fn restart(&mut self, name: &str) {
         self.processes.remove(name);
         let words = &self.commands[name];
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).env_clear().envs(&self.env);
         self.processes.insert(name.to_owned(), Running::start(command));
+        if let Some((_, port)) = PORTS.iter().find(|(service, _)| *service == name) {
+            wait_for(name, || TcpStream::connect((self.ip.as_str(), *port)).ok());
+        }
     }
 
     /// Takes a process out of the cluster's care. Dropping it kills it with SIGKILL.
