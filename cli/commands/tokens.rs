@@ -68,9 +68,5 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 }
 
 fn roles(token: &Token) -> String {
-    token
-        .roles()
-        .map(|role| role.as_str_name().trim_start_matches("ROLE_").to_lowercase())
-        .collect::<Vec<_>>()
-        .join(", ")
+    token.roles().map(Role::name).collect::<Vec<_>>().join(", ")
 }

@@ -4,7 +4,7 @@ use crate::attempt_spec::Entrant;
 use crate::source::Location;
 use crate::{
     Agent, Attempt, AttemptSpec, Blob, CheckResult, Failure, FailureKind, JobResult, Mission,
-    MissionSpec, Scorecard, Source, Upload, Usage,
+    MissionSpec, Role, Scorecard, Source, Upload, Usage,
 };
 
 impl Failure {
@@ -50,6 +50,11 @@ impl Source {
         }
     }
 
+    /// Whether it names a path, and so means something only on the caller's own machine.
+    pub fn is_local(&self) -> bool {
+        self.path().is_some() || self.url().is_some_and(|url| url.starts_with("file://"))
+    }
+
     /// Where a person would look for the repository.
     pub fn place(&self) -> &str {
         self.path()
@@ -64,6 +69,13 @@ impl MissionSpec {
     pub fn source(&self) -> &Source {
         const NOWHERE: &Source = &Source { location: None };
         self.source.as_ref().unwrap_or(NOWHERE)
+    }
+}
+
+impl Role {
+    /// Its name as people write it, such as `submit`.
+    pub fn name(self) -> String {
+        self.as_str_name().trim_start_matches("ROLE_").to_lowercase()
     }
 }
 

@@ -59,9 +59,7 @@ pub fn require(caller: &Caller, roles: &[Role], what: &str) -> Result<(), Proble
     if caller.root || roles.iter().any(|role| has_role(caller, *role)) {
         return Ok(());
     }
-    let name = |role: &Role| {
-        format!("the role `{}`", role.as_str_name().trim_start_matches("ROLE_").to_lowercase())
-    };
+    let name = |role: &Role| format!("the role `{}`", role.name());
     let needed = roles.first().map_or("the server's own secret".to_owned(), name);
     Err(Problem::new(
         Code::PermissionDenied,

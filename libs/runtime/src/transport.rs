@@ -51,12 +51,7 @@ impl Security {
                 if let Some(identity) = self.read_identity()? {
                     tls = tls.identity(identity);
                 }
-                endpoint.tls_config(tls).map_err(|error| {
-                    Problem::invalid(
-                        "tls",
-                        format!("the TLS files cannot be used: {}", causes(&error)),
-                    )
-                })
+                endpoint.tls_config(tls).map_err(unusable_tls)
             }
             Some("http") if self.plaintext || is_loopback(&endpoint) => Ok(endpoint),
             Some("http") => Err(Problem::invalid(
@@ -109,6 +104,10 @@ pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
         .last()
         .map(ToString::to_string)
         .unwrap_or_default()
+}
+
+pub(crate) fn unusable_tls(error: tonic::transport::Error) -> Problem {
+    Problem::invalid("tls", format!("the TLS files cannot be used: {}", causes(&error)))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Problem> {

@@ -12,20 +12,20 @@ const MAX_BUNDLES: usize = 64;
 const MAX_EXCLUDES_BYTES: usize = 64 << 10;
 
 pub fn check(spec: &MissionSpec, caller: &Caller) -> Result<(), Problem> {
-    let names_path = match &spec.source().location {
-        Some(Location::Path(path)) if path.starts_with('/') => true,
-        Some(Location::Url(url)) => check_url(url).map(|()| url.starts_with("file://"))?,
-        Some(Location::Upload(upload)) => {
-            check_upload("spec.source.upload", upload).map(|()| false)?
-        }
+    match &spec.source().location {
+        Some(Location::Path(path)) if path.starts_with('/') => {}
+        Some(Location::Url(url)) => check_url(url)?,
+        Some(Location::Upload(upload)) => check_upload("spec.source.upload", upload)?,
         _ => {
             return Err(Problem::invalid(
                 "spec.source",
                 "the source must be an absolute path, a URL or an upload",
             ));
         }
-    };
-    if !caller.local && (names_path || spec.access.iter().any(|access| !access.writable.is_empty()))
+    }
+    if !caller.local
+        && (spec.source().is_local()
+            || spec.access.iter().any(|access| !access.writable.is_empty()))
     {
         return Err(Problem::new(Code::PermissionDenied, "HOST_PATH", "a remote caller cannot name a path on a host")
             .with_hint("give a URL or an upload as the source, and leave writable paths to the hosts' own settings"));

@@ -18,7 +18,7 @@ use tonic_health::server::HealthReporter;
 use tower::ServiceExt;
 
 use crate::auth::Authenticator;
-use crate::transport::{KEEP_ALIVE, Security, causes};
+use crate::transport::{KEEP_ALIVE, Security, causes, unusable_tls};
 use crate::{Connection, Problem, metrics};
 
 /// The health service's name for "the process is alive". The empty name means "it is ready".
@@ -76,10 +76,7 @@ impl Server {
         let mut builder =
             tonic::transport::Server::builder().http2_keepalive_interval(Some(KEEP_ALIVE * 3));
         if let Some(tls) = tls {
-            let unusable = |error| {
-                Problem::invalid("tls", format!("the TLS files cannot be used: {}", causes(&error)))
-            };
-            builder = builder.tls_config(tls).map_err(unusable)?;
+            builder = builder.tls_config(tls).map_err(unusable_tls)?;
         }
         let services = services.iter().copied().chain([""]).collect();
         let mut server = Self {

@@ -40,16 +40,9 @@ impl Step<'_> {
 
     /// Issues a job. An attempt keeps its worktree, so its jobs stay on one host.
     pub(super) fn issue(&mut self, kind: JobKind, attempt_id: &str) {
-        let mut earlier = self
-            .state
-            .jobs
-            .iter()
-            .rev()
-            .filter(|job| job.attempt_id == attempt_id && job.start_time.is_some());
-        let host = earlier
-            .next()
-            .map(|job| job.host.clone())
-            .filter(|host| !attempt_id.is_empty() && !host.is_empty());
+        let started = |job: &&JobRecord| job.attempt_id == attempt_id && job.start_time.is_some();
+        let latest = self.state.jobs.iter().rfind(started).filter(|_| !attempt_id.is_empty());
+        let host = latest.map(|job| job.host.clone());
         self.issue_on(kind, attempt_id, host);
     }
 
@@ -92,13 +85,11 @@ impl Race<'_> {
 
     pub fn needs(self, attempt_id: &str) -> Needs {
         let agent = self.attempt_spec(attempt_id).and_then(|attempt| attempt.agent());
-        let source = self.spec.source();
         Needs {
             agents: agent.map(|agent| agent.name.clone()).into_iter().collect(),
             labels: self.spec.labels.clone(),
             memory: self.spec.memory,
-            local: source.path().is_some()
-                || source.url().is_some_and(|url| url.starts_with("file://")),
+            local: self.spec.source().is_local(),
         }
     }
 

@@ -89,7 +89,7 @@ impl Step<'_> {
                     .as_ref()
                     .is_some_and(|failure| failure.kind() == FailureKind::Host)
                     && job.lost_claims + 1 < MAX_LOST_CLAIMS
-                    && !self.race().needs(&job.attempt_id).local =>
+                    && !self.spec.source().is_local() =>
             {
                 let finished = JobFinished { kind: job.kind, result: Some(result.clone()) };
                 self.record_job(index, Detail::JobFinished(finished)).blobs = result.blobs();
