@@ -18,7 +18,7 @@ FROM ${NODE_IMAGE} AS node
 # Each target adds the binary last, so that a change to the source reinstalls nothing.
 FROM ${BASE_IMAGE} AS base
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
+    && apt-get install --yes --no-install-recommends ca-certificates git git-lfs openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 regatta \
     && useradd --uid 10001 --gid regatta --create-home regatta \

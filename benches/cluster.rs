@@ -78,7 +78,8 @@ async fn run(
 ) -> Result<Vec<Vec<JobRecord>>> {
     let mut ids = Vec::new();
     for _ in 0..count {
-        let request = SubmitMissionRequest { spec: Some(spec.clone()), request_id: String::new() };
+        let request =
+            SubmitMissionRequest { spec: Some(spec.clone()), ..SubmitMissionRequest::default() };
         ids.push(scheduler.submit_mission(request).await?.into_inner().id);
     }
     let mut missions = Vec::new();

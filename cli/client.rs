@@ -1,11 +1,12 @@
 //! The services as a command sees them, wherever they run.
 
+use regatta_proto::ledger_service_client::LedgerServiceClient;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
 use regatta_proto::scheduler_service_client::SchedulerServiceClient;
 use regatta_proto::token_service_client::TokenServiceClient;
 use regatta_proto::worker_host_service_client::WorkerHostServiceClient;
 use regatta_proto::{
-    Attempt, GetMissionRequest, Host, JobRecord, ListHostsRequest, ListJobsRequest,
+    Attempt, Candidate, GetMissionRequest, Host, JobRecord, ListHostsRequest, ListJobsRequest,
     ListMissionsRequest, ListTokensRequest, Mission, Token,
 };
 use regatta_runtime::Connection;
@@ -55,6 +56,17 @@ impl Client {
 
     pub fn worker_host(&self) -> WorkerHostServiceClient<Connection> {
         WorkerHostServiceClient::new(self.0.clone())
+    }
+
+    pub fn ledger(&self) -> LedgerServiceClient<Connection> {
+        LedgerServiceClient::new(self.0.clone())
+    }
+
+    /// A new folder with the blobs from which a candidate is rebuilt.
+    pub async fn objects_of(&self, candidate: &Candidate) -> Result<tempfile::TempDir> {
+        let folder = tempfile::tempdir()?;
+        self.blobs().download_all(candidate.objects().collect(), folder.path()).await?;
+        Ok(folder)
     }
 
     pub fn blobs(&self) -> Blobs {

@@ -105,12 +105,15 @@ impl From<std::io::Error> for Error {
 
 impl From<regatta_git::Error> for Error {
     fn from(error: regatta_git::Error) -> Self {
-        let missing = matches!(error, regatta_git::Error::NotRun(_));
-        Self::failed(error).with_hint(if missing {
-            "Regatta needs git 2.38 or later on the PATH"
-        } else {
-            ""
-        })
+        match error {
+            regatta_git::Error::Incomplete { cause, remedy } => {
+                Self::bad_input(cause).with_hint(remedy)
+            }
+            regatta_git::Error::NotRun(_) => {
+                Self::failed(error).with_hint("Regatta needs git 2.38 or later on the PATH")
+            }
+            _ => Self::failed(error),
+        }
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Follower {
     pub printer: Printer,
     interrupts: Interrupts,
     remote: bool,
+    quiet: bool,
     /// Whether the user has asked to stop.
     pub interrupted: bool,
 }
@@ -53,8 +54,14 @@ impl Follower {
             printer: context.printer,
             interrupts: Interrupts::catch()?,
             remote: context.server().is_some(),
+            quiet: false,
             interrupted: false,
         })
+    }
+
+    /// Shows no progress.
+    pub fn quiet(self) -> Self {
+        Self { quiet: true, ..self }
     }
 
     /// Sees the mission through, brings its result here, and shows it.
@@ -100,7 +107,8 @@ impl Follower {
     /// Shows progress until nothing more happens without a caller. A cluster's outage is waited out.
     pub async fn wait(&mut self, mut mission: Mission) -> Result<Mission> {
         let resume = format!("`regatta resume {}` continues the mission", mission.id);
-        let mut progress = Progress::new(self.printer, &mission);
+        let nobody = Mission::default();
+        let mut progress = Progress::new(self.printer, if self.quiet { &nobody } else { &mission });
         let mut last_heard = Instant::now();
         loop {
             let status = match self.watch(&mut mission, &mut progress, &mut last_heard).await {

@@ -69,15 +69,19 @@ impl clap::FromArgMatches for Entries {
     }
 }
 
-/// The agents that some host has.
-pub async fn installed(client: &Client) -> Result<Vec<Entry>> {
+/// The agents, other than `cmd`, that some host has.
+pub async fn on_hosts(client: &Client) -> Result<Vec<Kind>> {
     let hosts = client.hosts().await?;
+    let is_present =
+        |kind: &Kind| hosts.iter().flat_map(|host| &host.agents).any(|agent| agent == kind.name());
+    Ok(Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command).filter(is_present).collect())
+}
+
+/// The lineup when none is given.
+pub async fn installed(client: &Client) -> Result<Vec<Entry>> {
     let named = Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command);
-    let present = named
-        .clone()
-        .map(Kind::name)
-        .filter(|name| hosts.iter().flat_map(|host| &host.agents).any(|agent| agent == name));
-    let entries: Vec<Entry> = present.map(|name| Entry::Agent(name.to_owned())).collect();
+    let present = on_hosts(client).await?.into_iter();
+    let entries: Vec<Entry> = present.map(|kind| Entry::Agent(kind.name().to_owned())).collect();
     if entries.is_empty() {
         let ways: Vec<&str> = named.map(Kind::install_hint).collect();
         return Err(Error::bad_input("no agent was given, and none is on the PATH").with_hint(
@@ -133,7 +137,7 @@ pub async fn attempts(
     Ok(attempts)
 }
 
-fn agent(text: &str) -> Result<Agent> {
+pub fn agent(text: &str) -> Result<Agent> {
     let (name, detail) = text.split_once(':').unwrap_or((text, ""));
     let name = name.trim().to_lowercase();
     match Kind::named(&name) {

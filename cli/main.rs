@@ -14,6 +14,7 @@ mod lineup;
 mod origin;
 mod services;
 mod serving;
+mod submission;
 mod telemetry;
 mod text_file;
 mod ui;

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use regatta_agents::Environment;
 use regatta_launcher::Launcher;
 use regatta_ledger::{BlobStore, Ledger};
 use regatta_parent_host::ParentHost;
@@ -17,7 +18,7 @@ use regatta_runtime::Connection;
 use regatta_scheduler::{Mode, Scheduler};
 use regatta_scoring::Scoring;
 use regatta_store::Location;
-use regatta_worker_host::{Serves, Settings, WorkerHost};
+use regatta_worker_host::{Limits, Serves, Settings, WorkerHost};
 use tonic::service::Routes;
 
 use crate::config::{Config, List};
@@ -100,12 +101,26 @@ pub fn host_settings(
             .capacity
             .map_or(MIN_CAPACITY.max(2 * cores), NonZeroU32::get)
             .min(MAX_CAPACITY),
-        environment: std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
-            .collect(),
+        environment: environment(),
+        limits: limits(&config),
         confined: config.confine.unwrap_or(true) && regatta_launcher::can_confine(),
         labels: List::words(config.labels),
         serves,
         launcher: Launcher::current()?,
     })
+}
+
+pub fn environment() -> Environment {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+        .collect()
+}
+
+pub fn limits(config: &Config) -> Limits {
+    let usual = Limits::default();
+    Limits {
+        disk_quota: config.disk_quota.map_or(usual.disk_quota, |size| size.0),
+        retention: config.retention.map_or(usual.retention, |period| period.0),
+        cooldown: config.cooldown.map_or(usual.cooldown, |period| period.0),
+    }
 }

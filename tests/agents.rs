@@ -35,6 +35,7 @@ fn with_agents(model: &ScriptedModel) -> World {
     );
     world.write("../home/.codex/config.toml", codex_config);
     world
+        .set("REGATTA_COOLDOWN", "10ms")
         .set("SCRIPTED_KEY", ScriptedModel::KEY)
         .set("ANTHROPIC_API_KEY", ScriptedModel::KEY)
         .set("ANTHROPIC_BASE_URL", model.url())
@@ -169,4 +170,15 @@ fn ctrl_c_ends_them_and_their_commands_and_keeps_their_work() {
         world.regatta(&["resume", mission.id(), "--json"]).expect(0).mission().states(),
         ["PASSED"; 2]
     );
+}
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn doctor_knows_whether_they_are_logged_in_without_calling_a_model() {
+    let model = both(vec![done()]);
+    let mut world = with_agents(&model);
+    world.regatta(&["doctor"]).expect(0).says("(Claude Code), logged in").says("with a key");
+    world.unset("ANTHROPIC_API_KEY").unset("SCRIPTED_KEY");
+    world.regatta(&["doctor"]).expect(1).says("run `claude` and log in").says("run `codex login`");
+    assert_eq!(model.requests().len(), 0);
 }

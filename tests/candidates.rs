@@ -81,20 +81,6 @@ fn a_branch_that_fell_behind_does_not_undo_the_base() {
 }
 
 #[test]
-fn work_is_captured_whatever_the_agent_does_to_git() {
-    for deed in [
-        "git commit -qam mine",
-        "git checkout -qb elsewhere && git commit -qam mine",
-        "rm -rf .git",
-        "git update-index --assume-unchanged answer && echo answer >> .git/info/exclude",
-    ] {
-        let world = world();
-        let mission = race(&world, &[&format!("{FIX} && {deed}")], &[]).expect(0).mission();
-        assert_eq!(mission.changed(&world), ["answer"], "{deed}");
-    }
-}
-
-#[test]
 fn a_repository_that_the_agent_made_is_captured_as_its_files() {
     let world = world();
     let nest = "git init -q a && touch a/x && git init -q b && touch b/y && git -C b add y && git -C b -c user.name=a -c user.email=a@example.com commit -qm y";

@@ -52,13 +52,17 @@ fn gc_frees_only_what_is_idle() {
     let running =
         world.start(&race_args(&[&format!("cmd:{WHERE}; {WAIT}; echo right > answer")], &[]));
     let place = world.await_mark("places").remove(0);
-    world.regatta(&["gc"]).expect(0).says(&format!("Kept {place}"));
+    world
+        .regatta(&["gc"])
+        .expect(0)
+        .says(&format!("Kept {place}"))
+        .says("1 idle worktree and 0 mirrors");
     world.mark("go");
     running.finish().expect(0);
 
-    world.regatta(&["gc", "--dry-run"]).says("Would free").says("2 idle worktrees");
+    world.regatta(&["gc", "--dry-run"]).says("Would free").says("1 idle worktree");
     assert!(std::path::Path::new(&place).exists());
-    world.regatta(&["gc"]).says("Freed").says("2 idle worktrees and 1 mirror");
+    world.regatta(&["gc"]).says("Freed").says("1 idle worktree and 1 mirror");
     assert!(!std::path::Path::new(&place).exists());
 
     world.write("newer", "x\n");

@@ -211,7 +211,7 @@ fn a_candidate_that_cannot_be_checked_loses() {
     let mission = race(
         &world,
         &["cmd:echo right > answer; touch broken", BIG_FIX],
-        &["--setup", "! test -e broken"],
+        &["--setup", "! ls | grep broken"],
     );
     assert_eq!(
         mission.expect(0).says("cmd-1: the setup exited with status 1").mission().winner(),

@@ -1,6 +1,6 @@
 use regatta_git::{Git, Repository};
 use regatta_proto::attempt_spec::Entrant;
-use regatta_proto::{Agent, AttemptSpec, MissionSpec, TaskKind, TaskSpec};
+use regatta_proto::{Agent, AttemptSpec, MissionSpec, SubmitMissionRequest, TaskKind, TaskSpec};
 use regatta_runtime::ids;
 
 use super::race;
@@ -65,5 +65,6 @@ pub async fn run(context: &mut Context, _: Args) -> Result<Exit> {
         target: "main".to_owned(),
         ..MissionSpec::default()
     };
-    race::start(context, client, spec, None, false).await
+    let request = SubmitMissionRequest { spec: Some(spec), ..SubmitMissionRequest::default() };
+    race::start(context, client, request, None, false).await
 }

@@ -1,4 +1,4 @@
-use std::io::Write;
+use std::io::{BufWriter, Seek, Write};
 
 use console::style;
 use regatta_agents::{Kind, Transcript};
@@ -32,20 +32,29 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     jobs.retain(|job| chosen.is_none_or(|attempt| attempt.id == job.attempt_id));
     jobs.sort_by_key(|job| mission.attempts().position(|attempt| attempt.id == job.attempt_id));
 
-    let (mut out, mut documents) = (std::io::stdout().lock(), Vec::new());
+    // The JSON document is written in pieces, so that no log is ever in memory whole. It goes to a
+    // file first, so that an error half way still leaves one document on standard output.
+    let (mut out, mut document) = (std::io::stdout().lock(), BufWriter::new(tempfile::tempfile()?));
+    write!(document, r#"{{"missionId": {}, "logs": ["#, json!(mission.id))?;
+    let mut separator = "";
     for job in &jobs {
         for (name, chunks) in logs(&client, job).await? {
             let kind = agent_kind(&mission, job)
                 .filter(|_| name == "agent" && !args.raw)
                 .unwrap_or(Kind::Command);
             if context.printer.json {
-                let mut log = String::new();
+                let (id, attempt, name) = (json!(job.id), json!(job.attempt_id), json!(name));
+                write!(
+                    document,
+                    "{separator}\n  {{\"jobId\": {id}, \"attemptId\": {attempt}, \"name\": {name}, \"text\": \""
+                )?;
                 read(chunks, kind, |text| {
-                    log.push_str(text);
-                    Ok(())
+                    let quoted = json!(text).to_string();
+                    document.write_all(&quoted.as_bytes()[1..quoted.len() - 1])
                 })
                 .await?;
-                documents.push(json!({"jobId": job.id, "attemptId": job.attempt_id, "name": name, "text": log}));
+                write!(document, "\"}}")?;
+                separator = ",";
             } else {
                 let heading =
                     style(format!("== {} ==", text::safe(&heading(&mission, job, &name)))).bold();
@@ -67,7 +76,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         }
     }
     if context.printer.json {
-        context.printer.result(&json!({"missionId": mission.id, "logs": documents}), "");
+        writeln!(document, "\n]}}")?;
+        document.rewind()?;
+        ui::unless_reader_left(std::io::copy(document.get_mut(), &mut out).map(drop))?;
     }
     Ok(Exit::Success)
 }

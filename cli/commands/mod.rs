@@ -3,9 +3,11 @@
 mod cancel;
 mod demo;
 mod diff;
+mod doctor;
 mod gc;
 mod health;
 mod hosts;
+mod init;
 mod land;
 mod list;
 mod logs;
@@ -36,6 +38,8 @@ pub enum Command {
     Resume(resume::Args),
     Verify(verify::Args),
     Gc(gc::Args),
+    Init(init::Args),
+    Doctor(doctor::Args),
     Demo(demo::Args),
     Up(up::Args),
     Serve(Box<serve::Args>),
@@ -71,6 +75,8 @@ impl Command {
             Self::Resume(args) => resume::run(context, args).await,
             Self::Verify(args) => verify::run(context, args).await,
             Self::Gc(args) => gc::run(context, args).await,
+            Self::Init(args) => init::run(context, args).await,
+            Self::Doctor(args) => doctor::run(context, args).await,
             Self::Demo(args) => demo::run(context, args).await,
             Self::Up(args) => up::run(context, args).await,
             Self::Serve(args) => serve::run(context, *args).await,

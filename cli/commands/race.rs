@@ -1,19 +1,18 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use regatta_git::Repository;
-use regatta_proto::attempt_spec::Entrant;
-use regatta_proto::{Access, MissionSpec, PickMode, SubmitMissionRequest, TaskKind, TaskSpec};
+use regatta_proto::{SubmitMissionRequest, TaskKind, TaskSpec};
 use regatta_scheduler::MAX_PROMPT_BYTES;
 
 use crate::client::Client;
-use crate::config::{Config, Kind, List, Memory, Pick, Timeout};
+use crate::config::{Config, Kind, List, Pick, Size, Timeout};
 use crate::context::Context;
 use crate::detect::Detected;
 use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
 use crate::lineup::{self, Entries, Entry};
-use crate::origin::Origin;
+use crate::origin::{self, Origin};
+use crate::submission::Submission;
 use crate::{text_file, ui};
 
 const EXAMPLES: &str = "\
@@ -38,6 +37,9 @@ pub struct Args {
     /// The commit to start from
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     base: String,
+    /// Start from a snapshot of your uncommitted changes; the checkout is left alone
+    #[arg(long)]
+    include_dirty: bool,
     #[command(flatten)]
     entries: Entries,
     /// Attempts for each agent; a race has at most 16 in all [default: 1]
@@ -64,9 +66,15 @@ pub struct Args {
     /// The time limit for each agent, such as 90s or 20m [default: 30m]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Timeout>,
+    /// How long an agent may print nothing [default: 15m]
+    #[arg(long, value_name = "DURATION")]
+    idle_timeout: Option<Timeout>,
     /// The time limit for the setup and for each check [default: 30m]
     #[arg(long, value_name = "DURATION")]
     check_timeout: Option<Timeout>,
+    /// The most that a candidate's changed files may have in all [default: 100MiB]
+    #[arg(long, value_name = "SIZE")]
+    max_candidate_size: Option<Size>,
     /// Pass this variable on to agents, the setup and the checks
     #[arg(long, value_name = "NAME")]
     env: Vec<String>,
@@ -78,7 +86,7 @@ pub struct Args {
     labels: Vec<String>,
     /// Run only on hosts with this much memory, such as 8GiB
     #[arg(long, value_name = "SIZE")]
-    memory: Option<Memory>,
+    memory: Option<Size>,
     /// Print the mission's id and leave it to the server
     #[arg(long)]
     detach: bool,
@@ -99,7 +107,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .with_hint("start `regatta up`, and give its address as --server"));
     }
     let origin = Origin::open(args.repo.as_deref()).await?;
-    let base = origin.base(&args.base).await?;
+    let given_base = origin.base(&args.base).await?;
     let target = origin.target(&args.base).await?;
     if args.land && target.is_none() {
         return Err(Error::bad_input("--land needs a branch to move, and HEAD is on none")
@@ -115,19 +123,34 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         .layer()
         .over(context.config(origin.checkout().map(|repository| repository.root.as_path()))?);
     let prompt = args.prompt()?;
-    let detected = if config.checks.is_none() { origin.detect_check(&base).await? } else { None };
-
-    let dirty = async {
-        let checkout = origin.checkout().filter(|_| args.base == "HEAD");
-        if let Some(repository) = checkout {
-            has_uncommitted_changes(repository).await
-        } else {
-            false
+    let is_head = origin.commit("HEAD").await.as_ref() == Some(&given_base);
+    let checkout =
+        origin.checkout().filter(|repository| repository.has_checkout && is_head).cloned();
+    let snapshot = match (args.include_dirty, &checkout) {
+        (false, _) => None,
+        (true, Some(repository)) => origin::snapshot(repository).await.map_err(|error| {
+            Error::bad_input(format!("the uncommitted changes cannot be taken: {error}"))
+                .with_hint("ignore what git cannot add, or commit the rest")
+        })?,
+        (true, None) => {
+            return Err(Error::bad_input("--include-dirty needs a checkout, and HEAD as the base")
+                .with_hint("leave out --base, and give --repo a folder"));
         }
     };
-    let (client, dirty) = tokio::join!(context.connect(), dirty);
+    let base = snapshot.clone().unwrap_or(given_base.clone());
+    let submission = Submission::new(origin, base, config).await?;
+    let Submission { origin, config, base, .. } = &submission;
+
+    let left_out = async {
+        match checkout.as_ref().filter(|_| !args.include_dirty) {
+            Some(repository) => origin::is_dirty(repository).await,
+            None => false,
+        }
+    };
+    let (client, left_out, empty) =
+        tokio::join!(context.connect(), left_out, origin.empty_submodules(base));
     let client = client?;
-    let entries = match (args.entries.0, List::values(config.agents)) {
+    let entries = match (args.entries.0, List::values(config.agents.clone())) {
         (given, _) if !given.is_empty() => given,
         (_, configured) if !configured.is_empty() => {
             configured.into_iter().map(Entry::Agent).collect()
@@ -139,53 +162,28 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         id: String::new(),
         prompt,
         kind: config.kind.map_or(TaskKind::Unspecified, Into::into).into(),
-        attempts: lineup::attempts(&entries, per_agent, &origin, &client).await?,
-        approaches: List::values(config.approaches),
+        attempts: lineup::attempts(&entries, per_agent, origin, &client).await?,
+        approaches: List::values(config.approaches.clone()),
     };
-    let branches = task.attempts.iter().filter_map(|attempt| match &attempt.entrant {
-        Some(Entrant::Branch(branch)) => Some(branch.commit.clone()),
-        _ => None,
-    });
-    let commits: Vec<String> = [base.clone()].into_iter().chain(branches).collect();
-    let source = origin.source(&client, &commits).await?;
-    // A cluster's hosts have their own paths, which the user's config knows nothing of.
-    let writable = if source.path().is_some() || context.server().is_none() {
-        List::values(config.writable)
-    } else {
-        args.writable
-    };
-    let spec = MissionSpec {
-        source: Some(source),
-        labels: List::words(config.labels),
-        memory: config.memory.map_or(0, |memory| memory.0),
-        base,
-        tasks: vec![task],
-        checks: detected
-            .as_ref()
-            .map_or_else(|| List::values(config.checks), |found| vec![found.check.to_owned()]),
-        setup: config
-            .setup
-            .or_else(|| Some(detected.as_ref()?.setup?.to_owned()))
-            .unwrap_or_default(),
-        pick: if config.pick == Some(Pick::Manual) { PickMode::Manual } else { PickMode::Auto }
-            .into(),
-        target: target.unwrap_or_default(),
-        land: args.land,
-        agent_timeout: config.timeout.map(|timeout| timeout.0.into()),
-        check_timeout: config.check_timeout.map(|timeout| timeout.0.into()),
-        access: Some(access(List::words(config.env), writable)?),
-    };
-    if dirty {
-        context.printer.warning("the race starts from HEAD, without your uncommitted changes");
+    let mut request =
+        submission.request(&client, task, args.writable, context.server().is_some()).await?;
+    let spec = request.spec.get_or_insert_default();
+    (spec.target, spec.land) = (target.unwrap_or_default(), args.land);
+    spec.snapshot_of = snapshot.map(|_| given_base).unwrap_or_default();
+    if left_out {
+        context.printer.warning("the race starts from HEAD, without your uncommitted changes; --include-dirty takes them along");
     }
-    start(context, client, spec, detected.as_ref(), args.detach).await
+    if let Some(warning) = empty? {
+        context.printer.warning(&warning);
+    }
+    start(context, client, request, submission.detected.as_ref(), args.detach).await
 }
 
 /// Submits a race, says what it will do, and sees it through.
 pub async fn start(
     context: &Context,
     client: Client,
-    spec: MissionSpec,
+    request: SubmitMissionRequest,
     detected: Option<&Detected>,
     detach: bool,
 ) -> Result<Exit> {
@@ -196,7 +194,6 @@ pub async fn start(
         );
     }
     let follower = Follower::new(context, client)?;
-    let request = SubmitMissionRequest { spec: Some(spec), request_id: String::new() };
     let mission = follower.client.scheduler().submit_mission(request).await?.into_inner();
     ui::announce(context.printer, &mission, detected);
     if detach {
@@ -220,7 +217,9 @@ impl Args {
             kind: self.kind,
             pick: self.pick,
             timeout: self.timeout,
+            idle_timeout: self.idle_timeout,
             check_timeout: self.check_timeout,
+            max_candidate_size: self.max_candidate_size,
             labels: List::given(self.labels.clone()),
             memory: self.memory,
             env: List::given(self.env.clone()),
@@ -257,35 +256,4 @@ impl From<Kind> for TaskKind {
             Kind::Docs => Self::Docs,
         }
     }
-}
-
-async fn has_uncommitted_changes(repository: &Repository) -> bool {
-    // Without this, `git status` would rewrite the user's index.
-    let git = repository.git().with_env("GIT_OPTIONAL_LOCKS", "0");
-    repository.has_checkout
-        && git
-            .command(["status", "--porcelain"])
-            .run()
-            .await
-            .is_ok_and(|changes| !changes.is_empty())
-}
-
-fn access(env: Vec<String>, writable: Vec<String>) -> Result<Access> {
-    if let Some((name, _)) = env.iter().find_map(|entry| entry.split_once('=')) {
-        return Err(Error::bad_input(
-            "--env takes a variable's name, since its value would be recorded",
-        )
-        .with_hint(format!("export {name}, and give --env {name}")));
-    }
-    let absolute = |path: &String| {
-        let path = path
-            .strip_prefix("~/")
-            .zip(dirs::home_dir())
-            .map_or(path.into(), |(rest, home)| home.join(rest));
-        let found = fs_err::canonicalize(path).map_err(|error| {
-            Error::bad_input(error).with_hint("a writable path has to exist; create it first")
-        })?;
-        Ok(found.display().to_string())
-    };
-    Ok(Access { env, writable: writable.iter().map(absolute).collect::<Result<_>>()? })
 }

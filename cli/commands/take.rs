@@ -2,7 +2,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use regatta_git::{Repository, nul_separated};
+use regatta_git::{Parcel, Repository, nul_separated};
 
 use crate::checkout::{Backup, Paths, name_some, occupants};
 use crate::client;
@@ -46,6 +46,12 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .with_hint("run this in one of its worktrees"));
     }
 
+    if !candidate.lfs_files.is_empty() {
+        let objects = client.objects_of(&candidate).await?;
+        checkout
+            .receive_lfs_files(Parcel { candidate: &candidate, folder: objects.path() })
+            .await?;
+    }
     let diff = tempfile::NamedTempFile::new()?;
     client.blobs().download(&candidate.diff.unwrap_or_default(), diff.path()).await?;
     if let Some(cause) = apply(&checkout, diff.path()).await? {
@@ -89,6 +95,18 @@ async fn apply(checkout: &Repository, diff: &Path) -> Result<Option<String>> {
     let in_the_way = &occupants(&checkout.root, &touched)? - &touched;
     if !in_the_way.is_empty() {
         return Ok(Some(format!("it would displace {}", name_some(&in_the_way))));
+    }
+    let entries = checkout.git().command(["ls-files", "-t", "-z"]).run().await?;
+    let skipped = nul_separated(&entries).filter_map(|entry| entry.as_bytes().strip_prefix(b"S "));
+    let absent = skipped.map(|path| Path::new(OsStr::from_bytes(path)).to_owned());
+    let absent: Paths = absent
+        .filter(|path| touched.contains(path) && !checkout.root.join(path).exists())
+        .collect();
+    if !absent.is_empty() {
+        let cause =
+            format!("it changes files outside your sparse checkout: {}", name_some(&absent));
+        return Err(Error::new(Exit::NoResult, cause)
+            .with_hint("add their folders with `git sparse-checkout add`, or land it"));
     }
     if let Err(error) = apply(&["--check"])?.run().await {
         let present = apply(&["--check", "--reverse"])?.run().await.is_ok();

@@ -11,11 +11,21 @@ use serde::Deserialize;
 use crate::error::{Error, Result};
 use crate::text_file;
 use values::choice;
-pub use values::{Kind, List, Memory, Pick, Timeout};
+pub use values::{Kind, List, Pick, Size, Timeout};
 
 const MAX_BYTES: usize = 1 << 20;
-/// These widen what a job can reach, so a repository that was merely cloned must not set them.
-const USER_ONLY: [&str; 4] = ["env", "writable", "capacity", "confine"];
+/// These widen what a job can reach or are about the machine, so a repository that was merely
+/// cloned must not set them.
+const USER_ONLY: [&str; 8] = [
+    "env",
+    "writable",
+    "capacity",
+    "confine",
+    "cooldown",
+    "disk_quota",
+    "retention",
+    "ledger_retention",
+];
 
 /// One layer of settings. What it leaves out falls to the next.
 #[derive(Debug, Default, Deserialize, PartialEq)]
@@ -26,16 +36,24 @@ pub struct Config {
     pub approaches: Option<List>,
     pub checks: Option<List>,
     pub setup: Option<String>,
+    pub setup_inputs: Option<List>,
+    pub build_folders: Option<List>,
     pub kind: Option<Kind>,
     pub pick: Option<Pick>,
     pub timeout: Option<Timeout>,
+    pub idle_timeout: Option<Timeout>,
     pub check_timeout: Option<Timeout>,
+    pub max_candidate_size: Option<Size>,
     pub labels: Option<List>,
-    pub memory: Option<Memory>,
+    pub memory: Option<Size>,
     pub env: Option<List>,
     pub writable: Option<List>,
     pub capacity: Option<NonZeroU32>,
     pub confine: Option<bool>,
+    pub cooldown: Option<Timeout>,
+    pub disk_quota: Option<Size>,
+    pub retention: Option<Timeout>,
+    pub ledger_retention: Option<Timeout>,
 }
 
 impl Config {
@@ -59,16 +77,24 @@ impl Config {
             approaches: self.approaches.or(under.approaches),
             checks: self.checks.or(under.checks),
             setup: self.setup.or(under.setup),
+            setup_inputs: self.setup_inputs.or(under.setup_inputs),
+            build_folders: self.build_folders.or(under.build_folders),
             kind: self.kind.or(under.kind),
             pick: self.pick.or(under.pick),
             timeout: self.timeout.or(under.timeout),
+            idle_timeout: self.idle_timeout.or(under.idle_timeout),
             check_timeout: self.check_timeout.or(under.check_timeout),
+            max_candidate_size: self.max_candidate_size.or(under.max_candidate_size),
             labels: self.labels.or(under.labels),
             memory: self.memory.or(under.memory),
             env: self.env.or(under.env),
             writable: self.writable.or(under.writable),
             capacity: self.capacity.or(under.capacity),
             confine: self.confine.or(under.confine),
+            cooldown: self.cooldown.or(under.cooldown),
+            disk_quota: self.disk_quota.or(under.disk_quota),
+            retention: self.retention.or(under.retention),
+            ledger_retention: self.ledger_retention.or(under.ledger_retention),
         }
     }
 
@@ -90,16 +116,24 @@ impl Config {
             approaches: variable("APPROACHES", list)?,
             checks: variable("CHECKS", list)?,
             setup: variable("SETUP", |text| Ok(text.to_owned()))?,
+            setup_inputs: variable("SETUP_INPUTS", list)?,
+            build_folders: variable("BUILD_FOLDERS", list)?,
             kind: variable("KIND", choice)?,
             pick: variable("PICK", choice)?,
             timeout: variable("TIMEOUT", str::parse)?,
+            idle_timeout: variable("IDLE_TIMEOUT", str::parse)?,
             check_timeout: variable("CHECK_TIMEOUT", str::parse)?,
+            max_candidate_size: variable("MAX_CANDIDATE_SIZE", str::parse)?,
             labels: variable("LABELS", list)?,
             memory: variable("MEMORY", str::parse)?,
             env: variable("ENV", list)?,
             writable: variable("WRITABLE", list)?,
             capacity: variable("CAPACITY", count)?,
             confine: variable("CONFINE", switch)?,
+            cooldown: variable("COOLDOWN", str::parse)?,
+            disk_quota: variable("DISK_QUOTA", str::parse)?,
+            retention: variable("RETENTION", str::parse)?,
+            ledger_retention: variable("LEDGER_RETENTION", str::parse)?,
         })
     }
 

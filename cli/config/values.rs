@@ -36,7 +36,7 @@ pub struct Timeout(pub Duration);
 /// A number of bytes.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(try_from = "String")]
-pub struct Memory(pub u64);
+pub struct Size(pub u64);
 
 pub fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
     T::from_str(text.trim(), true).map_err(|_| {
@@ -111,7 +111,7 @@ impl TryFrom<String> for Pick {
     }
 }
 
-impl FromStr for Memory {
+impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -121,7 +121,7 @@ impl FromStr for Memory {
     }
 }
 
-impl TryFrom<String> for Memory {
+impl TryFrom<String> for Size {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

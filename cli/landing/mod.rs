@@ -1,9 +1,10 @@
 //! Landing from the client's side: get a tree cleared for the target as it stands, commit that
 //! tree as the user, and move the branch.
 
+mod files;
 mod target;
 
-use regatta_git::{Git, Repository};
+use regatta_git::{Git, Parcel, Repository};
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::{
     BeginLandingRequest, Candidate, Failure, FailureKind, FinishLandingRequest, Landing,
@@ -50,8 +51,12 @@ pub async fn land(
         }) {
             return Ok(mission);
         }
-        let request =
-            BeginLandingRequest { mission_id: mission.id, target, onto: spec.base, upload: None };
+        let request = BeginLandingRequest {
+            mission_id: mission.id,
+            target,
+            onto: spec.base,
+            ..Default::default()
+        };
         return follower.wait(client.scheduler().begin_landing(request).await?.into_inner()).await;
     }
     let repository = origin::checkout_for(&mission).await?;
@@ -79,24 +84,25 @@ pub async fn land(
             return finish(follower, &mission, Outcome::Commit(commit)).await;
         }
 
-        let upload = match spec.source().upload().is_some() && onto != spec.base {
-            true => Some(
-                origin::upload(&client, &repository, &[spec.base.clone(), onto.clone()]).await?,
-            ),
-            false => None,
-        };
-        let request = BeginLandingRequest {
+        let mut request = BeginLandingRequest {
             mission_id: mission.id.clone(),
             target: target.clone(),
             onto: onto.clone(),
-            upload,
+            ..BeginLandingRequest::default()
         };
+        if spec.source().upload().is_some() && onto != spec.base {
+            request.upload = Some(
+                origin::upload(&client, &repository, &[spec.base.clone(), onto.clone()]).await?,
+            );
+            request.included_files = Some(origin::included_files(&repository).await?);
+        }
         mission = client.scheduler().begin_landing(request).await?.into_inner();
         if mission.landing.as_ref().is_some_and(|landing| landing.state() == LandingState::Checking)
         {
-            follower.printer.note(&format!(
-                "{target} has moved since the race began: merging, and checking again."
-            ));
+            follower.printer.note(&match onto == spec.snapshot_of {
+                true => format!("Only the winner's change goes to {target}: checking it without your uncommitted ones."),
+                false => format!("{target} has moved since the race began: merging, and checking again."),
+            });
         }
         mission = follower.wait(mission).await?;
         let cleared = mission
@@ -127,16 +133,19 @@ async fn carry_out(
     landing: &Landing,
 ) -> Result<Option<Outcome>> {
     let (git, candidate) = (repository.git(), landing.candidate.clone().unwrap_or_default());
-    let pack = tempfile::NamedTempFile::new()?;
-    client.blobs().download(&candidate.pack.clone().unwrap_or_default(), pack.path()).await?;
-    git.unpack(pack.path()).await?;
-    let moved = match commit(git, mission, &candidate, &landing.onto).await {
-        Ok(commit) => target::advance(repository, &landing.target, &landing.onto, &commit)
-            .await
-            .map(|moved| (moved, commit)),
-        Err(error) => Err(error),
+    let objects = client.objects_of(&candidate).await?;
+    let moved = async {
+        repository.receive(Parcel { candidate: &candidate, folder: objects.path() }).await?;
+        if mission.winner().is_some_and(|winner| winner.commit != candidate.commit) {
+            repository
+                .keep_submodules(&candidate, &format!("regatta/{}-merged", mission.id))
+                .await?;
+        }
+        let commit = commit(git, mission, &candidate, &landing.onto).await?;
+        let moved = target::advance(repository, &landing.target, &landing.onto, &commit).await?;
+        Ok::<_, regatta_git::Error>((moved, commit))
     };
-    Ok(match moved {
+    Ok(match moved.await {
         Ok((Move::Done, commit)) => Some(Outcome::Commit(commit)),
         Ok((Move::Overtaken, _)) => None,
         Ok((Move::Held(hold), _)) => Some(Outcome::Hold(hold)),

@@ -1,21 +1,13 @@
 //! Moves a branch by compare-and-swap, together with the checkout that it is on.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use regatta_git::{Error, Git, Repository, nul_separated};
-use regatta_proto::{Failure, FailureKind};
+use regatta_git::{Error, Git, Repository};
+use regatta_proto::Failure;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use crate::checkout::{Backup, Paths, name_some, occupants};
+use super::files::{self, held};
 
-/// The files by which git marks an operation that is under way in a checkout.
-const OPERATIONS: [(&str, &str); 4] = [
-    ("MERGE_HEAD", "merge"),
-    ("CHERRY_PICK_HEAD", "cherry-pick"),
-    ("REVERT_HEAD", "revert"),
-    ("rebase-apply", "patch series"),
-];
 /// How long to wait for another command that has the branch locked.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 
@@ -62,7 +54,7 @@ pub async fn advance(
         _ if is_being_rebased(repository, &name) => {
             Ok(Some(held(format!("{branch} is in the middle of a rebase"), "finish or abort it")))
         }
-        Some(checkout) => update_files(&git, checkout, from, to).await,
+        Some(checkout) => files::update(checkout, from, to).await,
         None => Ok(None),
     };
     if locked && matches!(hold, Ok(None)) {
@@ -88,71 +80,4 @@ fn is_being_rebased(repository: &Repository, name: &str) -> bool {
         ["rebase-merge/head-name", "rebase-apply/head-name"].map(|file| dir.join(file))
     });
     records.any(|record| fs_err::read_to_string(record).is_ok_and(|rebased| rebased.trim() == name))
-}
-
-async fn update_files(
-    git: &Git,
-    checkout: &Path,
-    from: &str,
-    to: &str,
-) -> Result<Option<Failure>, Error> {
-    let git_dir = PathBuf::from(git.command(["rev-parse", "--absolute-git-dir"]).text().await?);
-    if let Some((_, operation)) = OPERATIONS.iter().find(|(file, _)| git_dir.join(file).exists()) {
-        return Ok(Some(held(
-            format!("{} is in the middle of a {operation}", checkout.display()),
-            "finish or abort it",
-        )));
-    }
-    git.command(["update-index", "-q", "--refresh"]).output().await?;
-    let changed = paths(git.command([
-        "diff-tree",
-        "-r",
-        "-z",
-        "--name-only",
-        "--ignore-submodules",
-        from,
-        to,
-    ]))
-    .await?;
-    let at_risk = work_in_the_way(git, checkout, &changed, from, to).await?;
-    if !at_risk.is_empty() {
-        let cause = format!(
-            "landing would overwrite uncommitted work in {}: {}",
-            checkout.display(),
-            name_some(&at_risk)
-        );
-        return Ok(Some(held(cause, "commit, stash or move it")));
-    }
-    let backup = Backup::take(checkout, changed)?;
-    if let Err(error) = git.command(["read-tree", "-m", "-u", from, to]).run().await {
-        backup.restore()?;
-        return Err(error);
-    }
-    Ok(None)
-}
-
-/// Git itself refuses most of these, but would overwrite an ignored file and bring back a deleted one.
-async fn work_in_the_way(
-    git: &Git,
-    checkout: &Path,
-    changed: &Paths,
-    from: &str,
-    to: &str,
-) -> Result<Paths, Error> {
-    let differs_from = |commit| {
-        paths(git.command(["diff-index", "-z", "--name-only", "--ignore-submodules", commit, "--"]))
-    };
-    // A file that is already as it will be was put there by a landing that was killed half way.
-    let edited = &differs_from(from).await? & &differs_from(to).await?;
-    let untracked =
-        &occupants(checkout, changed)? - &paths(git.command(["ls-files", "-z"])).await?;
-    Ok(&(changed & &edited) | &untracked)
-}
-
-async fn paths(command: regatta_git::Command) -> Result<Paths, Error> {
-    Ok(nul_separated(&command.run().await?).map(PathBuf::from).collect())
-}
-
-fn held(cause: String, remedy: &str) -> Failure {
-    Failure::new(FailureKind::Repository, cause).with_hint(format!("{remedy}, then land again"))
 }

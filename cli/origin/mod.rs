@@ -1,5 +1,6 @@
 //! The repository that a race is about, as the client sees it: a checkout, or a URL.
 
+mod snapshot;
 mod upload;
 
 use std::path::Path;
@@ -8,10 +9,12 @@ use regatta_git::{Git, Repository};
 use regatta_proto::source::Location;
 use regatta_proto::{GetCallerRequest, Mission, Source};
 
+use crate::checkout::{Paths, name_some};
 use crate::client::Client;
 use crate::detect::{self, Detected};
 use crate::error::{Error, Result};
-pub use upload::{leave_branch, upload};
+pub use snapshot::{is_dirty, snapshot};
+pub use upload::{included_files, leave_branch, upload};
 
 pub enum Origin {
     Checkout(Repository),
@@ -121,6 +124,30 @@ impl Origin {
             }
         }
         Ok(None)
+    }
+
+    /// Says which submodules will be empty in worktrees, because they are in the checkout.
+    pub async fn empty_submodules(&self, base: &str) -> Result<Option<String>> {
+        let Some(repository) = self.checkout().filter(|repository| repository.has_checkout) else {
+            return Ok(None);
+        };
+        let mut holders = vec![(String::new(), repository.clone(), base.to_owned())];
+        let mut empty = Paths::new();
+        while let Some((at, holder, commit)) = holders.pop() {
+            for submodule in holder.git().submodules(&commit).await? {
+                let path = format!("{at}{}", submodule.path);
+                match holder.repository_of(&submodule).await? {
+                    Some(inner) => holders.push((path + "/", inner, submodule.commit)),
+                    None => empty.extend((!submodule.optional).then(|| path.into())),
+                }
+            }
+        }
+        Ok((!empty.is_empty()).then(|| {
+            format!(
+                "submodules that you have not initialised stay empty in worktrees too: {}",
+                name_some(&empty)
+            )
+        }))
     }
 
     pub async fn detect_check(&self, base: &str) -> Result<Option<Detected>> {

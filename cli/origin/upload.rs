@@ -1,8 +1,12 @@
 //! Sending a checkout's commits to a cluster, and bringing the winner back.
 
-use regatta_git::Repository;
-use regatta_proto::{Bundle, GetUploadRequest, Mission, Upload};
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+
+use regatta_git::{Git, Parcel, Repository};
+use regatta_proto::{Blob, Bundle, GetUploadRequest, IncludedFile, IncludedFiles, Mission, Upload};
 use regatta_runtime::ids;
+use regatta_scheduler::MAX_INCLUDED_BYTES;
 
 use crate::client::Client;
 use crate::error::{Error, Exit, Result};
@@ -10,22 +14,34 @@ use crate::error::{Error, Exit, Result};
 /// Past this many the history is sent afresh as one pack, so that a new host need not apply them all.
 const MAX_BUNDLES: usize = 48;
 
-/// An upload that holds `commits`. Only what earlier uploads lack is sent.
+/// An upload that holds `commits`, with their submodules and Git LFS files. Only what earlier
+/// uploads lack is sent.
 pub async fn upload(
     client: &Client,
     repository: &Repository,
     commits: &[String],
 ) -> Result<Upload> {
-    let git = repository.git();
-    let shallow = fs_err::read_to_string(repository.common_dir.join("shallow")).unwrap_or_default();
-    // Every clone of a repository has the same first commits.
+    let parts = parts(repository, commits).await?;
+    let mut shallow: Vec<String> = Vec::new();
+    for (part, _) in &parts {
+        let boundary = fs_err::read_to_string(part.common_dir.join("shallow")).unwrap_or_default();
+        shallow.extend(boundary.lines().map(str::to_owned));
+    }
+    shallow.sort();
+    shallow.dedup();
+    let boundary: String = shallow.iter().map(|commit| format!("{commit}\n")).collect();
+    let tips: Vec<String> = parts.iter().map(|(_, commit)| commit.clone()).collect();
+    let scratch = tempfile::tempdir()?;
+    let git = as_one(&parts, &boundary, scratch.path()).await?;
+
+    // Every clone of a repository has the same first commits. A partial one's packs have holes, so
+    // no upload of other commits can build on them.
     let roots = git.command(["rev-list", "--max-parents=0", &commits[0], "--"]).text().await?;
-    let name = ids::sha256(format!("{roots}\n{shallow}"));
-    let earlier = client
-        .scheduler()
-        .get_upload(GetUploadRequest { repository: name.clone() })
-        .await?
-        .into_inner();
+    let partial =
+        if parts.iter().any(|(part, _)| part.is_partial()) { tips.concat() } else { String::new() };
+    let name = ids::sha256(format!("{roots}\n{boundary}{partial}"));
+    let request = GetUploadRequest { repository: name.clone() };
+    let earlier = client.scheduler().get_upload(request).await?.into_inner();
 
     let (mut bundles, mut known) = (earlier.bundles, Vec::new());
     if bundles.len() >= MAX_BUNDLES {
@@ -35,7 +51,7 @@ pub async fn upload(
         known.extend(git.commit(tip).await?.map(|tip| format!("^{tip}")));
     }
     let revisions: String =
-        commits.iter().chain(&known).map(|revision| format!("{revision}\n")).collect();
+        tips.iter().chain(&known).map(|revision| format!("{revision}\n")).collect();
     if !git
         .command(["rev-list", "--max-count=1", "--stdin"])
         .input(revisions.clone())
@@ -43,28 +59,107 @@ pub async fn upload(
         .await?
         .is_empty()
     {
-        let file = tempfile::NamedTempFile::new()?;
-        let pack = git.command([
-            "pack-objects",
-            "--quiet",
-            "--revs",
-            "--thin",
-            "--delta-base-offset",
-            "--stdout",
-        ]);
-        pack.input(revisions).output_file(file.path())?.run().await?;
-        bundles.push(Bundle {
-            pack: Some(client.blobs().upload(file.path()).await?),
-            tips: commits.to_vec(),
-        });
+        let file = scratch.path().join("pack");
+        let pack = git.command(["pack-objects", "--quiet", "--delta-base-offset", "--stdout"]);
+        let pack = if partial.is_empty() {
+            pack.args(["--revs", "--thin"]).input(revisions)
+        } else {
+            let present = git.command(["rev-list", "--objects", "--missing=allow-any", "--stdin"]);
+            pack.input(present.input(revisions).run().await?)
+        };
+        pack.output_file(&file)?.run().await?;
+        bundles.push(Bundle { pack: Some(client.blobs().upload(&file).await?), tips });
     }
     Ok(Upload {
         repository: name,
         bundles,
-        shallow: shallow.lines().map(str::to_owned).collect(),
+        shallow,
         checkout: super::utf8(&repository.root)?,
         excludes: String::from_utf8_lossy(&repository.excludes().await?).into_owned(),
+        lfs_objects: lfs_objects(client, repository, commits, &earlier.lfs_objects).await?,
+        normalize_line_ends: repository.normalizes_line_ends().await?,
     })
+}
+
+/// `commits` and those of their submodules, each with the repository that has all its files.
+async fn parts(repository: &Repository, commits: &[String]) -> Result<Vec<(Repository, String)>> {
+    let mut parts = Vec::new();
+    for commit in commits {
+        parts.push((repository.clone(), commit.clone()));
+        for member in repository.members(commit).await? {
+            if !member.has_commit {
+                return Err(member.out_of_date().into());
+            }
+            parts.push((member.repository, member.commit));
+        }
+    }
+    for (part, commit) in &parts {
+        part.complete(commit).await?;
+    }
+    Ok(parts)
+}
+
+/// Makes `folder` a repository that reads the objects of all the parts.
+async fn as_one(
+    parts: &[(Repository, String)],
+    shallow: &str,
+    folder: &std::path::Path,
+) -> Result<Git> {
+    let git = Git::isolated(folder).with_env("GIT_DIR", folder);
+    let init =
+        ["init", "--quiet", "--bare", "--template=", "--object-format", &parts[0].0.object_format];
+    git.command(init).run().await?;
+    let lenders = parts
+        .iter()
+        .map(|(part, _)| [part.common_dir.as_os_str().as_encoded_bytes(), b"/objects\n"].concat());
+    fs_err::write(folder.join("objects/info/alternates"), lenders.flatten().collect::<Vec<u8>>())?;
+    if !shallow.is_empty() {
+        fs_err::write(folder.join("shallow"), shallow)?;
+    }
+    Ok(git)
+}
+
+async fn lfs_objects(
+    client: &Client,
+    repository: &Repository,
+    commits: &[String],
+    sent: &[Blob],
+) -> Result<Vec<Blob>> {
+    let (mut objects, mut blobs) = (BTreeMap::new(), Vec::new());
+    for commit in commits {
+        objects.extend(repository.lfs_objects(commit).await?);
+    }
+    for (id, file) in objects {
+        blobs.push(match sent.iter().find(|blob| blob.digest == id) {
+            Some(blob) => blob.clone(),
+            None => client.blobs().upload(&file).await?,
+        });
+    }
+    Ok(blobs)
+}
+
+/// The ignored files that `.worktreeinclude` names. A link is sent as the file that it leads to.
+pub async fn included_files(repository: &Repository) -> Result<IncludedFiles> {
+    let (mut files, mut size) = (Vec::new(), 0);
+    for path in repository.included_files().await? {
+        let file = repository.root.join(&path);
+        let Some(metadata) = fs_err::metadata(&file).ok().filter(|it| it.is_file()) else {
+            continue;
+        };
+        size += metadata.len();
+        if size > MAX_INCLUDED_BYTES as u64 {
+            let (limit, path) = (MAX_INCLUDED_BYTES >> 20, path.display());
+            return Err(Error::bad_input(format!("with {path}, the files in .worktreeinclude pass the {limit} MiB that a cluster takes"))
+                .with_hint("name fewer, and have the setup make the rest"));
+        }
+        let executable = metadata.permissions().mode() & 0o100 != 0;
+        files.push(IncludedFile {
+            path: super::utf8(&path)?,
+            content: fs_err::read(file)?,
+            executable,
+        });
+    }
+    Ok(IncludedFiles { files })
 }
 
 /// Leaves an uploaded mission's winner as its branch. Hosts do that for any other source.
@@ -76,14 +171,11 @@ pub async fn leave_branch(client: &Client, mission: &Mission) -> Result<()> {
         return Ok(());
     };
     let repository = super::checkout_for(mission).await?;
-    let pack = tempfile::NamedTempFile::new()?;
-    client.blobs().download(&candidate.pack.unwrap_or_default(), pack.path()).await?;
+    let objects = client.objects_of(&candidate).await?;
+    let parcel = Parcel { candidate: &candidate, folder: objects.path() };
     let replaceable: Vec<&str> =
         mission.attempts().map(|attempt| attempt.commit.as_str()).collect();
-    match repository
-        .leave_branch(&mission.branch, &candidate.commit, pack.path(), &replaceable)
-        .await?
-    {
+    match repository.deliver(&mission.branch, parcel, &replaceable).await? {
         None => Ok(()),
         Some(cause) => Err(Error::new(
             Exit::NoResult,

@@ -39,7 +39,11 @@ pub fn announce(printer: Printer, mission: &Mission, detected: Option<&Detected>
             printer.note(&format!("  {:9}{line}", if index == 0 { name } else { "" }));
         }
     };
-    section("base", vec![format!("{} in {source}", text::short(&spec.base))]);
+    let base = match spec.snapshot_of.as_str() {
+        "" => text::short(&spec.base).to_owned(),
+        head => format!("{} with your uncommitted changes,", text::short(head)),
+    };
+    section("base", vec![format!("{base} in {source}")]);
     let width = console::Term::stderr()
         .size_checked()
         .map_or(usize::MAX, |(_, columns)| usize::from(columns).saturating_sub(INDENT));

@@ -56,7 +56,7 @@ impl Progress {
     }
 
     pub fn show(&mut self, mission: &Mission) {
-        for (index, attempt) in mission.attempts().enumerate() {
+        for (index, attempt) in mission.attempts().enumerate().take(self.shown.len()) {
             let (id, state, action) = (
                 format!("{:1$}", attempt.id, self.id_width),
                 attempt_state(attempt),
@@ -108,7 +108,11 @@ fn last_action(attempt: &Attempt) -> String {
         (None, Some(report)) if attempt.state() == AttemptState::Working => {
             report.last_action.clone()
         }
-        _ => String::new(),
+        _ => attempt
+            .retrying_after
+            .iter()
+            .map(|limit| format!("to be tried again after a cooldown: {}", limit.message))
+            .collect(),
     }
 }
 

@@ -21,7 +21,7 @@ pub fn render(mission: &Mission) -> String {
     for task in &mission.tasks {
         let rows = in_ranked_order(task).map(|attempt| row(attempt, attempt.id == task.winner));
         sections.push(Table::with_headings(&HEADINGS, rows).render("  "));
-        sections.push(in_ranked_order(task).filter_map(trouble).collect::<Vec<_>>().join("\n"));
+        sections.push(in_ranked_order(task).flat_map(remarks).collect::<Vec<_>>().join("\n"));
         sections.push(outcome(mission, task).join("\n"));
     }
     sections.push(next_steps(mission).render("  "));
@@ -83,10 +83,18 @@ fn row(attempt: &Attempt, won: bool) -> Vec<String> {
     cells.map(Option::unwrap_or_default).to_vec()
 }
 
+fn remarks(attempt: &Attempt) -> impl Iterator<Item = String> {
+    let notes = attempt.candidate.iter().flat_map(|candidate| candidate.notes.clone());
+    trouble(attempt)
+        .into_iter()
+        .chain(notes)
+        .map(|words| format!("  {}: {}", attempt.id, text::safe(&words)))
+}
+
 /// What went wrong for an attempt, if anything did.
 fn trouble(attempt: &Attempt) -> Option<String> {
     let scorecard = attempt.scorecard.as_ref();
-    let words = match attempt.failure.as_ref().or_else(|| scorecard?.failure.as_ref()) {
+    Some(match attempt.failure.as_ref().or_else(|| scorecard?.failure.as_ref()) {
         Some(failure) if failure.hint.is_empty() => failure.message.clone(),
         Some(failure) => format!("{} ({})", failure.message, failure.hint),
         None if attempt.state() == AttemptState::Unchanged => {
@@ -100,8 +108,7 @@ fn trouble(attempt: &Attempt) -> Option<String> {
             )
         }
         None => failed_check(scorecard?.first_failed()?),
-    };
-    Some(format!("  {}: {}", attempt.id, text::safe(&words)))
+    })
 }
 
 fn failed_check(check: &CheckResult) -> String {
@@ -133,6 +140,16 @@ fn outcome(mission: &Mission, task: &Task) -> Vec<String> {
             text::safe(&landing.target),
             text::short(&landing.commit)
         ));
+    }
+    let landed = mission.landing.as_ref().and_then(|landing| landing.candidate.as_ref());
+    let result = landed.or_else(|| mission.winner()?.candidate.as_ref());
+    if mission.spec.as_ref().is_some_and(|spec| spec.source().url().is_none()) {
+        lines.extend(result.iter().flat_map(|candidate| &candidate.submodules).map(|submodule| {
+            let (path, commit) = (text::safe(&submodule.path), text::short(&submodule.commit));
+            format!(
+                "Submodule: {path} moves to {commit}; push that before you push this repository"
+            )
+        }));
     }
     lines
 }
@@ -171,6 +188,14 @@ fn next_steps(mission: &Mission) -> Table {
         }
         MissionState::Complete if has_landed(mission) => {
             vec![step("diff", "", "read the winning change")]
+        }
+        MissionState::Complete
+            if mission.spec.as_ref().is_some_and(|spec| !spec.snapshot_of.is_empty()) =>
+        {
+            vec![
+                step("diff", "", "read the winning change"),
+                step("take", "", "apply it on top of your uncommitted changes"),
+            ]
         }
         MissionState::Complete | MissionState::AwaitingLanding | MissionState::Held => vec![
             step("diff", "", "read the winning change"),

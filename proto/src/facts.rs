@@ -3,8 +3,8 @@
 use crate::attempt_spec::Entrant;
 use crate::source::Location;
 use crate::{
-    Agent, Attempt, AttemptSpec, Blob, CheckResult, Failure, FailureKind, JobResult, Mission,
-    MissionSpec, Role, Scorecard, Source, Upload, Usage,
+    Agent, Attempt, AttemptSpec, Blob, Candidate, CheckResult, Failure, FailureKind, JobResult,
+    Mission, MissionSpec, Role, Scorecard, Source, Upload, Usage,
 };
 
 impl Failure {
@@ -84,6 +84,20 @@ impl Upload {
     pub fn packs(&self) -> impl Iterator<Item = &Blob> {
         self.bundles.iter().filter_map(|bundle| bundle.pack.as_ref())
     }
+
+    /// Every blob that it refers to.
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.packs().chain(&self.lfs_objects)
+    }
+}
+
+impl Candidate {
+    /// The blobs from which it is rebuilt: all but its diff.
+    pub fn objects(&self) -> impl Iterator<Item = &Blob> {
+        let submodules = self.submodules.iter().map(|submodule| &submodule.pack);
+        let lfs_files = self.lfs_files.iter().map(|file| &file.content);
+        [&self.pack].into_iter().chain(submodules).chain(lfs_files).flatten()
+    }
 }
 
 impl AttemptSpec {
@@ -137,9 +151,11 @@ impl Scorecard {
 impl JobResult {
     /// Every blob that the result refers to.
     pub fn blobs(&self) -> Vec<Blob> {
-        let candidate =
-            self.candidate.iter().flat_map(|candidate| [&candidate.diff, &candidate.pack]);
-        candidate.chain(self.logs.iter().map(|log| &log.blob)).flatten().cloned().collect()
+        let candidate = self
+            .candidate
+            .iter()
+            .flat_map(|candidate| candidate.diff.iter().chain(candidate.objects()));
+        candidate.chain(self.logs.iter().flat_map(|log| &log.blob)).cloned().collect()
     }
 }
 

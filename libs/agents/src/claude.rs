@@ -4,9 +4,8 @@ use regatta_proto::Usage;
 use serde_json::Value;
 
 use crate::transcript::{count, items, one_line, text};
-use crate::{Environment, Invocation, Transcript, names_starting_with, state_folder};
+use crate::{Environment, Invocation, Transcript, names_starting_with, refusal, state_folder};
 
-const LOGIN_HINT: &str = "run `claude` and log in, or set ANTHROPIC_API_KEY";
 /// Not all of `CLAUDE_CODE_*`: inside a Claude Code session, some of those describe that session.
 const VARIABLES: [&str; 12] = [
     "ANTHROPIC_",
@@ -65,13 +64,25 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
     }
     match (text(&event["type"]), text(&event["subtype"])) {
         ("system", "init") => {
+            transcript.concluded = false;
             transcript.report.model = one_line(text(&event["model"]));
             vec![format!("started with {}", transcript.report.model)]
         }
         ("system", "api_retry") => {
             vec![format!("retry {} after {}", event["attempt"], text(&event["error"]))]
         }
-        ("assistant", _) => reply(transcript, &event["message"]),
+        ("assistant", _) => {
+            // An error from the provider comes as a reply too, and a background task can start another turn.
+            transcript.answered |= event["message"]["model"] != "<synthetic>";
+            transcript.concluded = false;
+            let notes = reply(transcript, &event["message"]);
+            if event["error"].is_string() {
+                let status = refusal::status_in(&format!("error: {}", text(&event["error"])));
+                transcript
+                    .fail(status, notes.first().map_or(text(&event["error"]), String::as_str));
+            }
+            notes
+        }
         ("result", _) => result(transcript, event),
         _ => Vec::new(),
     }
@@ -84,6 +95,8 @@ fn reply(transcript: &mut Transcript, message: &Value) -> Vec<String> {
         transcript.report.usage =
             Some(transcript.report.usage.unwrap_or_default().plus(usage(&message["usage"])));
     }
+    transcript.used_tools |=
+        items(&message["content"]).iter().any(|block| block["type"] == "tool_use");
     let note = |block: &Value| match text(&block["type"]) {
         "text" => Some(text(&block["text"]).to_owned()),
         "tool_use" => {
@@ -113,15 +126,14 @@ fn result(transcript: &mut Transcript, event: &Value) -> Vec<String> {
     let cost_micro_usd = event["total_cost_usd"].as_f64().map(|usd| (usd * 1e6).round() as u64);
     transcript.report.usage = Some(Usage { cost_micro_usd, ..tokens });
 
+    transcript.concluded = true;
     // The subtype says "success" even after an API error.
     if event["is_error"] == true {
         let causes =
             [&event["result"], &event["errors"][0], &event["terminal_reason"], &event["subtype"]];
         let cause =
             causes.into_iter().map(text).find(|cause| !cause.is_empty()).unwrap_or_default();
-        // With no login at all there is no request, and so no status.
-        let status = event["api_error_status"].as_u64().or(cause.contains("/login").then_some(401));
-        transcript.fail(status, cause, LOGIN_HINT);
+        transcript.fail(event["api_error_status"].as_u64(), cause);
     } else {
         transcript.failure = None;
         transcript.summarize(text(&event["result"]));

@@ -8,7 +8,6 @@ use serde_json::Value;
 use crate::transcript::{count, items, one_line, text};
 use crate::{Environment, Invocation, Transcript, names_starting_with, state_folder};
 
-const LOGIN_HINT: &str = "run `codex login`, or set CODEX_API_KEY";
 const VARIABLES: [&str; 4] = ["CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "CODEX_HOME", "OPENAI_"];
 
 pub fn invocation(model: &str, confined: bool, env: &Environment) -> Invocation {
@@ -32,6 +31,14 @@ pub fn invocation(model: &str, confined: bool, env: &Environment) -> Invocation 
     }
 }
 
+/// Whether it would use a key from `env`, and so need no login.
+pub fn has_key(env: &Environment) -> bool {
+    let providers =
+        state_folder(env, "CODEX_HOME", ".codex").and_then(|home| provider_variables(&home));
+    env.contains_key("CODEX_API_KEY")
+        || providers.into_iter().flatten().any(|name| env.contains_key(&name))
+}
+
 /// The variables from which the user's own providers take their keys and headers.
 fn provider_variables(codex_home: &Path) -> Option<Vec<String>> {
     let config: toml::Table =
@@ -45,6 +52,11 @@ fn provider_variables(codex_home: &Path) -> Option<Vec<String>> {
 
 pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
     let item = &event["item"];
+    transcript.answered |= !matches!(text(&item["type"]), "" | "error");
+    transcript.used_tools |= matches!(text(&item["type"]), "command_execution" | "file_change");
+    if let Some(step) = text(&event["type"]).strip_prefix("turn.") {
+        transcript.concluded = matches!(step, "completed" | "failed");
+    }
     match (text(&event["type"]), text(&item["type"])) {
         ("thread.started", _) => {
             transcript.report.session_id = one_line(text(&event["thread_id"]));
@@ -62,8 +74,8 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
         // These also appear in runs that succeed; only `turn.failed` is final.
         ("error", _) => vec![text(&event["message"]).to_owned()],
         ("turn.failed", _) => {
-            let message = text(&event["error"]["message"]);
-            transcript.fail(http_status(message), message, LOGIN_HINT);
+            // The status is only inside the message.
+            transcript.fail(None, text(&event["error"]["message"]));
             Vec::new()
         }
         ("turn.completed", _) => {
@@ -72,17 +84,6 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
         }
         _ => Vec::new(),
     }
-}
-
-/// Codex gives the status only inside its message.
-fn http_status(message: &str) -> Option<u64> {
-    let signs = [
-        ("401 Unauthorized", 401),
-        ("403 Forbidden", 403),
-        ("429 Too Many", 429),
-        ("usage limit", 429),
-    ];
-    signs.into_iter().find(|(sign, _)| message.contains(sign)).map(|(_, status)| status)
 }
 
 fn usage(usage: &Value) -> Usage {

@@ -3,6 +3,7 @@
 
 mod claude;
 mod codex;
+mod refusal;
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -72,6 +73,25 @@ impl Kind {
             Self::Claude => "install Claude Code with `npm install -g @anthropic-ai/claude-code`",
             Self::Codex => "install Codex with `npm install -g @openai/codex`",
             Self::Command => "install a POSIX shell as /bin/sh",
+        }
+    }
+
+    /// What to do when its provider does not know the user.
+    pub fn login_hint(self) -> &'static str {
+        match self {
+            Self::Claude => "run `claude` and log in, or set ANTHROPIC_API_KEY",
+            Self::Codex => "run `codex login`, or set CODEX_API_KEY",
+            Self::Command => "log it in, or pass its key on with --env NAME",
+        }
+    }
+
+    /// The arguments with which its program exits 0 if it is logged in, without calling its
+    /// provider; none if `env` has a key of which it would not tell.
+    pub fn login_check(self, env: &Environment) -> Option<&'static [&'static str]> {
+        match self {
+            Self::Claude => Some(&["auth", "status"]),
+            Self::Codex if !codex::has_key(env) => Some(&["login", "status"]),
+            Self::Codex | Self::Command => None,
         }
     }
 

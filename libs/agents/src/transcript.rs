@@ -1,14 +1,17 @@
 //! Follows an agent's output line by line. No line, however odd, is an error.
 
+use std::collections::VecDeque;
 use std::path::Path;
 
-use regatta_proto::{AgentReport, Failure, FailureKind};
+use regatta_proto::{AgentReport, Failure};
 use serde_json::Value;
 
-use crate::{Kind, claude, codex};
+use crate::{Kind, claude, codex, refusal};
 
 const MAX_LINE_CHARS: usize = 200;
 const MAX_SUMMARY_CHARS: usize = 4000;
+/// An error is often followed by a line or two of advice.
+const LAST_LINES: usize = 3;
 
 /// What an agent's output has shown so far.
 pub struct Transcript {
@@ -18,6 +21,10 @@ pub struct Transcript {
     pub(crate) failure: Option<Failure>,
     /// The reply whose usage was counted last; Claude Code repeats it for each content block.
     pub(crate) counted_reply: String,
+    pub(crate) answered: bool,
+    pub(crate) used_tools: bool,
+    pub(crate) concluded: bool,
+    last_lines: VecDeque<String>,
 }
 
 impl Transcript {
@@ -30,6 +37,10 @@ impl Transcript {
             report: AgentReport::default(),
             failure: None,
             counted_reply: String::new(),
+            answered: false,
+            used_tools: false,
+            concluded: false,
+            last_lines: VecDeque::new(),
         }
     }
 
@@ -49,6 +60,8 @@ impl Transcript {
         if let Some(action) =
             notes.iter().rev().map(|note| one_line(note)).find(|line| !line.is_empty())
         {
+            self.last_lines.truncate(LAST_LINES - 1);
+            self.last_lines.push_front(action.clone());
             self.report.last_action = action;
         }
         notes
@@ -64,19 +77,33 @@ impl Transcript {
         self.failure.as_ref()
     }
 
+    /// The rate limit or failed login that its last words seem to tell of. This is a guess from
+    /// plain text, for an agent that reported no failure and yet did not succeed.
+    pub fn refusal(&self) -> Option<Failure> {
+        let mut lines = self.last_lines.iter().filter(|_| !(self.concluded && self.used_tools));
+        lines.find_map(|line| Some(refusal::failure(refusal::status_in(line)?, line, self.kind)))
+    }
+
+    /// Whether the agent's model has replied. A `cmd:` agent does not say.
+    pub fn was_answered(&self) -> bool {
+        self.answered
+    }
+
+    /// Whether the agent has given its result, and has nothing left to do but exit.
+    pub fn has_concluded(&self) -> bool {
+        self.concluded
+    }
+
     pub(crate) fn summarize(&mut self, message: &str) {
+        self.last_lines = [one_line(message)].into();
         self.report.summary = message.trim().chars().take(MAX_SUMMARY_CHARS).collect();
     }
 
-    pub(crate) fn fail(&mut self, http_status: Option<u64>, message: &str, login_hint: &str) {
+    pub(crate) fn fail(&mut self, http_status: Option<u64>, message: &str) {
+        let status = http_status.or_else(|| refusal::status_in(message));
         let message = Some(one_line(message)).filter(|line| !line.is_empty());
         let message = message.unwrap_or_else(|| "the agent reported an error".to_owned());
-        self.failure = Some(match http_status {
-            Some(401 | 403) => Failure::new(FailureKind::Login, message).with_hint(login_hint),
-            Some(429) => Failure::new(FailureKind::RateLimit, message)
-                .with_hint("wait, or race fewer attempts"),
-            _ => Failure::new(FailureKind::Agent, message),
-        });
+        self.failure = Some(refusal::failure(status.unwrap_or_default(), &message, self.kind));
     }
 }
 

@@ -9,13 +9,20 @@ use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 
-/// Set by a calling hook, these would override the directory that a command is run in.
-const LOCATION_VARIABLES: [&str; 10] = [
+/// Set by a calling hook or alias, these would override the directory that a command is run in, or
+/// the meaning of the paths that it is given.
+const LOCATION_VARIABLES: [&str; 16] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_GRAFT_FILE",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_IMPLICIT_WORK_TREE",
     "GIT_INDEX_FILE",
+    "GIT_LITERAL_PATHSPECS",
     "GIT_NAMESPACE",
+    "GIT_NOGLOB_PATHSPECS",
     "GIT_OBJECT_DIRECTORY",
     "GIT_PREFIX",
     "GIT_QUARANTINE_PATH",
@@ -54,6 +61,14 @@ pub enum Error {
         /// What it printed on standard error, as one line.
         complaint: String,
     },
+    /// Some of a repository's content cannot be had.
+    #[error("{cause}")]
+    Incomplete {
+        /// What is missing, and why.
+        cause: String,
+        /// What a person can do about it.
+        remedy: String,
+    },
 }
 
 /// Where, and with whose settings, git is run.
@@ -86,6 +101,11 @@ impl Git {
     /// Commits as Regatta.
     pub fn with_regatta_identity(self) -> Self {
         IDENTITY.into_iter().fold(self, |git, (name, value)| git.with_env(name, value))
+    }
+
+    /// Runs none of the repository's hooks.
+    pub fn without_hooks(self) -> Self {
+        self.with_config("core.hooksPath", "/dev/null")
     }
 
     /// Overrides a setting for every command.
@@ -160,6 +180,12 @@ impl Command {
     /// Adds an argument.
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.process.arg(arg);
+        self
+    }
+
+    /// Adds arguments.
+    pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        self.process.args(args);
         self
     }
 
@@ -259,6 +285,11 @@ impl Output {
 }
 
 impl Error {
+    /// The error for content that cannot be had.
+    pub fn incomplete(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Incomplete { cause: cause.into(), remedy: remedy.into() }
+    }
+
     /// The error for a command that printed `stderr` and failed.
     pub fn failed(subcommand: &str, stderr: &str) -> Self {
         const MAX_LINES: usize = 4;

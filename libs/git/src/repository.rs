@@ -42,6 +42,13 @@ impl Repository {
         Git::user(&self.root)
     }
 
+    /// Its checkout, and the main one if this is a linked worktree.
+    pub fn checkouts(&self) -> Vec<PathBuf> {
+        let main = self.common_dir.parent().filter(|_| self.common_dir.ends_with(".git"));
+        let own = Some(self.root.as_path()).filter(|root| self.has_checkout && Some(*root) != main);
+        own.into_iter().chain(main).map(Path::to_owned).collect()
+    }
+
     /// What the user ignores besides `.gitignore`: in this repository, and everywhere.
     pub async fn excludes(&self) -> Result<Vec<u8>, Error> {
         let configured =
@@ -64,6 +71,31 @@ impl Repository {
         Ok(lists.flat_map(|list| list.into_iter().chain(*b"\n")).collect())
     }
 
+    /// Whether the user's git turns CRLF into LF when it adds a text file.
+    pub async fn normalizes_line_ends(&self) -> Result<bool, Error> {
+        let setting = self.git().command(["config", "--type=bool-or-str", "core.autocrlf"]);
+        Ok(setting.answer().await?.is_some_and(|value| value != "false"))
+    }
+
+    /// The ignored files that `.worktreeinclude` names, from the root.
+    pub async fn included_files(&self) -> Result<Vec<PathBuf>, Error> {
+        let list = self.root.join(".worktreeinclude");
+        if !self.has_checkout || !list.is_file() {
+            return Ok(Vec::new());
+        }
+        let git = self.git();
+        let named = git.command(["ls-files", "-z", "--others", "--ignored", "--exclude-from"]);
+        // A leading colon would be read as pathspec magic.
+        let named: Vec<u8> = nul_separated(&named.arg(list).run().await?)
+            .flat_map(|path| [b"./", path.as_encoded_bytes(), b"\0"].concat())
+            .collect();
+        let ignored = git.command(["check-ignore", "-z", "--stdin"]).input(named).output().await?;
+        let ignored = if ignored.code == Some(1) { Vec::new() } else { ignored.success()? };
+        // What ends in a slash is another repository.
+        let files = nul_separated(&ignored).filter(|path| !path.as_encoded_bytes().ends_with(b"/"));
+        Ok(files.map(|path| Path::new(path).components().skip(1).collect()).collect())
+    }
+
     /// Puts `branch` at `commit`, whose objects are in `pack`. If the branch is elsewhere, it is
     /// moved only from one of the `replaceable` commits. Returns why it was left alone, if it was.
     pub async fn leave_branch(
@@ -73,7 +105,7 @@ impl Repository {
         pack: &Path,
         replaceable: &[&str],
     ) -> Result<Option<String>, Error> {
-        let (git, name) = (self.git(), format!("refs/heads/{branch}"));
+        let (git, name) = (self.git().without_hooks(), format!("refs/heads/{branch}"));
         let present = git.commit(&name).await?.unwrap_or_default();
         if present == commit {
             return Ok(None);

@@ -49,6 +49,8 @@ pub struct Process {
     pub stdin: Option<PathBuf>,
     /// Time that the machine spends asleep does not count.
     pub timeout: Duration,
+    /// How long it may print nothing.
+    pub idle_timeout: Option<Duration>,
     /// If given, the only places it may write to. It does not start unless that can be enforced.
     pub writable: Option<Vec<PathBuf>>,
     /// The file that its output is added to. How it ended is recorded beside it.
@@ -75,6 +77,8 @@ pub enum Ending {
     Signalled(i32),
     /// At its time limit.
     TimedOut,
+    /// After it had printed nothing for this long.
+    Silent(Duration),
     /// Because the host asked for it, or died.
     Stopped,
     /// It could not be started, for this reason.

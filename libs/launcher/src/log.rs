@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::time::{Instant, sleep};
 
 /// A longer line may be split by one from the process's other stream.
 pub const MAX_LINE_BYTES: usize = 2 << 20;
@@ -18,6 +20,7 @@ pub struct Log {
     room: usize,
     tail: VecDeque<u8>,
     cut: u64,
+    last_output: Instant,
     /// Kept until the end, since a log that stopped reading would block the process.
     error: Option<io::Error>,
 }
@@ -25,7 +28,14 @@ pub struct Log {
 impl Log {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = fs_err::OpenOptions::new().create(true).append(true).open(path)?;
-        Ok(Self { file, room: HEAD_BYTES, tail: VecDeque::new(), cut: 0, error: None })
+        Ok(Self {
+            file,
+            room: HEAD_BYTES,
+            tail: VecDeque::new(),
+            cut: 0,
+            last_output: Instant::now(),
+            error: None,
+        })
     }
 
     /// Adds a stream to the log in whole lines, until it ends.
@@ -33,6 +43,7 @@ impl Log {
         let mut pending = Vec::new();
         let mut buffer = vec![0; 64 << 10];
         while let Ok(read @ 1..) = stream.read(&mut buffer).await {
+            log.borrow_mut().last_output = Instant::now();
             let after_last_line = buffer[..read]
                 .iter()
                 .rposition(|byte| *byte == b'\n')
@@ -48,6 +59,18 @@ impl Log {
         if !pending.is_empty() {
             pending.push(b'\n');
             log.borrow_mut().add(&pending);
+        }
+    }
+
+    /// Waits until nothing has been printed for `limit`, and for ever if there is none.
+    pub async fn silence(log: &RefCell<Self>, limit: Option<Duration>) -> Duration {
+        let Some(limit) = limit else { return std::future::pending().await };
+        loop {
+            let left = limit.saturating_sub(log.borrow().last_output.elapsed());
+            if left.is_zero() {
+                return limit;
+            }
+            sleep(left).await;
         }
     }
 

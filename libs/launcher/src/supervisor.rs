@@ -62,7 +62,7 @@ async fn run(process: &Process) -> io::Result<Exit> {
             });
         }
     };
-    let mut watch = std::pin::pin!(async {
+    let watch = async {
         // Biased, so that a process that did finish is never taken for one that was stopped.
         let ending = tokio::select! {
             biased;
@@ -70,12 +70,14 @@ async fn run(process: &Process) -> io::Result<Exit> {
             _ = lifeline.read_u8() => Ending::Stopped,
             _ = terminate.recv() => Ending::Stopped,
             () = sleep(process.timeout) => Ending::TimedOut,
+            limit = Log::silence(&log, process.idle_timeout) => Ending::Silent(limit),
         };
         let exit = Exit { ending, duration: started.elapsed() };
         tree.end().await;
         exit
-    });
+    };
     let exit = {
+        let mut watch = std::pin::pin!(watch);
         let mut copy = std::pin::pin!(async {
             tokio::join!(Log::copy(&log, stdout), Log::copy(&log, stderr))
         });

@@ -88,6 +88,7 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
     let roles: &[Role] = match (service, method) {
         ("TokenService", "GetCaller") => return Ok(()),
         ("TokenService" | "WorkerHostService", _)
+        | ("LedgerService", "ExpireBlobs")
         | ("ParentHostService", "DrainHost" | "RemoveHost") => &[Role::Admin],
         ("DispatchService", _) | ("ParentHostService", "ReportHost") => &[Role::Host],
         (

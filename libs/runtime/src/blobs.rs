@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 use tonic::{Code, Status, Streaming};
 
-use crate::{Connection, Problem, is_transient};
+use crate::{Connection, Problem, ids, is_transient};
 
 const RETRY: Duration = Duration::from_millis(500);
 const CHUNK: usize = 128 << 10;
@@ -75,6 +75,17 @@ impl Blobs {
     /// Writes a blob to a file.
     pub async fn download(&self, blob: &Blob, path: &Path) -> Result<(), Status> {
         self.patiently(|| self.download_once(blob, path)).await
+    }
+
+    /// Writes blobs to a folder, each named by its digest.
+    pub async fn download_all(&self, blobs: Vec<&Blob>, folder: &Path) -> Result<(), Status> {
+        for blob in blobs {
+            if !ids::is_hex(&blob.digest, &[64]) {
+                return Err(Problem::invalid("digest", "a blob's digest is not a SHA-256").into());
+            }
+            self.download(blob, &folder.join(&blob.digest)).await?;
+        }
+        Ok(())
     }
 
     async fn download_once(&self, blob: &Blob, path: &Path) -> Result<(), Status> {

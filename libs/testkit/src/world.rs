@@ -11,8 +11,8 @@ use tempfile::TempDir;
 use crate::{Cluster, Ran, Running, wait_for};
 
 /// All that is on the `PATH`, so that no test can start an agent that happens to be installed.
-const TOOLS: &str = "awk basename cat chmod cp dirname env git grep head id ln ls mkdir mv rm sed setsid sh sleep sort \
-                     tail touch tr uname wc yes";
+const TOOLS: &str = "awk basename cat chmod cp date dirname env git grep head id ln ls mkdir mv rm sed setsid sh sleep sort \
+                     tail touch tr true uname wc yes";
 
 /// One test's surroundings.
 ///
@@ -89,6 +89,12 @@ impl World {
         self
     }
 
+    /// Undoes [`Self::set`].
+    pub fn unset(&mut self, name: &str) -> &mut Self {
+        self.env.remove(name);
+        self
+    }
+
     /// Puts a program on the `PATH`.
     pub fn install(&self, program: &Path) {
         symlink(program, self.path("bin").join(program.file_name().unwrap())).unwrap();
@@ -137,6 +143,17 @@ impl World {
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> String {
         Running::start(self.command("git", args)).finish().expect(0).stdout.trim_end().to_owned()
+    }
+
+    /// Runs shell code, all of which must succeed, and returns what it printed.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        Running::start(self.command("sh", &["-ec", script]))
+            .finish()
+            .expect(0)
+            .stdout
+            .trim_end()
+            .to_owned()
     }
 
     /// Commits everything, and returns the commit.

@@ -1,6 +1,7 @@
 //! Blobs in a folder or an S3 bucket, each named by its SHA-256. A blob is durable before its name is returned.
 
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -91,6 +92,30 @@ impl BlobStore {
         self.read(digest).await?.try_for_each(async |_| Ok(())).await
     }
 
+    /// When a blob was last stored, in microseconds since 1970; none if it is not there.
+    pub(crate) async fn stored_at(&self, digest: &str) -> Result<Option<i64>, Error> {
+        if !ids::is_hex(digest, &[64]) {
+            return Ok(None);
+        }
+        Ok(match &self.0 {
+            Place::Folder(folder) => {
+                let metadata = fs_err::metadata(folder.join(key(digest))).ok();
+                metadata.map(|it| it.mtime() * 1_000_000 + it.mtime_nsec() / 1000)
+            }
+            Place::Bucket(bucket) => match bucket.head(&key(digest).into()).await {
+                Err(object_store::Error::NotFound { .. }) => None,
+                object => Some(object?.last_modified.timestamp_micros()),
+            },
+        })
+    }
+
+    pub(crate) async fn delete(&self, digest: &str) -> Result<(), Error> {
+        match &self.0 {
+            Place::Folder(folder) => Ok(fs_err::remove_file(folder.join(key(digest)))?),
+            Place::Bucket(bucket) => Ok(bucket.delete(&key(digest).into()).await?),
+        }
+    }
+
     async fn stored(
         &self,
         digest: &str,
@@ -132,13 +157,14 @@ impl Upload {
 
     pub async fn finish(mut self) -> Result<Blob, Error> {
         let blob = Blob { digest: hex::encode(self.hasher.finalize()), size: self.size };
-        let is_new = self.store.verify(blob.digest.clone()).await.is_err();
         self.file.flush().await?;
         match &self.store.0 {
             Place::Folder(folder) => {
                 let path = folder.join(key(&blob.digest));
                 let shard = path.parent().unwrap_or(folder);
-                if is_new {
+                if self.store.verify(blob.digest.clone()).await.is_ok() {
+                    fs_err::File::open(&path)?.file().set_modified(std::time::SystemTime::now())?;
+                } else {
                     self.file.sync_all().await?;
                     fs_err::create_dir_all(shard)?;
                     self.path.persist(&path).map_err(io::Error::from)?;
@@ -148,13 +174,12 @@ impl Upload {
                     fs_err::tokio::File::open(folder).await?.sync_all().await?;
                 }
             }
-            Place::Bucket(bucket) if is_new => {
+            Place::Bucket(bucket) => {
                 let mut object = BufWriter::new(bucket.clone(), key(&blob.digest).into())
                     .with_max_concurrency(2);
                 tokio::io::copy(&mut tokio::fs::File::open(&self.path).await?, &mut object).await?;
                 object.shutdown().await?;
             }
-            Place::Bucket(_) => {}
         }
         Ok(blob)
     }

@@ -1,13 +1,18 @@
-//! The table of entries. Rows are only ever added.
+//! The tables of entries and of tombstones. Rows are only ever added.
 
-use regatta_proto::{Event, Head};
+use regatta_proto::{Event, Head, time};
 use regatta_store::{Database, Location, Schema};
 
 use crate::chain::Row;
 use crate::error::Error;
 
-const SCHEMA: Schema =
-    Schema { service: "ledger", migrations: &[include_str!("../migrations/0001_entries.sql")] };
+const SCHEMA: Schema = Schema {
+    service: "ledger",
+    migrations: &[
+        include_str!("../migrations/0001_entries.sql"),
+        include_str!("../migrations/0002_tombstones.sql"),
+    ],
+};
 
 #[derive(Clone)]
 pub struct Entries(Database);
@@ -68,6 +73,27 @@ impl Entries {
         }
         transaction.commit().await?;
         Ok(head)
+    }
+
+    pub async fn missions(&self) -> Result<Vec<String>, Error> {
+        Ok(sqlx::query_scalar("SELECT DISTINCT mission_id FROM entries")
+            .fetch_all(self.0.read())
+            .await?)
+    }
+
+    pub async fn bury(&self, digest: &str) -> Result<(), Error> {
+        let query = sqlx::query("INSERT INTO tombstones VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        Ok(query
+            .bind(digest)
+            .bind(time::now_micros())
+            .execute(self.0.write_once())
+            .await
+            .map(drop)?)
+    }
+
+    pub async fn is_buried(&self, digest: &str) -> Result<bool, Error> {
+        let query = sqlx::query("SELECT digest FROM tombstones WHERE digest = $1").bind(digest);
+        Ok(query.fetch_optional(self.0.read()).await?.is_some())
     }
 
     /// Up to `limit` rows that follow `after_sequence`, in order.

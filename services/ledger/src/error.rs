@@ -21,6 +21,8 @@ pub enum Error {
     BadDigest(String),
     #[error("blob {0} is missing")]
     MissingBlob(String),
+    #[error("blob {0} has expired")]
+    ExpiredBlob(String),
     #[error("blob {0} is damaged")]
     DamagedBlob(String),
     #[error("a blob may have at most {} MiB", MAX_BLOB_BYTES >> 20)]
@@ -38,6 +40,8 @@ impl From<Error> for Status {
             Error::Json(_) | Error::Diverged(_) => damage(Code::DataLoss, "CHAIN_DAMAGED"),
             Error::DamagedBlob(_) => damage(Code::DataLoss, "BLOB_DAMAGED"),
             Error::MissingBlob(_) => damage(Code::NotFound, "BLOB_MISSING"),
+            Error::ExpiredBlob(_) => Problem::new(Code::NotFound, "BLOB_EXPIRED", &error)
+                .with_hint("`regatta gc` deleted the logs and diffs of old missions; a winner is still on its branch"),
             Error::BadDigest(_) => Problem::invalid("digest", &error),
             Error::BlobTooLarge => Problem::new(Code::ResourceExhausted, "BLOB_TOO_LARGE", &error),
         }

@@ -1,11 +1,12 @@
 //! The ledger: one hash chain of events for each mission, and the blobs that events refer to.
 //!
-//! It never changes what it has stored.
+//! It never changes what it has stored. A blob that it is told to expire leaves a tombstone.
 
 mod blobs;
 mod chain;
 mod entries;
 mod error;
+mod expiry;
 mod service;
 
 use regatta_store::Location;

@@ -4,11 +4,12 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use regatta_proto::ledger_service_server::LedgerService;
 use regatta_proto::{
-    AppendEventsRequest, AppendEventsResponse, Blob, Chunk, Entry, GetBlobRequest,
-    ListEntriesRequest, ListEntriesResponse, VerifyChainRequest, VerifyChainResponse,
+    AppendEventsRequest, AppendEventsResponse, Blob, Chunk, Entry, ExpireBlobsRequest,
+    ExpireBlobsResponse, GetBlobRequest, ListEntriesRequest, ListEntriesResponse,
+    VerifyChainRequest, VerifyChainResponse, time,
 };
 use regatta_runtime::{Problem, paging};
-use tonic::{Request, Response, Result, Streaming};
+use tonic::{Code, Request, Response, Result, Streaming};
 
 use crate::Ledger;
 use crate::chain::Audit;
@@ -80,7 +81,9 @@ impl LedgerService for Ledger {
         let mut findings = audit.finish();
         let blobs = findings.blobs.len() as u32;
         for (digest, sequence) in findings.blobs {
-            if let Err(status) = self.blobs.verify(digest).await {
+            if let Err(status) = self.blobs.verify(digest.clone()).await
+                && !(status.code() == Code::NotFound && self.entries.is_buried(&digest).await?)
+            {
                 findings
                     .problems
                     .push(format!("{}; event {sequence} refers to it", status.message()));
@@ -108,6 +111,19 @@ impl LedgerService for Ledger {
         &self,
         request: Request<GetBlobRequest>,
     ) -> Result<Response<Self::GetBlobStream>> {
-        Ok(Response::new(self.blobs.read(request.into_inner().digest).await?.boxed()))
+        match self.blobs.read(request.into_inner().digest).await {
+            Ok(chunks) => Ok(Response::new(chunks.boxed())),
+            Err(error) => Err(self.unless_expired(error).await.into()),
+        }
+    }
+
+    async fn expire_blobs(
+        &self,
+        request: Request<ExpireBlobsRequest>,
+    ) -> Result<Response<ExpireBlobsResponse>> {
+        let ExpireBlobsRequest { before, dry_run } = request.into_inner();
+        let before = before.filter(|before| (0..=time::now().seconds).contains(&before.seconds));
+        let before = before.ok_or_else(|| Problem::invalid("before", "give a time in the past"))?;
+        Ok(Response::new(self.expire(before, dry_run).await?))
     }
 }

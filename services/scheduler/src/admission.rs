@@ -20,6 +20,11 @@ const MAX_LABELS: usize = 32;
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_ID_BYTES: usize = 40;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const DEFAULT_CANDIDATE_BYTES: u64 = 100 << 20;
+/// A binary file grows by a quarter in a diff, and a blob may have 1 GiB.
+const MAX_CANDIDATE_BYTES: u64 = 512 << 20;
+const MAX_PATHS: usize = 64;
 const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 type Checked = Result<(), Problem>;
@@ -51,8 +56,19 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
     if spec.pick() == PickMode::Unspecified {
         spec.set_pick(PickMode::Auto);
     }
-    timeout("spec.agent_timeout", &mut spec.agent_timeout)?;
-    timeout("spec.check_timeout", &mut spec.check_timeout)?;
+    timeout("spec.agent_timeout", &mut spec.agent_timeout, DEFAULT_TIMEOUT)?;
+    timeout("spec.check_timeout", &mut spec.check_timeout, DEFAULT_TIMEOUT)?;
+    timeout("spec.idle_timeout", &mut spec.idle_timeout, DEFAULT_IDLE_TIMEOUT)?;
+    if spec.max_candidate_size == 0 {
+        spec.max_candidate_size = DEFAULT_CANDIDATE_BYTES;
+    }
+    let too_large = format!("a candidate can be allowed at most {} MiB", MAX_CANDIDATE_BYTES >> 20);
+    require(spec.max_candidate_size <= MAX_CANDIDATE_BYTES, "spec.max_candidate_size", too_large)?;
+    paths("spec.setup_inputs", &mut spec.setup_inputs)?;
+    paths("spec.build_folders", &mut spec.build_folders)?;
+    if !spec.snapshot_of.is_empty() {
+        commit_id("spec.snapshot_of", &spec.snapshot_of)?;
+    }
     for path in spec.access.iter().flat_map(|access| &access.writable) {
         require(
             path.starts_with('/'),
@@ -163,8 +179,28 @@ fn text(field: &str, what: &str, text: &str) -> Checked {
     )
 }
 
-fn timeout(field: &str, timeout: &mut Option<time::Duration>) -> Checked {
-    let limit = time::to_std(Some(*timeout.get_or_insert(DEFAULT_TIMEOUT.into())));
+/// Makes each a plain path from the repository's root.
+fn paths(field: &str, paths: &mut [String]) -> Checked {
+    require(
+        paths.len() <= MAX_PATHS,
+        field,
+        format!("`{field}` may have at most {MAX_PATHS} paths"),
+    )?;
+    for path in paths {
+        text(field, "a path", path)?;
+        let parts: Vec<&str> =
+            path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
+        let inside = !parts.is_empty()
+            && !path.starts_with(['/', ':'])
+            && !parts.iter().any(|part| matches!(*part, ".." | ".git"));
+        require(inside, field, format!("`{path}` is not a path inside the repository"))?;
+        *path = parts.join("/");
+    }
+    Ok(())
+}
+
+fn timeout(field: &str, timeout: &mut Option<time::Duration>, default: Duration) -> Checked {
+    let limit = time::to_std(Some(*timeout.get_or_insert(default.into())));
     require(
         !limit.is_zero() && limit <= MAX_TIMEOUT,
         field,
@@ -209,6 +245,8 @@ mod tests {
         refuses("more than zero", |spec| {
             spec.agent_timeout = Some(time::Duration { seconds: -1, nanos: 0 })
         });
+        refuses("inside the repository", |spec| spec.build_folders.push("a/../../b".into()));
+        refuses("at most 512 MiB", |spec| spec.max_candidate_size = 1 << 30);
         refuses("exactly one task", |spec| spec.tasks.clear());
         refuses("the task is empty", |spec| spec.tasks[0].prompt = "\n".into());
         refuses("longer than 2 MiB", |spec| {

@@ -31,6 +31,7 @@ pub use admission::{MAX_ATTEMPTS, MAX_PROMPT_BYTES};
 pub use api::Gatekeeper;
 use attendance::Attendance;
 use error::Error;
+pub use source::MAX_INCLUDED_BYTES;
 use store::{Record, Store};
 
 /// Where the scheduler keeps its state, and so how it shares it.
@@ -119,8 +120,14 @@ impl Scheduler {
 
     /// Takes one step, and returns the record as it then stands.
     async fn apply(&self, mission_id: &str, input: core::Input) -> Result<Record, Error> {
-        let (record, has_effects) =
-            self.store.update(mission_id, |race| core::step(race, &input, time::now())).await?;
+        let files = match &input {
+            core::Input::BeginLanding { files, .. } => files.as_ref(),
+            _ => None,
+        };
+        let (record, has_effects) = self
+            .store
+            .update(mission_id, files, |race| core::step(race, &input, time::now()))
+            .await?;
         self.attendance.announce(mission_id);
         if has_effects && self.attendance.is_shared() {
             self.drive(mission_id, None);

@@ -1,7 +1,7 @@
 //! Which sources a caller may name. One on another machine must never reach a host's own files.
 
 use regatta_proto::source::Location;
-use regatta_proto::{Caller, MissionSpec, Upload};
+use regatta_proto::{Caller, IncludedFiles, MissionSpec, Upload};
 use regatta_runtime::{Problem, ids};
 use tonic::Code;
 
@@ -10,6 +10,8 @@ use crate::admission::commit_id;
 const SCHEMES: [&str; 4] = ["https", "http", "ssh", "git"];
 const MAX_BUNDLES: usize = 64;
 const MAX_EXCLUDES_BYTES: usize = 64 << 10;
+/// The most that an upload's included files may have in all. They travel in one message with a job.
+pub const MAX_INCLUDED_BYTES: usize = 1 << 20;
 
 pub fn check(spec: &MissionSpec, caller: &Caller) -> Result<(), Problem> {
     match &spec.source().location {
@@ -98,6 +100,16 @@ pub fn check_upload(field: &str, upload: &Upload) -> Result<(), Problem> {
         .flat_map(|bundle| &bundle.tips)
         .chain(&upload.shallow)
         .try_for_each(|commit| commit_id(field, commit))
+}
+
+pub fn check_included(files: Option<&IncludedFiles>) -> Result<(), Problem> {
+    if files.is_some_and(|files| prost::Message::encoded_len(files) > MAX_INCLUDED_BYTES) {
+        let message = format!("the included files have more than {} MiB", MAX_INCLUDED_BYTES >> 20);
+        return Err(
+            Problem::invalid("included_files", message).with_hint("name fewer in .worktreeinclude")
+        );
+    }
+    Ok(())
 }
 
 #[cfg(test)]

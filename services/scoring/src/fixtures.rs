@@ -8,7 +8,7 @@ pub fn evidence(attempts: impl IntoIterator<Item = Attempt>) -> Evidence {
         checks: vec!["test".into()],
         checks_digest: "digest".into(),
         attempts: attempts.into_iter().collect(),
-        base_scorecard: None,
+        ..Evidence::default()
     }
 }
 

@@ -24,7 +24,7 @@ pub fn plan(evidence: &Evidence) -> Plan {
         }
     }
     // The base only helps to explain why every candidate failed, so a winner does not wait for it.
-    let needs_base = plan.check_base && failed_check && !survivor;
+    let needs_base = plan.check_base && (evidence.await_base || (failed_check && !survivor));
     plan.settled = !unfinished && plan.check_attempts.is_empty() && !needs_base;
     plan
 }

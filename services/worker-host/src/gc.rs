@@ -1,58 +1,219 @@
-//! Frees the disk that idle worktrees take. The ledger is not touched.
+//! Frees the disk that idle worktrees, mirrors and lost jobs take: all of it when asked, and after
+//! each mission whatever is past the retention period or the quota. The ledger is not touched.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use regatta_proto::{CollectGarbageResponse, KeptWorktree};
-use regatta_runtime::FileLock;
+use regatta_proto::{CollectGarbageRequest, CollectGarbageResponse, FreedFolder, KeptWorktree};
+use regatta_runtime::{FileLock, ids};
 
 use crate::jobs::Error;
 use crate::pool::State;
-use crate::{Host, files, mirror};
+use crate::{Host, files, jobs, mirror, worktree};
 
-pub async fn collect(host: &Host, dry_run: bool) -> Result<CollectGarbageResponse, Error> {
-    let mut freed = CollectGarbageResponse::default();
-    for folder in files::children(&host.mirrors_folder()).into_iter().filter(|path| path.is_dir()) {
-        let key = folder.file_name().unwrap_or_default().to_string_lossy();
-        // While this is held no job of the mirror's runs, and so none takes a worktree.
-        let alone = FileLock::try_exclusive(&mirror::lock_path(&folder))?;
-        let worktrees = mirror::worktrees_folder(&folder);
-        let mut kept = Vec::new();
-        for hold in host.pool.holds(&key).await? {
-            let path = worktrees.join(hold.number.to_string());
-            if path.join("tree").exists() {
-                let (tree, uncaptured) =
-                    (path.join("tree").display().to_string(), hold.state == State::Working);
-                freed.kept.push(KeptWorktree {
-                    path: tree,
-                    mission_id: hold.mission_id,
-                    uncaptured,
-                });
-                kept.push(path);
-            }
-        }
-        if alone.is_none() {
-            continue;
-        }
+/// What the host's folder took when it was last measured, and what was free on its disk then.
+const MEASURED: &str = "measured";
+/// What others free on the same disk can hide growth, but not for longer than this.
+const MEASURE_EVERY: Duration = Duration::from_secs(3600);
 
-        let idle: Vec<_> =
-            files::children(&worktrees).into_iter().filter(|path| !kept.contains(path)).collect();
-        freed.worktrees += idle.len() as u32;
-        freed.mirrors += u32::from(kept.is_empty());
-        for number in idle.iter().filter_map(|path| number(path)).filter(|_| !dry_run) {
-            host.pool.forget(&key, number).await?;
-        }
-        for path in if kept.is_empty() { vec![folder.clone()] } else { idle } {
-            let free = move || {
-                let size = files::size(&path);
-                if dry_run { Ok(size) } else { files::remove(&path).map(|()| size) }
-            };
-            freed.bytes +=
-                tokio::task::spawn_blocking(free).await.map_err(std::io::Error::from)??;
-        }
-    }
-    Ok(freed)
+/// One round of collecting.
+struct Sweep<'a> {
+    host: &'a Host,
+    request: &'a CollectGarbageRequest,
+    /// How long something idle must have been unused.
+    min_age: Duration,
+    /// How much is to be freed even if it is younger than that.
+    excess: u64,
+    freed: CollectGarbageResponse,
 }
 
-fn number(worktree: &Path) -> Option<i64> {
-    worktree.file_name()?.to_str()?.parse().ok()
+pub async fn collect(
+    host: &Host,
+    request: &CollectGarbageRequest,
+) -> Result<CollectGarbageResponse, Error> {
+    Sweep { host, request, min_age: Duration::ZERO, excess: 0, freed: Default::default() }
+        .run()
+        .await
+}
+
+/// Holds the host to its retention period and its quota.
+pub async fn keep_within_limits(host: &Host) -> Result<(), Error> {
+    let (folder, limits) = (&host.settings.folder, host.settings.limits);
+    let used = if may_be_over_quota(host) { Some(size(folder.clone()).await?) } else { None };
+    let excess = used.unwrap_or(0).saturating_sub(limits.disk_quota);
+    let request = &CollectGarbageRequest::default();
+    let freed =
+        Sweep { host, request, min_age: limits.retention, excess, freed: Default::default() }
+            .run()
+            .await?;
+    used.into_iter().for_each(|used| note_size(folder, used.saturating_sub(freed.bytes)));
+    Ok(())
+}
+
+/// Starts the record of the folder's size, if it has none.
+pub fn start(folder: &Path) {
+    if !folder.join(MEASURED).exists() {
+        note_size(folder, 0);
+    }
+}
+
+fn note_size(folder: &Path, size: u64) {
+    let figures = format!("{size} {}", files::free_space(folder).unwrap_or(0));
+    // Without the record, the folder is measured every time.
+    let _ = files::replace(&folder.join(MEASURED), figures.as_bytes());
+}
+
+/// Measuring reads every folder, so it waits until the disk's free space has moved enough.
+fn may_be_over_quota(host: &Host) -> bool {
+    let file = host.settings.folder.join(MEASURED);
+    let estimate = || {
+        let figures = files::small_text(&file).filter(|_| age(&file) < MEASURE_EVERY)?;
+        let (size, free) = figures.split_once(' ')?;
+        let moved = free.parse::<u64>().ok()?.abs_diff(files::free_space(&file)?);
+        Some(size.parse::<u64>().ok()?.saturating_add(moved))
+    };
+    estimate().is_none_or(|size| size > host.settings.limits.disk_quota)
+}
+
+impl Sweep<'_> {
+    async fn run(mut self) -> Result<CollectGarbageResponse, Error> {
+        let mut mirrors = files::children(&self.host.mirrors_folder());
+        mirrors.retain(|path| path.is_dir());
+        let mut worktrees: Vec<(&PathBuf, PathBuf)> = Vec::new();
+        for mirror in &mirrors {
+            worktrees.extend(
+                files::children(&mirror::worktrees_folder(mirror))
+                    .into_iter()
+                    .map(|it| (mirror, it)),
+            );
+        }
+        worktrees
+            .sort_by_cached_key(|(_, folder)| std::cmp::Reverse(age(&folder.join(worktree::BASE))));
+        let mut occupied = Vec::new();
+        for (mirror, folder) in worktrees {
+            if !self.worktree(mirror, &folder).await? {
+                occupied.push(mirror);
+            }
+        }
+        for mirror in mirrors.iter().filter(|mirror| !occupied.contains(mirror)) {
+            self.mirror(mirror).await?;
+        }
+        // An unfinished job's folder has the log and the exit status that a resume looks for.
+        for job in files::children(&self.host.jobs_folder()) {
+            if age(&job) >= self.host.settings.limits.retention
+                && !FileLock::is_held(&job.join("lock"))?
+            {
+                self.free("job", &job, &job).await?;
+                if !self.request.dry_run {
+                    jobs::discard(self.host, &name(&job));
+                }
+            }
+        }
+        if !self.request.dry_run {
+            for leftover in files::children(&self.trash()) {
+                // Another command may be deleting it this very moment.
+                let _ = files::remove_large(leftover).await;
+            }
+        }
+        Ok(self.freed)
+    }
+
+    /// Deletes a worktree if it is due, and says whether it was.
+    async fn worktree(&mut self, mirror: &Path, folder: &Path) -> Result<bool, Error> {
+        // A job that takes it from now on waits for this lock, and then makes it anew.
+        let alone = FileLock::try_exclusive(&mirror.join("locks").join(name(folder)))?;
+        let holds = self.host.pool.holds(&name(mirror)).await?;
+        let hold = holds.into_iter().find(|hold| hold.number.to_string() == name(folder));
+        let (tree, age) = (folder.join("tree"), age(&folder.join(worktree::BASE)));
+        let is_due = match &hold {
+            _ if alone.is_none() => false,
+            None => self.is_due(age),
+            Some(hold) if hold.state == State::Working => {
+                !tree.exists() || self.request.discard_missions.contains(&hold.mission_id)
+            }
+            // Its mission was left unfinished, and can go on without it.
+            Some(_) => age >= self.host.settings.limits.retention && !self.is_busy(mirror)?,
+        };
+        match hold {
+            Some(hold) if !is_due => self.freed.kept.push(KeptWorktree {
+                path: tree.display().to_string(),
+                mission_id: hold.mission_id,
+                uncaptured: hold.state == State::Working && alone.is_some(),
+            }),
+            Some(hold) if !self.request.dry_run => {
+                self.host.pool.forget(&name(mirror), hold.number).await?
+            }
+            _ => {}
+        }
+        if is_due {
+            self.freed.worktrees += 1;
+            self.free("worktree", folder, mirror).await?;
+        }
+        Ok(is_due)
+    }
+
+    /// Deletes a mirror that has no worktrees left, if it is due.
+    async fn mirror(&mut self, folder: &Path) -> Result<(), Error> {
+        let Some(_alone) = FileLock::try_exclusive(&mirror::lock_path(folder))? else {
+            return Ok(());
+        };
+        let worktrees = mirror::worktrees_folder(folder);
+        // A job may have come and gone since the worktrees were looked at.
+        let is_empty = self.request.dry_run || files::children(&worktrees).is_empty();
+        if is_empty && self.is_due(age(&folder.join(mirror::SOURCE))) {
+            let counted = size(worktrees).await?;
+            self.freed.mirrors += 1;
+            self.free("mirror", folder, folder).await?;
+            self.freed
+                .freed
+                .last_mut()
+                .into_iter()
+                .for_each(|it| it.bytes = it.bytes.saturating_sub(counted));
+            self.freed.bytes = self.freed.bytes.saturating_sub(counted);
+        }
+        Ok(())
+    }
+
+    fn is_due(&self, age: Duration) -> bool {
+        age >= self.min_age || self.freed.bytes < self.excess
+    }
+
+    fn is_busy(&self, mirror: &Path) -> io::Result<bool> {
+        Ok(FileLock::try_exclusive(&mirror::lock_path(mirror))?.is_none())
+    }
+
+    /// It is moved away first, so that a crash leaves no half of it in use.
+    async fn free(&mut self, kind: &str, folder: &Path, mirror: &Path) -> io::Result<()> {
+        let bytes = size(folder.to_owned()).await?;
+        let source = files::small_text(&mirror.join(mirror::SOURCE)).unwrap_or_default();
+        let path = folder.display().to_string();
+        self.freed.freed.push(FreedFolder { path, kind: kind.to_owned(), bytes, source });
+        self.freed.bytes += bytes;
+        if self.request.dry_run {
+            return Ok(());
+        }
+        let away = fs_err::create_dir_all(self.trash())
+            .and_then(|()| fs_err::rename(folder, self.trash().join(ids::random(8))));
+        // On a full disk even that may fail.
+        if away.is_err() { files::remove_large(folder.to_owned()).await } else { Ok(()) }
+    }
+
+    fn trash(&self) -> PathBuf {
+        self.host.settings.folder.join("trash")
+    }
+}
+
+async fn size(path: PathBuf) -> io::Result<u64> {
+    Ok(tokio::task::spawn_blocking(move || files::size(&path)).await?)
+}
+
+/// How long ago a file was modified, or else the folder that it would be in.
+fn age(path: &Path) -> Duration {
+    let modified = path.ancestors().find_map(|path| fs_err::metadata(path).ok()?.modified().ok());
+    modified.and_then(|time| time.elapsed().ok()).unwrap_or_default()
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

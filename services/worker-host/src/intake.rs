@@ -1,4 +1,4 @@
-//! A ticket's way through the host: wait for a slot, claim, run while renewing, finish.
+//! A ticket's way through the host: wait for its provider and a slot, claim, run while renewing, finish.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -17,6 +17,7 @@ use tonic::{Code, Status};
 use tracing::Instrument;
 
 use crate::Host;
+use crate::cooldown::Turn;
 use crate::jobs::Run;
 
 /// Also how soon a job learns that it is to stop.
@@ -59,14 +60,18 @@ pub async fn take_jobs(host: Arc<Host>) {
 
 async fn wait_and_serve(host: &Host, ticket: Ticket, delivery: Delivery) {
     let acquire = || async { Ok(host.capacity.acquire().await.map_err(Problem::storage)?) };
-    let slot = async { if ticket.light { None } else { insist("take a slot", acquire).await } };
+    let admitted = async {
+        let (folder, limits) = (host.settings.folder.join("cooldowns"), host.settings.limits);
+        let turn = Turn::wait(&folder, &ticket.provider, limits.cooldown).await;
+        (turn, if ticket.light { None } else { insist("take a slot", acquire).await })
+    };
     // What a closing host has not claimed, the scheduler gives to another.
-    if let Some(_slot) = host.closing.run_until_cancelled(slot).await {
-        host.running.track_future(serve(host, ticket, delivery.receipt)).await;
+    if let Some((turn, _slot)) = host.closing.run_until_cancelled(admitted).await {
+        host.running.track_future(serve(host, ticket, turn, delivery.receipt)).await;
     }
 }
 
-async fn serve(host: &Host, ticket: Ticket, receipt: String) {
+async fn serve(host: &Host, ticket: Ticket, turn: Turn, receipt: String) {
     let claim =
         ClaimJobRequest { ticket: Some(ticket.clone()), host: host.settings.name.clone(), receipt };
     let Some(job) =
@@ -77,7 +82,7 @@ async fn serve(host: &Host, ticket: Ticket, receipt: String) {
     };
     let (job, stop) = (job.into_inner(), host.stopping.child_token());
     let (progress, reports) = watch::channel(AgentReport::default());
-    let mut run = Run::new(host, &job, &ticket, &stop, progress);
+    let mut run = Run::new(host, &job, &ticket, &stop, progress, turn);
     let result = tokio::select! {
         result = run.execute() => result,
         never = renew(host, &ticket, reports, &stop) => match never {},

@@ -4,14 +4,14 @@
 //! up what the last claim left: an agent that had finished is not run a second time.
 
 mod capacity;
-mod capture;
+mod cooldown;
+mod disk;
 mod files;
 mod gc;
 mod intake;
 mod jobs;
 mod mirror;
 mod pool;
-mod remote;
 mod sampler;
 mod service;
 mod surroundings;
@@ -55,6 +55,29 @@ pub struct Settings {
     pub serves: Serves,
     /// What starts the jobs' processes.
     pub launcher: Launcher,
+    /// What it holds itself to.
+    pub limits: Limits,
+}
+
+/// What a host holds itself to.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The bytes in its folder past which idle worktrees are deleted, least recently used first.
+    pub disk_quota: u64,
+    /// How long it keeps a worktree or a mirror that is not used.
+    pub retention: Duration,
+    /// How long jobs first keep away from a provider that is limiting them.
+    pub cooldown: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            disk_quota: 20 << 30,
+            retention: Duration::from_secs(14 * 24 * 3600),
+            cooldown: Duration::from_secs(5),
+        }
+    }
 }
 
 /// Whom a host works for, and so how far it takes a mission's word.
@@ -120,6 +143,8 @@ impl WorkerHost {
         });
         fs_err::create_dir_all(host.mirrors_folder())?;
         fs_err::create_dir_all(host.jobs_folder())?;
+        disk::reserve(&host.settings.folder);
+        gc::start(&host.settings.folder);
         if let Serves::Cluster(_) = host.settings.serves {
             // Their missions have gone on elsewhere, and a job that does come back readies its worktree anew.
             host.pool.release_all().await?;

@@ -129,10 +129,10 @@ impl Pool {
         Ok(rows.into_iter().map(Hold::from).collect())
     }
 
-    /// Drops a worktree's row. The caller has made sure that no job can take it meanwhile.
+    /// Makes a worktree idle whatever it holds.
     pub async fn forget(&self, mirror: &str, number: i64) -> sqlx::Result<()> {
         self.execute(
-            "DELETE FROM worktrees WHERE mirror = $1 AND number = CAST($2 AS BIGINT)",
+            "UPDATE worktrees SET holder = NULL WHERE mirror = $1 AND number = CAST($2 AS BIGINT)",
             mirror,
             &number.to_string(),
         )

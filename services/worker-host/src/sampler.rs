@@ -10,7 +10,7 @@ use sysinfo::{MINIMUM_CPU_UPDATE_INTERVAL, System};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
-use crate::{Host, Serves};
+use crate::{Host, Serves, files};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A cluster's host also reports when a slot is freed, but no more often than this.
@@ -95,10 +95,8 @@ impl Sampler {
             metrics::set_slots(figure, count);
         }
         let local = matches!(settings.serves, Serves::Owner);
-        let disk_is_full = || {
-            rustix::fs::statvfs(&settings.folder)
-                .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES)
-        };
+        let disk_is_full =
+            || files::free_space(&settings.folder).is_some_and(|free| free < MIN_FREE_BYTES);
         let closed = match local {
             false if host.closing.is_cancelled() => "shutting down",
             false if disk_is_full() => "its disk is full",

@@ -36,8 +36,6 @@ impl WorkerHostService for WorkerHost {
         &self,
         request: Request<CollectGarbageRequest>,
     ) -> Result<Response<CollectGarbageResponse>> {
-        Ok(Response::new(
-            gc::collect(&self.0, request.into_inner().dry_run).await.map_err(Problem::storage)?,
-        ))
+        Ok(Response::new(gc::collect(&self.0, request.get_ref()).await.map_err(Problem::storage)?))
     }
 }

@@ -45,7 +45,11 @@ impl DispatchService for Scheduler {
             let _ = self.queue.acknowledge(&host, &receipt).await;
         }
         let record = claimed?;
-        Ok(Response::new(record.race().orders(job(&record, &ticket, JobState::Running)?)))
+        let mut orders = record.race().orders(job(&record, &ticket, JobState::Running)?);
+        if record.race().spec.source().upload().is_some() && !ticket.light {
+            orders.included_files = self.store.included_files(&ticket.mission_id).await?;
+        }
+        Ok(Response::new(orders))
     }
 
     async fn renew_claim(

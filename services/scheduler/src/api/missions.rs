@@ -113,11 +113,13 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<BeginLandingRequest>,
     ) -> Result<Response<Mission>> {
-        let BeginLandingRequest { mission_id, target, onto, upload } = request.into_inner();
+        let BeginLandingRequest { mission_id, target, onto, upload, included_files: files } =
+            request.into_inner();
         admission::commit_id("onto", &onto)?;
         admission::branch_name("target", &target)?;
         upload.iter().try_for_each(|upload| source::check_upload("upload", upload))?;
-        self.steer(mission_id, Input::BeginLanding { target, onto, upload }).await
+        source::check_included(files.as_ref())?;
+        self.steer(mission_id, Input::BeginLanding { target, onto, upload, files }).await
     }
 
     async fn finish_landing(

@@ -22,13 +22,15 @@ impl Scheduler {
         caller: &Caller,
         request: SubmitMissionRequest,
     ) -> Result<Mission> {
-        let (spec, request_id) = (request.spec.unwrap_or_default(), request.request_id);
+        let SubmitMissionRequest { spec, request_id, included_files } = request;
+        let (spec, files) = (spec.unwrap_or_default(), included_files.as_ref());
         if request_id.len() > MAX_REQUEST_ID_BYTES || request_id.contains(char::is_control) {
             let message =
                 format!("a request id is up to {MAX_REQUEST_ID_BYTES} bytes of plain text");
             return Err(Problem::invalid("request_id", message).into());
         }
         source::check(&spec, caller)?;
+        source::check_included(files)?;
         if spec.land {
             auth::require(caller, &[Role::Approve], "submit a mission that lands")?;
         }
@@ -48,8 +50,10 @@ impl Scheduler {
         }
 
         let lock = self.attendance.try_lock(&id).map_err(Error::from)?;
-        let earlier =
-            self.store.create(&id, &spec, request, core::start(&id, &spec, time::now())).await?;
+        let earlier = self
+            .store
+            .create(&id, &spec, request, core::start(&id, &spec, time::now()), files)
+            .await?;
         if earlier.is_none() {
             self.drive(&id, lock);
         }

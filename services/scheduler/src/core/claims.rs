@@ -97,6 +97,7 @@ impl Step<'_> {
             }
             JobState::Running => {
                 self.close(index, result.clone());
+                self.give_up_on_provider(index);
                 self.conclude_push(index);
                 self.consult();
             }

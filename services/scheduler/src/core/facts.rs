@@ -60,7 +60,7 @@ impl<'a> Race<'a> {
             _ => None,
         };
         let packs =
-            self.spec.source().upload().into_iter().flat_map(|upload| upload.packs().cloned());
+            self.spec.source().upload().into_iter().flat_map(|upload| upload.blobs().cloned());
         self.task().attempts.iter().filter_map(diff).chain(packs).collect()
     }
 
@@ -75,6 +75,7 @@ impl<'a> Race<'a> {
                     job.kind(),
                     JobKind::Deliver | JobKind::Merge | JobKind::Land | JobKind::Cleanup
                 ),
+            provider: self.provider(job).filter(|_| !job.stop).unwrap_or_default(),
         }
     }
 
@@ -113,7 +114,7 @@ impl<'a> Race<'a> {
         let forgiven = index < self.state.retry_before as usize && mishap(job).is_some();
         match &job.result {
             None => Stage::Live(job),
-            Some(result) if result.stopped || forgiven => Stage::Due,
+            Some(result) if result.stopped || forgiven || self.is_to_be_retried(job) => Stage::Due,
             Some(result) => Stage::Done(result),
         }
     }

@@ -201,7 +201,7 @@ impl Step<'_> {
     pub(super) fn record_landing(&mut self) {
         if let Some((landing, hold)) = self.race().landing() {
             let upload = self.state.landing.iter().filter_map(|request| request.upload.as_ref());
-            let packs = upload.flat_map(Upload::packs).cloned().collect();
+            let packs = upload.flat_map(Upload::blobs).cloned().collect();
             self.record(Detail::LandingChanged(LandingChanged { landing: Some(landing), hold }))
                 .blobs = packs;
         }

@@ -12,6 +12,7 @@ mod judge;
 mod land;
 mod orders;
 mod push;
+mod retry;
 mod state;
 mod stop;
 #[cfg(test)]
@@ -21,8 +22,8 @@ mod view;
 use regatta_proto::event::Detail;
 use regatta_proto::time::Timestamp;
 use regatta_proto::{
-    AgentReport, Event, Failure, JobResult, JobState, MissionSpec, MissionState, Plan, RankedHost,
-    StateChanged, Ticket, Upload, Verdict,
+    AgentReport, Event, Failure, IncludedFiles, JobResult, JobState, MissionSpec, MissionState,
+    Plan, RankedHost, StateChanged, Ticket, Upload, Verdict,
 };
 
 pub use facts::Race;
@@ -73,6 +74,8 @@ pub enum Input {
         target: String,
         onto: String,
         upload: Option<Upload>,
+        /// For the store, which keeps them beside the task and out of its events.
+        files: Option<IncludedFiles>,
     },
     /// The commit that the target was moved to, or why it was not.
     FinishLanding {
@@ -140,7 +143,7 @@ pub fn step(race: Race, input: &Input, now: Timestamp) -> Result<Outcome, Refusa
         Input::Interrupt => step.interrupt(),
         Input::Resume => step.resume()?,
         Input::Cancel => step.cancel()?,
-        Input::BeginLanding { target, onto, upload } => {
+        Input::BeginLanding { target, onto, upload, .. } => {
             step.begin_landing(target, onto, upload.as_ref())?
         }
         Input::FinishLanding { onto, outcome } => step.finish_landing(onto, outcome)?,

@@ -28,6 +28,10 @@ impl Race<'_> {
                 self.mission_id,
                 job.attempt_id
             ),
+            setup_inputs: self.spec.setup_inputs.clone(),
+            build_folders: self.spec.build_folders.clone(),
+            max_candidate_size: self.spec.max_candidate_size,
+            included_files: None,
             work: self.work(job),
         }
     }
@@ -70,6 +74,7 @@ impl Race<'_> {
                         prompt: self.prompt(attempt),
                         timeout: self.spec.agent_timeout,
                         kept: candidate,
+                        idle_timeout: self.spec.idle_timeout,
                     }),
                 }
             }

@@ -54,6 +54,15 @@ impl Race<'_> {
         }
     }
 
+    /// Whether a job that readies a worktree may yet run without a caller asking for a landing.
+    pub fn may_need_worktrees(self) -> bool {
+        let racing = self.state.verdict.is_none() && self.state.halt() != Halt::Cancelled;
+        let checking =
+            self.landing().is_some_and(|(landing, _)| landing.state() == LandingState::Checking);
+        self.status().0 != MissionState::Refused
+            && (racing || (checking && self.state.halt() != Halt::Cancelled))
+    }
+
     /// The mission, without its spec and times.
     pub fn mission(self) -> Mission {
         let (state, hold) = self.status();
@@ -87,6 +96,7 @@ impl Race<'_> {
             checks_digest: self.checks_digest(),
             attempts: self.attempts(),
             base_scorecard: self.base_scorecard(),
+            await_base: self.spec.await_base,
         }
     }
 
@@ -152,6 +162,10 @@ impl Race<'_> {
             report: self.report(&spec.id),
             active_since: stages.iter().find_map(running),
             duration: duration.map(Into::into),
+            retrying_after: self
+                .last_rate_limit(&spec.id)
+                .filter(|_| state == AttemptState::Waiting)
+                .cloned(),
         }
     }
 

@@ -1,11 +1,12 @@
 //! The scheduler's tables. A step's state and its effects are stored together or not at all.
 
 mod callers;
+mod included_files;
 mod live_jobs;
 
 use prost::Message;
 use regatta_proto::time::{self, Timestamp, from_micros, to_micros};
-use regatta_proto::{Head, Mission, MissionSpec};
+use regatta_proto::{Head, IncludedFiles, Mission, MissionSpec};
 use regatta_runtime::{ids, trace};
 use regatta_store::{Database, Location, Schema};
 use sqlx::{Any, AnyConnection, Executor};
@@ -19,6 +20,7 @@ const SCHEMA: Schema = Schema {
     migrations: &[
         include_str!("../../migrations/0001_missions.sql"),
         include_str!("../../migrations/0002_cluster.sql"),
+        include_str!("../../migrations/0003_included_files.sql"),
     ],
 };
 
@@ -83,6 +85,7 @@ impl Store {
         spec: &MissionSpec,
         request: Request<'_>,
         first: Outcome,
+        files: Option<&IncludedFiles>,
     ) -> Result<Option<String>, Error> {
         let mut transaction = self.0.write().await?;
         let now = time::now_micros();
@@ -121,6 +124,7 @@ impl Store {
             .await?;
         let record = load(&mut *transaction, id).await?;
         live_jobs::index(&mut transaction, &record, &[]).await?;
+        included_files::keep(&mut transaction, &record, files).await?;
         post(&mut transaction, id, first.effects).await?;
         transaction.commit().await?;
         Ok(None)
@@ -139,6 +143,7 @@ impl Store {
     pub async fn update(
         &self,
         id: &str,
+        files: Option<&IncludedFiles>,
         step: impl Fn(Race) -> Result<Outcome, Refusal>,
     ) -> Result<(Record, bool), Error> {
         loop {
@@ -165,6 +170,7 @@ impl Store {
             if swapped.rows_affected() == 1 {
                 let has_effects = !effects.is_empty();
                 live_jobs::index(&mut transaction, &record, &before.jobs).await?;
+                included_files::keep(&mut transaction, &record, files).await?;
                 post(&mut transaction, id, effects).await?;
                 transaction.commit().await?;
                 return Ok((record, has_effects));

@@ -1,22 +1,27 @@
 //! Candidates on their way into the ledger, and out of it.
 
-use std::path::PathBuf;
-
-use regatta_proto::Candidate;
+use bytesize::ByteSize;
+use regatta_git::{Parcel, lfs};
+use regatta_proto::{Blob, Candidate, Failure, FailureKind, LfsFile, SubmoduleChange};
 
 use super::{Error, Run};
-use crate::mirror::Mirror;
+use crate::mirror::{Heads, Mirror};
+
+const LARGEST_NAMED: usize = 5;
 
 impl Run<'_> {
-    /// Commits `tree` on `base` and stores the change; none if there is no change.
+    /// Commits the flattened tree `files` on `base` and stores the change; none if there is no change.
     pub(super) async fn commit_candidate(
         &self,
         mirror: &Mirror,
         base: &str,
-        tree: &str,
+        files: &str,
+        heads: &Heads,
     ) -> Result<Option<Candidate>, Error> {
-        let commit = mirror.commit(tree, Some(base), &self.job.commit_message).await?;
-        self.store_candidate(mirror, base, &commit, tree).await
+        let message = &self.job.commit_message;
+        let tree = mirror.fold(files, base, heads, message).await?;
+        let commit = mirror.commit(&tree, Some(base), message).await?;
+        self.store_candidate(mirror, base, &commit, &tree).await
     }
 
     /// Stores the change from `base` to its descendant `commit`; none if there is no change.
@@ -27,21 +32,74 @@ impl Run<'_> {
         commit: &str,
         tree: &str,
     ) -> Result<Option<Candidate>, Error> {
-        let (diff, pack) = (self.folder.join("candidate.diff"), self.folder.join("candidate.pack"));
-        let stat = mirror.export(base, commit, &diff, &pack).await?;
+        let (from, to) = tokio::try_join!(mirror.flatten(base), mirror.flatten(commit))?;
+        let files = mirror.changed_files(&from, &to).await?;
+        self.require_small(files.iter().map(|file| (file.path.clone(), file.size)).collect())?;
+        let diff = self.folder.join("candidate.diff");
+        let stat = mirror.write_diff(&from, &to, &diff).await?;
         if stat.files == 0 {
             return Ok(None);
         }
-        let (diff, pack) =
-            tokio::try_join!(self.host.blobs.upload(&diff), self.host.blobs.upload(&pack))?;
-        Ok(Some(Candidate {
+        let blobs = &self.host.blobs;
+        let diff = async { Ok(blobs.upload(&diff).await?) };
+        let (diff, pack) = tokio::try_join!(diff, self.store_pack(mirror, base, commit))?;
+        let mut candidate = Candidate {
             commit: commit.to_owned(),
             tree: tree.to_owned(),
             base: base.to_owned(),
             diff: Some(diff),
             pack: Some(pack),
             stat: Some(stat),
-        }))
+            ..Candidate::default()
+        };
+        if to != commit {
+            let before = mirror.submodules(base).await?;
+            for submodule in mirror.submodules(commit).await? {
+                let (path, commit) = (submodule.path, submodule.commit);
+                if let Some(old) =
+                    before.iter().find(|old| old.path == path && old.commit != commit)
+                {
+                    let pack = Some(self.store_pack(mirror, &old.commit, &commit).await?);
+                    candidate.submodules.push(SubmoduleChange { path, commit, pack });
+                }
+            }
+        }
+        for file in files {
+            if let Some(object) = &file.lfs_object {
+                candidate
+                    .lfs_files
+                    .push(LfsFile { content: Some(blobs.upload(object).await?), path: file.path });
+            }
+        }
+        Ok(Some(candidate))
+    }
+
+    async fn store_pack(&self, mirror: &Mirror, base: &str, commit: &str) -> Result<Blob, Error> {
+        let pack = self.folder.join("candidate.pack");
+        mirror.write_pack(base, commit, &pack).await?;
+        Ok(self.host.blobs.upload(&pack).await?)
+    }
+
+    /// Refuses files whose sizes add up to more than a candidate may have.
+    pub(super) fn require_small(&self, mut files: Vec<(String, u64)>) -> Result<(), Failure> {
+        let (limit, total) =
+            (self.job.max_candidate_size, files.iter().map(|(_, size)| size).sum());
+        if limit == 0 || total <= limit {
+            return Ok(());
+        }
+        files.sort_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));
+        let largest = files
+            .iter()
+            .take(LARGEST_NAMED)
+            .map(|(path, size)| format!("{path} ({})", ByteSize(*size)));
+        let message = format!(
+            "its changed files have {}, and the limit is {}; the largest: {}",
+            ByteSize(total),
+            ByteSize(limit),
+            largest.collect::<Vec<_>>().join(", ")
+        );
+        Err(Failure::new(FailureKind::TooLarge, message)
+            .with_hint("ignore them in .gitignore, or raise --max-candidate-size"))
     }
 
     /// Gives the mirror the candidate's objects, from the ledger. Having the commit is no reason
@@ -50,12 +108,25 @@ impl Run<'_> {
         if candidate.base != self.job.base {
             self.require_commit(mirror, &candidate.base).await?;
         }
-        Ok(mirror.git().unpack(&self.download_pack(candidate).await?).await?)
+        let parcel = self.download(candidate).await?;
+        for pack in
+            [&candidate.pack].into_iter().chain(candidate.submodules.iter().map(|it| &it.pack))
+        {
+            mirror.git().unpack(&parcel.file(pack)).await?;
+        }
+        for file in &candidate.lfs_files {
+            if let Some(content) = &file.content {
+                lfs::add(&mirror.lfs_store(), &content.digest, &parcel.file(&file.content))?;
+            }
+        }
+        Ok(())
     }
 
-    pub(super) async fn download_pack(&self, candidate: &Candidate) -> Result<PathBuf, Error> {
-        let pack = self.folder.join("fetched.pack");
-        self.host.blobs.download(&candidate.pack.clone().unwrap_or_default(), &pack).await?;
-        Ok(pack)
+    pub(super) async fn download<'c>(
+        &'c self,
+        candidate: &'c Candidate,
+    ) -> Result<Parcel<'c>, Error> {
+        self.host.blobs.download_all(candidate.objects().collect(), &self.folder).await?;
+        Ok(Parcel { candidate, folder: &self.folder })
     }
 }

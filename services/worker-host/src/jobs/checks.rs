@@ -1,25 +1,26 @@
-//! Readying a worktree, and running checks in one.
+//! Running checks, on the base or on a candidate.
 
 use regatta_launcher::Ending;
-use regatta_proto::{CheckResult, Failure, FailureKind, Prepare, RunChecks, time};
+use regatta_proto::{CheckResult, Prepare, RunChecks, time};
 
 use super::process::Finished;
 use super::{Error, Run};
+use crate::files;
 use crate::mirror::Mirror;
 use crate::pool::State;
-use crate::worktree::Worktree;
+use crate::worktree::{Builder, Worktree};
 
 impl Run<'_> {
     pub(super) async fn prepare(&mut self, mirror: &Mirror, work: &Prepare) -> Result<(), Error> {
         let (worktree, _) = self.worktree(mirror).await?;
         let base = &self.job.base;
-        self.set_up(&worktree, base).await?;
         if !work.probe_checks.is_empty() {
+            self.set_up(&worktree, base, Builder::Checks).await?;
             self.probe(&worktree, &work.probe_checks).await?;
             self.result.checked_tree = mirror.git().tree(base).await?;
-            worktree.restore(base).await?;
-            worktree.clean().await?;
+            self.note_litter(&worktree).await?;
         }
+        self.set_up(&worktree, base, Builder::Agent).await?;
         self.mark(State::Ready).await
     }
 
@@ -35,43 +36,28 @@ impl Run<'_> {
         };
         self.result.checked_tree = mirror.git().tree(commit).await?;
         let (worktree, _) = self.worktree(mirror).await?;
-        self.set_up(&worktree, commit).await?;
+        let files = self.set_up(&worktree, commit, Builder::Checks).await?;
         for (index, command) in work.checks.iter().enumerate() {
             if index > 0 {
-                worktree.restore(commit).await?;
+                worktree.restore(&files).await?;
             }
             let finished = self
                 .shell(&worktree, &log_name(index), command, time::to_std(self.job.check_timeout))
                 .await?;
             self.result.checks.push(check_result(command, &finished));
         }
+        if work.candidate.is_none() {
+            self.note_litter(&worktree).await?;
+        }
         Ok(())
     }
 
-    /// Leaves exactly `commit` in the worktree, and then what the setup makes of it.
-    pub(super) async fn set_up(
-        &mut self,
-        worktree: &Worktree<'_>,
-        commit: &str,
-    ) -> Result<(), Error> {
-        self.mark(State::Used).await?;
-        worktree.reset(commit).await?;
-        let setup = &self.job.setup;
-        if setup.is_empty() {
-            return Ok(());
+    async fn note_litter(&self, worktree: &Worktree<'_>) -> Result<(), Error> {
+        let litter = worktree.litter().await?;
+        if !litter.is_empty() {
+            files::replace(&self.litter_file(), &litter)?;
         }
-        let finished =
-            self.shell(worktree, "setup", setup, time::to_std(self.job.check_timeout)).await?;
-        if !finished.succeeded() {
-            let hint = "the setup runs in a clean worktree and writes only there; `regatta logs` shows its output";
-            return Err(Failure::new(
-                FailureKind::Setup,
-                format!("the setup {}", finished.describe()),
-            )
-            .with_hint(hint)
-            .into());
-        }
-        Ok(worktree.note_setup().await?)
+        Ok(())
     }
 }
 

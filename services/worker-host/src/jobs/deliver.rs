@@ -1,33 +1,23 @@
 //! What a host writes to a source: the winner's branch, and for a URL the landing.
 
-use regatta_proto::{Deliver, Failure, FailureKind, Land};
+use regatta_proto::{Candidate, Deliver, Failure, FailureKind, Land};
 
 use super::{Error, Run};
-use crate::mirror::{Mirror, Origin};
+use crate::mirror::{Mirror, Origin, Remote};
 
 impl Run<'_> {
     pub(super) async fn deliver(&mut self, work: &Deliver) -> Result<(), Error> {
         let Deliver { branch, previous, .. } = work;
         let candidate = work.candidate.clone().unwrap_or_default();
         let obstacle = if let Origin::Local(source) = self.origin().await? {
-            source
-                .leave_branch(
-                    branch,
-                    &candidate.commit,
-                    &self.download_pack(&candidate).await?,
-                    &[previous],
-                )
-                .await?
+            source.deliver(branch, self.download(&candidate).await?, &[previous]).await?
         } else {
             let mirror = self.mirror().await?;
             let Some(remote) = self.remote(&mirror) else { return Ok(()) };
             self.fetch(&mirror, &candidate).await?;
             let pushed = async {
-                match remote.tip(branch).await? {
-                    Some(tip) if tip == candidate.commit => Ok(()),
-                    Some(_) => remote.push(branch, previous, &candidate.commit).await,
-                    None => remote.push(branch, "", &candidate.commit).await,
-                }
+                self.push_parts(&mirror, &candidate).await?;
+                Ok::<_, Error>(remote.leave_branch(branch, &candidate.commit, previous).await?)
             };
             pushed.await.err().map(|error| error.to_string())
         };
@@ -51,6 +41,7 @@ impl Run<'_> {
         let remote =
             self.remote(mirror).ok_or_else(|| held("only a URL is landed on by a host"))?;
         self.fetch(mirror, &candidate).await?;
+        self.push_parts(mirror, &candidate).await.map_err(|error| held(&error.to_string()))?;
         let Err(refusal) = remote.push(target, &candidate.base, &candidate.commit).await else {
             return Ok(());
         };
@@ -79,6 +70,29 @@ impl Run<'_> {
             .is_none()
         {
             self.result.target_moved_to = tip;
+        }
+        Ok(())
+    }
+
+    /// Pushes what a candidate's commit points to, without which it would break every clone: the
+    /// content of its Git LFS files, and its submodules' commits, each to a branch of its own.
+    async fn push_parts(&self, mirror: &Mirror, candidate: &Candidate) -> Result<(), Error> {
+        let Origin::Url(source) = &mirror.origin else { return Ok(()) };
+        let remote = |url| Remote::new(mirror, url, self.serves_owner());
+        let submodules = self.submodule_urls(mirror, &candidate.commit, source).await?;
+        let url_for = |path: &str| {
+            let innermost =
+                submodules.iter().rfind(|it| std::path::Path::new(path).starts_with(&it.path));
+            innermost.map_or(source, |submodule| &submodule.url)
+        };
+        for file in &candidate.lfs_files {
+            if let Some(content) = &file.content {
+                remote(url_for(&file.path)).push_lfs(&content.digest).await?;
+            }
+        }
+        for change in &candidate.submodules {
+            let branch = format!("regatta/{}-{:.10}", self.ticket.mission_id, change.commit);
+            remote(url_for(&change.path)).leave_branch(&branch, &change.commit, "").await?;
         }
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! Candidates that come from git alone: a patch, a branch, or a winner merged with its target.
 
-use regatta_proto::{Branch, Failure, FailureKind, Merge, Patch};
+use regatta_proto::{Branch, Candidate, Failure, FailureKind, Merge, Patch};
 
 use super::{Error, Run, patch};
 use crate::files;
-use crate::mirror::Mirror;
+use crate::mirror::{Heads, Mirror};
 
 const MAX_CONFLICTS_NAMED: usize = 10;
 
@@ -18,21 +18,27 @@ impl Run<'_> {
         }
         files::remove(&index.with_extension("lock"))?;
         let git = mirror.git().with_env("GIT_INDEX_FILE", index);
-        git.command(["read-tree", &self.job.base]).run().await?;
+        let base = &self.job.base;
+        // A patch may change the files in a submodule, or else the commit that it is at.
+        let mut starts = vec![mirror.flatten(base).await?, base.clone()];
+        starts.dedup();
 
-        let mut complaint = None;
-        for reading in patch::readings(&given) {
+        let (readings, mut complaint) = (patch::readings(&given), None);
+        let tries: Vec<_> =
+            starts.iter().flat_map(|start| readings.iter().map(move |it| (start, it))).collect();
+        for (start, reading) in tries {
+            git.command(["read-tree", start]).run().await?;
             let apply = git.command([
                 "apply",
                 "--cached",
                 "--whitespace=nowarn",
-                patch::strip_option(&reading),
+                patch::strip_option(reading),
             ]);
-            match apply.input(reading).run().await {
+            match apply.input(reading.clone()).run().await {
                 Ok(_) => {
                     let tree = git.command(["write-tree"]).text().await?;
                     self.result.candidate =
-                        self.commit_candidate(mirror, &self.job.base, &tree).await?;
+                        self.commit_candidate(mirror, base, &tree, &Heads::new()).await?;
                     return Ok(());
                 }
                 Err(regatta_git::Error::Failed { complaint: words, .. }) => {
@@ -66,12 +72,10 @@ impl Run<'_> {
                     self.store_candidate(mirror, base, &work.commit, &git.tree(&work.commit).await?)
                         .await?
                 }
-                Some(_) => {
-                    let tree = mirror
-                        .merge(base, &work.commit)
-                        .await?
-                        .map_err(|paths| conflict("the branch", "the base", &paths))?;
-                    self.commit_candidate(mirror, base, &tree).await?
+                Some(ancestor) => {
+                    self.require_commit(mirror, &ancestor).await?;
+                    let conflicts = |paths: &[String]| conflict("the branch", "the base", paths);
+                    self.transplant(mirror, [&ancestor, &work.commit, base], conflicts).await?
                 }
                 None => {
                     return Err(Failure::new(
@@ -88,16 +92,43 @@ impl Run<'_> {
         let candidate = work.candidate.clone().unwrap_or_default();
         self.require_commit(mirror, &work.onto).await?;
         self.fetch(mirror, &candidate).await?;
-        let tree = mirror
-            .transplant(&candidate.base, &candidate.commit, &work.onto)
-            .await?
-            .map_err(|paths| {
-                let branch = format!("regatta/{}", self.ticket.mission_id);
-                conflict("the winner", "the target", &paths)
-                    .with_hint(format!("merge {branch} by hand, or race again"))
-            })?;
-        self.result.candidate = self.commit_candidate(mirror, &work.onto, &tree).await?;
+        let conflicts = |paths: &[String]| {
+            let branch = format!("regatta/{}", self.ticket.mission_id);
+            conflict("the winner", "the target", paths)
+                .with_hint(format!("merge {branch} by hand, or race again"))
+        };
+        self.result.candidate = self
+            .transplant(mirror, [&candidate.base, &candidate.commit, &work.onto], conflicts)
+            .await?;
         Ok(())
+    }
+
+    /// Applies the change between two commits to a third, inside submodules too.
+    async fn transplant(
+        &self,
+        mirror: &Mirror,
+        [from, to, onto]: [&str; 3],
+        conflicts: impl Fn(&[String]) -> Failure,
+    ) -> Result<Option<Candidate>, Error> {
+        let flat =
+            tokio::try_join!(mirror.flatten(from), mirror.flatten(to), mirror.flatten(onto))?;
+        let files = mirror
+            .transplant(&flat.0, &flat.1, &flat.2)
+            .await?
+            .map_err(|paths| conflicts(&paths))?;
+        // A submodule that only the change moves keeps the commit that the change gave it.
+        let heads = async |commit: &str| -> Result<Heads, Error> {
+            Ok(mirror
+                .submodules(commit)
+                .await?
+                .into_iter()
+                .map(|it| (it.path, it.commit))
+                .collect())
+        };
+        let (before, mut after, theirs) =
+            (heads(from).await?, heads(to).await?, heads(onto).await?);
+        after.retain(|path, _| before.get(path) == theirs.get(path));
+        self.commit_candidate(mirror, onto, &files, &after).await
     }
 }
 

@@ -8,6 +8,7 @@ mod import;
 mod patch;
 mod probe;
 mod process;
+mod ready;
 mod source;
 
 use std::os::unix::fs::DirBuilderExt;
@@ -20,10 +21,12 @@ use regatta_runtime::{FileLock, ids};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::cooldown::Turn;
 use crate::mirror::Mirror;
 use crate::pool::State;
+use crate::surroundings::ports::Ports;
 use crate::worktree::Worktree;
-use crate::{Host, files};
+use crate::{Host, disk, files, gc};
 
 pub const AGENT_LOG: &str = "agent";
 /// Long enough for the supervisor of an earlier claim to end its processes and write its record.
@@ -38,7 +41,7 @@ pub enum Error {
     #[error("{}", .0.message)]
     Failed(Failure),
     #[error(transparent)]
-    Git(#[from] regatta_git::Error),
+    Git(regatta_git::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error("the pool's manifest failed: {0}")]
@@ -53,6 +56,17 @@ impl From<Failure> for Error {
     }
 }
 
+impl From<regatta_git::Error> for Error {
+    fn from(error: regatta_git::Error) -> Self {
+        match error {
+            regatta_git::Error::Incomplete { cause, remedy } => {
+                Failure::new(FailureKind::Source, cause).with_hint(remedy).into()
+            }
+            error => Self::Git(error),
+        }
+    }
+}
+
 /// One claim of one job.
 pub struct Run<'a> {
     host: &'a Host,
@@ -60,6 +74,9 @@ pub struct Run<'a> {
     ticket: &'a Ticket,
     stop: &'a CancellationToken,
     progress: watch::Sender<AgentReport>,
+    turn: Turn,
+    /// Taken when its first process starts.
+    ports: Option<Ports>,
     /// Holds the job's logs and records, and outlives a crash.
     folder: PathBuf,
     /// Keeps a later claim out of the folder while this one lives.
@@ -79,6 +96,7 @@ impl<'a> Run<'a> {
         ticket: &'a Ticket,
         stop: &'a CancellationToken,
         progress: watch::Sender<AgentReport>,
+        turn: Turn,
     ) -> Self {
         if job.stop {
             stop.cancel();
@@ -90,6 +108,8 @@ impl<'a> Run<'a> {
             ticket,
             stop,
             progress,
+            turn,
+            ports: None,
             folder: host.jobs_folder().join(&ticket.job_id),
             lock: None,
             result,
@@ -105,6 +125,7 @@ impl<'a> Run<'a> {
                 self.result.failure = Some(Failure::new(FailureKind::Host, error.to_string()))
             }
         }
+        disk::blame_if_full(&self.host.settings.folder, &mut self.result);
         std::mem::take(&mut self.result)
     }
 
@@ -183,11 +204,18 @@ impl<'a> Run<'a> {
                 discard(self.host, &job_id);
             }
         }
-        Ok(self.host.pool.release(self.ticket).await?)
+        files::remove(&self.litter_file())?;
+        self.host.pool.release(self.ticket).await?;
+        gc::keep_within_limits(self.host).await
+    }
+
+    /// Holds patterns for what the mission's checks leave on the base, which is no agent's work.
+    fn litter_file(&self) -> PathBuf {
+        self.host.jobs_folder().join(format!("{}.litter", ids::sha256(&self.ticket.mission_id)))
     }
 }
 
-fn discard(host: &Host, job_id: &str) {
+pub fn discard(host: &Host, job_id: &str) {
     for folder in
         [temporary_folder(&host.jobs_folder().join(job_id)), host.jobs_folder().join(job_id)]
     {

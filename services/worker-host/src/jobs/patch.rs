@@ -3,6 +3,9 @@
 /// What the file may have been before an editor or a mailer had it, likeliest first.
 pub fn readings(saved: &[u8]) -> Vec<Vec<u8>> {
     let mut patch = saved.strip_prefix(b"\xef\xbb\xbf").unwrap_or(saved).to_vec();
+    if !patch.contains(&b'\n') {
+        patch.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+    }
     let crlf =
         lines(&patch).find(|line| is_header(line)).is_some_and(|header| header.ends_with(b"\r\n"));
     if !patch.ends_with(b"\n") {
@@ -64,8 +67,14 @@ mod tests {
     #[test]
     fn a_saved_patch_reads_like_a_clean_one() {
         let crlf = CLEAN.replace('\n', "\r\n");
-        for saved in [CLEAN, CLEAN.trim_end(), &format!("\u{feff}{CLEAN}"), &crlf, crlf.trim_end()]
-        {
+        for saved in [
+            CLEAN,
+            CLEAN.trim_end(),
+            &format!("\u{feff}{CLEAN}"),
+            &crlf,
+            crlf.trim_end(),
+            &CLEAN.replace('\n', "\r"),
+        ] {
             assert_eq!(readings(saved.as_bytes())[0], CLEAN.as_bytes(), "{saved:?}");
         }
     }

@@ -3,13 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use regatta_agents::{Invocation, Kind, one_line};
+use regatta_agents::{Environment, Invocation, Kind, one_line};
 use regatta_launcher::{Ending, Exit, Process};
 use regatta_proto::{Failure, FailureKind, Log};
+use tokio_util::sync::CancellationToken;
 
 use super::{Error, Run, log_path, temporary_folder};
+use crate::mirror::Origin;
+use crate::surroundings::ports::{self, Ports};
+use crate::surroundings::redirect;
 use crate::worktree::Worktree;
-use crate::{Serves, files, surroundings};
+use crate::{Host, Serves, files, surroundings};
 
 /// A process that has ended, with the end of what it printed.
 pub struct Finished {
@@ -41,6 +45,7 @@ pub fn describe(exit: &Exit) -> String {
         Ending::Exited(code) => format!("exited with status {code}"),
         Ending::Signalled(signal) => format!("was killed by signal {signal}"),
         Ending::TimedOut => format!("timed out after {:.0}s", exit.duration.as_secs_f64()),
+        Ending::Silent(limit) => format!("printed nothing for {:.0}s", limit.as_secs_f64()),
         Ending::Stopped => "was stopped".to_owned(),
         Ending::NotStarted(reason) => format!("could not be started: {reason}"),
     }
@@ -62,7 +67,7 @@ impl Run<'_> {
             Invocation { args: vec!["-c".to_owned(), command.to_owned()], ..Invocation::default() };
         let process = self.process(worktree, name, Kind::Command.program(), invocation, timeout)?;
         files::remove(&process.log)?;
-        let exit = self.supervised(&process).await?;
+        let exit = supervised(self.host, &process, self.stop).await?;
         self.keep_log(name).await?;
         if exit.ending == Ending::Stopped {
             return Err(Error::Stopped);
@@ -72,7 +77,7 @@ impl Run<'_> {
 
     /// A process with the surroundings that every job gets, and those that `invocation` asks for.
     pub(super) fn process(
-        &self,
+        &mut self,
         worktree: &Worktree,
         log: &str,
         program: &str,
@@ -99,12 +104,7 @@ impl Run<'_> {
             &settings.environment,
             access.env.iter().chain(&invocation.env),
         );
-        env.extend([
-            ("PWD".to_owned(), worktree.root().into()),
-            ("TMPDIR".to_owned(), temporary.clone().into()),
-            ("REGATTA_MISSION_ID".to_owned(), self.ticket.mission_id.clone().into()),
-            ("REGATTA_ATTEMPT_ID".to_owned(), self.job.attempt_id.clone().into()),
-        ]);
+        self.tell_it_where_it_is(&mut env, worktree)?;
         for folder in &invocation.state_folders {
             fs_err::create_dir_all(folder)?;
         }
@@ -139,24 +139,42 @@ impl Run<'_> {
             env,
             stdin: None,
             timeout,
+            idle_timeout: None,
             writable,
             log: log_path(&self.folder, log),
             whole_lines: false,
         })
     }
 
-    /// Runs a process. It counts as stopped, and so is run again, only if the job was told to stop.
-    pub(super) async fn supervised(&self, process: &Process) -> std::io::Result<Exit> {
-        const SIGTERM: i32 = 15;
-        // A machine that shuts down signals the supervisor a moment before the order to stop arrives.
-        const ORDER_DELAY: Duration = Duration::from_secs(2);
-        let exit = self.host.settings.launcher.run(process, self.stop).await?;
-        if exit.ending == Ending::Stopped
-            && tokio::time::timeout(ORDER_DELAY, self.stop.cancelled()).await.is_err()
-        {
-            return Ok(Exit { ending: Ending::Signalled(SIGTERM), ..exit });
+    fn tell_it_where_it_is(
+        &mut self,
+        env: &mut Environment,
+        worktree: &Worktree,
+    ) -> Result<(), Error> {
+        let root = worktree.root();
+        if let Origin::Local(source) = &worktree.mirror.origin {
+            let checkouts = source.checkouts();
+            redirect::paths(env, &checkouts, &root);
+            redirect::python(env, &checkouts, &root, &worktree.note("python"))?;
         }
-        Ok(exit)
+        redirect::cargo(env, &self.host.settings.environment, &root);
+        let port = match &self.ports {
+            Some(ports) => ports.first,
+            None => self.ports.insert(Ports::take()?).first,
+        };
+        let own: [(&str, std::ffi::OsString); 8] = [
+            ("PWD", root.into()),
+            ("TMPDIR", temporary_folder(&self.folder).into()),
+            // If it deletes `.git`, git must not go on up to a repository around Regatta's home.
+            ("GIT_CEILING_DIRECTORIES", worktree.note("").into()),
+            ("PORT", port.to_string().into()),
+            ("REGATTA_PORT", port.to_string().into()),
+            ("REGATTA_PORT_COUNT", ports::COUNT.to_string().into()),
+            ("REGATTA_MISSION_ID", self.ticket.mission_id.clone().into()),
+            ("REGATTA_ATTEMPT_ID", self.job.attempt_id.clone().into()),
+        ];
+        env.extend(own.map(|(name, value)| (name.to_owned(), value)));
+        Ok(())
     }
 
     pub(super) async fn keep_log(&mut self, name: &str) -> Result<(), Error> {
@@ -164,4 +182,22 @@ impl Run<'_> {
         self.result.logs.push(Log { name: name.to_owned(), blob: Some(blob) });
         Ok(())
     }
+}
+
+/// Runs a process. It counts as stopped, and so is run again, only if it was told to stop.
+pub async fn supervised(
+    host: &Host,
+    process: &Process,
+    stop: &CancellationToken,
+) -> std::io::Result<Exit> {
+    const SIGTERM: i32 = 15;
+    // A machine that shuts down signals the supervisor a moment before the order to stop arrives.
+    const ORDER_DELAY: Duration = Duration::from_secs(2);
+    let exit = host.settings.launcher.run(process, stop).await?;
+    if exit.ending == Ending::Stopped
+        && tokio::time::timeout(ORDER_DELAY, stop.cancelled()).await.is_err()
+    {
+        return Ok(Exit { ending: Ending::Signalled(SIGTERM), ..exit });
+    }
+    Ok(exit)
 }

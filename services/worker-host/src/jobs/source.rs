@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use regatta_git::Repository;
+use regatta_git::{Repository, Submodule, lfs};
 use regatta_proto::source::Location;
 use regatta_proto::{Failure, FailureKind, Upload};
 use regatta_runtime::ids;
 
 use super::{Error, Run};
-use crate::mirror::{Mirror, Origin};
-use crate::remote::Remote;
+use crate::mirror::{Mirror, Origin, Remote};
 use crate::{Serves, files};
 
 impl Run<'_> {
@@ -46,6 +45,7 @@ impl Run<'_> {
         Ok(mirror)
     }
 
+    /// Sees to it that the mirror has a commit with its files, and those of its submodules.
     pub(super) async fn require_commit(&self, mirror: &Mirror, commit: &str) -> Result<(), Error> {
         let place = self.job.source.as_ref().map(|source| source.place()).unwrap_or_default();
         if let Some(remote) = self.remote(mirror) {
@@ -62,7 +62,121 @@ impl Run<'_> {
         }
         let missing =
             || Failure::new(FailureKind::Source, format!("{place} has no commit {commit}"));
-        Ok(mirror.git().commit(commit).await?.map(drop).ok_or_else(missing)?)
+        mirror.git().commit(commit).await?.ok_or_else(missing)?;
+        if let Origin::Local(source) = &mirror.origin {
+            source.complete(commit).await?;
+        }
+        if self.job.stop || mirror.git().listed_submodules(commit).await?.is_empty() {
+            return Ok(());
+        }
+        match &mirror.origin {
+            Origin::Local(source) => {
+                let remote = ["remote", "get-url", &source.default_remote().await?];
+                let url = source.git().command(remote).text().await.unwrap_or(place.to_owned());
+                self.require_submodules(mirror, commit, Some(source), &url).await
+            }
+            Origin::Url(url) => self.require_submodules(mirror, commit, None, url).await,
+            Origin::Upload(_) => Ok(()),
+        }
+    }
+
+    /// A checkout lends the submodules that it has initialised, and the others stay empty as they
+    /// are there. Whatever else is lacking is fetched. `url` is that of the repository of `commit`.
+    async fn require_submodules(
+        &self,
+        mirror: &Mirror,
+        commit: &str,
+        local: Option<&Repository>,
+        url: &str,
+    ) -> Result<(), Error> {
+        for submodule in mirror.git().submodules(commit).await? {
+            let lender = match local {
+                Some(local) => local.repository_of(&submodule).await?,
+                None => None,
+            };
+            match &lender {
+                Some(lender) => mirror.borrow_from(vec![lender.common_dir.clone()]).await?,
+                None if submodule.optional || local.is_some_and(|it| it.has_checkout) => continue,
+                None => {}
+            }
+            let (Submodule { path, commit, .. }, url) = (&submodule, submodule.url_from(url));
+            let remote = Remote::new(mirror, &url, self.serves_owner());
+            let fetched = self.stop.run_until_cancelled(remote.fetch_submodule(commit));
+            fetched.await.ok_or(Error::Stopped)?.map_err(|error| {
+                let message = format!("the commit {commit} of the submodule {path} could not be fetched: {error}");
+                Failure::new(FailureKind::Source, message)
+                    .with_hint("push it if it is new, or else run `git submodule update --recursive` in a checkout")
+            })?;
+            if let Some(lender) = lender.as_ref().filter(|it| it.is_partial()) {
+                lender.complete(commit).await?;
+            }
+            Box::pin(self.require_submodules(mirror, commit, lender.as_ref(), &url)).await?;
+        }
+        Ok(())
+    }
+
+    /// The submodules in the mirror's `commit`, each with its URL, given that of the source.
+    pub(super) async fn submodule_urls(
+        &self,
+        mirror: &Mirror,
+        commit: &str,
+        source: &str,
+    ) -> Result<Vec<Submodule>, Error> {
+        let mut submodules: Vec<Submodule> = Vec::new();
+        for submodule in mirror.submodules(commit).await? {
+            let holder = submodules
+                .iter()
+                .rfind(|outer| Path::new(&submodule.path).starts_with(&outer.path));
+            let url = submodule.url_from(holder.map_or(source, |outer| &outer.url));
+            submodules.push(Submodule { url, ..submodule });
+        }
+        Ok(submodules)
+    }
+
+    /// Gives the mirror the content of the Git LFS files that `commit` has from the source.
+    pub(super) async fn supply_lfs(&self, mirror: &Mirror, commit: &str) -> Result<(), Error> {
+        mirror.git().require_lfs().await?;
+        let store = mirror.lfs_store();
+        match &mirror.origin {
+            Origin::Local(source) => {
+                // It may be a candidate that only the mirror has, whose own files came with it.
+                let parent = mirror.git().commit(&format!("{commit}^")).await?;
+                for commit in [commit, parent.as_deref().unwrap_or(commit), &self.job.base] {
+                    if source.git().commit(commit).await?.is_some() {
+                        let objects = source.lfs_objects(commit).await?;
+                        return Ok(objects
+                            .iter()
+                            .try_for_each(|(id, file)| lfs::add(&store, id, file))?);
+                    }
+                }
+            }
+            Origin::Url(url) => {
+                let whole = Submodule {
+                    url: url.clone(),
+                    commit: commit.to_owned(),
+                    ..Submodule::default()
+                };
+                for part in
+                    [whole].into_iter().chain(self.submodule_urls(mirror, commit, url).await?)
+                {
+                    Remote::new(mirror, &part.url, self.serves_owner())
+                        .fetch_lfs(&part.commit)
+                        .await?;
+                }
+            }
+            Origin::Upload(upload) => {
+                let file = self.folder.join("lfs-object");
+                for blob in
+                    upload.lfs_objects.iter().filter(|blob| ids::is_hex(&blob.digest, &[64]))
+                {
+                    if !lfs::object_path(&store, &blob.digest).exists() {
+                        self.host.blobs.download(blob, &file).await?;
+                        lfs::add(&store, &blob.digest, &file)?;
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn remote<'m>(&self, mirror: &'m Mirror) -> Option<Remote<'m>> {
@@ -86,7 +200,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn serves_owner(&self) -> bool {
+    pub(super) fn serves_owner(&self) -> bool {
         matches!(self.host.settings.serves, Serves::Owner)
     }
 }

@@ -39,7 +39,7 @@ fn judged(pick: PickMode) -> World {
 }
 
 fn begin_landing(onto: &str) -> Input {
-    Input::BeginLanding { target: "main".into(), onto: onto.into(), upload: None }
+    Input::BeginLanding { target: "main".into(), onto: onto.into(), upload: None, files: None }
 }
 
 fn pick(attempt_id: &str) -> Input {

@@ -95,7 +95,12 @@ impl Simulation {
             Move::Land => {
                 let onto = [world.spec.base.as_str(), "moved"][dice % 2].to_owned();
                 Some(match dice % 3 {
-                    0 => Input::BeginLanding { target: "main".into(), onto, upload: None },
+                    0 => Input::BeginLanding {
+                        target: "main".into(),
+                        onto,
+                        upload: None,
+                        files: None,
+                    },
                     _ => Input::FinishLanding { onto, outcome: Ok(format!("landed-{dice}")) },
                 })
             }
@@ -155,6 +160,9 @@ impl World {
             // A full disk.
             _ if dice.is_multiple_of(13) => {
                 JobResult { failure: Some(Failure::new(FailureKind::Host, "")), ..plain }
+            }
+            Some(Work::RunAgent(_)) if dice.is_multiple_of(7) => {
+                JobResult { failure: Some(Failure::new(FailureKind::RateLimit, "")), ..plain }
             }
             Some(Work::RunAgent(_) | Work::Merge(_)) => produced(&job.id),
             Some(Work::RunChecks(run)) => {

@@ -1,18 +1,29 @@
 //! The host's own bare repository for one source.
 //!
 //! It takes every object that jobs make, and names none of them: the ledger is what keeps a
-//! candidate. A repository on this machine is read in place and never written to; any other
-//! source is brought in by [`crate::remote`].
+//! candidate. A repository on this machine is read in place; any other source is brought in by
+//! [`remote`].
 
-use std::io::Write;
+mod change;
+mod remote;
+mod submodules;
+
+use std::ffi::OsStr;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use regatta_git::{Error, Git, Repository, nul_separated};
-use regatta_proto::{DiffStat, Upload};
+use regatta_proto::Upload;
 use regatta_runtime::{FileLock, ids};
 
 use crate::files;
+pub use remote::Remote;
+pub use submodules::Heads;
+
+/// A file in a mirror's folder that says, for people, what it is a mirror of. Its time is when
+/// the mirror was last used.
+pub const SOURCE: &str = "source";
 
 pub struct Mirror {
     /// Names the mirror in the pool's manifest, and its folder.
@@ -45,19 +56,15 @@ impl Mirror {
     /// Opens the mirror of `origin` under `mirrors`, making it if need be. `base` is one of its commits.
     pub async fn open(mirrors: &Path, origin: Origin, base: &str) -> Result<Self, Error> {
         let object_format = if base.len() == 64 { "sha256" } else { "sha1" };
-        let (name, shallow) = match &origin {
+        let (name, place) = match &origin {
             Origin::Local(source) => (
                 source.common_dir.as_os_str().as_bytes().to_vec(),
-                files::read_or_empty(&source.common_dir.join("shallow"))?,
+                source.root.display().to_string(),
             ),
-            Origin::Url(url) => (format!("url {url}").into_bytes(), Vec::new()),
+            Origin::Url(url) => (format!("url {url}").into_bytes(), url.clone()),
             Origin::Upload(upload) => {
-                let shallow: String =
-                    upload.shallow.iter().map(|commit| format!("{commit}\n")).collect();
-                (
-                    format!("upload {} {shallow}", upload.repository).into_bytes(),
-                    shallow.into_bytes(),
-                )
+                let name = format!("upload {} {}", upload.repository, lines(&upload.shallow));
+                (name.into_bytes(), upload.checkout.clone())
             }
         };
         let key = ids::sha256([&name, object_format.as_bytes()].concat())[..20].to_owned();
@@ -67,7 +74,8 @@ impl Mirror {
         if !mirror.git_dir().exists() {
             mirror.create(object_format).await?;
         }
-        mirror.set_shallow_boundary(&shallow)?;
+        fs_err::write(mirror.folder.join(SOURCE), place)?;
+        mirror.set_shallow_boundary()?;
         Ok(mirror)
     }
 
@@ -78,7 +86,7 @@ impl Mirror {
         let init = ["init", "--quiet", "--bare", "--template=", "--object-format", object_format];
         Git::isolated(draft.path()).command(init).run().await?;
         if let Origin::Local(source) = &self.origin {
-            borrow_objects(draft.path(), &source.common_dir)?;
+            borrow_objects(draft.path(), std::slice::from_ref(&source.common_dir))?;
         }
         match fs_err::rename(draft.path(), self.git_dir()) {
             Err(error) if !self.git_dir().exists() => Err(error.into()),
@@ -86,14 +94,38 @@ impl Mirror {
         }
     }
 
-    fn set_shallow_boundary(&self, theirs: &[u8]) -> std::io::Result<()> {
-        let ours = self.git_dir().join("shallow");
-        if theirs == files::read_or_empty(&ours)? {
-            return Ok(());
+    /// Reads the objects of these repositories too, from now on.
+    pub async fn borrow_from(&self, git_dirs: Vec<PathBuf>) -> io::Result<()> {
+        let _alone = self.lock("lenders").await?;
+        let mut lenders = self.lenders()?;
+        for git_dir in git_dirs {
+            if !lenders.contains(&git_dir) {
+                lenders.push(git_dir);
+            }
         }
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(theirs)?;
-        Ok(draft.persist(ours).map(drop)?)
+        lenders.retain(|git_dir| git_dir.exists());
+        borrow_objects(&self.git_dir(), &lenders)?;
+        self.set_shallow_boundary()
+    }
+
+    fn lenders(&self) -> io::Result<Vec<PathBuf>> {
+        let alternates = files::read_or_empty(&self.git_dir().join("objects/info/alternates"))?;
+        let git_dirs = alternates
+            .split(|byte| *byte == b'\n')
+            .filter_map(|line| line.strip_suffix(b"/objects"));
+        Ok(git_dirs.map(|git_dir| OsStr::from_bytes(git_dir).into()).collect())
+    }
+
+    fn set_shallow_boundary(&self) -> io::Result<()> {
+        let mut theirs = match &self.origin {
+            Origin::Upload(upload) => lines(&upload.shallow).into_bytes(),
+            Origin::Local(_) | Origin::Url(_) => Vec::new(),
+        };
+        for lender in self.lenders()? {
+            theirs.extend(files::read_or_empty(&lender.join("shallow"))?);
+        }
+        let ours = self.git_dir().join("shallow");
+        if theirs == files::read_or_empty(&ours)? { Ok(()) } else { files::replace(&ours, &theirs) }
     }
 
     /// Takes one of the mirror's named locks.
@@ -101,18 +133,40 @@ impl Mirror {
         FileLock::exclusive(&self.folder.join("locks").join(name)).await
     }
 
-    /// The source's tags as `packed-refs` has them, and what its user ignores.
-    pub async fn tags_and_excludes(&self) -> Result<(Vec<u8>, Vec<u8>), Error> {
-        let tags = |git: Git| {
-            git.command(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"]).run()
-        };
-        match &self.origin {
-            Origin::Local(source) => tokio::try_join!(tags(source.git()), source.excludes()),
-            Origin::Url(_) => Ok((tags(self.git()).await?, Vec::new())),
-            Origin::Upload(upload) => {
-                Ok((Vec::new(), format!("{}\n", upload.excludes).into_bytes()))
+    /// The tags of the source, or of the submodule at `path`, as `packed-refs` has them.
+    pub async fn tags(&self, path: &str) -> Result<Vec<u8>, Error> {
+        let git = match &self.origin {
+            Origin::Local(source) if path.is_empty() => source.git(),
+            Origin::Local(source) if source.root.join(path).join(".git").exists() => {
+                Git::user(source.root.join(path))
             }
+            Origin::Url(_) if path.is_empty() => self.git(),
+            _ => return Ok(Vec::new()),
+        };
+        git.command(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"]).run().await
+    }
+
+    /// What the source's user ignores besides `.gitignore`.
+    pub async fn excludes(&self) -> Result<Vec<u8>, Error> {
+        match &self.origin {
+            Origin::Local(source) => source.excludes().await,
+            Origin::Url(_) => Ok(Vec::new()),
+            Origin::Upload(upload) => Ok(format!("{}\n", upload.excludes).into_bytes()),
         }
+    }
+
+    /// Whether the git of the source's user would store CRLF as LF.
+    pub async fn normalizes_line_ends(&self) -> Result<bool, Error> {
+        match &self.origin {
+            Origin::Local(source) => source.normalizes_line_ends().await,
+            Origin::Url(_) => Ok(false),
+            Origin::Upload(upload) => Ok(upload.normalize_line_ends),
+        }
+    }
+
+    /// The folder of its Git LFS objects, which exists once there has been one.
+    pub fn lfs_store(&self) -> PathBuf {
+        self.git_dir().join("lfs/objects")
     }
 
     pub fn git_dir(&self) -> PathBuf {
@@ -138,7 +192,7 @@ impl Mirror {
     }
 
     /// Merges two commits from their common ancestor.
-    pub async fn merge(&self, ours: &str, theirs: &str) -> Result<Merged, Error> {
+    async fn merge(&self, ours: &str, theirs: &str) -> Result<Merged, Error> {
         let args =
             ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs];
         let output = self.git().command(args).output().await?;
@@ -162,45 +216,16 @@ impl Mirror {
         let theirs = self.commit(&tree(to), Some(&ancestor), "to").await?;
         self.merge(&ours, &theirs).await
     }
-
-    /// Writes the change from `base` to `commit` as a diff and as a thin pack, and measures it.
-    pub async fn export(
-        &self,
-        base: &str,
-        commit: &str,
-        diff: &Path,
-        pack: &Path,
-    ) -> Result<DiffStat, Error> {
-        let git = self.git();
-        let compare =
-            |format| git.command(["diff-tree", "-r", "--find-renames", format, base, commit]);
-        let objects = git.command(["pack-objects", "--quiet", "--revs", "--thin", "--stdout"]);
-        let (numstat, ..) = tokio::try_join!(
-            compare("--numstat").text(),
-            compare("--binary").output_file(diff)?.run(),
-            objects.input(format!("{commit}\n^{base}\n")).output_file(pack)?.run(),
-        )?;
-        let mut stat = DiffStat::default();
-        for line in numstat.lines() {
-            let mut counts = line.split('\t').map(str::parse::<u32>);
-            stat.files += 1;
-            match (counts.next(), counts.next()) {
-                (Some(Ok(added)), Some(Ok(removed))) => {
-                    stat.insertions = stat.insertions.saturating_add(added);
-                    stat.deletions = stat.deletions.saturating_add(removed);
-                }
-                _ => stat.binary_files += 1,
-            }
-        }
-        Ok(stat)
-    }
 }
 
-/// Lets the repository at `git_dir` read the objects of the one at `lender`.
-pub fn borrow_objects(git_dir: &Path, lender: &Path) -> std::io::Result<()> {
+/// Lets the repository at `git_dir` read the objects of those at `lenders`.
+pub fn borrow_objects(git_dir: &Path, lenders: &[PathBuf]) -> io::Result<()> {
     fs_err::create_dir_all(git_dir.join("objects/info"))?;
-    fs_err::write(
-        git_dir.join("objects/info/alternates"),
-        [lender.as_os_str().as_bytes(), b"/objects\n"].concat(),
-    )
+    let lines =
+        lenders.iter().flat_map(|lender| [lender.as_os_str().as_bytes(), b"/objects\n"].concat());
+    files::replace(&git_dir.join("objects/info/alternates"), &lines.collect::<Vec<u8>>())
+}
+
+fn lines(ids: &[String]) -> String {
+    ids.iter().map(|id| format!("{id}\n")).collect()
 }

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use regatta_git::{Error, Git};
+use regatta_runtime::ids;
 
-use crate::mirror::Mirror;
+use super::Mirror;
 
 /// The scheduler has checked the URL; this also covers where it redirects to.
 const PROTOCOLS: &str = "https:http:ssh:git";
@@ -35,6 +36,7 @@ impl<'a> Remote<'a> {
             .with_config("http.lowSpeedTime", STALL_SECONDS)
             // A pack arrives whole or not at all, so having a commit means having its files.
             .with_config("fetch.unpackLimit", "1")
+            .with_config("lfs.storage", "lfs")
             // It would delete the candidates, which no ref names.
             .with_config("maintenance.auto", "false");
         Self { mirror, url, git }
@@ -42,19 +44,57 @@ impl<'a> Remote<'a> {
 
     /// Fetches, unless the mirror has `commit`.
     pub async fn fetch(&self, commit: &str) -> Result<(), Error> {
+        self.fetch_into("refs", commit).await
+    }
+
+    /// Like [`Self::fetch`], from a submodule's URL.
+    pub async fn fetch_submodule(&self, commit: &str) -> Result<(), Error> {
+        self.fetch_into(&format!("refs/modules/{}", &ids::sha256(self.url)[..12]), commit).await
+    }
+
+    /// Fetches the content of a commit's Git LFS files.
+    pub async fn fetch_lfs(&self, commit: &str) -> Result<(), Error> {
+        self.git.lfs_objects(commit, self.url).await.map(drop)
+    }
+
+    /// Pushes the Git LFS object with this id.
+    pub async fn push_lfs(&self, id: &str) -> Result<(), Error> {
+        self.git.command(["lfs", "push", "--object-id", self.url, id]).run().await.map(drop)
+    }
+
+    /// Puts a branch at `commit`. One that is elsewhere is moved only from `previous`.
+    pub async fn leave_branch(
+        &self,
+        branch: &str,
+        commit: &str,
+        previous: &str,
+    ) -> Result<(), Error> {
+        match self.tip(branch).await? {
+            Some(tip) if tip == commit => Ok(()),
+            Some(_) => self.push(branch, previous, commit).await,
+            None => self.push(branch, "", commit).await,
+        }
+    }
+
+    async fn fetch_into(&self, refs: &str, commit: &str) -> Result<(), Error> {
         let _alone = self.mirror.lock("fetch").await?;
         let fetch = || {
             self.git.command([
                 "fetch",
                 "--quiet",
                 "--prune",
+                "--no-tags",
+                "--no-recurse-submodules",
                 "--no-write-fetch-head",
                 "--",
                 self.url,
             ])
         };
         if self.git.commit(commit).await?.is_none() {
-            fetch().arg("+refs/heads/*:refs/heads/*").arg("+refs/tags/*:refs/tags/*").run().await?;
+            fetch()
+                .args(["heads", "tags"].map(|kind| format!("+refs/{kind}/*:{refs}/{kind}/*")))
+                .run()
+                .await?;
         }
         // One that no branch holds, such as a pull request's.
         if self.git.commit(commit).await?.is_none() {
@@ -87,6 +127,7 @@ impl<'a> Remote<'a> {
                 "--quiet",
                 "--no-verify",
                 "--no-follow-tags",
+                "--no-recurse-submodules",
                 &lease,
                 "--",
                 self.url,

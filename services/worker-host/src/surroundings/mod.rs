@@ -1,5 +1,8 @@
 //! What a job's processes get from the host: which variables, and where they may write.
 
+pub mod ports;
+pub mod redirect;
+
 use std::path::{Path, PathBuf};
 
 use regatta_agents::Environment;

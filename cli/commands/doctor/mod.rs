@@ -1,0 +1,109 @@
+mod machine;
+mod repository;
+
+use console::style;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::error::{Error, Exit, Result};
+use crate::ui::text;
+
+/// Check git, the agents and their logins, the disk, and the checks on the base; calls no model
+#[derive(clap::Args)]
+pub struct Args {
+    /// The repository [default: the one around the current folder]
+    #[arg(long, value_name = "DIR|URL")]
+    repo: Option<String>,
+    /// Do not run the setup and the checks
+    #[arg(long)]
+    skip_checks: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    subject: String,
+    status: Status,
+    detail: String,
+    /// Empty if all is well.
+    remedy: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    Warning,
+    Failed,
+}
+
+pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let mut findings = vec![machine::git().await];
+    if findings[0].status != Status::Failed
+        && let Err(error) = examine(context, &args, &mut findings).await
+    {
+        if error.exit == Exit::Interrupted {
+            return Err(error);
+        }
+        findings.push(Finding::from_error("regatta", error));
+    }
+    let failures = findings.iter().filter(|finding| finding.status == Status::Failed).count();
+    let mut lines: Vec<String> = findings.iter().map(Finding::render).collect();
+    lines.push(match failures {
+        0 => "\nReady to race.".to_owned(),
+        _ => format!("\n{} to put right.", text::count(failures, "thing")),
+    });
+    context.printer.result(&json!({"ok": failures == 0, "findings": findings}), &lines.join("\n"));
+    Ok(if failures == 0 { Exit::Success } else { Exit::NoResult })
+}
+
+async fn examine(context: &mut Context, args: &Args, findings: &mut Vec<Finding>) -> Result<()> {
+    let submission = repository::open(context, args.repo.as_deref(), findings).await;
+    let client = context.connect().await?;
+    let config = submission.as_ref().map(|submission| &submission.config);
+    findings.extend(machine::agents(&client, config, context.server().is_none()).await?);
+    findings.push(machine::confinement(&client).await?);
+    if context.server().is_none() {
+        findings.push(machine::disk(&context.config(None)?)?);
+    }
+    if let Some(submission) = submission.filter(|_| !args.skip_checks) {
+        findings.extend(repository::checks(context, client, &submission).await?);
+    }
+    Ok(())
+}
+
+impl Finding {
+    fn ok(subject: &str, detail: impl Into<String>) -> Self {
+        Self {
+            subject: subject.to_owned(),
+            status: Status::Ok,
+            detail: detail.into(),
+            remedy: String::new(),
+        }
+    }
+
+    fn warning(subject: &str, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { status: Status::Warning, remedy: remedy.into(), ..Self::ok(subject, detail) }
+    }
+
+    fn failed(subject: &str, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { status: Status::Failed, ..Self::warning(subject, detail, remedy) }
+    }
+
+    fn from_error(subject: &str, error: Error) -> Self {
+        Self::failed(subject, error.message, error.hint)
+    }
+
+    fn render(&self) -> String {
+        let status = match self.status {
+            Status::Ok => style("ok     ").green(),
+            Status::Warning => style("warning").yellow(),
+            Status::Failed => style("failed ").red().bold(),
+        };
+        let line = format!("{status}  {:12}{}", self.subject, text::safe(&self.detail));
+        match self.remedy.as_str() {
+            "" => line,
+            remedy => format!("{line}\n{:21}{} {}", "", style("hint:").cyan(), text::safe(remedy)),
+        }
+    }
+}

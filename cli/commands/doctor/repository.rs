@@ -1,0 +1,118 @@
+//! What the doctor finds of the repository, its settings and its checks.
+
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::{AttemptSpec, CheckResult, MissionState, Patch, TaskSpec, time};
+
+use super::Finding;
+use crate::client::Client;
+use crate::context::Context;
+use crate::error::{Error, Exit, Result};
+use crate::follow::Follower;
+use crate::origin::Origin;
+use crate::submission::Submission;
+use crate::ui::text;
+
+/// Reads the repository and its settings; none if a race could not start from them.
+pub async fn open(
+    context: &Context,
+    given: Option<&str>,
+    findings: &mut Vec<Finding>,
+) -> Option<Submission> {
+    let opened = async {
+        let origin = Origin::open(given).await?;
+        let base = origin.base("HEAD").await?;
+        let place = origin.checkout().map(|repository| repository.root.display().to_string());
+        let place = place.or(given.map(str::to_owned)).unwrap_or_default();
+        findings.push(Finding::ok("repository", format!("{place} at {}", text::short(&base))));
+        if let Some(git) = origin.checkout().map(|repository| repository.git())
+            && git.uses_lfs(&base).await?
+        {
+            git.require_lfs().await?;
+        }
+        if let Some(warning) = origin.empty_submodules(&base).await? {
+            findings.push(Finding::warning(
+                "submodules",
+                warning,
+                "run `git submodule update --init --recursive`",
+            ));
+        }
+        Ok((origin, base))
+    };
+    let opened = opened.await;
+    let (origin, base) =
+        opened.map_err(|error| findings.push(Finding::from_error("repository", error))).ok()?;
+    let config = context.config(origin.checkout().map(|repository| repository.root.as_path()));
+    let submission = async { Submission::new(origin, base, config?).await };
+    submission.await.map_err(|error| findings.push(Finding::from_error("settings", error))).ok()
+}
+
+/// Runs the setup and the checks on the base as a race would, in a mission whose one entrant is an empty patch.
+pub async fn checks(
+    context: &Context,
+    client: Client,
+    submission: &Submission,
+) -> Result<Vec<Finding>> {
+    if submission.checks().is_empty() {
+        let remedy = "set `checks` in regatta.toml, which `regatta init` writes";
+        return Ok(vec![Finding::warning(
+            "checks",
+            "none is set or found, so no candidate can be verified",
+            remedy,
+        )]);
+    }
+    let empty = tempfile::NamedTempFile::new()?;
+    let patch = Patch {
+        name: "no change".to_owned(),
+        diff: Some(client.blobs().upload(empty.path()).await?),
+    };
+    let attempt = AttemptSpec {
+        id: "base".to_owned(),
+        entrant: Some(Entrant::Patch(patch)),
+        ..AttemptSpec::default()
+    };
+    let task = TaskSpec {
+        prompt: "Doctor: check the base".to_owned(),
+        attempts: vec![attempt],
+        ..TaskSpec::default()
+    };
+    let mut request =
+        submission.request(&client, task, Vec::new(), context.server().is_some()).await?;
+    request.spec.get_or_insert_default().await_base = true;
+
+    context.printer.note("Running the checks on the base, in a clean worktree…");
+    let mut follower = Follower::new(context, client)?.quiet();
+    let mission = follower.client.scheduler().submit_mission(request).await?.into_inner();
+    let mission = follower.wait(mission).await?;
+    if mission.state() == MissionState::Interrupted {
+        return Err(Error::new(Exit::Interrupted, "interrupted"));
+    }
+    let scorecard = mission.tasks[0].base_scorecard.clone().unwrap_or_default();
+    let logs = format!("`regatta logs {}` shows the output", mission.id);
+    if let Some(failure) = mission.hold.or(scorecard.failure) {
+        let remedy = if failure.hint.is_empty() { logs } else { failure.hint };
+        let remedy = remedy.replace("`regatta logs`", &format!("`regatta logs {}`", mission.id));
+        return Ok(vec![Finding::failed("checks", failure.message, remedy)]);
+    }
+    let finding = |check: &CheckResult| {
+        let (command, took) = (&check.command, text::duration(time::to_std(check.duration)));
+        if check.passed {
+            return Finding::ok("check", format!("`{command}` passes on the base, in {took}"));
+        }
+        if check.timed_out {
+            return Finding::failed(
+                "check",
+                format!("`{command}` timed out on the base"),
+                "raise `check_timeout`",
+            );
+        }
+        let remedy = format!(
+            "{logs}; if it passes in your checkout, it may need a `setup`, a file in .worktreeinclude, or `env`"
+        );
+        Finding::failed(
+            "check",
+            format!("`{command}` fails on the base: {}", check.last_line),
+            remedy,
+        )
+    };
+    Ok(scorecard.checks.iter().map(finding).collect())
+}

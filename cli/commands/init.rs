@@ -1,0 +1,124 @@
+use std::io::Write;
+
+use regatta_git::Repository;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::detect::{self, Detected};
+use crate::error::{Error, Exit, Result};
+use crate::lineup;
+use crate::origin::Origin;
+use crate::ui::text;
+
+/// The settings that are left at their defaults.
+const REST: &str = r#"
+# Files that the setup depends on, besides lockfiles and those that it is seen to read.
+# setup_inputs = ["schema/*.sql"]
+
+# Untracked folders to keep between jobs, besides Cargo's. Name one only if the
+# checks bring it up to date by themselves.
+# build_folders = ["build"]
+
+# How long an agent may work, how long it may print nothing, and how long a check may take.
+# timeout = "30m"
+# idle_timeout = "15m"
+# check_timeout = "30m"
+
+# "manual" stops at the scoreboard, and leaves the choice to you.
+# pick = "auto"
+"#;
+
+/// Write a commented regatta.toml from what the repository and this machine have
+#[derive(clap::Args)]
+pub struct Args {
+    /// The repository [default: the one around the current folder]
+    #[arg(long, value_name = "DIR")]
+    repo: Option<String>,
+    /// Replace a regatta.toml that is there
+    #[arg(long)]
+    force: bool,
+}
+
+pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let origin = Origin::open(args.repo.as_deref()).await?;
+    let repository =
+        origin.checkout().filter(|repository| repository.has_checkout).ok_or_else(|| {
+            Error::bad_input(
+                "regatta.toml belongs at the root of a checkout, and this repository has none",
+            )
+            .with_hint("run this in a clone of it")
+        })?;
+    let path = repository.root.join("regatta.toml");
+    if fs_err::symlink_metadata(&path).is_ok() && !args.force {
+        return Err(Error::bad_input(format!("{} is already there", path.display()))
+            .with_hint("edit it, or replace it with --force"));
+    }
+    let detected = match origin.commit("HEAD").await {
+        Some(head) => detect::check(&repository.git(), &head).await?,
+        None => None,
+    };
+    let agents = lineup::on_hosts(&context.connect().await?).await?;
+    let agents: Vec<&str> = agents.iter().map(|kind| kind.name()).collect();
+
+    let mut draft = tempfile::NamedTempFile::new_in(&repository.root)?;
+    draft.write_all(template(&agents, detected.as_ref()).as_bytes())?;
+    fs_err::set_permissions(draft.path(), std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+    draft.persist(&path).map_err(std::io::Error::from)?;
+
+    let mut lines = vec![
+        text::safe(&format!("Wrote {}.", path.display())),
+        match agents.as_slice() {
+            [] => "  agents  none found; install Claude Code or Codex".to_owned(),
+            agents => format!("  agents  {}", agents.join(", ")),
+        },
+        format!(
+            "  checks  {}",
+            detected.as_ref().map_or("none found; add your test command", |found| found.check)
+        ),
+    ];
+    lines.extend(
+        detected.as_ref().and_then(|found| found.setup).map(|setup| format!("  setup   {setup}")),
+    );
+    if needs_its_env_file(repository).await? {
+        lines.push("Worktrees will lack the ignored .env. If the checks need it: echo .env >> .worktreeinclude".to_owned());
+    }
+    lines.push("`regatta doctor` tries it out.".to_owned());
+    let checks: Vec<&str> = detected.iter().map(|found| found.check).collect();
+    let setup = detected.as_ref().and_then(|found| found.setup).unwrap_or_default();
+    let document =
+        json!({"path": path.to_string_lossy(), "agents": agents, "checks": checks, "setup": setup});
+    context.printer.result(&document, &lines.join("\n"));
+    Ok(Exit::Success)
+}
+
+async fn needs_its_env_file(repository: &Repository) -> Result<bool> {
+    Ok(repository.root.join(".env").is_file()
+        && repository.git().command(["check-ignore", ".env"]).answer().await?.is_some()
+        && !repository.included_files().await?.contains(&".env".into()))
+}
+
+fn template(agents: &[&str], detected: Option<&Detected>) -> String {
+    let agents = match agents {
+        [] => r#"# agents = ["claude", "codex"]"#.to_owned(),
+        agents => format!("agents = {agents:?}"),
+    };
+    let checks = match detected {
+        Some(found) => {
+            format!("# Chosen from {}.\nchecks = [{:?}]", text::safe(&found.from), found.check)
+        }
+        None => r#"# checks = ["make test"]"#.to_owned(),
+    };
+    let setup = detected
+        .and_then(|found| found.setup)
+        .map_or(r#"# setup = "npm ci""#.to_owned(), |setup| format!("setup = {setup:?}"));
+    format!(
+        "# Regatta's settings for this repository. A flag or a REGATTA_* variable overrides each.\n\n\
+         # Who races: \"claude\" or \"codex\", with \":MODEL\" if you like, or \"cmd:\" and a shell command.\n\
+         {agents}\n\n\
+         # Attempts for each agent.\n# attempts = 1\n\n\
+         # What a candidate must pass, run in order at the root of a clean worktree.\n\
+         {checks}\n\n\
+         # Readies a clean worktree. It runs again only when its inputs change.\n\
+         {setup}\n{REST}"
+    )
+}

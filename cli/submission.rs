@@ -1,0 +1,103 @@
+//! From settings and a repository to what is submitted.
+
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::{Access, MissionSpec, PickMode, SubmitMissionRequest, TaskSpec};
+
+use crate::client::Client;
+use crate::config::{Config, List, Pick};
+use crate::detect::Detected;
+use crate::error::{Error, Result};
+use crate::origin::{self, Origin};
+
+/// A mission, but for its task.
+pub struct Submission {
+    pub origin: Origin,
+    pub base: String,
+    pub config: Config,
+    /// The project's own check, if the settings have none.
+    pub detected: Option<Detected>,
+}
+
+impl Submission {
+    pub async fn new(origin: Origin, base: String, config: Config) -> Result<Self> {
+        let detected =
+            if config.checks.is_none() { origin.detect_check(&base).await? } else { None };
+        Ok(Self { origin, base, config, detected })
+    }
+
+    pub fn checks(&self) -> Vec<String> {
+        match &self.detected {
+            Some(found) => vec![found.check.to_owned()],
+            None => List::values(self.config.checks.clone()),
+        }
+    }
+
+    /// The request for a mission of this task, with the source uploaded if hosts need that.
+    /// `flagged` are the writable paths that were given as flags, and `remote` says whether there is a server.
+    pub async fn request(
+        &self,
+        client: &Client,
+        task: TaskSpec,
+        flagged: Vec<String>,
+        remote: bool,
+    ) -> Result<SubmitMissionRequest> {
+        let config = &self.config;
+        let branches = task.attempts.iter().filter_map(|attempt| match &attempt.entrant {
+            Some(Entrant::Branch(branch)) => Some(branch.commit.clone()),
+            _ => None,
+        });
+        let commits: Vec<String> = [self.base.clone()].into_iter().chain(branches).collect();
+        let source = self.origin.source(client, &commits).await?;
+        // A cluster's hosts have their own paths, which the user's config knows nothing of.
+        let writable = if source.path().is_some() || !remote {
+            List::values(config.writable.clone())
+        } else {
+            flagged
+        };
+        let included_files = match self.origin.checkout().filter(|_| source.upload().is_some()) {
+            Some(repository) => Some(origin::included_files(repository).await?),
+            None => None,
+        };
+        let detected_setup = || Some(self.detected.as_ref()?.setup?.to_owned());
+        let spec = MissionSpec {
+            source: Some(source),
+            base: self.base.clone(),
+            tasks: vec![task],
+            checks: self.checks(),
+            setup: config.setup.clone().or_else(detected_setup).unwrap_or_default(),
+            setup_inputs: List::values(config.setup_inputs.clone()),
+            build_folders: List::values(config.build_folders.clone()),
+            pick: if config.pick == Some(Pick::Manual) { PickMode::Manual } else { PickMode::Auto }
+                .into(),
+            agent_timeout: config.timeout.map(|timeout| timeout.0.into()),
+            idle_timeout: config.idle_timeout.map(|timeout| timeout.0.into()),
+            check_timeout: config.check_timeout.map(|timeout| timeout.0.into()),
+            max_candidate_size: config.max_candidate_size.map_or(0, |size| size.0.max(1)),
+            labels: List::words(config.labels.clone()),
+            memory: config.memory.map_or(0, |memory| memory.0),
+            access: Some(access(List::words(config.env.clone()), writable)?),
+            ..MissionSpec::default()
+        };
+        Ok(SubmitMissionRequest { spec: Some(spec), included_files, request_id: String::new() })
+    }
+}
+
+fn access(env: Vec<String>, writable: Vec<String>) -> Result<Access> {
+    if let Some((name, _)) = env.iter().find_map(|entry| entry.split_once('=')) {
+        return Err(Error::bad_input(
+            "--env takes a variable's name, since its value would be recorded",
+        )
+        .with_hint(format!("export {name}, and give --env {name}")));
+    }
+    let absolute = |path: &String| {
+        let path = path
+            .strip_prefix("~/")
+            .zip(dirs::home_dir())
+            .map_or(path.into(), |(rest, home)| home.join(rest));
+        let found = fs_err::canonicalize(path).map_err(|error| {
+            Error::bad_input(error).with_hint("a writable path has to exist; create it first")
+        })?;
+        Ok(found.display().to_string())
+    };
+    Ok(Access { env, writable: writable.iter().map(absolute).collect::<Result<_>>()? })
+}

@@ -1,0 +1,118 @@
+//! Readying a worktree: the commit's files, the included ones, the setup's, and warm build folders.
+
+use std::collections::HashSet;
+
+use regatta_proto::{Failure, FailureKind, time};
+use regatta_runtime::ids;
+
+use super::{Error, Run};
+use crate::mirror::Origin;
+use crate::pool::State;
+use crate::surroundings;
+use crate::worktree::{Builder, Contents, Included, Worktree};
+
+impl Run<'_> {
+    /// Leaves exactly `commit` in the worktree, and then what the setup makes of it. Returns the
+    /// commit flattened.
+    pub(super) async fn set_up(
+        &mut self,
+        worktree: &Worktree<'_>,
+        commit: &str,
+        builder: Builder,
+    ) -> Result<String, Error> {
+        self.mark(State::Used).await?;
+        let (job, mirror) = (self.job, worktree.mirror);
+        let (files, included) =
+            (mirror.flatten(commit).await?, self.included(&mirror.origin).await?);
+        let key = self.setup_key(&included);
+        let last = worktree.last_setup(&key)?;
+        let builds = last.as_ref().is_some_and(|record| record.builds());
+        let mut reused = match last {
+            Some(record) => worktree.reusable(record, &files, &job.setup_inputs).await?,
+            None => None,
+        };
+        let nothing = HashSet::new();
+        let fresh = Contents {
+            commit,
+            files: &files,
+            edited: &files,
+            keep: &nothing,
+            build_folders: &job.build_folders,
+        };
+        let contents = match &reused {
+            Some(setup) => Contents { edited: &setup.files, keep: &setup.made, ..fresh },
+            None => worktree.forget_setup().map(|()| Contents { ..fresh })?,
+        };
+        if let Err(error) = self.reset(worktree, &contents).await {
+            if let Error::Failed(_) | Error::Stopped = error {
+                return Err(error);
+            }
+            tracing::info!(%error, "starting the worktree afresh");
+            worktree.empty().await?;
+            self.reset(worktree, &fresh).await?;
+            reused = None;
+        }
+
+        worktree.hand_to(builder)?;
+        if reused.is_none() && !(job.setup.is_empty() && included.is_empty()) {
+            // Otherwise they wait until after it, so that it shows whether it makes one.
+            if builds {
+                worktree.unshelve(builder, &job.build_folders)?;
+            }
+            let root = worktree.root();
+            tokio::task::spawn_blocking(move || included.copy_to(&root))
+                .await
+                .map_err(std::io::Error::from)??;
+            let recording = worktree.record_setup(key, &files).await?;
+            self.run_setup(worktree).await?;
+            worktree.note_setup(recording, &job.build_folders).await?;
+        }
+        worktree.unshelve(builder, &job.build_folders)?;
+        Ok(files)
+    }
+
+    /// Git LFS content is looked for only once it is missed, which spares other repositories the search.
+    async fn reset(&self, worktree: &Worktree<'_>, contents: &Contents<'_>) -> Result<(), Error> {
+        match worktree.reset(contents).await {
+            Err(_) if worktree.mirror.git().uses_lfs(contents.files).await? => {
+                self.supply_lfs(worktree.mirror, contents.commit).await?;
+                Ok(worktree.reset(contents).await?)
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    async fn run_setup(&mut self, worktree: &Worktree<'_>) -> Result<(), Error> {
+        let job = self.job;
+        if job.setup.is_empty() {
+            return Ok(());
+        }
+        let finished =
+            self.shell(worktree, "setup", &job.setup, time::to_std(job.check_timeout)).await?;
+        if finished.succeeded() {
+            return Ok(());
+        }
+        let hint = "the setup runs in a clean worktree and writes only there; `regatta logs` shows its output";
+        Err(Failure::new(FailureKind::Setup, format!("the setup {}", finished.describe()))
+            .with_hint(hint)
+            .into())
+    }
+
+    async fn included(&self, origin: &Origin) -> Result<Included, Error> {
+        Ok(match origin {
+            Origin::Local(source) => {
+                Included::InCheckout(source.root.clone(), source.included_files().await?)
+            }
+            _ => Included::Sent(self.job.included_files.clone().unwrap_or_default().files),
+        })
+    }
+
+    /// Stands for the setup, and all that it is given besides the tracked files.
+    fn setup_key(&self, included: &Included) -> String {
+        let (job, host) = (self.job, &self.host.settings.environment);
+        let variables =
+            surroundings::variables(host, job.access.iter().flat_map(|access| &access.env));
+        let given = format!("{:?}", (&job.setup, &job.setup_inputs, &job.build_folders, variables));
+        ids::sha256([given.as_bytes(), &included.fingerprint()].concat())
+    }
+}

@@ -1,0 +1,87 @@
+//! The change between two commits, in the forms that the ledger keeps.
+
+use std::path::{Path, PathBuf};
+
+use regatta_git::{Error, lfs, nul_separated};
+use regatta_proto::DiffStat;
+
+use super::Mirror;
+
+/// A file that a change adds or alters.
+pub struct ChangedFile {
+    pub path: String,
+    /// For a Git LFS file, that of its content.
+    pub size: u64,
+    /// Where its content is, if it is a Git LFS file whose content the mirror has.
+    pub lfs_object: Option<PathBuf>,
+}
+
+impl Mirror {
+    /// Writes the difference between two flattened trees as a diff, and measures it.
+    pub async fn write_diff(&self, from: &str, to: &str, file: &Path) -> Result<DiffStat, Error> {
+        let git = self.git();
+        let compare = |format| git.command(["diff-tree", "-r", "--find-renames", format, from, to]);
+        let (numstat, _) = tokio::try_join!(
+            compare("--numstat").text(),
+            compare("--binary").output_file(file)?.run()
+        )?;
+        let mut stat = DiffStat::default();
+        for line in numstat.lines() {
+            let mut counts = line.split('\t').map(str::parse::<u32>);
+            stat.files += 1;
+            match (counts.next(), counts.next()) {
+                (Some(Ok(added)), Some(Ok(removed))) => {
+                    stat.insertions = stat.insertions.saturating_add(added);
+                    stat.deletions = stat.deletions.saturating_add(removed);
+                }
+                _ => stat.binary_files += 1,
+            }
+        }
+        Ok(stat)
+    }
+
+    /// Writes the objects of `commit` that `base` lacks as a thin pack.
+    pub async fn write_pack(&self, base: &str, commit: &str, file: &Path) -> Result<(), Error> {
+        let pack = self.git().command(["pack-objects", "--quiet", "--revs", "--thin", "--stdout"]);
+        pack.input(format!("{commit}\n^{base}\n")).output_file(file)?.run().await.map(drop)
+    }
+
+    /// The files whose content is new between two flattened trees. One that only moved is not.
+    pub async fn changed_files(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>, Error> {
+        let git = self.git();
+        let changes =
+            git.command(["diff-tree", "-r", "-z", "--no-renames", from, to]).run().await?;
+        let fields: Vec<_> = nul_separated(&changes).map(|field| field.to_string_lossy()).collect();
+        // Each change is its two modes, its two ids and a status, and then its path.
+        let changes =
+            fields.chunks_exact(2).map(|it| (it[0].split(' ').collect::<Vec<_>>(), &it[1]));
+        let former: std::collections::HashSet<&str> =
+            changes.clone().map(|(it, _)| it[2]).collect();
+        let blobs: Vec<(&str, &str)> = changes
+            .filter(|(it, _)| !matches!(it[1], "000000" | "160000") && !former.contains(it[3]))
+            .map(|(it, path)| (it[3], path.as_ref()))
+            .collect();
+
+        let ids: String = blobs.iter().map(|(id, _)| format!("{id}\n")).collect();
+        let sizes =
+            git.command(["cat-file", "--batch-check=%(objectsize)"]).input(ids).text().await?;
+        let (mut files, may_point) = (Vec::new(), self.lfs_store().exists());
+        for ((id, path), size) in blobs.into_iter().zip(sizes.lines()) {
+            let mut file = ChangedFile {
+                path: path.to_owned(),
+                size: size.parse().unwrap_or(0),
+                lfs_object: None,
+            };
+            if may_point
+                && file.size <= lfs::MAX_POINTER_BYTES
+                && let Some(id) = lfs::pointee(&git.command(["cat-file", "blob", id]).run().await?)
+                && let object = lfs::object_path(&self.lfs_store(), id)
+                && let Ok(metadata) = fs_err::metadata(&object)
+            {
+                (file.size, file.lfs_object) = (metadata.len(), Some(object));
+            }
+            files.push(file);
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,135 @@
+//! The throwaway repositories that jobs see: one at the worktree's root, and one in each submodule.
+//!
+//! A job may have done anything to them, so the host runs no git in one. It only reads their files.
+
+use std::path::{Path, PathBuf};
+
+use regatta_git::Error;
+use regatta_runtime::ids;
+
+use super::{USER_EXCLUDES, Worktree};
+use crate::files;
+use crate::mirror::{self, Heads};
+
+/// Added to the mirror's configuration. It overrides what of the user's own would get in the way.
+const CONFIG: &str = "[core]\n\tbare = false\n\tfsmonitor = false\n\tsparseCheckout = false\n\
+                      \tlogAllRefUpdates = true\n[gc]\n\tauto = 0\n\
+                      [commit]\n\tgpgsign = false\n[tag]\n\tgpgsign = false\n[submodule]\n\tactive = .\n\
+                      [user]\n\tname = Regatta\n\temail = regatta@localhost\n";
+const LFS_CONFIG: &str =
+    "[filter \"lfs\"]\n\tprocess = git-lfs filter-process\n\trequired = true\n";
+
+/// A job's `.git` folder.
+pub struct JobRepository(pub PathBuf);
+
+impl JobRepository {
+    /// The object that `HEAD`, a ref or a file such as `ORIG_HEAD` names.
+    pub fn resolve(&self, name: &str) -> Option<String> {
+        let loose = |name: &str| Some(files::small_text(&self.0.join(name))?.trim().to_owned());
+        let mut target = loose(name)?;
+        if let Some(name) = target.strip_prefix("ref: ") {
+            let packed = || {
+                let refs = files::small_text(&self.0.join("packed-refs"))?;
+                refs.lines()
+                    .find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
+            };
+            target = loose(name).or_else(packed)?;
+        }
+        ids::is_hex(&target, &[40, 64]).then_some(target)
+    }
+
+    /// The last commit that a job made.
+    pub fn last_commit(&self) -> Option<String> {
+        let log = files::small_text(&self.0.join("logs/HEAD"))?;
+        let entry = log.lines().rfind(|entry| entry.contains("\tcommit"))?;
+        entry.split(' ').nth(1).filter(|id| ids::is_hex(id, &[40, 64])).map(str::to_owned)
+    }
+}
+
+impl Worktree<'_> {
+    pub fn job_repository(&self, submodule: &str) -> JobRepository {
+        JobRepository(self.root().join(submodule).join(".git"))
+    }
+
+    /// Gives jobs repositories with their own refs, stash and config, detached at `commit`. The
+    /// host's index holds `files`.
+    pub(super) async fn write_job_repositories(
+        &self,
+        commit: &str,
+        files: &str,
+    ) -> Result<(), Error> {
+        // Builds ask `git describe` for their version.
+        let (tags, excludes, normalizes) = tokio::try_join!(
+            self.mirror.tags(""),
+            self.mirror.excludes(),
+            self.mirror.normalizes_line_ends()
+        )?;
+        fs_err::write(self.note(USER_EXCLUDES), &excludes)?;
+        let mut config = fs_err::read_to_string(self.mirror.git_dir().join("config"))? + CONFIG;
+        config += &format!("[core]\n\tautocrlf = {}\n", if normalizes { "input" } else { "false" });
+        if self.mirror.lfs_store().exists() {
+            config += LFS_CONFIG;
+        }
+        let write = |path: &str, commit: &str, tags: Vec<u8>| {
+            let git_dir = self.job_repository(path).0;
+            mirror::borrow_objects(&git_dir, &[self.mirror.git_dir()])?;
+            for folder in ["refs/heads", "info", "hooks"] {
+                fs_err::create_dir_all(git_dir.join(folder))?;
+            }
+            fs_err::write(git_dir.join("HEAD"), format!("{commit}\n"))?;
+            fs_err::write(git_dir.join("config"), &config)?;
+            fs_err::write(git_dir.join("packed-refs"), tags)?;
+            fs_err::write(git_dir.join("info/exclude"), &excludes)?;
+            let shallow = files::read_or_empty(&self.mirror.git_dir().join("shallow"))?;
+            if shallow.is_empty() {
+                Ok(())
+            } else {
+                fs_err::write(git_dir.join("shallow"), shallow)
+            }
+        };
+        write("", commit, tags)?;
+        fs_err::copy(self.note("index"), self.job_repository("").0.join("index"))?;
+        if files == commit {
+            return Ok(());
+        }
+        self.write_job_index("", commit).await?;
+        for submodule in self.mirror.submodules(commit).await? {
+            write(&submodule.path, &submodule.commit, self.mirror.tags(&submodule.path).await?)?;
+            self.write_job_index(&submodule.path, &submodule.commit).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_job_index(&self, path: &str, commit: &str) -> Result<(), Error> {
+        let git = self.git_at(&self.root().join(path), &self.job_repository(path).0.join("index"));
+        git.command(["read-tree", "--reset", commit]).run().await?;
+        git.command(["update-index", "-q", "--ignore-submodules", "--refresh"])
+            .output()
+            .await
+            .map(drop)
+    }
+
+    /// The submodules that an agent moved to another commit which the mirror has.
+    pub async fn submodule_heads(&self, base: &str) -> Result<Heads, Error> {
+        let mut heads = Heads::new();
+        for submodule in self.mirror.submodules(base).await? {
+            if let Some(head) = self.job_repository(&submodule.path).resolve("HEAD")
+                && head != submodule.commit
+                && self.mirror.git().commit(&head).await?.is_some()
+            {
+                heads.insert(submodule.path, head);
+            }
+        }
+        Ok(heads)
+    }
+}
+
+/// The paths of a worktree's submodules, as its `.gitmodules` has them now.
+pub async fn listed_submodules(worktree: &Worktree<'_>) -> Result<Vec<PathBuf>, Error> {
+    let file = worktree.root().join(".gitmodules");
+    if files::small_text(&file).is_none() {
+        return Ok(Vec::new());
+    }
+    let listed = worktree.mirror.git().submodules_listed_in(&file).await?;
+    Ok(listed.iter().map(|submodule| Path::new(&submodule.path).to_owned()).collect())
+}

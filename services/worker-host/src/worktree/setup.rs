@@ -1,0 +1,289 @@
+//! What a setup made of a worktree, and whether that still holds for another commit.
+//!
+//! It holds if the command, its surroundings and its inputs are the same, and every file that it
+//! made is as it left it. Files that jobs have added among those, such as caches, are removed.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use prost::Message;
+use regatta_git::{Error, nul_separated};
+
+use super::reads::{Reads, Watch};
+use super::{Worktree, literal_pattern};
+use crate::files;
+
+const RECORD: &str = "setup";
+/// Patterns for what the setup made that is to stay out of a candidate.
+const PATTERNS: &str = "setup-files";
+/// The tracked files as the setup left them.
+const TREE: &str = "setup-tree";
+/// A folder in which the setup made this many files is the setup's own, like `node_modules`, and
+/// so is what appears in it later. In any other folder, an agent's new files are its work.
+const OWN_FOLDER_FILES: usize = 100;
+/// Files that say what to install, besides those with `lock` or `requirements` as a word of their name.
+const MANIFESTS: &str = "package.json npm-shrinkwrap.json pnpm-workspace.yaml .npmrc .yarnrc .yarnrc.yml .nvmrc \
+    pyproject.toml setup.py setup.cfg Pipfile environment.yml .python-version Cargo.toml rust-toolchain.toml \
+    go.mod go.sum go.work Gemfile composer.json pom.xml build.gradle build.gradle.kts mix.exs \
+    Package.resolved pubspec.yaml .tool-versions .gitmodules";
+
+/// One run of a setup.
+#[derive(Clone, PartialEq, Message)]
+pub struct Record {
+    /// Stands for the command and all that it was given besides the tracked files.
+    #[prost(string, tag = "1")]
+    key: String,
+    /// The tracked files before it ran, and after.
+    #[prost(string, tag = "2")]
+    before: String,
+    #[prost(string, tag = "3")]
+    after: String,
+    /// The untracked paths that it left, with a new folder as one path.
+    #[prost(bytes = "vec", repeated, tag = "4")]
+    made: Vec<Vec<u8>>,
+    /// Everything at and under those.
+    #[prost(message, repeated, tag = "5")]
+    stamps: Vec<Stamp>,
+    #[prost(message, required, tag = "6")]
+    reads: Reads,
+    /// It writes to a build folder, so it runs every time and is incremental by itself.
+    #[prost(bool, tag = "7")]
+    builds: bool,
+    /// It filled the folder of a submodule, which a reset empties.
+    #[prost(bool, tag = "8")]
+    fills_submodules: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Stamp {
+    #[prost(bytes = "vec", tag = "1")]
+    path: Vec<u8>,
+    #[prost(string, tag = "2")]
+    stamp: String,
+}
+
+/// A setup's result that can be used as it is.
+pub struct Reusable {
+    /// The tree to check out: the commit's files with the setup's edits.
+    pub files: String,
+    pub made: HashSet<PathBuf>,
+}
+
+/// A setup that is about to run.
+pub struct Recording {
+    key: String,
+    before: String,
+    links: Vec<PathBuf>,
+    watch: Watch,
+}
+
+impl Record {
+    pub fn builds(&self) -> bool {
+        self.builds
+    }
+
+    /// Whether a path that was added, deleted or else changed could alter what the setup does.
+    fn is_input(&self, path: &Path, came_or_went: bool) -> bool {
+        let has = |paths: &[Vec<u8>], path: &Path| {
+            paths.binary_search_by(|it| it[..].cmp(path.as_os_str().as_bytes())).is_ok()
+        };
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        is_manifest(&name)
+            || has(&self.reads.files, path)
+            || (came_or_went
+                && path.parent().is_some_and(|folder| has(&self.reads.folders, folder)))
+            || path.ancestors().any(|above| has(&self.made, above))
+            || self.reads.everything
+    }
+}
+
+impl Worktree<'_> {
+    /// The latest run of the setup that `key` stands for, if no other has run since.
+    pub fn last_setup(&self, key: &str) -> io::Result<Option<Record>> {
+        let record = Record::decode(files::read_or_empty(&self.note(RECORD))?.as_slice());
+        Ok(record.ok().filter(|record| record.key == key))
+    }
+
+    /// What is left of a run, if that holds for `files`. `inputs` are the user's own pathspecs.
+    pub async fn reusable(
+        &self,
+        record: Record,
+        files: &str,
+        inputs: &[String],
+    ) -> Result<Option<Reusable>, Error> {
+        let git = self.mirror.git();
+        let compare = || {
+            git.command([
+                "diff-tree",
+                "-r",
+                "-t",
+                "-z",
+                "--name-status",
+                &record.before,
+                files,
+                "--",
+            ])
+        };
+        // It fails if the earlier tree has been pruned from the user's repository.
+        let Ok(changes) = compare().run().await else { return Ok(None) };
+        let changes: Vec<&OsStr> = nul_separated(&changes).collect();
+        if record.builds
+            || record.fills_submodules
+            || changes.chunks_exact(2).any(|it| record.is_input(Path::new(it[1]), it[0] != "M"))
+            || (!inputs.is_empty() && !compare().args(inputs).run().await?.is_empty())
+        {
+            return Ok(None);
+        }
+        let files = match record.after == record.before {
+            true => files.to_owned(),
+            false => match self.mirror.transplant(&record.before, &record.after, files).await? {
+                Ok(files) => files,
+                Err(_) => return Ok(None),
+            },
+        };
+        let made: HashSet<PathBuf> =
+            record.made.iter().map(|path| OsStr::from_bytes(path).into()).collect();
+        let (root, paths) = (self.root(), made.clone());
+        if !tokio::task::spawn_blocking(move || restore(&root, paths, &record.stamps))
+            .await
+            .map_err(io::Error::from)??
+        {
+            return Ok(None);
+        }
+        fs_err::write(self.note(TREE), git.tree(&files).await?)?;
+        Ok(Some(Reusable { files, made }))
+    }
+
+    pub fn forget_setup(&self) -> io::Result<()> {
+        [RECORD, PATTERNS, TREE].iter().try_for_each(|note| files::remove(&self.note(note)))
+    }
+
+    /// Starts to watch a setup, in a worktree that has just been reset to `files`.
+    pub async fn record_setup(&self, key: String, files: &str) -> Result<Recording, Error> {
+        let (git, mut folders, mut links) =
+            (self.mirror.git(), BTreeSet::from([PathBuf::new()]), Vec::new());
+        for (mode, path) in
+            super::entries(&git.command(["ls-tree", "-r", "-d", "-z", files]).run().await?)
+        {
+            match mode {
+                b"160000" => links.push(path.to_owned()),
+                _ => drop(folders.insert(path.to_owned())),
+            }
+        }
+        Ok(Recording {
+            key,
+            before: git.tree(files).await?,
+            links,
+            watch: Watch::start(&self.root(), folders),
+        })
+    }
+
+    /// Notes what the setup read, made and changed. `named` are the user's own build folders.
+    pub async fn note_setup(&self, recording: Recording, named: &[String]) -> Result<(), Error> {
+        let Recording { key, before, links, watch } = recording;
+        let (reads, root) = (watch.finish(), self.root());
+        let mut made = self.untracked().await?;
+        let builds = self.build_folders(&made, named);
+        made.retain(|path| !builds.contains(path));
+        let git = self.scratch_git()?;
+        git.command(["add", "--update"]).run().await?;
+        let after = git.command(["write-tree"]).text().await?;
+        fs_err::write(self.note(TREE), &after)?;
+
+        let mut record = Record {
+            key,
+            before,
+            after,
+            reads,
+            builds: !builds.is_empty(),
+            fills_submodules: links
+                .iter()
+                .any(|link| !files::children(&root.join(link)).is_empty()),
+            ..Record::default()
+        };
+        let take_stock = move || {
+            let mut patterns: Vec<u8> =
+                builds.iter().flat_map(|folder| literal_pattern(folder)).collect();
+            for path in made {
+                let mut inside = Vec::new();
+                files::walk(&root, &path, &mut |found, metadata| {
+                    inside.extend((!metadata.is_dir()).then(|| found.to_owned()));
+                    let path = found.as_os_str().as_bytes().to_vec();
+                    record.stamps.push(Stamp { path, stamp: files::stamp(metadata) });
+                    Ok(true)
+                })?;
+                let kept_out =
+                    if inside.len() < OWN_FOLDER_FILES { inside } else { vec![path.clone()] };
+                patterns.extend(kept_out.iter().flat_map(|path| literal_pattern(path)));
+                record.made.push(path.as_os_str().as_bytes().to_vec());
+            }
+            record.made.sort();
+            Ok::<_, io::Error>((record, patterns))
+        };
+        let (record, patterns) =
+            tokio::task::spawn_blocking(take_stock).await.map_err(io::Error::from)??;
+        fs_err::write(self.note(PATTERNS), patterns)?;
+        Ok(files::replace(&self.note(RECORD), &record.encode_to_vec())?)
+    }
+
+    /// The tracked files as the setup left them, if there was one.
+    pub(super) fn setup_tree(&self) -> io::Result<Option<String>> {
+        let id = files::read_or_empty(&self.note(TREE))?;
+        Ok((!id.is_empty()).then(|| String::from_utf8_lossy(&id).into_owned()))
+    }
+
+    /// A file of patterns for what the setup made, if there was one.
+    pub(super) fn setup_patterns(&self) -> Option<PathBuf> {
+        Some(self.note(PATTERNS)).filter(|file| file.exists())
+    }
+}
+
+/// Removes what has been added under `made`, and says whether all the rest is as it was stamped.
+fn restore(root: &Path, made: HashSet<PathBuf>, stamps: &[Stamp]) -> io::Result<bool> {
+    let mut unseen: HashMap<&[u8], &str> =
+        stamps.iter().map(|it| (&it.path[..], it.stamp.as_str())).collect();
+    for path in
+        made.iter().filter(|path| files::is_folder_within(root, path.parent().unwrap_or(path)))
+    {
+        files::walk(root, path, &mut |found, metadata| {
+            let name = found.as_os_str().as_bytes();
+            match unseen.get(name) {
+                Some(stamp) if *stamp == files::stamp(metadata) => {
+                    Ok(unseen.remove(name).is_some())
+                }
+                Some(_) => Ok(false),
+                None => files::remove(&root.join(found)).map(|()| false),
+            }
+        })?;
+    }
+    Ok(unseen.is_empty())
+}
+
+fn is_manifest(name: &str) -> bool {
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+    let has_word = |wanted: &str| stem.split(['.', '-', '_']).any(|word| word == wanted);
+    MANIFESTS.split(' ').any(|manifest| manifest == name)
+        || matches!(extension, "lock" | "lockb" | "lockfile")
+        || (has_word("lock") && matches!(extension, "json" | "yaml" | "yml" | "hcl"))
+        || (has_word("requirements") && matches!(extension, "txt" | "in"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lockfiles_are_told_from_sources() {
+        for name in
+            ["package-lock.json", "yarn.lock", "bun.lockb", "go.sum", "requirements-dev.txt"]
+        {
+            assert!(is_manifest(name), "{name}");
+        }
+        for name in ["lock.rs", "clock.json", "requirements.md"] {
+            assert!(!is_manifest(name), "{name}");
+        }
+    }
+}
