@@ -50,6 +50,9 @@ fn a_patch_applies_however_it_was_saved() {
         PATCH.trim_end().into(),
         PATCH.replace("a/", "").replace("b/", "").into_bytes(),
         utf16,
+        mail.replace("\n\n---", "\nContent-Transfer-Encoding: quoted-printable\n\n---")
+            .replace("+right", "+ri=67=\nht")
+            .into_bytes(),
         mail.into_bytes(),
     ];
     let mut args =
@@ -59,7 +62,7 @@ fn a_patch_applies_however_it_was_saved() {
         args.push(format!("--patch=../{index}.patch"));
     }
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
-    assert_eq!(world.regatta(&args).expect(0).mission().states(), ["PASSED"; 4]);
+    assert_eq!(world.regatta(&args).expect(0).mission().states(), ["PASSED"; 5]);
 }
 
 #[test]

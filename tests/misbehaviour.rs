@@ -31,6 +31,23 @@ fn work_is_captured_whatever_the_agent_does_to_git() {
         ),
         ("touch new && git stash -q", &["answer", "new"], "its stash"),
         ("touch new && git stash -qu", &["answer", "new"], "its stash"),
+        (
+            "git commit -qam mine && echo more >> .gitignore && git stash -q",
+            &[".gitignore", "answer"],
+            "its stash",
+        ),
+        (
+            "touch a.ignored && git add -f a.ignored && git commit -qam mine",
+            &["a.ignored", "answer"],
+            "",
+        ),
+        ("touch gone && git add gone && git commit -qm gone && rm gone", &["answer"], ""),
+        ("git sparse-checkout set --no-cone /answer", &["answer"], ""),
+        (
+            "git checkout -q . && git worktree add -q inner && cd inner && echo right > answer && git commit -qam mine",
+            &["answer"],
+            "a commit that it had moved away from",
+        ),
         ("touch idea && git stash -qu && echo right > answer", &["answer"], ""),
         (
             "git checkout -qb mine && git commit -qam mine && git checkout -q -",
@@ -64,6 +81,42 @@ fn work_is_captured_whatever_the_agent_does_to_git() {
         world.sh("git stash list; git branch --list mine side elsewhere; git status --porcelain"),
         ""
     );
+}
+
+#[test]
+fn the_setups_edits_hide_no_work_that_is_put_away() {
+    let world = world();
+    for deed in
+        ["git stash -q", "git checkout -qb mine && git commit -qam mine && git checkout -q -"]
+    {
+        let ran =
+            race(&world, &[&format!("{FIX} && {deed}")], &["--setup", "echo more >> .gitignore"])
+                .expect(0);
+        assert_eq!(ran.mission().changed(&world), ["answer"], "{deed}");
+    }
+}
+
+#[test]
+fn a_retry_that_is_refused_does_not_pass_on_the_first_runs_work() {
+    let mut world = laptop();
+    world.set("REGATTA_COOLDOWN", "10ms");
+    let agent =
+        "cmd:echo rate limit exceeded; grep -q right answer || { echo right > answer; exit 1; }";
+    assert_eq!(race(&world, &[agent], &[]).expect(1).mission().states(), ["FAILED"]);
+}
+
+#[test]
+fn a_job_that_waited_for_a_slot_does_not_start_into_a_cooldown() {
+    let mut world =
+        with_claude(r#"echo call >> "$MARKS/calls"; echo 'API Error: 429 Too Many Requests'"#);
+    world.set("REGATTA_COOLDOWN", "10m").set("REGATTA_CAPACITY", "1");
+    let running =
+        world.start(&race_args(&["claude", "claude", r#"cmd:echo > "$MARKS/last""#], &[]));
+    world.await_mark("last");
+    world.await_mark("calls");
+    running.signal(rustix::process::Signal::INT);
+    running.finish().expect(130);
+    assert_eq!(world.await_mark("calls").len(), 1);
 }
 
 #[test]
@@ -221,4 +274,7 @@ fn a_candidate_past_the_limit_is_refused_and_its_largest_files_are_named() {
         ran.says("the work is kept in").mission().states(),
         ["FAILED", "FAILED", "PASSED", "FAILED"]
     );
+    world.write("large", vec![b'x'; 2 << 20]);
+    world.commit("Add a large file");
+    race(&world, &[&format!("{FIX}; mv large moved")], &["--max-candidate-size", "1MiB"]).expect(0);
 }

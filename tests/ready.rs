@@ -50,6 +50,42 @@ fn included_files_reach_every_job_and_no_candidate_or_ledger() {
 }
 
 #[test]
+fn an_included_file_a_setups_file_or_a_program_stays_out_under_any_name() {
+    let world = world();
+    world.write("config/app", "x\n");
+    world.write(".gitignore", "config/*.local\n");
+    world.write(".worktreeinclude", "*.local\n");
+    world.commit("Add settings");
+    world.write("config/db.local", "password\n");
+    let agent =
+        format!("{FIX}; git mv config settings; cp settings/db.local backup; cp /bin/sh program");
+    let ran = race(&world, &[&agent], &["--setup", "echo built > config/out.local"]).expect(0);
+    let ran = ran
+        .says("under other names: backup, settings/db.local, settings/out.local")
+        .says("compiled code: program");
+    assert_eq!(ran.mission().changed(&world), ["answer", "config/app", "settings/app"]);
+}
+
+#[test]
+fn a_link_to_the_checkouts_packages_does_not_lead_back_to_its_sources() {
+    let world = laptop();
+    world.write("packages/lib/value", "wrong\n");
+    world.write(".gitignore", "node_modules/\n");
+    world.commit("Add a workspace");
+    world.write("node_modules/other/index", "x\n");
+    world.sh("mkdir node_modules/@my; ln -s ../../packages/lib node_modules/@my/lib");
+    let setup = format!("ln -s {} node_modules", world.path("repo/node_modules").display());
+    let more = [
+        "--setup",
+        &setup,
+        "--check",
+        "cat node_modules/other/index && grep -q right node_modules/@my/lib/value",
+    ];
+    let mission = race(&world, &["cmd:echo right > packages/lib/value"], &more).expect(0).mission();
+    assert_eq!(mission.changed(&world), ["packages/lib/value"]);
+}
+
+#[test]
 fn a_candidates_link_does_not_lead_an_included_file_elsewhere() {
     let world = world();
     world.write(".worktreeinclude", "*.ignored\n");
@@ -97,6 +133,31 @@ fn a_setup_that_builds_from_the_sources_is_never_stale() {
     for agent in [FIX, "cmd:echo right > parts/b"] {
         race(&world, &[agent], &more).expect(0);
         race(&world, &["cmd:touch notes"], &more).expect(1);
+    }
+}
+
+#[test]
+fn neither_a_link_nor_an_old_date_nor_git_hides_a_change_from_a_setup_or_a_build() {
+    let make = "mkdir -p build; test -e build/out && ! test input -nt build/out || cp -L input build/out; cat build/out";
+    for (setup, check, agent) in [
+        ("cat link > input", "cat input", "cmd:ln -sf answer link"),
+        ("cat $(git ls-files parts | tail -1) > input", "cat input", "cmd:cp answer parts/z"),
+        ("git show HEAD:parts/a > input", "cat input", "cmd:cp answer parts/a"),
+        (
+            "cat parts/a > input; ! test -e parts/b || cat parts/b > input",
+            "cat input",
+            "cmd:cp answer parts/b",
+        ),
+        ("true", &make.replace("input", "link"), "cmd:ln -sf answer link"),
+        ("cp parts/a input; touch -t 200001010000 input", make, "cmd:cp answer parts/a"),
+    ] {
+        let mut world = laptop();
+        world.set("REGATTA_BUILD_FOLDERS", "build");
+        world.write("parts/a", "right\n");
+        world.sh("ln -s parts/a link; git add -A; git commit -qm Link");
+        let check = format!("{{ {check}; }} | grep -q right");
+        race(&world, &["cmd:touch notes"], &["--setup", setup, "--check", &check]).expect(0);
+        race(&world, &[agent], &["--setup", setup, "--check", &check]).expect(1);
     }
 }
 
@@ -172,6 +233,17 @@ fn cargo_builds_warm_and_apart_whatever_its_target_folder_is() {
         assert_eq!(mission.states(), ["REJECTED", "PASSED"]);
         let log = world.regatta(&["logs", mission.id(), "cmd-2"]).says("Compiling app").stdout;
         assert!(!log.contains("Compiling dep") && !shared.exists(), "{log}");
+
+        let script = r#"fn main() { let _ = std::fs::copy("answer", std::env::var("OUT_DIR").unwrap() + "/answer"); }"#;
+        world.write("build.rs", script);
+        world.write(
+            "src/main.rs",
+            r#"fn main() { print!("{}", include_str!(concat!(env!("OUT_DIR"), "/answer"))) }"#,
+        );
+        world.write("answer", "right\n");
+        world.commit("Go through a build script");
+        race(&world, &["cmd:touch notes"], &check).expect(0);
+        race(&world, &["cmd:rm answer"], &check).expect(1);
     }
 }
 

@@ -137,3 +137,43 @@ fn what_the_source_lacks_is_fetched_or_named() {
     ));
     race(&world, &[FIX], &[]).expect(2).says("of the submodule vendor/my lib could not be fetched");
 }
+
+#[test]
+fn one_that_is_moved_or_emptied_stays_a_submodule() {
+    let world = with_submodules(laptop());
+    let emptied = format!("{FIX}; rm -rf 'vendor/my lib'; mkdir 'vendor/my lib'");
+    assert_eq!(race(&world, &[&emptied], &[]).expect(0).mission().changed(&world), ["answer"]);
+
+    let moved = "cmd:git mv 'vendor/my lib' moved; echo right > moved/value";
+    let mission =
+        race(&world, &[moved], &["--check", "grep -q right moved/value"]).expect(0).mission();
+    world.git(&["commit", "--quiet", "--allow-empty", "--message", "Move on"]);
+    world.regatta(&["land", mission.id()]).expect(0);
+    let link = world.git(&["ls-tree", "--object-only", "main", "moved"]);
+    assert_eq!(
+        world.git(&["-C", ".git/modules/vendor/my lib", "show", &format!("{link}:value")]),
+        "right"
+    );
+}
+
+#[test]
+fn a_patch_may_move_one_to_a_commit_that_has_to_be_fetched() {
+    let world = with_submodules(laptop());
+    let old = world.git(&["-C", "../lib", "rev-parse", "HEAD"]);
+    let new = world.sh("cd ../lib; echo right > value; git commit -qam Two; git rev-parse HEAD");
+    world.sh(&format!("git update-index --cacheinfo '160000,{new},vendor/my lib'; git diff --cached > ../bump.patch; git reset -q"));
+    assert!(world.read("../bump.patch").contains(&old));
+    race(&world, &[], &["--patch", "../bump.patch", "--check", "grep -q right vendor/*/value"])
+        .expect(0);
+}
+
+#[test]
+fn it_lands_in_another_worktrees_own_submodules() {
+    let world = with_submodules(laptop());
+    world.sh(
+        "git worktree add -q ../linked; git -C ../linked submodule update -q --init --recursive",
+    );
+    let mission = race(&world, &[DEEP_FIX], &["--check", DEEP]).expect(0).mission();
+    world.regatta(&["land", mission.id(), "--target", "linked"]).expect(0);
+    assert_eq!(world.sh(&format!("cd ../linked; {DEEP}; git status --porcelain")), "");
+}

@@ -155,8 +155,11 @@ impl Config {
                 }
                 Some((key, nearest)) => fault(offset, &format!("unknown key `{key}`"))
                     .with_hint(format!("did you mean `{nearest}`?")),
-                None => fault(offset, error.message().trim())
-                    .with_hint("correct that line; docs/configuration.md has every key"),
+                None => fault(
+                    offset,
+                    &error.message().trim().replace("a nonzero u32", "a whole number above zero"),
+                )
+                .with_hint("correct that line; docs/configuration.md has every key"),
             }
         };
         let config = toml::from_str(text).map_err(explain)?;

@@ -135,11 +135,14 @@ async fn carry_out(
     let (git, candidate) = (repository.git(), landing.candidate.clone().unwrap_or_default());
     let objects = client.objects_of(&candidate).await?;
     let moved = async {
-        repository.receive(Parcel { candidate: &candidate, folder: objects.path() }).await?;
+        // A linked worktree has repositories of its own for its submodules.
+        let receiver = match repository.checkout_of(&landing.target).await? {
+            Some(checkout) => Repository::discover(&checkout).await?,
+            None => repository.clone(),
+        };
+        receiver.receive(Parcel { candidate: &candidate, folder: objects.path() }).await?;
         if mission.winner().is_some_and(|winner| winner.commit != candidate.commit) {
-            repository
-                .keep_submodules(&candidate, &format!("regatta/{}-merged", mission.id))
-                .await?;
+            receiver.keep_submodules(&candidate, &format!("regatta/{}-merged", mission.id)).await?;
         }
         let commit = commit(git, mission, &candidate, &landing.onto).await?;
         let moved = target::advance(repository, &landing.target, &landing.onto, &commit).await?;

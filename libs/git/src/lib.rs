@@ -1,6 +1,7 @@
 //! Runs the `git` program, which alone knows every format, filter and lock of a repository.
 
 mod command;
+mod difference;
 pub mod lfs;
 mod parcel;
 mod partial;
@@ -8,6 +9,7 @@ mod repository;
 mod submodule;
 
 pub use command::{Command, Error, Git, Output, nul_separated};
+pub use difference::Difference;
 pub use parcel::Parcel;
 pub use repository::Repository;
 pub use submodule::{Member, Submodule};

@@ -11,6 +11,8 @@ use regatta_runtime::{FileLock, ids};
 use crate::files;
 
 const POLL: Duration = Duration::from_millis(100);
+/// A cooldown that nobody has probed for this long says nothing about the present.
+const FORGET_AFTER: Duration = Duration::from_secs(3600);
 /// How many times the first cooldown the first, second and any later one lasts.
 const GROWTH: [u32; 3] = [1, 3, 9];
 
@@ -34,7 +36,8 @@ impl Turn {
                 .map(|_| FileLock::try_exclusive(&file.with_extension("lock")))
             {
                 Some(Ok(probe)) => probe,
-                None | Some(Err(_)) => return Self { file: Some(file), probe: None },
+                Some(Err(_)) => return Self::default(),
+                None => return Self { file: Some(file), probe: None },
             };
             // Asked again under the lock, since the last probe may have only just failed.
             if probe.is_some() && is_over(&file, first) == Some(true) {
@@ -43,6 +46,11 @@ impl Turn {
             drop(probe);
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    /// Whether no cooldown has begun since, as one may while the job waits for a slot.
+    pub fn still_holds(&self) -> bool {
+        self.probe.is_some() || self.file.as_ref().is_none_or(|file| !file.exists())
     }
 
     /// The provider has answered. If this job was probing it, the others may go.
@@ -69,5 +77,10 @@ fn refusals(file: &Path) -> usize {
 fn is_over(file: &Path, first: Duration) -> Option<bool> {
     let since = fs_err::metadata(file).ok()?.modified().ok()?;
     let length = first * GROWTH[refusals(file).clamp(1, GROWTH.len()) - 1];
+    if since.elapsed().is_ok_and(|elapsed| elapsed > length + FORGET_AFTER)
+        && files::remove(file).is_ok()
+    {
+        return None;
+    }
     Some(since.elapsed().map_or(true, |elapsed| elapsed >= length))
 }

@@ -104,7 +104,7 @@ impl Sweep<'_> {
             if age(&job) >= self.host.settings.limits.retention
                 && !FileLock::is_held(&job.join("lock"))?
             {
-                self.free("job", &job, &job).await?;
+                self.free("job", &job, size(job.clone()).await?, &job).await?;
                 if !self.request.dry_run {
                     jobs::discard(self.host, &name(&job));
                 }
@@ -122,7 +122,11 @@ impl Sweep<'_> {
     /// Deletes a worktree if it is due, and says whether it was.
     async fn worktree(&mut self, mirror: &Path, folder: &Path) -> Result<bool, Error> {
         // A job that takes it from now on waits for this lock, and then makes it anew.
-        let alone = FileLock::try_exclusive(&mirror.join("locks").join(name(folder)))?;
+        let alone = match FileLock::try_exclusive(&mirror.join("locks").join(name(folder))) {
+            // Another command has just collected the whole mirror.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            alone => alone?,
+        };
         let holds = self.host.pool.holds(&name(mirror)).await?;
         let hold = holds.into_iter().find(|hold| hold.number.to_string() == name(folder));
         let (tree, age) = (folder.join("tree"), age(&folder.join(worktree::BASE)));
@@ -133,7 +137,7 @@ impl Sweep<'_> {
                 !tree.exists() || self.request.discard_missions.contains(&hold.mission_id)
             }
             // Its mission was left unfinished, and can go on without it.
-            Some(_) => age >= self.host.settings.limits.retention && !self.is_busy(mirror)?,
+            Some(_) => age >= self.host.settings.limits.retention,
         };
         match hold {
             Some(hold) if !is_due => self.freed.kept.push(KeptWorktree {
@@ -148,7 +152,7 @@ impl Sweep<'_> {
         }
         if is_due {
             self.freed.worktrees += 1;
-            self.free("worktree", folder, mirror).await?;
+            self.free("worktree", folder, size(folder.to_owned()).await?, mirror).await?;
         }
         Ok(is_due)
     }
@@ -161,16 +165,11 @@ impl Sweep<'_> {
         let worktrees = mirror::worktrees_folder(folder);
         // A job may have come and gone since the worktrees were looked at.
         let is_empty = self.request.dry_run || files::children(&worktrees).is_empty();
-        if is_empty && self.is_due(age(&folder.join(mirror::SOURCE))) {
-            let counted = size(worktrees).await?;
+        if folder.exists() && is_empty && self.is_due(age(&folder.join(mirror::SOURCE))) {
+            // In a dry run the worktrees are still there, and have been counted.
+            let bytes = size(folder.to_owned()).await?.saturating_sub(size(worktrees).await?);
             self.freed.mirrors += 1;
-            self.free("mirror", folder, folder).await?;
-            self.freed
-                .freed
-                .last_mut()
-                .into_iter()
-                .for_each(|it| it.bytes = it.bytes.saturating_sub(counted));
-            self.freed.bytes = self.freed.bytes.saturating_sub(counted);
+            self.free("mirror", folder, bytes, folder).await?;
         }
         Ok(())
     }
@@ -179,13 +178,14 @@ impl Sweep<'_> {
         age >= self.min_age || self.freed.bytes < self.excess
     }
 
-    fn is_busy(&self, mirror: &Path) -> io::Result<bool> {
-        Ok(FileLock::try_exclusive(&mirror::lock_path(mirror))?.is_none())
-    }
-
     /// It is moved away first, so that a crash leaves no half of it in use.
-    async fn free(&mut self, kind: &str, folder: &Path, mirror: &Path) -> io::Result<()> {
-        let bytes = size(folder.to_owned()).await?;
+    async fn free(
+        &mut self,
+        kind: &str,
+        folder: &Path,
+        bytes: u64,
+        mirror: &Path,
+    ) -> io::Result<()> {
         let source = files::small_text(&mirror.join(mirror::SOURCE)).unwrap_or_default();
         let path = folder.display().to_string();
         self.freed.freed.push(FreedFolder { path, kind: kind.to_owned(), bytes, source });

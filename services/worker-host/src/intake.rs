@@ -62,8 +62,13 @@ async fn wait_and_serve(host: &Host, ticket: Ticket, delivery: Delivery) {
     let acquire = || async { Ok(host.capacity.acquire().await.map_err(Problem::storage)?) };
     let admitted = async {
         let (folder, limits) = (host.settings.folder.join("cooldowns"), host.settings.limits);
-        let turn = Turn::wait(&folder, &ticket.provider, limits.cooldown).await;
-        (turn, if ticket.light { None } else { insist("take a slot", acquire).await })
+        loop {
+            let turn = Turn::wait(&folder, &ticket.provider, limits.cooldown).await;
+            let slot = if ticket.light { None } else { insist("take a slot", acquire).await };
+            if turn.still_holds() {
+                return (turn, slot);
+            }
+        }
     };
     // What a closing host has not claimed, the scheduler gives to another.
     if let Some((turn, _slot)) = host.closing.run_until_cancelled(admitted).await {

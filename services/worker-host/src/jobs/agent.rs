@@ -92,7 +92,8 @@ impl Run<'_> {
         self.result.report = Some(follower.transcript.report().clone());
         let logged = if log.exists() { self.keep_log(AGENT_LOG).await } else { Ok(()) };
         captured.and(logged)?;
-        let outcome = judge(exit?, &follower.transcript, self.result.candidate.is_some(), &log);
+        let trees = [&self.result.candidate, &work.kept].map(|it| it.as_ref().map(|it| &it.tree));
+        let outcome = judge(exit?, &follower.transcript, trees[0] != trees[1], &log);
         match &outcome {
             Err(Error::Failed(failure)) if failure.kind() == FailureKind::RateLimit => {
                 self.turn.limited()
@@ -188,13 +189,19 @@ impl Run<'_> {
         let new = worktree
             .new_files(&files::read_or_empty(&self.litter_file())?, &self.job.build_folders)
             .await?;
-        self.require_small(
-            new.into_iter().map(|(path, size)| (path.display().to_string(), size)).collect(),
-        )?;
+        let sizes = new.sizes.into_iter().map(|(path, size)| (path.display().to_string(), size));
+        if let Err(too_large) = self.require_small(sizes.collect())
+            && !worktree.lacks_files().await?
+        {
+            return Err(too_large.into());
+        }
         let captured = worktree.capture(&mirror.flatten(base).await?).await?;
         let heads = worktree.submodule_heads(base).await?;
         let candidate = self.commit_candidate(mirror, base, &captured.files, &heads).await?;
-        Ok(candidate.map(|candidate| Candidate { notes: captured.notes, ..candidate }))
+        Ok(candidate.map(|candidate| Candidate {
+            notes: [captured.notes, new.notes].concat(),
+            ..candidate
+        }))
     }
 }
 

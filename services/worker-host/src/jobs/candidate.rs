@@ -1,7 +1,7 @@
 //! Candidates on their way into the ledger, and out of it.
 
 use bytesize::ByteSize;
-use regatta_git::{Parcel, lfs};
+use regatta_git::{Parcel, Submodule, lfs};
 use regatta_proto::{Blob, Candidate, Failure, FailureKind, LfsFile, SubmoduleChange};
 
 use super::{Error, Run};
@@ -55,10 +55,10 @@ impl Run<'_> {
         if to != commit {
             let before = mirror.submodules(base).await?;
             for submodule in mirror.submodules(commit).await? {
-                let (path, commit) = (submodule.path, submodule.commit);
-                if let Some(old) =
-                    before.iter().find(|old| old.path == path && old.commit != commit)
-                {
+                let Submodule { name, path, commit, .. } = submodule;
+                let at_path = before.iter().find(|old| old.path == path);
+                let old = at_path.or_else(|| before.iter().find(|old| old.name == name));
+                if let Some(old) = old.filter(|old| old.commit != commit) {
                     let pack = Some(self.store_pack(mirror, &old.commit, &commit).await?);
                     candidate.submodules.push(SubmoduleChange { path, commit, pack });
                 }

@@ -1,5 +1,7 @@
 //! Candidates that come from git alone: a patch, a branch, or a winner merged with its target.
 
+use std::path::Path;
+
 use regatta_proto::{Branch, Candidate, Failure, FailureKind, Merge, Patch};
 
 use super::{Error, Run, patch};
@@ -12,7 +14,10 @@ impl Run<'_> {
     pub(super) async fn apply_patch(&mut self, mirror: &Mirror, work: &Patch) -> Result<(), Error> {
         let (file, index) = (self.folder.join("given.patch"), self.folder.join("index"));
         self.host.blobs.download(&work.diff.clone().unwrap_or_default(), &file).await?;
-        let given = fs_err::read(&file)?;
+        let mut given = fs_err::read(&file)?;
+        if patch::is_encoded_mail(&given) {
+            given = self.decode_mail(mirror, &file).await?;
+        }
         if given.trim_ascii().is_empty() {
             return Ok(());
         }
@@ -37,6 +42,7 @@ impl Run<'_> {
             match apply.input(reading.clone()).run().await {
                 Ok(_) => {
                     let tree = git.command(["write-tree"]).text().await?;
+                    self.require_moved_submodules(mirror, &tree).await?;
                     self.result.candidate =
                         self.commit_candidate(mirror, base, &tree, &Heads::new()).await?;
                     return Ok(());
@@ -47,16 +53,45 @@ impl Run<'_> {
                 Err(error) => return Err(error.into()),
             };
         }
-        let complaint = complaint.unwrap_or_default();
-        if complaint.starts_with("No valid patches") {
-            return Err(Failure::new(FailureKind::Conflict, "the file holds no patch")
-                .with_hint("make one with `git diff`")
-                .into());
+        Err(patch::failure(&given, &complaint.unwrap_or_default()).into())
+    }
+
+    async fn decode_mail(&self, mirror: &Mirror, mailbox: &Path) -> Result<Vec<u8>, Error> {
+        let (git, folder) = (mirror.git(), tempfile::tempdir_in(&self.folder)?);
+        git.command(["mailsplit", "-b", &format!("-o{}", folder.path().display())])
+            .arg(mailbox)
+            .run()
+            .await?;
+        let (mut mails, mut decoded) = (files::children(folder.path()), Vec::new());
+        mails.sort();
+        for mail in mails {
+            let [message, patch] = ["message", "patch"].map(|part| mail.with_extension(part));
+            git.command(["mailinfo"]).args([&message, &patch]).input_file(&mail)?.run().await?;
+            decoded.extend(fs_err::read(patch)?);
         }
-        let message = format!("the patch does not apply: {complaint}");
-        Err(Failure::new(FailureKind::Conflict, message)
-            .with_hint("give the commit that it was made against as --base")
-            .into())
+        Ok(decoded)
+    }
+
+    /// A submodule that a patch moves must not be checked empty for want of its new commit.
+    async fn require_moved_submodules(&self, mirror: &Mirror, tree: &str) -> Result<(), Error> {
+        self.require_submodules_of(mirror, tree).await?;
+        for new in mirror.git().submodules(tree).await? {
+            let was_there = mirror
+                .direct_submodules(&self.job.base)
+                .await?
+                .iter()
+                .any(|old| old.path == new.path);
+            if was_there && mirror.git().commit(&new.commit).await?.is_none() {
+                let message = format!(
+                    "the patch moves the submodule {} to {}, which the host lacks",
+                    new.path, new.commit
+                );
+                return Err(Failure::new(FailureKind::Conflict, message)
+                    .with_hint("commit it, and enter it with --branch")
+                    .into());
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn import_branch(

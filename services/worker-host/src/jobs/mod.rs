@@ -180,10 +180,17 @@ impl<'a> Run<'a> {
 
     /// The worktree that this job's key holds.
     async fn worktree<'m>(&self, mirror: &'m Mirror) -> Result<(Worktree<'m>, State), Error> {
-        let hold = self.host.pool.acquire(&mirror.key, &self.job.worktree_key, self.ticket).await?;
-        let worktree = Worktree::enter(mirror, hold.number).await?;
-        let state = if worktree.root().exists() { hold.state } else { State::Used };
-        Ok((worktree, state))
+        let acquire = || self.host.pool.acquire(&mirror.key, &self.job.worktree_key, self.ticket);
+        loop {
+            let number = acquire().await?.number;
+            let worktree = Worktree::enter(mirror, number).await?;
+            // Garbage collection may have ended the hold before the worktree was entered.
+            let hold = acquire().await?;
+            if hold.number == number {
+                let state = if worktree.root().exists() { hold.state } else { State::Used };
+                return Ok((worktree, state));
+            }
+        }
     }
 
     async fn mark(&self, state: State) -> Result<(), Error> {

@@ -1,5 +1,7 @@
 //! Reads a patch as people really save it.
 
+use regatta_proto::{Failure, FailureKind};
+
 /// What the file may have been before an editor or a mailer had it, likeliest first.
 pub fn readings(saved: &[u8]) -> Vec<Vec<u8>> {
     let mut patch = saved.strip_prefix(b"\xef\xbb\xbf").unwrap_or(saved).to_vec();
@@ -10,6 +12,12 @@ pub fn readings(saved: &[u8]) -> Vec<Vec<u8>> {
         lines(&patch).find(|line| is_header(line)).is_some_and(|header| header.ends_with(b"\r\n"));
     if !patch.ends_with(b"\n") {
         patch.extend_from_slice(if crlf { b"\r\n" } else { b"\n" });
+    }
+    // Git ends no hunk's header with a space, so something has padded every line.
+    if lines(&patch).any(|line| line.starts_with(b"@@ ") && line.ends_with(b" \n")) {
+        let trimmed =
+            lines(&patch).flat_map(|line| [line.trim_ascii_end(), b"\n"].concat()).collect();
+        return vec![trimmed, patch];
     }
     if !crlf {
         return vec![patch];
@@ -40,14 +48,46 @@ pub fn strip_option(patch: &[u8]) -> &'static str {
             let middle = both.len() / 2;
             lettered(&both) && both.get(..middle) != both.get(middle + 1..)
         }
-        (None, Some(old), Some(new)) if old == "/dev/null" => lettered(&new),
-        (None, Some(old), Some(new)) if new == "/dev/null" => lettered(&old),
+        (None, Some(old), Some(new)) if old == "/dev/null" => new.starts_with("b/"),
+        (None, Some(old), Some(new)) if new == "/dev/null" => old.starts_with("a/"),
         (None, Some(old), Some(new)) => {
             top(&old).zip(top(&new)).is_some_and(|(old, new)| old != new)
         }
         _ => true,
     };
     if prefixed { "-p1" } else { "-p0" }
+}
+
+/// Whether it is mail whose body has to be decoded first.
+pub fn is_encoded_mail(saved: &[u8]) -> bool {
+    lines(saved).any(|line| {
+        let line = line.trim_ascii_end().to_ascii_lowercase();
+        matches!(
+            line.strip_prefix(b"content-transfer-encoding: "),
+            Some(b"quoted-printable" | b"base64")
+        )
+    })
+}
+
+/// Why git refused it, and what to do about that.
+pub fn failure(saved: &[u8], complaint: &str) -> Failure {
+    let does_not_apply = format!("the patch does not apply: {complaint}");
+    let (message, hint) = match complaint {
+        _ if saved.starts_with(b"\x1b[") => {
+            ("the patch has colour codes in it", "make it with `git diff --no-color`")
+        }
+        _ if complaint.starts_with("No valid patches") => {
+            ("the file holds no patch", "make one with `git diff`")
+        }
+        _ if complaint.contains("corrupt patch") => {
+            (&*does_not_apply, "it is cut off or edited; make it again")
+        }
+        _ if complaint.contains("binary patch") => {
+            (&*does_not_apply, "make it with `git diff --binary`")
+        }
+        _ => (&*does_not_apply, "give the commit that it was made against as --base"),
+    };
+    Failure::new(FailureKind::Conflict, message).with_hint(hint)
 }
 
 fn lines(patch: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -74,6 +114,7 @@ mod tests {
             &crlf,
             crlf.trim_end(),
             &CLEAN.replace('\n', "\r"),
+            &CLEAN.replace('\n', "  \n"),
         ] {
             assert_eq!(readings(saved.as_bytes())[0], CLEAN.as_bytes(), "{saved:?}");
         }
@@ -98,6 +139,7 @@ mod tests {
             ("--- old/x\t2026-01-01\n+++ new/x\t2026-01-02", "-p1"),
             ("--- /dev/null\n+++ b/x", "-p1"),
             ("--- /dev/null\n+++ src/x", "-p0"),
+            ("--- /dev/null\n+++ R/x.R", "-p0"),
             ("--- x.orig\n+++ x", "-p0"),
         ] {
             assert_eq!(strip_option(headers.as_bytes()), option, "{headers}");

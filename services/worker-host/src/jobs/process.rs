@@ -26,8 +26,30 @@ impl Finished {
         self.exit.ending == Ending::Exited(0)
     }
 
+    /// The last line that says something of its own.
     pub fn last_line(&self) -> String {
-        self.tail.lines().rev().map(one_line).find(|line| !line.is_empty()).unwrap_or_default()
+        const BOILERPLATE: [&str; 9] = [
+            "npm error",
+            "npm ERR!",
+            "npm notice",
+            "Node.js v",
+            "[notice]",
+            "at ",
+            "> ",
+            "make: *** [",
+            "note: run with",
+        ];
+        let lines = || {
+            self.tail
+                .lines()
+                .rev()
+                .map(one_line)
+                .filter(|line| line.contains(char::is_alphanumeric))
+        };
+        let telling = lines().find(|line| !BOILERPLATE.iter().any(|start| line.starts_with(start)));
+        telling
+            .or_else(|| lines().find(|line| !line.contains("log of this run")))
+            .unwrap_or_default()
     }
 
     /// How it ended and its last words, as a phrase.

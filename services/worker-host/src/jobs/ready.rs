@@ -26,21 +26,18 @@ impl Run<'_> {
             (mirror.flatten(commit).await?, self.included(&mirror.origin).await?);
         let key = self.setup_key(&included);
         let last = worktree.last_setup(&key)?;
-        let builds = last.as_ref().is_some_and(|record| record.builds());
+        let builds = last.as_ref().is_some_and(|record| record.builds() && !record.backdates());
         let mut reused = match last {
-            Some(record) => worktree.reusable(record, &files, &job.setup_inputs).await?,
+            Some(record) => {
+                worktree.reusable(record, &files, &job.setup, &job.setup_inputs).await?
+            }
             None => None,
         };
         let nothing = HashSet::new();
-        let fresh = Contents {
-            commit,
-            files: &files,
-            edited: &files,
-            keep: &nothing,
-            build_folders: &job.build_folders,
-        };
+        let fresh =
+            Contents { commit, files: &files, keep: &nothing, build_folders: &job.build_folders };
         let contents = match &reused {
-            Some(setup) => Contents { edited: &setup.files, keep: &setup.made, ..fresh },
+            Some(setup) => Contents { files: &setup.files, keep: &setup.made, ..fresh },
             None => worktree.forget_setup().map(|()| Contents { ..fresh })?,
         };
         if let Err(error) = self.reset(worktree, &contents).await {
@@ -59,10 +56,7 @@ impl Run<'_> {
             if builds {
                 worktree.unshelve(builder, &job.build_folders)?;
             }
-            let root = worktree.root();
-            tokio::task::spawn_blocking(move || included.copy_to(&root))
-                .await
-                .map_err(std::io::Error::from)??;
+            worktree.include(included).await?;
             let recording = worktree.record_setup(key, &files).await?;
             self.run_setup(worktree).await?;
             worktree.note_setup(recording, &job.build_folders).await?;

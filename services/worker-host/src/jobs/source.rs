@@ -66,13 +66,26 @@ impl Run<'_> {
         if let Origin::Local(source) = &mirror.origin {
             source.complete(commit).await?;
         }
+        self.require_submodules_of(mirror, commit).await
+    }
+
+    pub(super) async fn require_submodules_of(
+        &self,
+        mirror: &Mirror,
+        commit: &str,
+    ) -> Result<(), Error> {
         if self.job.stop || mirror.git().listed_submodules(commit).await?.is_empty() {
             return Ok(());
         }
         match &mirror.origin {
             Origin::Local(source) => {
                 let remote = ["remote", "get-url", &source.default_remote().await?];
-                let url = source.git().command(remote).text().await.unwrap_or(place.to_owned());
+                let url = source
+                    .git()
+                    .command(remote)
+                    .text()
+                    .await
+                    .unwrap_or(source.root.display().to_string());
                 self.require_submodules(mirror, commit, Some(source), &url).await
             }
             Origin::Url(url) => self.require_submodules(mirror, commit, None, url).await,

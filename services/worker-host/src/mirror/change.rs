@@ -1,8 +1,9 @@
 //! The change between two commits, in the forms that the ledger keeps.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use regatta_git::{Error, lfs, nul_separated};
+use regatta_git::{Error, lfs};
 use regatta_proto::DiffStat;
 
 use super::Mirror;
@@ -49,17 +50,12 @@ impl Mirror {
     /// The files whose content is new between two flattened trees. One that only moved is not.
     pub async fn changed_files(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>, Error> {
         let git = self.git();
-        let changes =
-            git.command(["diff-tree", "-r", "-z", "--no-renames", from, to]).run().await?;
-        let fields: Vec<_> = nul_separated(&changes).map(|field| field.to_string_lossy()).collect();
-        // Each change is its two modes, its two ids and a status, and then its path.
-        let changes =
-            fields.chunks_exact(2).map(|it| (it[0].split(' ').collect::<Vec<_>>(), &it[1]));
-        let former: std::collections::HashSet<&str> =
-            changes.clone().map(|(it, _)| it[2]).collect();
-        let blobs: Vec<(&str, &str)> = changes
-            .filter(|(it, _)| !matches!(it[1], "000000" | "160000") && !former.contains(it[3]))
-            .map(|(it, path)| (it[3], path.as_ref()))
+        let changes = git.differences(from, to, &[]).await?;
+        let former: HashSet<&String> = changes.iter().map(|it| &it.ids[0]).collect();
+        let blobs: Vec<(&str, &Path)> = changes
+            .iter()
+            .filter(|it| !it.is_deleted() && !it.is_submodule() && !former.contains(&it.ids[1]))
+            .map(|it| (it.ids[1].as_str(), it.path.as_path()))
             .collect();
 
         let ids: String = blobs.iter().map(|(id, _)| format!("{id}\n")).collect();
@@ -68,7 +64,7 @@ impl Mirror {
         let (mut files, may_point) = (Vec::new(), self.lfs_store().exists());
         for ((id, path), size) in blobs.into_iter().zip(sizes.lines()) {
             let mut file = ChangedFile {
-                path: path.to_owned(),
+                path: path.display().to_string(),
                 size: size.parse().unwrap_or(0),
                 lfs_object: None,
             };

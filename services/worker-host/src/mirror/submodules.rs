@@ -49,19 +49,19 @@ impl Mirror {
         message: &str,
     ) -> Result<String, Error> {
         let (git, mut tree) = (self.git(), files.to_owned());
-        let submodules = self.direct_submodules(base).await?;
-        let listed =
-            if submodules.is_empty() { Vec::new() } else { git.listed_submodules(files).await? };
+        let listed = git.listed_submodules(files).await?;
+        let known =
+            if listed.is_empty() { Vec::new() } else { self.direct_submodules(base).await? };
         // One that is no longer listed has been deleted, or has become the repository's own files.
-        for Submodule { path, commit, .. } in submodules {
+        for Submodule { path, name, .. } in listed {
+            let in_base =
+                known.iter().find(|it| it.name == name || it.path == path).map(|it| &it.commit);
+            let Some(parent) = heads.get(&path).or(in_base) else { continue };
             let inner = format!("{files}:{path}");
-            let is_folder =
-                git.command(["cat-file", "-t", &inner]).output().await?.stdout == b"tree\n";
-            if !is_folder || listed.iter().all(|it| it.path != path) {
+            if git.command(["cat-file", "-t", &inner]).output().await?.stdout != b"tree\n" {
                 continue;
             }
             let inner = git.command(["rev-parse", &inner]).text().await?;
-            let parent = heads.get(&path).unwrap_or(&commit);
             let inner_heads = heads
                 .iter()
                 .filter_map(|(at, head)| {
@@ -78,7 +78,8 @@ impl Mirror {
         Ok(tree)
     }
 
-    async fn direct_submodules(&self, commit: &str) -> Result<Vec<Submodule>, Error> {
+    /// The submodules directly in `commit` that are flattened.
+    pub async fn direct_submodules(&self, commit: &str) -> Result<Vec<Submodule>, Error> {
         let (git, mut present) = (self.git(), Vec::new());
         for submodule in git.submodules(commit).await? {
             // Git has no empty folders, so a submodule without files stays a link too.

@@ -10,14 +10,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use regatta_git::nul_separated;
+use regatta_git::{Difference, nul_separated};
 use regatta_runtime::ids;
 
-use super::Worktree;
+use super::{Worktree, cargo};
 use crate::files;
 
 /// Whose set is in the tree.
 const USER: &str = "builder";
+/// The tree of the last reset.
+const LAST_FILES: &str = "last-files";
 /// The paths that were taken off the shelf.
 const UNSHELVED: &str = "build-folders";
 
@@ -74,7 +76,7 @@ impl Worktree<'_> {
             let shelve = move || {
                 files::remove(&place)?;
                 fs_err::create_dir_all(&place)?;
-                remove_cargos_products(&built)?;
+                cargo::remove_products(&built)?;
                 fs_err::rename(&built, place.join("files"))?;
                 fs_err::write(place.join("path"), folder.as_os_str().as_bytes())?;
                 let newest = files::newest(&place.join("files"));
@@ -87,6 +89,44 @@ impl Worktree<'_> {
             after_the_second_of(tokio::task::spawn_blocking(shelve).await??).await;
         }
         Ok(())
+    }
+
+    /// Empties both shelves.
+    pub(super) async fn drop_builds(&self) -> io::Result<()> {
+        files::remove_large(self.note("builds")).await
+    }
+
+    /// Drops what file times would not show to be stale, now that the tree is `files`. `listing` is
+    /// what `ls-tree` prints of that.
+    pub(super) async fn drop_stale_builds(&self, files: &str, listing: &[u8]) -> io::Result<()> {
+        let before =
+            String::from_utf8_lossy(&files::read_or_empty(&self.note(LAST_FILES))?).into_owned();
+        let shelved: Vec<PathBuf> = files::children(&self.note("builds"))
+            .iter()
+            .flat_map(|it| files::children(it))
+            .collect();
+        let changes = match shelved.is_empty() {
+            true => Some(Vec::new()),
+            false => self.mirror.git().differences(&before, files, &[]).await.ok(),
+        };
+        // A link has the time of its target, however old that is.
+        match changes.filter(|changes| !changes.iter().any(Difference::is_link)) {
+            None => self.drop_builds().await?,
+            Some(changes)
+                if changes.iter().any(|it| it.is_deleted() || it.path.ends_with("build.rs")) =>
+            {
+                let scripts =
+                    super::entries(listing).filter(|(_, path)| path.ends_with("build.rs"));
+                let packages: Vec<String> = scripts
+                    .filter_map(|(_, path)| cargo::package_of(&self.root().join(path)))
+                    .collect();
+                shelved.iter().try_for_each(|place| {
+                    cargo::remove_script_output(&place.join("files"), &packages)
+                })?;
+            }
+            Some(_) => {}
+        }
+        fs_err::write(self.note(LAST_FILES), files)
     }
 
     /// Says whose the build folders in the tree will be from now on.
@@ -130,31 +170,6 @@ impl Worktree<'_> {
     fn place_on_shelf(&self, builder: Builder, folder: &Path) -> PathBuf {
         self.shelf(builder).join(&ids::sha256(folder.as_os_str().as_bytes())[..12])
     }
-}
-
-/// Cargo leaves a program in place when its source is deleted or no longer compiles. These files
-/// are only links to others, which the next build makes again at no cost.
-fn remove_cargos_products(target: &Path) -> io::Result<()> {
-    let folders_in = |folder: &Path| {
-        files::children(folder)
-            .into_iter()
-            .filter(|path| path.is_dir() && !path.is_symlink())
-            .collect::<Vec<_>>()
-    };
-    let profiles = folders_in(target)
-        .into_iter()
-        .flat_map(|outer| folders_in(&outer).into_iter().chain([outer]));
-    for profile in profiles.filter(|folder| folder.join(".cargo-lock").exists()) {
-        let examples =
-            folders_in(&profile).into_iter().filter(|folder| folder.ends_with("examples"));
-        for product in examples.chain([profile]).flat_map(|folder| files::children(&folder)) {
-            let is_lock = product.ends_with(".cargo-lock");
-            if product.is_file() && !is_lock {
-                files::remove(&product)?;
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Some tools compare times in whole seconds.

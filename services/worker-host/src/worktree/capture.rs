@@ -1,23 +1,13 @@
 //! Turns what is in a worktree into a tree, leaving out whatever is not the agent's work.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use regatta_git::{Error, Git, nul_separated};
+use regatta_git::{Error, Git};
 
-use super::job_repository::listed_submodules;
-use super::{USER_EXCLUDES, Worktree, literal_pattern};
+use super::Worktree;
 use crate::files;
 
 const PATHS_PER_COMMAND: usize = 500;
-/// What running tests and linters leaves, for a repository that does not ignore it.
-const LITTER: &str = "__pycache__/\n*.pyc\n*.egg-info/\n.coverage\n.hypothesis/\n.mypy_cache/\n.nox/\n.pytest_cache/\n\
-                      .ruff_cache/\n.tox/\n/node_modules\n.eslintcache\n.nyc_output/\n*.tsbuildinfo\n.gradle/\n\
-                      .DS_Store\nnohup.out\n";
-/// A folder with one of these is a cache or a virtual environment.
-const MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
 /// An agent's work as one tree.
 pub struct Captured {
@@ -27,60 +17,9 @@ pub struct Captured {
 }
 
 impl Worktree<'_> {
-    /// The untracked files that would be captured, with their sizes. `litter` has more patterns
-    /// for what is to stay out, and `named` are the user's own build folders.
-    pub async fn new_files(
-        &self,
-        litter: &[u8],
-        named: &[String],
-    ) -> Result<Vec<(PathBuf, u64)>, Error> {
-        let setup = self.setup_patterns().map(fs_err::read).transpose()?.unwrap_or_default();
-        let builds = self.unshelved()?.into_iter().chain(named.iter().map(PathBuf::from));
-        let builds: Vec<u8> = builds.flat_map(|folder| literal_pattern(&folder)).collect();
-        let user = files::read_or_empty(&self.note(USER_EXCLUDES))?;
-        let mut patterns = [LITTER.as_bytes(), litter, &user, &setup, &builds].concat();
-        let (root, submodules) = (self.root(), listed_submodules(self).await?);
-        let mut previous = Vec::new();
-        loop {
-            fs_err::write(self.note("excludes"), &patterns)?;
-            let others = ["ls-files", "--others", "--exclude-standard", "-z"];
-            let listing = self.excluding(self.git()).command(others).run().await?;
-            let (repositories, new): (Vec<&OsStr>, _) =
-                nul_separated(&listing).partition(|path| path.as_bytes().ends_with(b"/"));
-            let mut settled = true;
-            // Git would record a repository that an agent made as a mere pointer, and lose its files.
-            for nested in
-                repositories.iter().filter(|path| !submodules.contains(&PathBuf::from(path)))
-            {
-                files::remove(&root.join(nested).join(".git"))?;
-                settled = false;
-            }
-            let marks = new
-                .iter()
-                .map(Path::new)
-                .filter(|path| MARKS.iter().any(|mark| path.ends_with(mark)));
-            for folder in marks.filter_map(Path::parent).filter(|folder| *folder != Path::new("")) {
-                patterns.extend(literal_pattern(folder));
-                settled = false;
-            }
-            if settled || listing == previous {
-                let size = |path: &OsStr| {
-                    fs_err::symlink_metadata(root.join(path)).map_or(0, |it| it.len())
-                };
-                return Ok(new.into_iter().map(|path| (path.into(), size(path))).collect());
-            }
-            previous = listing;
-        }
-    }
-
-    /// Patterns for the files that jobs have added since the setup.
-    pub async fn litter(&self) -> Result<Vec<u8>, Error> {
-        Ok(self
-            .new_files(&[], &[])
-            .await?
-            .iter()
-            .flat_map(|(path, _)| literal_pattern(path))
-            .collect())
+    /// Whether a tracked file is gone, and so may be among the new ones under another name.
+    pub async fn lacks_files(&self) -> Result<bool, Error> {
+        Ok(!self.git().command(["ls-files", "--deleted"]).run().await?.is_empty())
     }
 
     /// What an agent made of the flattened `base`, whatever it did to its own repository. Call
@@ -90,7 +29,22 @@ impl Worktree<'_> {
         if self.mirror.normalizes_line_ends().await? {
             git = git.with_config("core.autocrlf", "input").with_config("core.safecrlf", "false");
         }
-        git.command(["add", "--all"]).run().await?;
+        // An agent that made its checkout sparse has not deleted the rest.
+        let is_sparse = self.job_repository("").is_sparse();
+        git.command(["add", if is_sparse { "--ignore-removal" } else { "--all" }, "."])
+            .run()
+            .await?;
+        // An empty folder is how git leaves a submodule that is not wanted here, not one that is deleted.
+        for submodule in self.mirror.submodules(&self.base()?).await? {
+            let path = &submodule.path;
+            if fs_err::read_dir(self.root().join(path))
+                .is_ok_and(|mut inside| inside.next().is_none())
+            {
+                git.command(["read-tree", &format!("--prefix={path}/"), &format!("{base}:{path}")])
+                    .run()
+                    .await?;
+            }
+        }
         // Git reads again every file that is as new as the index whenever it writes one. This copy
         // is never compared with the files again, so it can be dated later and spare them that.
         fs_err::File::open(self.note("scratch-index"))?
@@ -100,12 +54,11 @@ impl Worktree<'_> {
         let (base, mut notes) = (git.tree(base).await?, Vec::new());
         let start = self.setup_tree()?.unwrap_or_else(|| base.clone());
         let mut files = without_renormalised_files(&git, &base).await?;
-        if let Some(place) = self.salvage(&git, &start, &files).await {
+        if let Some(found) = self.salvage(&git, &start, &files).await {
             self.drop_the_setups_files(&git).await?;
-            files = git.command(["write-tree"]).text().await?;
-            notes.push(format!("its work was taken from {place}"));
+            (files, notes) = (git.command(["write-tree"]).text().await?, found);
         }
-        for path in listed_submodules(self).await? {
+        for path in self.unflattened_submodules().await? {
             let entry = git.command(["ls-tree", &files, "--"]).arg(&path).run().await?;
             if entry.starts_with(b"160000") && !files::children(&self.root().join(&path)).is_empty()
             {
@@ -134,7 +87,7 @@ impl Worktree<'_> {
         Ok(())
     }
 
-    fn excluding(&self, git: Git) -> Git {
+    pub(super) fn excluding(&self, git: Git) -> Git {
         git.with_config("core.excludesFile", self.note("excludes"))
     }
 }
@@ -143,32 +96,16 @@ impl Worktree<'_> {
 /// looks changed to git though nobody touched it; such a file is left as it is in the base.
 async fn without_renormalised_files(git: &Git, base: &str) -> Result<String, Error> {
     let tree = git.command(["write-tree"]).text().await?;
-    let changes =
-        git.command(["diff-tree", "-r", "-z", "--diff-filter=M", base, &tree]).run().await?;
-    let fields: Vec<&OsStr> = nul_separated(&changes).collect();
-    let edited: Vec<(&str, &str, &OsStr)> = fields
-        .chunks_exact(2)
-        .filter_map(|change| {
-            match change[0].to_str()?.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] {
-                [mode, new_mode, blob, ..] if mode == new_mode && mode.starts_with("100") => {
-                    Some((mode, blob, change[1]))
-                }
-                _ => None,
-            }
-        })
-        .collect();
-
+    let mut edited = git.differences(base, &tree, &[]).await?;
+    edited.retain(|it| it.modes[0] == it.modes[1] && it.modes[0].starts_with("100"));
     let mut untouched = Vec::new();
     for batch in edited.chunks(PATHS_PER_COMMAND) {
-        let hash =
-            batch.iter().fold(git.command(["hash-object", "--no-filters", "--"]), |hash, file| {
-                hash.arg(file.2)
-            });
-        for ((mode, blob, path), on_disk) in batch.iter().zip(hash.text().await?.lines()) {
-            if on_disk == *blob {
-                untouched.extend(
-                    [format!("{mode} {blob}\t").as_bytes(), path.as_bytes(), b"\0"].concat(),
-                );
+        let hash = git
+            .command(["hash-object", "--no-filters", "--"])
+            .args(batch.iter().map(|it| &it.path));
+        for (file, on_disk) in batch.iter().zip(hash.text().await?.lines()) {
+            if on_disk == file.ids[0] {
+                untouched.extend(file.index_entry(0));
             }
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! A job may have done anything to them, so the host runs no git in one. It only reads their files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use regatta_git::Error;
 use regatta_runtime::ids;
@@ -38,11 +38,30 @@ impl JobRepository {
         ids::is_hex(&target, &[40, 64]).then_some(target)
     }
 
-    /// The last commit that a job made.
+    /// The last commit that a job made, here or in a worktree that it added.
     pub fn last_commit(&self) -> Option<String> {
-        let log = files::small_text(&self.0.join("logs/HEAD"))?;
-        let entry = log.lines().rfind(|entry| entry.contains("\tcommit"))?;
-        entry.split(' ').nth(1).filter(|id| ids::is_hex(id, &[40, 64])).map(str::to_owned)
+        let git_dirs =
+            [self.0.clone()].into_iter().chain(files::children(&self.0.join("worktrees")));
+        let last = git_dirs.filter_map(|git_dir| {
+            let log = files::small_text(&git_dir.join("logs/HEAD"))?;
+            let (entry, _) = log.lines().rev().find_map(|entry| entry.split_once("\tcommit"))?;
+            let seconds: u64 = entry.rsplit(' ').nth(1)?.parse().ok()?;
+            Some((
+                seconds,
+                entry.split(' ').nth(1).filter(|id| ids::is_hex(id, &[40, 64]))?.to_owned(),
+            ))
+        });
+        last.max().map(|(_, commit)| commit)
+    }
+
+    pub fn stashes(&self) -> usize {
+        files::small_text(&self.0.join("logs/refs/stash")).map_or(0, |log| log.lines().count())
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        let settings =
+            ["config", "config.worktree"].map(|name| files::small_text(&self.0.join(name)));
+        settings.iter().flatten().any(|settings| settings.contains("sparseCheckout = true"))
     }
 }
 
@@ -122,14 +141,16 @@ impl Worktree<'_> {
         }
         Ok(heads)
     }
-}
 
-/// The paths of a worktree's submodules, as its `.gitmodules` has them now.
-pub async fn listed_submodules(worktree: &Worktree<'_>) -> Result<Vec<PathBuf>, Error> {
-    let file = worktree.root().join(".gitmodules");
-    if files::small_text(&file).is_none() {
-        return Ok(Vec::new());
+    /// The paths that `.gitmodules` lists now, but for the submodules whose files were checked out.
+    pub(super) async fn unflattened_submodules(&self) -> Result<Vec<PathBuf>, Error> {
+        let file = self.root().join(".gitmodules");
+        if files::small_text(&file).is_none() {
+            return Ok(Vec::new());
+        }
+        let flattened = self.mirror.direct_submodules(&self.base()?).await?;
+        let mut listed = self.mirror.git().submodules_listed_in(&file).await?;
+        listed.retain(|it| flattened.iter().all(|known| known.name != it.name));
+        Ok(listed.into_iter().map(|submodule| submodule.path.into()).collect())
     }
-    let listed = worktree.mirror.git().submodules_listed_in(&file).await?;
-    Ok(listed.iter().map(|submodule| Path::new(&submodule.path).to_owned()).collect())
 }

@@ -6,11 +6,13 @@
 
 mod builds;
 mod capture;
+mod cargo;
 mod included;
 mod job_repository;
 mod reads;
 mod salvage;
 mod setup;
+mod strays;
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -42,10 +44,8 @@ pub struct Worktree<'a> {
 /// What a reset is to leave.
 pub struct Contents<'a> {
     pub commit: &'a str,
-    /// The commit flattened.
+    /// The tree to check out: the commit flattened, perhaps with a setup's edits.
     pub files: &'a str,
-    /// The tree to check out, which may have a setup's edits.
-    pub edited: &'a str,
     /// Untracked paths that stay.
     pub keep: &'a HashSet<PathBuf>,
     /// The user's own build folders.
@@ -80,12 +80,15 @@ impl<'a> Worktree<'a> {
                 tokio::task::spawn_blocking(move || remove_except(&root, &untracked, &keep));
             removed.await.map_err(io::Error::from)??;
         }
-        self.check_out(contents.edited).await?;
+        self.check_out(contents.files).await?;
+        let listing =
+            self.git().command(["ls-tree", "-r", "-t", "-z", contents.files]).run().await?;
         if !is_new {
-            self.undo_what_git_spares(contents.edited).await?;
+            self.undo_what_git_spares(&listing)?;
         }
+        self.drop_stale_builds(contents.files, &listing).await?;
         fs_err::write(self.note(BASE), contents.commit)?;
-        self.write_job_repositories(contents.commit, contents.edited).await
+        self.write_job_repositories(contents.commit, contents.files).await
     }
 
     /// Deletes everything, notes and build folders too.
@@ -114,14 +117,13 @@ impl<'a> Worktree<'a> {
 
     /// Git leaves a `.git` in a tracked folder and anything in a submodule's, and may not notice
     /// that a file was made read-only.
-    async fn undo_what_git_spares(&self, files: &str) -> Result<(), Error> {
+    fn undo_what_git_spares(&self, listing: &[u8]) -> io::Result<()> {
         let root = self.root();
-        let listing = self.git().command(["ls-tree", "-r", "-t", "-z", files]).run().await?;
         // Relative to an open folder, which spares the system the long way down to it for each file.
         let folder = fs_err::File::open(&root)?.into_file();
         let stat = |name: &Path| statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
         let owner = Mode::RUSR | Mode::WUSR;
-        for (kind, name) in entries(&listing) {
+        for (kind, name) in entries(listing) {
             if kind == b"160000" {
                 files::remove(&root.join(name))?;
                 fs_err::create_dir_all(root.join(name))?;
@@ -134,7 +136,7 @@ impl<'a> Worktree<'a> {
                 .map(|stat| Mode::from_raw_mode(stat.st_mode))
                 .filter(|mode| !mode.contains(owner))
             {
-                chmod(root.join(name), mode | owner).map_err(io::Error::from)?;
+                chmod(root.join(name), mode | owner)?;
             }
         }
         Ok(())

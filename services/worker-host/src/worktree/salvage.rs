@@ -1,34 +1,22 @@
 //! Finds the work that an agent left in its repository and not in its files.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use regatta_git::{Error, Git, nul_separated};
+use regatta_git::{Difference, Error, Git, nul_separated};
 
 use super::Worktree;
+use super::strays::name_some;
 
+const REBASE: &str = "a rebase that it left half done";
 /// For reading a job's objects, among which there may be anything.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// One path that differs between two trees.
-struct Difference {
-    path: Vec<u8>,
-    /// Its new mode and id, as `update-index --index-info` reads them.
-    entry: String,
-    is_added: bool,
-}
-
 impl Worktree<'_> {
-    /// Adds the agent's other work to the index of `git`, which holds `files`, and says where that
-    /// work was. `start` is the tree that the agent was given.
-    pub(super) async fn salvage(
-        &self,
-        git: &Git,
-        start: &str,
-        files: &str,
-    ) -> Option<&'static str> {
+    /// Adds the agent's other work to the index of `git`, which holds `files`, and returns notes
+    /// of what was found; none if its repository has nothing new. `start` is the tree that the agent was given.
+    pub(super) async fn salvage(&self, git: &Git, start: &str, files: &str) -> Option<Vec<String>> {
         // A repository that cannot be read holds nothing more to find.
         let found = self.try_salvage(git, start, files).await;
         found
@@ -41,7 +29,7 @@ impl Worktree<'_> {
         git: &Git,
         start: &str,
         files: &str,
-    ) -> Result<Option<&'static str>, Error> {
+    ) -> Result<Option<Vec<String>>, Error> {
         let repository = self.job_repository("");
         let rebased = ["rebase-merge/orig-head", "rebase-apply/orig-head"]
             .iter()
@@ -50,53 +38,61 @@ impl Worktree<'_> {
         if rebased.is_none() && stash.is_none() && last_commit.is_none() {
             return Ok(None);
         }
-        let objects = repository.0.join("objects");
-        let quoted = format!(
-            "\"{}\"",
-            objects.display().to_string().replace('\\', "\\\\").replace('"', "\\\"")
-        );
+        let objects = repository.0.join("objects").display().to_string();
+        let quoted = format!("\"{}\"", objects.replace('\\', "\\\\").replace('"', "\\\""));
         let both = self
             .mirror
             .git()
             .with_env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted)
             .with_timeout(PATIENCE);
-        let commit = self.base()?;
-        let edits = differences(&both, start, files).await?;
-
-        // What is taken, and the changes to the files that are newer than it.
-        let (place, mut work, newer) = match (rebased, stash, last_commit) {
-            (Some(before), ..) => {
-                let stopped_at = repository.resolve("AUTO_MERGE").or(repository.resolve("HEAD"));
-                let newer =
-                    differences(&both, stopped_at.as_deref().unwrap_or(start), files).await?;
-                (
-                    "a rebase that it left half done",
-                    differences(&both, &commit, &before).await?,
-                    newer,
-                )
-            }
-            // Had it edited a file since, the stash would be a try that it gave up.
-            (_, Some(stash), _) if edits.iter().all(|edit| edit.is_added) => {
-                let mut work = differences(&both, &commit, &stash).await?;
-                if let Some(untracked) = both.commit(&format!("{stash}^3")).await? {
-                    let empty = both.command(["mktree"]).text().await?;
-                    work.extend(differences(&both, &empty, &untracked).await?);
-                }
-                ("its stash", work, edits)
-            }
-            (.., Some(last)) if edits.is_empty() => (
-                "a commit that it had moved away from",
-                differences(&both, &commit, &last).await?,
-                edits,
-            ),
-            _ => return Ok(None),
+        let (base, edited) = (self.base()?, paths(both.differences(start, files, &[]).await?));
+        // The setup's edits, and git's undoing of them, are not the agent's.
+        let edits_since = async |commit: String| {
+            let mut edits = both.differences(&commit, files, &[]).await?;
+            edits.retain(|edit| edited.contains(&edit.path));
+            Ok::<_, Error>(edits)
         };
-        let newer: HashSet<Vec<u8>> = newer.into_iter().map(|edit| edit.path).collect();
-        work.retain(|it| !newer.contains(&it.path));
 
-        let blobs = work.iter().filter(|it| !it.entry.starts_with("000000"));
-        let ids: String =
-            blobs.filter_map(|it| Some(format!("{}\n", it.entry.split_once(' ')?.1))).collect();
+        let (head, mut notes) = (repository.resolve("HEAD"), Vec::new());
+        // Where other work is, what it changes, and the changes to the files that are newer than it.
+        let found = if let Some(before) = rebased {
+            let stopped_at = repository.resolve("AUTO_MERGE").or(head.clone());
+            let newer =
+                both.differences(stopped_at.as_deref().unwrap_or(start), files, &[]).await?;
+            Some((REBASE, both.differences(&base, &before, &[]).await?, newer))
+        } else if let Some(stash) = stash {
+            let mut work = both.differences(&format!("{stash}^1"), &stash, &[]).await?;
+            if let Some(untracked) = both.commit(&format!("{stash}^3")).await? {
+                let empty = both.command(["mktree"]).text().await?;
+                work.extend(both.differences(&empty, &untracked, &[]).await?);
+            }
+            notes.extend(
+                (repository.stashes() > 1).then(|| "left out: its older stashes".to_owned()),
+            );
+            Some(("its stash", work, edits_since(format!("{stash}^1")).await?))
+        } else if let Some(last) = last_commit.filter(|last| Some(last) != head.as_ref()) {
+            let work = both.differences(&base, &last, &[]).await?;
+            Some(("a commit that it had moved away from", work, edits_since(base.clone()).await?))
+        } else {
+            None
+        };
+        let (place, mut work, mut newer) = found.unwrap_or_default();
+        // Had it edited a file since, that work would be a try that it gave up.
+        if place != REBASE && !newer.iter().all(Difference::is_added) {
+            if work.iter().any(|it| !edited.contains(&it.path)) {
+                notes.push(format!("left out, since it went on editing: {place}"));
+            }
+            (work, newer) = Default::default();
+        }
+        // A job's repository has links where the host's trees have a submodule's files.
+        let newer = paths(newer);
+        work.retain(|it| !newer.contains(&it.path) && !it.is_submodule());
+
+        let ids: String = work
+            .iter()
+            .filter(|it| !it.is_deleted())
+            .map(|it| format!("{}\n", it.ids[1]))
+            .collect();
         let pack = self.note("salvaged.pack");
         both.command(["pack-objects", "--quiet", "--stdout"])
             .input(ids)
@@ -104,29 +100,48 @@ impl Worktree<'_> {
             .run()
             .await?;
         self.mirror.git().unpack(&pack).await?;
-        let entries =
-            work.iter().flat_map(|it| [it.entry.as_bytes(), b"\t", &it.path, b"\0"].concat());
-        git.command(["update-index", "-z", "--index-info"])
-            .input(entries.collect::<Vec<_>>())
-            .run()
-            .await?;
-        let salvaged = git.command(["write-tree"]).text().await?;
-        Ok((salvaged != files).then_some(place))
+        let entries: Vec<u8> = work.iter().flat_map(|it| it.index_entry(1)).collect();
+        git.command(["update-index", "-z", "--index-info"]).input(entries).run().await?;
+        if git.command(["write-tree"]).text().await? != files {
+            notes.push(format!("its work was taken from {place}"));
+        }
+        if let Some(head) = head {
+            notes.extend(
+                self.add_forced_files(git, both.differences(&base, &head, &[]).await?).await?,
+            );
+        }
+        Ok(Some(notes))
+    }
+
+    /// Adds the files that the agent committed although the repository ignores them, and names those
+    /// that it committed and that stay out all the same.
+    async fn add_forced_files(
+        &self,
+        git: &Git,
+        committed: Vec<Difference>,
+    ) -> Result<Option<String>, Error> {
+        let taken = git.command(["ls-files", "-z"]).run().await?;
+        let taken: HashSet<PathBuf> = nul_separated(&taken).map(PathBuf::from).collect();
+        let is_there = |it: &Difference| it.is_added() && self.root().join(&it.path).is_file();
+        let mut missing: Vec<PathBuf> =
+            committed.into_iter().filter(is_there).map(|it| it.path).collect();
+        missing.retain(|path| !taken.contains(path));
+        let list = missing
+            .iter()
+            .flat_map(|path| [b"./", path.as_os_str().as_encoded_bytes(), b"\0"].concat());
+        let ignored =
+            self.git().command(["check-ignore", "-z", "--stdin"]).input(list.collect::<Vec<_>>());
+        let ignored = ignored.output().await?.stdout;
+        missing.retain(|path| {
+            nul_separated(&ignored).all(|it| Path::new(".").join(path) != Path::new(it))
+        });
+        git.command(["update-index", "--add", "-z", "--stdin"]).input(ignored).run().await?;
+        Ok((!missing.is_empty()).then(|| {
+            format!("left out as litter, though it committed them: {}", name_some(&missing))
+        }))
     }
 }
 
-/// Leaves submodules out, since a job's repository has links where the host's trees have files.
-async fn differences(git: &Git, from: &str, to: &str) -> Result<Vec<Difference>, Error> {
-    let listing = git.command(["diff-tree", "-r", "-z", "--no-renames", from, to]).run().await?;
-    let fields: Vec<&OsStr> = nul_separated(&listing).collect();
-    let difference = |change: &[&OsStr]| match change[0].to_str()?.split(' ').collect::<Vec<_>>()[..]
-    {
-        [old, mode, _, id, status] if old != ":160000" && mode != "160000" => Some(Difference {
-            path: change[1].as_bytes().to_vec(),
-            entry: format!("{mode} {id}"),
-            is_added: status == "A",
-        }),
-        _ => None,
-    };
-    Ok(fields.chunks_exact(2).filter_map(difference).collect())
+fn paths(differences: Vec<Difference>) -> HashSet<PathBuf> {
+    differences.into_iter().map(|difference| difference.path).collect()
 }

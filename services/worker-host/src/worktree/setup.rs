@@ -8,9 +8,10 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use prost::Message;
-use regatta_git::{Error, nul_separated};
+use regatta_git::{Difference, Error};
 
 use super::reads::{Reads, Watch};
 use super::{Worktree, literal_pattern};
@@ -24,6 +25,7 @@ const TREE: &str = "setup-tree";
 /// A folder in which the setup made this many files is the setup's own, like `node_modules`, and
 /// so is what appears in it later. In any other folder, an agent's new files are its work.
 const OWN_FOLDER_FILES: usize = 100;
+const MAX_SCRIPTS: usize = 200;
 /// Files that say what to install, besides those with `lock` or `requirements` as a word of their name.
 const MANIFESTS: &str = "package.json npm-shrinkwrap.json pnpm-workspace.yaml .npmrc .yarnrc .yarnrc.yml .nvmrc \
     pyproject.toml setup.py setup.cfg Pipfile environment.yml .python-version Cargo.toml rust-toolchain.toml \
@@ -55,6 +57,8 @@ pub struct Record {
     /// It filled the folder of a submodule, which a reset empties.
     #[prost(bool, tag = "8")]
     fills_submodules: bool,
+    #[prost(bool, tag = "9")]
+    backdates: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -78,6 +82,7 @@ pub struct Recording {
     before: String,
     links: Vec<PathBuf>,
     watch: Watch,
+    started: SystemTime,
 }
 
 impl Record {
@@ -85,18 +90,27 @@ impl Record {
         self.builds
     }
 
-    /// Whether a path that was added, deleted or else changed could alter what the setup does.
-    fn is_input(&self, path: &Path, came_or_went: bool) -> bool {
+    /// Whether it left files that are dated before it ran, and so may look older than a build.
+    pub fn backdates(&self) -> bool {
+        self.backdates
+    }
+
+    /// Whether a change could alter what the setup does.
+    fn is_input(&self, change: &Difference) -> bool {
         let has = |paths: &[Vec<u8>], path: &Path| {
             paths.binary_search_by(|it| it[..].cmp(path.as_os_str().as_bytes())).is_ok()
         };
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        is_manifest(&name)
-            || has(&self.reads.files, path)
-            || (came_or_went
-                && path.parent().is_some_and(|folder| has(&self.reads.folders, folder)))
+        let (path, reads) = (&change.path, &self.reads);
+        let was_listed = path.parent().is_some_and(|folder| has(&reads.folders, folder))
+            || has(&reads.files, Path::new(".git/index"));
+        is_manifest(&path.file_name().unwrap_or_default().to_string_lossy())
+            || has(&reads.files, path)
+            || ((change.is_added() || change.is_deleted()) && was_listed)
             || path.ancestors().any(|above| has(&self.made, above))
-            || self.reads.everything
+            // What is read through a link shows only under the name of its target.
+            || (change.is_link() && !change.is_added())
+            || has(&reads.files, Path::new(".git/objects/info/alternates"))
+            || reads.everything
     }
 }
 
@@ -112,28 +126,22 @@ impl Worktree<'_> {
         &self,
         record: Record,
         files: &str,
+        command: &str,
         inputs: &[String],
     ) -> Result<Option<Reusable>, Error> {
         let git = self.mirror.git();
-        let compare = || {
-            git.command([
-                "diff-tree",
-                "-r",
-                "-t",
-                "-z",
-                "--name-status",
-                &record.before,
-                files,
-                "--",
-            ])
-        };
         // It fails if the earlier tree has been pruned from the user's repository.
-        let Ok(changes) = compare().run().await else { return Ok(None) };
-        let changes: Vec<&OsStr> = nul_separated(&changes).collect();
+        let Ok(changes) = git.differences(&record.before, files, &["-t"]).await else {
+            return Ok(None);
+        };
+        let named: Vec<&str> =
+            ["--"].into_iter().chain(inputs.iter().map(String::as_str)).collect();
         if record.builds
             || record.fills_submodules
-            || changes.chunks_exact(2).any(|it| record.is_input(Path::new(it[1]), it[0] != "M"))
-            || (!inputs.is_empty() && !compare().args(inputs).run().await?.is_empty())
+            || changes.iter().any(|change| record.is_input(change))
+            || self.is_looked_for(&record, command, &changes).await?
+            || (!inputs.is_empty()
+                && !git.differences(&record.before, files, &named).await?.is_empty())
         {
             return Ok(None);
         }
@@ -157,14 +165,55 @@ impl Worktree<'_> {
         Ok(Some(Reusable { files, made }))
     }
 
+    /// Whether the setup may have looked in vain for a file that is now added: a hidden one at the
+    /// root, or one that its command or a script of its names.
+    async fn is_looked_for(
+        &self,
+        record: &Record,
+        command: &str,
+        changes: &[Difference],
+    ) -> Result<bool, Error> {
+        let added: Vec<&Path> =
+            changes.iter().filter(|it| it.is_added()).map(|it| it.path.as_path()).collect();
+        let names: Vec<&str> = added.iter().filter_map(|path| path.file_name()?.to_str()).collect();
+        let mut words = command.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
+        if added.iter().any(|path| path.as_os_str().as_bytes().starts_with(b"."))
+            || words.any(|word| names.contains(&word))
+        {
+            return Ok(true);
+        }
+        let read = record.reads.files.iter().filter_map(|path| str::from_utf8(path).ok());
+        let scripts: Vec<&str> = read
+            .filter(|path| !path.contains("lock") && !path.starts_with(".git/"))
+            .take(MAX_SCRIPTS)
+            .collect();
+        if names.is_empty() || scripts.is_empty() {
+            return Ok(false);
+        }
+        let git = self.mirror.git().with_env("GIT_LITERAL_PATHSPECS", "1");
+        let search =
+            git.command(["grep", "-q", "-w", "-F", "-f", "-", &record.before, "--"]).args(scripts);
+        Ok(search.input(names.join("\n")).answer().await?.is_some())
+    }
+
+    /// The stamps of the files that the setup made, by which one that was moved with its folder is known.
+    pub(super) fn setup_stamps(&self) -> io::Result<HashSet<String>> {
+        let record = Record::decode(files::read_or_empty(&self.note(RECORD))?.as_slice())
+            .unwrap_or_default();
+        Ok(record.stamps.into_iter().map(|it| it.stamp).collect())
+    }
+
     pub fn forget_setup(&self) -> io::Result<()> {
         [RECORD, PATTERNS, TREE].iter().try_for_each(|note| files::remove(&self.note(note)))
     }
 
     /// Starts to watch a setup, in a worktree that has just been reset to `files`.
     pub async fn record_setup(&self, key: String, files: &str) -> Result<Recording, Error> {
-        let (git, mut folders, mut links) =
-            (self.mirror.git(), BTreeSet::from([PathBuf::new()]), Vec::new());
+        let (git, mut folders, mut links) = (
+            self.mirror.git(),
+            BTreeSet::from(["", ".git", ".git/objects/info"].map(PathBuf::from)),
+            Vec::new(),
+        );
         for (mode, path) in
             super::entries(&git.command(["ls-tree", "-r", "-d", "-z", files]).run().await?)
         {
@@ -178,13 +227,15 @@ impl Worktree<'_> {
             before: git.tree(files).await?,
             links,
             watch: Watch::start(&self.root(), folders),
+            started: fs_err::metadata(self.note(super::BASE))?.modified()?,
         })
     }
 
     /// Notes what the setup read, made and changed. `named` are the user's own build folders.
     pub async fn note_setup(&self, recording: Recording, named: &[String]) -> Result<(), Error> {
-        let Recording { key, before, links, watch } = recording;
+        let Recording { key, before, links, watch, started } = recording;
         let (reads, root) = (watch.finish(), self.root());
+        self.relink().await?;
         let mut made = self.untracked().await?;
         let builds = self.build_folders(&made, named);
         made.retain(|path| !builds.contains(path));
@@ -210,6 +261,7 @@ impl Worktree<'_> {
             for path in made {
                 let mut inside = Vec::new();
                 files::walk(&root, &path, &mut |found, metadata| {
+                    record.backdates |= metadata.is_file() && metadata.modified()? < started;
                     inside.extend((!metadata.is_dir()).then(|| found.to_owned()));
                     let path = found.as_os_str().as_bytes().to_vec();
                     record.stamps.push(Stamp { path, stamp: files::stamp(metadata) });
@@ -226,6 +278,9 @@ impl Worktree<'_> {
         let (record, patterns) =
             tokio::task::spawn_blocking(take_stock).await.map_err(io::Error::from)??;
         fs_err::write(self.note(PATTERNS), patterns)?;
+        if record.backdates {
+            self.drop_builds().await?;
+        }
         Ok(files::replace(&self.note(RECORD), &record.encode_to_vec())?)
     }
 
