@@ -52,7 +52,7 @@ fn choose(files: &[(String, String)]) -> Option<Detected> {
     find("cargo test", &|name, _| name == "Cargo.toml")
         .or_else(|| npm(files))
         .or_else(|| find("pytest -q", &suggests_pytest))
-        .or_else(|| find("go test ./...", &|name, _| name == "go.mod"))
+        .or_else(|| find("go test -v ./...", &|name, _| name == "go.mod"))
         .or_else(|| make("make test", "test"))
         .or_else(|| make("make check", "check"))
 }
@@ -134,7 +134,7 @@ mod tests {
         );
         chooses(&[("pyproject.toml", "[tool.pytest.ini_options]")], Some(("pytest -q", None)));
         chooses(&[("tests/test_dates.py", "")], Some(("pytest -q", None)));
-        chooses(&[("go.mod", "")], Some(("go test ./...", None)));
+        chooses(&[("go.mod", "")], Some(("go test -v ./...", None)));
         chooses(&[("Makefile", ".PHONY: test\nall check: build")], Some(("make check", None)));
         chooses(
             &[("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\""}}"#)],

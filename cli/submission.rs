@@ -76,6 +76,7 @@ impl Submission {
             labels: List::words(config.labels.clone()),
             memory: config.memory.map_or(0, |memory| memory.0),
             access: Some(access(List::words(config.env.clone()), writable)?),
+            policy: Some(config.policy()?),
             ..MissionSpec::default()
         };
         Ok(SubmitMissionRequest { spec: Some(spec), included_files, request_id: String::new() })

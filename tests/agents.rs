@@ -182,3 +182,19 @@ fn doctor_knows_whether_they_are_logged_in_without_calling_a_model() {
     world.regatta(&["doctor"]).expect(1).says("run `claude` and log in").says("run `codex login`");
     assert_eq!(model.requests().len(), 0);
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn either_can_be_the_judge() {
+    let marks = Turn::Say(r#"Both work. {"A": {"score": 70, "comment": "Sound."}, "B": {"score": 70, "comment": "Sound."}}"#.to_owned());
+    let model =
+        both(vec![shell(r#"git apply "$TMPDIR/A.diff" && cp answer "$MARKS/tried""#), marks]);
+    for judge in ["claude", "codex"] {
+        let world = with_agents(&model);
+        let ran = race(&world, &[FIX, BIG_FIX], &["--judge", judge, "--judge-votes", "1"])
+            .expect(0)
+            .says("The judge's votes used 8.1k tokens");
+        world.regatta(&["show", ran.mission().id()]).says("70: Sound.");
+        assert_eq!(world.await_mark("tried"), ["right"]);
+    }
+}

@@ -137,7 +137,7 @@ fn attempts_run_at_once_and_so_do_their_checks() {
         )
     };
     let (agent, check) = (
-        format!("cmd:{}; echo right > answer", meet("agent")),
+        format!("cmd:{}; echo right $REGATTA_ATTEMPT_ID > answer", meet("agent")),
         format!("{CHECK} && {{ {}; }}", meet("check")),
     );
     assert_eq!(

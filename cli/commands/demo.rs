@@ -1,6 +1,6 @@
 use regatta_git::{Git, Repository};
 use regatta_proto::attempt_spec::Entrant;
-use regatta_proto::{Agent, AttemptSpec, MissionSpec, SubmitMissionRequest, TaskKind, TaskSpec};
+use regatta_proto::{Agent, AttemptSpec, MissionSpec, SubmitMissionRequest, TaskSpec};
 use regatta_runtime::ids;
 
 use super::race;
@@ -55,12 +55,7 @@ pub async fn run(context: &mut Context, _: Args) -> Result<Exit> {
     let spec = MissionSpec {
         source: Some(origin.source(&client, std::slice::from_ref(&base)).await?),
         base,
-        tasks: vec![TaskSpec {
-            prompt: TASK.to_owned(),
-            kind: TaskKind::Bugfix.into(),
-            attempts,
-            ..TaskSpec::default()
-        }],
+        tasks: vec![TaskSpec { prompt: TASK.to_owned(), attempts, ..TaskSpec::default() }],
         checks: vec!["sh test.sh".to_owned()],
         target: "main".to_owned(),
         ..MissionSpec::default()

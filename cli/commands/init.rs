@@ -26,6 +26,12 @@ const REST: &str = r#"
 
 # "manual" stops at the scoreboard, and leaves the choice to you.
 # pick = "auto"
+
+# An agent that marks the best few when their tests do not tell them apart.
+# judge = "codex"
+
+# A known mistake, in a line that a candidate adds. The action is "warn" or "disqualify".
+# rules = [{ pattern = 'time\.sleep\(', paths = ["tests/"], message = "Wait for the event.", action = "warn" }]
 "#;
 
 /// Write a commented regatta.toml from what the repository and this machine have

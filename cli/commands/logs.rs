@@ -3,7 +3,7 @@ use std::io::{BufWriter, Seek, Write};
 use console::style;
 use regatta_agents::{Kind, Transcript};
 use regatta_launcher::MAX_LINE_BYTES;
-use regatta_proto::{Chunk, JobKind, JobRecord, Mission, ReadAgentLogRequest};
+use regatta_proto::{Chunk, Exam, JobKind, JobRecord, Mission, ReadAgentLogRequest};
 use serde_json::json;
 use tonic::{Code, Streaming};
 
@@ -40,7 +40,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     for job in &jobs {
         for (name, chunks) in logs(&client, job).await? {
             let kind = agent_kind(&mission, job)
-                .filter(|_| name == "agent" && !args.raw)
+                .filter(|_| matches!(&*name, "agent" | "hypothesis") && !args.raw)
                 .unwrap_or(Kind::Command);
             if context.printer.json {
                 let (id, attempt, name) = (json!(job.id), json!(job.attempt_id), json!(name));
@@ -146,18 +146,24 @@ async fn read(
 }
 
 fn agent_kind(mission: &Mission, job: &JobRecord) -> Option<Kind> {
-    let mut attempts =
-        mission.spec.iter().flat_map(|spec| &spec.tasks).flat_map(|task| &task.attempts);
-    Kind::named(&attempts.find(|attempt| attempt.id == job.attempt_id)?.agent()?.name)
+    let label = match job.kind() {
+        JobKind::Vote => &mission.spec.as_ref()?.policy().judge.as_ref()?.agent.as_ref()?.name,
+        _ => &mission.attempts().find(|attempt| attempt.id == job.attempt_id)?.label,
+    };
+    Kind::named(label.split(':').next()?)
 }
 
 fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
+    let (is_again, name) = (name.ends_with("-again"), name.trim_end_matches("-again"));
+    let was_run_again =
+        job.result.iter().flat_map(|it| &it.logs).any(|log| log.name == format!("{name}-again"));
     let index =
         name.strip_prefix("check-").and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
     let check = || mission.spec.as_ref()?.checks.get(index?);
     let outcome =
         match job.result.as_ref().map(|result| index.and_then(|index| result.checks.get(index))) {
             None => ", so far".to_owned(),
+            Some(_) if was_run_again && !is_again => ", first run".to_owned(),
             Some(Some(check)) if check.timed_out => ", timed out".to_owned(),
             Some(Some(check)) => check
                 .exit_code
@@ -168,6 +174,15 @@ fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
         JobKind::Prepare if check().is_some() => "base, first try".to_owned(),
         JobKind::BaseCheck => "base".to_owned(),
         JobKind::MergeCheck => format!("{}, merged with the target", job.attempt_id),
+        JobKind::Exam => match job.exam.clone().unwrap_or_default() {
+            Exam { subject, donor, .. } if donor.is_empty() => {
+                format!("{subject}, under the base's checks")
+            }
+            Exam { subject, donor, .. } if subject.is_empty() => {
+                format!("base, with the tests of {donor}")
+            }
+            Exam { subject, donor, .. } => format!("{subject}, with the tests of {donor}"),
+        },
         _ => job.attempt_id.clone(),
     };
     let what = check().map_or(name.to_owned(), |command| format!("check `{command}`"));

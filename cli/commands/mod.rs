@@ -16,6 +16,7 @@ mod race;
 mod resume;
 mod serve;
 mod show;
+mod stats;
 mod take;
 mod tokens;
 mod up;
@@ -36,6 +37,7 @@ pub enum Command {
     Take(take::Args),
     Cancel(cancel::Args),
     Resume(resume::Args),
+    Stats(stats::Args),
     Verify(verify::Args),
     Gc(gc::Args),
     Init(init::Args),
@@ -73,6 +75,7 @@ impl Command {
             Self::Take(args) => take::run(context, args).await,
             Self::Cancel(args) => cancel::run(context, args).await,
             Self::Resume(args) => resume::run(context, args).await,
+            Self::Stats(args) => stats::run(context, args).await,
             Self::Verify(args) => verify::run(context, args).await,
             Self::Gc(args) => gc::run(context, args).await,
             Self::Init(args) => init::run(context, args).await,

@@ -28,5 +28,11 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             attempt.id
         ));
     }
+    if attempt.state() == AttemptState::Ineligible {
+        context.printer.warning(&format!(
+            "{} was ruled out; `regatta show {} {0}` says why",
+            attempt.id, mission.id
+        ));
+    }
     follower.finish(picked).await
 }

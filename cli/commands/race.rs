@@ -5,7 +5,7 @@ use regatta_proto::{SubmitMissionRequest, TaskKind, TaskSpec};
 use regatta_scheduler::MAX_PROMPT_BYTES;
 
 use crate::client::Client;
-use crate::config::{Config, Kind, List, Pick, Size, Timeout};
+use crate::config::{Config, Kind, List, Pick, PolicyArgs, Size, Timeout};
 use crate::context::Context;
 use crate::detect::Detected;
 use crate::error::{Error, Exit, Result};
@@ -54,7 +54,7 @@ pub struct Args {
     /// A shell command that readies a clean worktree, such as `npm ci`
     #[arg(long, value_name = "CMD")]
     setup: Option<String>,
-    /// The kind of work, which the agents are told
+    /// The kind of work, which the agents are told; a bugfix needs a test that fails on the base
     #[arg(long, ignore_case = true)]
     kind: Option<Kind>,
     /// Who chooses the winner [default: auto]
@@ -93,6 +93,8 @@ pub struct Args {
     /// Refused, so that a script which counts on a cap does not run without one
     #[arg(long, value_name = "USD", hide = true)]
     budget: Option<String>,
+    #[command(flatten)]
+    policy: PolicyArgs,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
@@ -224,7 +226,7 @@ impl Args {
             memory: self.memory,
             env: List::given(self.env.clone()),
             writable: List::given(self.writable.clone()),
-            ..Config::default()
+            ..self.policy.layer()
         }
     }
 

@@ -1,7 +1,9 @@
 //! Settings, in layers: a flag beats a variable, which beats `regatta.toml`, which beats the
 //! user's own config.
 
+#[macro_use]
 mod values;
+mod policy;
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -10,8 +12,10 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::text_file;
-use values::choice;
+pub use policy::PolicyArgs;
+use policy::{CloseCalls, JudgeMode, Ranking, Rule, Weights};
 pub use values::{Kind, List, Pick, Size, Timeout};
+use values::{choice, count, list, switch, text};
 
 const MAX_BYTES: usize = 1 << 20;
 /// These widen what a job can reach or are about the machine, so a repository that was merely
@@ -27,33 +31,64 @@ const USER_ONLY: [&str; 8] = [
     "ledger_retention",
 ];
 
-/// One layer of settings. What it leaves out falls to the next.
-#[derive(Debug, Default, Deserialize, PartialEq)]
-#[serde(deny_unknown_fields)]
-pub struct Config {
-    pub agents: Option<List>,
-    pub attempts: Option<NonZeroU32>,
-    pub approaches: Option<List>,
-    pub checks: Option<List>,
-    pub setup: Option<String>,
-    pub setup_inputs: Option<List>,
-    pub build_folders: Option<List>,
-    pub kind: Option<Kind>,
-    pub pick: Option<Pick>,
-    pub timeout: Option<Timeout>,
-    pub idle_timeout: Option<Timeout>,
-    pub check_timeout: Option<Timeout>,
-    pub max_candidate_size: Option<Size>,
-    pub labels: Option<List>,
-    pub memory: Option<Size>,
-    pub env: Option<List>,
-    pub writable: Option<List>,
-    pub capacity: Option<NonZeroU32>,
-    pub confine: Option<bool>,
-    pub cooldown: Option<Timeout>,
-    pub disk_quota: Option<Size>,
-    pub retention: Option<Timeout>,
-    pub ledger_retention: Option<Timeout>,
+/// Declares each setting once: its key, its type, and how its variable is read if it has one.
+macro_rules! settings {
+    ($($key:ident: $type:ty $(= $read:expr)?,)*) => {
+        /// One layer of settings. What it leaves out falls to the next.
+        #[derive(Debug, Default, Deserialize, PartialEq)]
+        #[serde(deny_unknown_fields)]
+        pub struct Config {
+            $(pub $key: Option<$type>,)*
+        }
+
+        impl Config {
+            pub fn over(self, under: Self) -> Self {
+                Self { $($key: self.$key.or(under.$key),)* }
+            }
+
+            fn from_variables() -> Result<Self> {
+                Ok(Self { $($key: None $(.or(variable(stringify!($key), $read)?))?,)* })
+            }
+        }
+    };
+}
+
+settings! {
+    agents: List = list,
+    attempts: NonZeroU32 = count,
+    approaches: List = list,
+    checks: List = list,
+    setup: String = text,
+    setup_inputs: List = list,
+    build_folders: List = list,
+    kind: Kind = choice,
+    pick: Pick = choice,
+    timeout: Timeout = str::parse,
+    idle_timeout: Timeout = str::parse,
+    check_timeout: Timeout = str::parse,
+    max_candidate_size: Size = str::parse,
+    labels: List = list,
+    memory: Size = str::parse,
+    ranking: Ranking = choice,
+    weights: Weights,
+    rules: Vec<Rule>,
+    close_calls: CloseCalls = choice,
+    first: bool = switch,
+    repair: bool = switch,
+    test_writer: String = text,
+    judge: String = text,
+    judge_mode: JudgeMode = choice,
+    judge_votes: NonZeroU32 = count,
+    judge_timeout: Timeout = str::parse,
+    reuse_results: Timeout = str::parse,
+    env: List = list,
+    writable: List = list,
+    capacity: NonZeroU32 = count,
+    confine: bool = switch,
+    cooldown: Timeout = str::parse,
+    disk_quota: Size = str::parse,
+    retention: Timeout = str::parse,
+    ledger_retention: Timeout = str::parse,
 }
 
 impl Config {
@@ -70,73 +105,6 @@ impl Config {
         Ok(Self::from_variables()?.over(project).over(found(user_config_path(), true)?))
     }
 
-    pub fn over(self, under: Self) -> Self {
-        Self {
-            agents: self.agents.or(under.agents),
-            attempts: self.attempts.or(under.attempts),
-            approaches: self.approaches.or(under.approaches),
-            checks: self.checks.or(under.checks),
-            setup: self.setup.or(under.setup),
-            setup_inputs: self.setup_inputs.or(under.setup_inputs),
-            build_folders: self.build_folders.or(under.build_folders),
-            kind: self.kind.or(under.kind),
-            pick: self.pick.or(under.pick),
-            timeout: self.timeout.or(under.timeout),
-            idle_timeout: self.idle_timeout.or(under.idle_timeout),
-            check_timeout: self.check_timeout.or(under.check_timeout),
-            max_candidate_size: self.max_candidate_size.or(under.max_candidate_size),
-            labels: self.labels.or(under.labels),
-            memory: self.memory.or(under.memory),
-            env: self.env.or(under.env),
-            writable: self.writable.or(under.writable),
-            capacity: self.capacity.or(under.capacity),
-            confine: self.confine.or(under.confine),
-            cooldown: self.cooldown.or(under.cooldown),
-            disk_quota: self.disk_quota.or(under.disk_quota),
-            retention: self.retention.or(under.retention),
-            ledger_retention: self.ledger_retention.or(under.ledger_retention),
-        }
-    }
-
-    fn from_variables() -> Result<Self> {
-        let list = |text: &str| {
-            Ok(List::Many(
-                text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect(),
-            ))
-        };
-        let count = |text: &str| {
-            text.parse().map_err(|_| format!("`{text}` is not a whole number above zero"))
-        };
-        let switch = |text: &str| {
-            text.to_lowercase().parse().map_err(|_| format!("`{text}` is not `true` or `false`"))
-        };
-        Ok(Self {
-            agents: variable("AGENTS", list)?,
-            attempts: variable("ATTEMPTS", count)?,
-            approaches: variable("APPROACHES", list)?,
-            checks: variable("CHECKS", list)?,
-            setup: variable("SETUP", |text| Ok(text.to_owned()))?,
-            setup_inputs: variable("SETUP_INPUTS", list)?,
-            build_folders: variable("BUILD_FOLDERS", list)?,
-            kind: variable("KIND", choice)?,
-            pick: variable("PICK", choice)?,
-            timeout: variable("TIMEOUT", str::parse)?,
-            idle_timeout: variable("IDLE_TIMEOUT", str::parse)?,
-            check_timeout: variable("CHECK_TIMEOUT", str::parse)?,
-            max_candidate_size: variable("MAX_CANDIDATE_SIZE", str::parse)?,
-            labels: variable("LABELS", list)?,
-            memory: variable("MEMORY", str::parse)?,
-            env: variable("ENV", list)?,
-            writable: variable("WRITABLE", list)?,
-            capacity: variable("CAPACITY", count)?,
-            confine: variable("CONFINE", switch)?,
-            cooldown: variable("COOLDOWN", str::parse)?,
-            disk_quota: variable("DISK_QUOTA", str::parse)?,
-            retention: variable("RETENTION", str::parse)?,
-            ledger_retention: variable("LEDGER_RETENTION", str::parse)?,
-        })
-    }
-
     fn read(path: &Path, trusted: bool) -> Result<Self> {
         Self::parse(&text_file::read_text(path, MAX_BYTES)?, path, trusted)
     }
@@ -150,8 +118,9 @@ impl Config {
             let offset = error.span().map_or(0, |span| span.start);
             match unknown_key(error.message()) {
                 Some((key, _)) if text[..offset].ends_with('[') => {
-                    fault(offset, &format!("unknown table `{key}`"))
-                        .with_hint("every key goes at the top level")
+                    fault(offset, &format!("unknown table `{key}`")).with_hint(
+                        "every key goes at the top level, but for [weights] and [[rules]]",
+                    )
                 }
                 Some((key, nearest)) => fault(offset, &format!("unknown key `{key}`"))
                     .with_hint(format!("did you mean `{nearest}`?")),
@@ -187,7 +156,7 @@ fn user_config_path() -> Option<PathBuf> {
 }
 
 fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
-    let name = format!("REGATTA_{name}");
+    let name = format!("REGATTA_{}", name.to_uppercase());
     let value = std::env::var_os(&name).filter(|value| !value.is_empty());
     let parsed = value.map(|value| parse(&value.to_string_lossy())).transpose();
     parsed.map_err(|cause| {

@@ -1,10 +1,24 @@
 //! The kinds of value that settings have, read alike from flags, variables and files.
 
+use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
 use clap::ValueEnum;
 use serde::Deserialize;
+
+/// Has files read these as flags do: in any case, and with the choices named in an error.
+macro_rules! read_as_choice {
+    ($($type:ty),*) => {$(
+        impl TryFrom<String> for $type {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                choice(&text)
+            }
+        }
+    )*};
+}
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(untagged, expecting = "expected a string or a list of strings")]
@@ -46,6 +60,22 @@ pub fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
             .collect();
         format!("`{text}` is not one of {}", names.join(", "))
     })
+}
+
+pub fn list(text: &str) -> Result<List, String> {
+    Ok(List::Many(text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect()))
+}
+
+pub fn count(text: &str) -> Result<NonZeroU32, String> {
+    text.parse().map_err(|_| format!("`{text}` is not a whole number above zero"))
+}
+
+pub fn switch(text: &str) -> Result<bool, String> {
+    text.to_lowercase().parse().map_err(|_| format!("`{text}` is not `true` or `false`"))
+}
+
+pub fn text(text: &str) -> Result<String, String> {
+    Ok(text.to_owned())
 }
 
 impl List {
@@ -95,21 +125,7 @@ impl TryFrom<String> for Timeout {
     }
 }
 
-impl TryFrom<String> for Kind {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        choice(&text)
-    }
-}
-
-impl TryFrom<String> for Pick {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        choice(&text)
-    }
-}
+read_as_choice!(Kind, Pick);
 
 impl FromStr for Size {
     type Err = String;

@@ -1,6 +1,6 @@
 //! What a race is about to do, shown before anything is spent.
 
-use regatta_proto::{Mission, time};
+use regatta_proto::{Agent, Mission, Policy, time};
 
 use super::{Printer, Table, text};
 use crate::detect::Detected;
@@ -58,6 +58,26 @@ pub fn announce(printer: Printer, mission: &Mission, detected: Option<&Detected>
             limit(spec.check_timeout)
         )],
     );
+    section("policy", policy(spec.policy()));
     section("landing", spec.land.then(|| format!("on {}", spec.target)).into_iter().collect());
     printer.note("");
+}
+
+/// What the policy may spend beyond the lineup, or leave undone.
+fn policy(policy: &Policy) -> Vec<String> {
+    let label = |agent: &Agent| text::clipped(&agent.label(), LABEL_WIDTH);
+    let judge = policy.judge.as_ref().map(|judge| {
+        let (name, votes) = (
+            judge.agent.as_ref().map(label).unwrap_or_default(),
+            text::count(judge.votes as usize, "vote"),
+        );
+        format!("{name} judges, with {votes}{}", if judge.rewrite { " and a rewrite" } else { "" })
+    });
+    let lines = [
+        policy.test_writer.as_ref().map(|writer| format!("{} writes tests", label(writer))),
+        judge,
+        policy.repair.then(|| "if none survives, each agent gets one more try".to_owned()),
+        policy.first.then(|| "the first survivor ends the race".to_owned()),
+    ];
+    lines.into_iter().flatten().collect()
 }

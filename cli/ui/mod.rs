@@ -6,6 +6,7 @@
 mod announce;
 mod progress;
 mod scoreboard;
+mod scorecard;
 mod table;
 pub mod text;
 
@@ -20,6 +21,7 @@ use crate::error::{Error, Exit};
 pub use announce::announce;
 pub use progress::Progress;
 pub use scoreboard::mission_state;
+pub use scorecard::scorecards;
 pub use table::Table;
 
 /// Decides what is printed, and where. A reader that has gone away is no error.
@@ -43,7 +45,12 @@ impl Printer {
 
     /// A mission as the result. With `--json`, people still get the scoreboard on standard error.
     pub fn mission(self, mission: &Mission) {
-        let scoreboard = scoreboard::render(mission);
+        self.mission_with(mission, "");
+    }
+
+    /// The same, with the candidates' scorecards in it.
+    pub fn mission_with(self, mission: &Mission, scorecards: &str) {
+        let scoreboard = scoreboard::render(mission, scorecards);
         if self.json {
             write_line(std::io::stderr(), &console::strip_ansi_codes(&scoreboard));
         }

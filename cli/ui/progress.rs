@@ -15,6 +15,8 @@ const PLAIN_ACTION_WIDTH: usize = 100;
 
 pub struct Progress {
     printer: Printer,
+    /// It was made for no attempts, and shows none that come later.
+    is_quiet: bool,
     started: Instant,
     id_width: usize,
     /// The state and last action that each attempt was last shown with.
@@ -28,15 +30,12 @@ impl Progress {
         let lines = MultiProgress::new();
         let fits = mission.attempts().count() < usize::from(Term::stderr().size().0);
         let live = (racing && fits && !lines.is_hidden()).then(|| {
-            let layout = ProgressStyle::with_template("{wide_msg}").expect("the template is valid");
-            let bars = mission
-                .attempts()
-                .map(|_| lines.add(ProgressBar::no_length().with_style(layout.clone())))
-                .collect();
+            let bars = mission.attempts().map(|_| lines.add(bar())).collect();
             (lines, bars)
         });
         Self {
             printer,
+            is_quiet: mission.attempts().next().is_none(),
             started: Instant::now(),
             id_width: mission.attempts().map(|attempt| attempt.id.len()).max().unwrap_or_default(),
             shown: mission
@@ -56,7 +55,12 @@ impl Progress {
     }
 
     pub fn show(&mut self, mission: &Mission) {
-        for (index, attempt) in mission.attempts().enumerate().take(self.shown.len()) {
+        for (index, attempt) in mission.attempts().enumerate().filter(|_| !self.is_quiet) {
+            if index == self.shown.len() {
+                self.shown.push(Default::default());
+                self.id_width = self.id_width.max(attempt.id.len());
+                self.live.iter_mut().for_each(|(lines, bars)| bars.push(lines.add(bar())));
+            }
             let (id, state, action) = (
                 format!("{:1$}", attempt.id, self.id_width),
                 attempt_state(attempt),
@@ -102,9 +106,15 @@ impl Drop for Progress {
     }
 }
 
+fn bar() -> ProgressBar {
+    ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template("{wide_msg}").expect("the template is valid"))
+}
+
 fn last_action(attempt: &Attempt) -> String {
     match (&attempt.failure, &attempt.report) {
         (Some(failure), _) => failure.message.clone(),
+        _ if !attempt.activity.is_empty() => attempt.activity.clone(),
         (None, Some(report)) if attempt.state() == AttemptState::Working => {
             report.last_action.clone()
         }

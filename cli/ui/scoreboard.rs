@@ -2,15 +2,21 @@
 
 use console::{StyledObject, style};
 use regatta_proto::{
-    Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome, Task, time,
+    Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome, Standing,
+    Task, time,
 };
 
 use super::{Table, text};
 
-const HEADINGS: [&str; 8] = ["", "attempt", "result", "checks", "change", "time", "tokens", "cost"];
+const HEADINGS: [&str; 12] = [
+    "", "attempt", "result", "checks", "tests", "cross", "agree", "judge", "change", "time",
+    "tokens", "cost",
+];
 const COMMAND_WIDTH: usize = 60;
+/// The rest are on the scorecard.
+const MAX_FINDINGS: usize = 3;
 
-pub fn render(mission: &Mission) -> String {
+pub fn render(mission: &Mission, scorecards: &str) -> String {
     let heading = format!(
         "Mission {} ({}): {}",
         mission.id,
@@ -19,12 +25,18 @@ pub fn render(mission: &Mission) -> String {
     );
     let mut sections = vec![heading];
     for task in &mission.tasks {
-        let rows = in_ranked_order(task).map(|attempt| row(attempt, attempt.id == task.winner));
+        let rows = in_ranked_order(task).map(|attempt| row(attempt, task));
         sections.push(Table::with_headings(&HEADINGS, rows).render("  "));
-        sections.push(in_ranked_order(task).flat_map(remarks).collect::<Vec<_>>().join("\n"));
+        sections.push(
+            in_ranked_order(task)
+                .flat_map(|attempt| remarks(attempt, task))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
+        sections.push(scorecards.to_owned());
         sections.push(outcome(mission, task).join("\n"));
     }
-    sections.push(next_steps(mission).render("  "));
+    sections.push(next_steps(mission, scorecards.is_empty()).render("  "));
     sections.retain(|section| !section.is_empty());
     sections.join("\n\n")
 }
@@ -44,7 +56,7 @@ pub fn attempt_state(attempt: &Attempt) -> String {
 pub fn colour<D>(attempt: &Attempt, text: StyledObject<D>) -> StyledObject<D> {
     match attempt.state() {
         AttemptState::Passed => text.green(),
-        AttemptState::Rejected | AttemptState::Failed => text.red(),
+        AttemptState::Rejected | AttemptState::Ineligible | AttemptState::Failed => text.red(),
         AttemptState::Unverified | AttemptState::Unchanged | AttemptState::Stopped => text.yellow(),
         _ => text.cyan(),
     }
@@ -64,7 +76,22 @@ fn in_ranked_order(task: &Task) -> impl Iterator<Item = &Attempt> {
     attempts.into_iter()
 }
 
-fn row(attempt: &Attempt, won: bool) -> Vec<String> {
+fn standing<'a>(attempt: &Attempt, task: &'a Task) -> Option<&'a Standing> {
+    task.verdict.as_ref()?.standings.iter().find(|standing| standing.attempt_id == attempt.id)
+}
+
+fn row(attempt: &Attempt, task: &Task) -> Vec<String> {
+    let (won, standing) = (attempt.id == task.winner, standing(attempt, task));
+    let tests = attempt
+        .scorecard
+        .iter()
+        .flat_map(|card| &card.checks)
+        .filter_map(|check| check.tests.as_ref());
+    let tests =
+        tests.map(|tests| (tests.passed, tests.ran())).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
+    // Two are always as like each other, so the figure says something only among more.
+    let survivors =
+        task.verdict.iter().flat_map(|verdict| &verdict.standings).filter(|it| it.survivor).count();
     let checks =
         attempt.scorecard.as_ref().map(|card| &card.checks).filter(|checks| !checks.is_empty());
     let usage = attempt.report.as_ref().and_then(|report| report.usage);
@@ -75,6 +102,15 @@ fn row(attempt: &Attempt, won: bool) -> Vec<String> {
         checks.map(|checks| {
             format!("{}/{}", checks.iter().filter(|check| check.passed).count(), checks.len())
         }),
+        tests.map(|(passed, ran)| format!("{passed}/{ran}")),
+        standing
+            .filter(|it| it.examined > 0)
+            .map(|it| format!("{}/{}", it.examined_passed, it.examined)),
+        standing
+            .filter(|it| it.survivor && survivors > 2)
+            .and_then(|it| it.agreement)
+            .map(|it| format!("{it}%")),
+        standing.and_then(|it| it.judge_score).map(|score| score.to_string()),
         attempt.candidate.as_ref().and_then(|candidate| candidate.stat).map(text::change),
         attempt.duration.map(|duration| text::duration(time::to_std(Some(duration)))),
         usage.map(text::tokens),
@@ -83,12 +119,28 @@ fn row(attempt: &Attempt, won: bool) -> Vec<String> {
     cells.map(Option::unwrap_or_default).to_vec()
 }
 
-fn remarks(attempt: &Attempt) -> impl Iterator<Item = String> {
-    let notes = attempt.candidate.iter().flat_map(|candidate| candidate.notes.clone());
-    trouble(attempt)
-        .into_iter()
-        .chain(notes)
-        .map(|words| format!("  {}: {}", attempt.id, text::safe(&words)))
+fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
+    let mut lines = Vec::from_iter(trouble(attempt));
+    if attempt.state() == AttemptState::Ineligible {
+        lines.extend(
+            standing(attempt, task)
+                .map(|it| it.reason.trim_start_matches("is ineligible: ").to_owned()),
+        );
+    }
+    if matches!(attempt.state(), AttemptState::Passed | AttemptState::Unverified) {
+        let findings = attempt.inspection.iter().flat_map(|inspection| &inspection.findings);
+        lines.extend(findings.take(MAX_FINDINGS).map(|it| it.message.clone()));
+        let flaky =
+            attempt.scorecard.iter().flat_map(|card| &card.checks).filter(|check| check.flaky);
+        lines.extend(flaky.map(|check| {
+            format!(
+                "`{}` is flaky: it failed in one of two runs",
+                text::clipped(&check.command, COMMAND_WIDTH)
+            )
+        }));
+    }
+    lines.extend(attempt.candidate.iter().flat_map(|candidate| candidate.notes.clone()));
+    lines.iter().map(|words| format!("  {}: {}", attempt.id, text::safe(words))).collect()
 }
 
 /// What went wrong for an attempt, if anything did.
@@ -113,8 +165,16 @@ fn trouble(attempt: &Attempt) -> Option<String> {
 
 fn failed_check(check: &CheckResult) -> String {
     let how = if check.timed_out { "timed out" } else { "failed" };
-    let last_words =
-        if check.last_line.is_empty() { String::new() } else { format!(": {}", check.last_line) };
+    let last_words = match check
+        .tests
+        .as_ref()
+        .and_then(|tests| Some((tests.failures.first()?, tests.failed)))
+    {
+        Some((first, 1)) => format!(": {first}"),
+        Some((first, failed)) => format!(": {first} and {} more", failed.saturating_sub(1)),
+        None if check.last_line.is_empty() => String::new(),
+        None => format!(": {}", check.last_line),
+    };
     format!("`{}` {how}{last_words}", text::clipped(&check.command, COMMAND_WIDTH))
 }
 
@@ -129,6 +189,13 @@ fn outcome(mission: &Mission, task: &Task) -> Vec<String> {
         }
         _ => format!("Winner: {reason}."),
     }];
+    if verdict.outcome() == Outcome::BestOfSeveral {
+        lines.push(format!("The call was {}.", if verdict.close { "close" } else { "clear" }));
+    }
+    lines.extend(verdict.notes.iter().map(|note| format!("Note: {}.", text::safe(note))));
+    lines.extend(verdict.judge_usage.map(|used| {
+        format!("The judge's votes used {} tokens; cost {}.", text::tokens(used), text::cost(used))
+    }));
     if !mission.branch.is_empty() {
         lines.push(format!("Branch: {}", mission.branch));
     }
@@ -154,7 +221,7 @@ fn outcome(mission: &Mission, task: &Task) -> Vec<String> {
     lines
 }
 
-fn next_steps(mission: &Mission) -> Table {
+fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
     let verdict = mission.tasks.first().and_then(|task| task.verdict.as_ref());
     let with_work = || {
         mission.tasks.iter().flat_map(in_ranked_order).find(|attempt| attempt.candidate.is_some())
@@ -205,7 +272,11 @@ fn next_steps(mission: &Mission) -> Table {
         _ => vec![logs, diffs],
     };
     let mut table = Table::default();
-    for (command, argument, purpose) in steps.into_iter().flatten() {
+    let has_scorecards =
+        verdict.is_some_and(|verdict| verdict.standings.iter().any(|it| !it.remarks.is_empty()));
+    let show = step("show", "", "see the evidence on each")
+        .filter(|_| offers_scorecards && has_scorecards);
+    for (command, argument, purpose) in show.into_iter().chain(steps.into_iter().flatten()) {
         table.row([
             format!("regatta {command} {} {argument}", mission.id),
             style(format!("# {purpose}")).dim().to_string(),

@@ -100,6 +100,16 @@ impl Candidate {
     }
 }
 
+impl Agent {
+    /// As it is given on the command line.
+    pub fn label(&self) -> String {
+        match (self.command.as_str(), self.model.as_str()) {
+            ("", "") => self.name.clone(),
+            ("", detail) | (detail, _) => format!("{}:{detail}", self.name),
+        }
+    }
+}
+
 impl AttemptSpec {
     /// The agent, unless the candidate is ready-made.
     pub fn agent(&self) -> Option<&Agent> {
@@ -112,10 +122,7 @@ impl AttemptSpec {
     /// The entrant, much as it is given on the command line.
     pub fn label(&self) -> String {
         match &self.entrant {
-            Some(Entrant::Agent(agent)) => match (agent.command.as_str(), agent.model.as_str()) {
-                ("", "") => agent.name.clone(),
-                ("", detail) | (detail, _) => format!("{}:{detail}", agent.name),
-            },
+            Some(Entrant::Agent(agent)) => agent.label(),
             Some(Entrant::Patch(patch)) => format!("patch {}", patch.name),
             Some(Entrant::Branch(branch)) => format!("branch {}", branch.name),
             None => String::new(),

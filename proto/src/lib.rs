@@ -1,6 +1,8 @@
 //! The `regatta.v1` gRPC package, and the few facts that follow from a message alone.
 
+mod evidence;
 mod facts;
+pub mod hash;
 pub mod time;
 
 #[allow(missing_docs, clippy::all, clippy::unwrap_used, reason = "generated")]

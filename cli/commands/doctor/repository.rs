@@ -77,7 +77,8 @@ pub async fn checks(
     };
     let mut request =
         submission.request(&client, task, Vec::new(), context.server().is_some()).await?;
-    request.spec.get_or_insert_default().await_base = true;
+    let spec = request.spec.get_or_insert_default();
+    (spec.await_base, spec.policy) = (true, None);
 
     context.printer.note("Running the checks on the base, in a clean worktree…");
     let mut follower = Follower::new(context, client)?.quiet();

@@ -25,6 +25,7 @@ pub struct Transcript {
     pub(crate) used_tools: bool,
     pub(crate) concluded: bool,
     last_lines: VecDeque<String>,
+    closing_message: String,
 }
 
 impl Transcript {
@@ -41,6 +42,7 @@ impl Transcript {
             used_tools: false,
             concluded: false,
             last_lines: VecDeque::new(),
+            closing_message: String::new(),
         }
     }
 
@@ -84,6 +86,11 @@ impl Transcript {
         lines.find_map(|line| Some(refusal::failure(refusal::status_in(line)?, line, self.kind)))
     }
 
+    /// The whole of what the report has as its summary.
+    pub fn closing_message(&self) -> &str {
+        &self.closing_message
+    }
+
     /// Whether the agent's model has replied. A `cmd:` agent does not say.
     pub fn was_answered(&self) -> bool {
         self.answered
@@ -95,6 +102,7 @@ impl Transcript {
     }
 
     pub(crate) fn summarize(&mut self, message: &str) {
+        message.clone_into(&mut self.closing_message);
         self.last_lines = [one_line(message)].into();
         self.report.summary = message.trim().chars().take(MAX_SUMMARY_CHARS).collect();
     }

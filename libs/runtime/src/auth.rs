@@ -97,7 +97,10 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
         ) => &[Role::Submit],
         ("SchedulerService", "PickWinner" | "BeginLanding" | "FinishLanding") => &[Role::Approve],
         ("SchedulerService", "GetMission" | "ListMissions" | "ListJobs" | "WatchMission")
-        | ("SchedulerService", "VerifyMission" | "ExplainPlacement" | "GetUpload")
+        | (
+            "SchedulerService",
+            "VerifyMission" | "GetEvidence" | "ExplainPlacement" | "GetUpload",
+        )
         | ("LedgerService", "ListEntries" | "VerifyChain")
         | ("ParentHostService", "ListHosts")
         | ("ScoringService", _) => &[Role::Read],

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use regatta_agents::Kind;
 use regatta_proto::attempt_spec::Entrant;
-use regatta_proto::{Agent, MissionSpec, PickMode, TaskKind, TaskSpec, time};
+use regatta_proto::{
+    Agent, MissionSpec, PickMode, Policy, Ranking, TaskKind, TaskSpec, Weights, time,
+};
 use regatta_runtime::{Problem, ids};
 
 use crate::approaches;
@@ -24,6 +26,10 @@ const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const DEFAULT_CANDIDATE_BYTES: u64 = 100 << 20;
 /// A binary file grows by a quarter in a diff, and a blob may have 1 GiB.
 const MAX_CANDIDATE_BYTES: u64 = 512 << 20;
+const DEFAULT_JUDGE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const DEFAULT_VOTES: u32 = 3;
+const MAX_VOTES: u32 = 9;
+const MAX_RULES: usize = 100;
 const MAX_PATHS: usize = 64;
 const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -76,11 +82,51 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
             format!("`{path}` is not an absolute path"),
         )?;
     }
+    policy(spec.policy.get_or_insert_default())?;
     match spec.tasks.as_mut_slice() {
         [only] => task(only)?,
         _ => return Err(Problem::invalid("spec.tasks", "a mission must have exactly one task")),
     }
     Ok(spec)
+}
+
+fn policy(policy: &mut Policy) -> Checked {
+    let field = |name: &str| format!("spec.policy.{name}");
+    require(Ranking::try_from(policy.ranking).is_ok(), field("ranking"), "the ranking is unknown")?;
+    if policy.ranking() == Ranking::Unspecified {
+        policy.set_ranking(Ranking::Evidence);
+    }
+    policy.weights.get_or_insert(Weights::USUAL);
+    require(
+        policy.rules.len() <= MAX_RULES,
+        field("rules"),
+        format!("a mission may have at most {MAX_RULES} rules"),
+    )?;
+    for rule in &policy.rules {
+        text(&field("rules"), "a rule's pattern", &rule.pattern)?;
+        text(&field("rules"), "a rule's message", &rule.message)?;
+        regatta_inspect::check_rule(rule)
+            .map_err(|cause| Problem::invalid(field("rules"), cause))?;
+    }
+    if let Some(writer) = &policy.test_writer {
+        agent(&field("test_writer"), writer)?;
+    }
+    if let Some(judge) = &mut policy.judge {
+        agent(&field("judge.agent"), &judge.agent.clone().unwrap_or_default())?;
+        timeout(&field("judge.timeout"), &mut judge.timeout, DEFAULT_JUDGE_TIMEOUT)?;
+        judge.votes = if judge.votes == 0 { DEFAULT_VOTES } else { judge.votes };
+        require(
+            judge.votes <= MAX_VOTES,
+            field("judge.votes"),
+            format!("a judge votes at most {MAX_VOTES} times"),
+        )?;
+    }
+    let is_negative = policy.reuse_results.is_some_and(|age| time::to_std(Some(age)).is_zero());
+    require(
+        !is_negative,
+        field("reuse_results"),
+        "the time for which results are reused must be more than zero",
+    )
 }
 
 fn task(task: &mut TaskSpec) -> Checked {
@@ -124,6 +170,17 @@ fn task(task: &mut TaskSpec) -> Checked {
             }
         };
         id(&field("id"), &mut attempt.id, &format!("{entrant}-{}", index + 1))?;
+        let is_reserved = attempt.id == "test-writer"
+            || attempt.id.starts_with("judge-")
+            || attempt.id.ends_with("-repair");
+        require(
+            !is_reserved,
+            field("id"),
+            format!(
+                "the id `{}` is of a kind that is kept for attempts which a policy adds",
+                attempt.id
+            ),
+        )?;
         require(
             seen.insert(attempt.id.clone()),
             field("id"),

@@ -196,6 +196,6 @@ impl Scheduler {
             }
             false => None,
         };
-        self.apply(id, Input::Advice { revision, plan, verdict }).await.map(drop)
+        self.apply(id, Input::Advice { revision, plan: Box::new(plan), verdict }).await.map(drop)
     }
 }

@@ -1,12 +1,22 @@
 //! How one attempt has fared, judged from the evidence and not from the state it claims.
 
-use regatta_proto::{Attempt, AttemptState, CheckResult, Evidence, Failure, Scorecard};
+use regatta_proto::{
+    Attempt, AttemptState, CheckResult, Evidence, Exam, Failure, Purpose, Scorecard, Severity,
+    TaskKind,
+};
+
+use crate::count;
+use crate::exams::{self, Proof};
 
 pub enum Form<'a> {
-    /// It changed something and passed every check.
+    /// It changed something, passed every check, and nothing rules it out.
     Survivor,
     /// It changed something, and the mission has no checks.
     Unverified,
+    /// It would be one of those, but for this.
+    Ineligible(String),
+    /// It passed every check, and is no survivor until it has passed this too.
+    Awaiting(Exam),
     FailedCheck(&'a CheckResult),
     /// Its checks could not be run.
     Unscorable(&'a Failure),
@@ -15,20 +25,24 @@ pub enum Form<'a> {
     Unchanged,
     Failed(&'a Failure),
     Unfinished,
+    /// It is there to write tests.
+    Examiner,
 }
 
 impl<'a> Form<'a> {
     pub fn of(attempt: &'a Attempt, evidence: &Evidence) -> Self {
-        use AttemptState::{Preparing, Stopped, Waiting, Working};
-        if let Some(failure) = &attempt.failure {
-            return Self::Failed(failure);
-        }
-        if matches!(attempt.state(), Waiting | Preparing | Working | Stopped) {
-            return Self::Unfinished;
-        }
-        let Some(candidate) = &attempt.candidate else { return Self::Unchanged };
+        let candidate = match (&attempt.failure, &attempt.candidate) {
+            _ if attempt.purpose() == Purpose::Tests => return Self::Examiner,
+            (Some(failure), _) => return Self::Failed(failure),
+            _ if is_unfinished(attempt) => return Self::Unfinished,
+            (_, None) => return Self::Unchanged,
+            (_, Some(candidate)) => candidate,
+        };
+        let mut offences =
+            attempt.inspection.iter().flat_map(|it| it.messages(Severity::Disqualifies));
+        let offence = offences.next().cloned().map(Self::Ineligible);
         if evidence.checks.is_empty() {
-            return Self::Unverified;
+            return offence.unwrap_or(Self::Unverified);
         }
         let bound = |card: &&Scorecard| {
             card.base == evidence.base && card.checks_digest == evidence.checks_digest
@@ -38,10 +52,20 @@ impl<'a> Form<'a> {
             Some(card)
                 if card.tree == candidate.tree && card.checks.len() == evidence.checks.len() =>
             {
-                card.first_failed().map_or(Self::Survivor, Self::FailedCheck)
+                card.first_failed()
+                    .map(Self::FailedCheck)
+                    .or(offence)
+                    .or_else(|| silences_tests(card, evidence))
+                    .or_else(|| leans_on_its_own_checks(attempt, evidence))
+                    .or_else(|| lacks_proof(attempt, evidence))
+                    .unwrap_or(Self::Survivor)
             }
             _ => Self::Unscored,
         }
+    }
+
+    pub fn is_survivor(&self) -> bool {
+        matches!(self, Self::Survivor)
     }
 
     /// Lower is better.
@@ -49,10 +73,12 @@ impl<'a> Form<'a> {
         match self {
             Self::Survivor => 0,
             Self::Unverified => 1,
-            Self::FailedCheck(_) => 2,
-            Self::Unscorable(_) | Self::Unscored => 3,
-            Self::Unchanged => 4,
-            Self::Failed(_) | Self::Unfinished => 5,
+            Self::Ineligible(_) | Self::Awaiting(_) => 2,
+            Self::FailedCheck(_) => 3,
+            Self::Unscorable(_) | Self::Unscored => 4,
+            Self::Unchanged => 5,
+            Self::Failed(_) | Self::Unfinished => 6,
+            Self::Examiner => 7,
         }
     }
 
@@ -61,6 +87,8 @@ impl<'a> Form<'a> {
         match self {
             Self::Survivor => "passed every check".to_owned(),
             Self::Unverified => "was not checked".to_owned(),
+            Self::Ineligible(why) => format!("is ineligible: it {why}"),
+            Self::Awaiting(_) => "was not examined".to_owned(),
             Self::FailedCheck(check) if check.timed_out => {
                 format!("timed out in `{}`", check.command)
             }
@@ -70,6 +98,70 @@ impl<'a> Form<'a> {
             Self::Unchanged => "changed nothing".to_owned(),
             Self::Failed(failure) => format!("failed: {}", failure.message),
             Self::Unfinished => "did not finish".to_owned(),
+            Self::Examiner => "only writes tests".to_owned(),
         }
     }
+}
+
+pub fn is_unfinished(attempt: &Attempt) -> bool {
+    use AttemptState::{Preparing, Stopped, Waiting, Working};
+    attempt.failure.is_none() && matches!(attempt.state(), Waiting | Preparing | Working | Stopped)
+}
+
+/// Catches by their results the ways of skipping a test that reading the diff did not.
+fn silences_tests<'a>(card: &Scorecard, evidence: &Evidence) -> Option<Form<'a>> {
+    let runs = card.checks.iter().zip(evidence.base_checks());
+    let silenced = runs
+        .filter_map(|(check, base)| check.tests.as_ref().zip(base.tests.as_ref()))
+        .map(|(now, old)| {
+            let skipped =
+                now.skipped_ids.iter().filter(|id| old.passes(id) || old.fails(id)).count();
+            let is_gone = |id: &&u32| {
+                now.names_all && !now.passes(id) && !now.fails(id) && now.ran() < old.ran()
+            };
+            skipped.max(old.failed_ids.iter().filter(is_gone).count()) as u64
+        });
+    let silenced: u64 = silenced.sum();
+    (silenced > 0).then(|| {
+        Form::Ineligible(format!("keeps {} from running", count(silenced, "existing test")))
+    })
+}
+
+fn leans_on_its_own_checks<'a>(attempt: &Attempt, evidence: &Evidence) -> Option<Form<'a>> {
+    let edited = attempt
+        .inspection
+        .as_ref()
+        .map(|it| it.edited_harness.join(", "))
+        .filter(|it| !it.is_empty())?;
+    let exam = Exam::original_checks(&attempt.id);
+    let Some(result) = exams::result(evidence, &exam) else { return Some(Form::Awaiting(exam)) };
+    let mut card = Scorecard {
+        checks: result.checks.clone(),
+        failure: result.failure.clone(),
+        ..Scorecard::default()
+    };
+    card.compare_with(evidence.base_checks());
+    (!card.passed()).then(|| {
+        Form::Ineligible(match card.failure {
+            Some(failure) => format!(
+                "edits {edited}, and could not be checked without that: {}",
+                failure.message
+            ),
+            None => format!("passes only with its own edit to {edited}"),
+        })
+    })
+}
+
+fn lacks_proof<'a>(attempt: &Attempt, evidence: &Evidence) -> Option<Form<'a>> {
+    let lack = match exams::proof(evidence, attempt) {
+        _ if evidence.kind() != TaskKind::Bugfix => return None,
+        Proof::Shown(_) | Proof::Unclear => return None,
+        Proof::NotRun(exam) => return Some(Form::Awaiting(exam)),
+        Proof::NoTests => "adds no test".to_owned(),
+        Proof::PassOnBase => "adds only tests that pass on the base".to_owned(),
+        Proof::CouldNotRun(cause) => {
+            format!("has tests that could not be run on the base ({cause})")
+        }
+    };
+    Some(Form::Ineligible(format!("{lack}, and a bug fix needs one that fails there")))
 }

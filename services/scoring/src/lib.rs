@@ -1,12 +1,19 @@
 //! Scoring: which evidence to gather next, and who wins on the evidence there is.
 //!
-//! Both answers are pure functions. Nothing is run or stored here.
+//! Both answers are pure functions, and neither depends on the order of the attempts. Nothing is
+//! run or stored here.
 
-#[cfg(test)]
-mod fixtures;
+mod agreement;
+mod briefings;
+mod criteria;
+mod dossier;
+mod exams;
 mod form;
 mod plan;
 mod rank;
+mod remarks;
+#[cfg(test)]
+mod tests;
 
 use regatta_proto::scoring_service_server::ScoringService;
 use regatta_proto::{Plan, PlanEvidenceRequest, RankAttemptsRequest, Verdict};
@@ -30,5 +37,13 @@ impl ScoringService for Scoring {
         request: Request<RankAttemptsRequest>,
     ) -> Result<Response<Verdict>> {
         Ok(Response::new(rank(&request.into_inner().evidence.unwrap_or_default())))
+    }
+}
+
+/// Such as "1 test" and "2 tests".
+fn count(count: impl Into<u64>, noun: &str) -> String {
+    match count.into() {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
     }
 }

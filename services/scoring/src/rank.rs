@@ -1,87 +1,144 @@
-//! The ranking: survivors first, and among them the smallest diff.
+//! The verdict: the attempts in order, and why the first is first.
 
-use regatta_proto::{Attempt, CheckResult, DiffStat, Evidence, Outcome, Standing, Verdict};
+use regatta_proto::{CheckResult, Evidence, Outcome, Standing, Usage, Verdict};
 
+use crate::criteria::{self, Criterion};
+use crate::dossier::{Dossier, Field};
 use crate::form::Form;
+use crate::{agreement, count, remarks};
 
-/// A binary file has no lines, yet must not look like the smallest possible change.
-const LINES_PER_BINARY_FILE: u64 = 100;
-
-/// Ranks the attempts. Equal ones keep the order in which they were given.
+/// Ranks the attempts. One whose evidence is missing or void loses.
 pub fn rank(evidence: &Evidence) -> Verdict {
-    let mut field: Vec<_> =
-        evidence.attempts.iter().map(|attempt| (attempt, Form::of(attempt, evidence))).collect();
-    field.sort_by_key(|(attempt, form)| (form.tier(), size(attempt)));
-
-    let (outcome, leader, reason) = match field.as_slice() {
-        [(best, Form::Survivor), (next, Form::Survivor), ..] => {
-            let survivors = field.iter().filter(|(_, form)| matches!(form, Form::Survivor)).count();
-            let reason =
-                format!("{} is the best of {survivors} survivors: {}", best.id, margin(best, next));
-            (Outcome::BestOfSeveral, best.id.clone(), reason)
+    let field = Field::of(evidence);
+    let ranked = criteria::in_order(field.dossiers.iter().collect(), field.criteria);
+    let survivors: Vec<&Dossier> =
+        ranked.iter().copied().filter(|it| it.form.is_survivor()).collect();
+    let (outcome, reason) = match (survivors.as_slice(), ranked.first()) {
+        ([best, next, ..], _) => {
+            let why = margin(best, next, criteria::undoing(&field.dossiers, next, field.criteria));
+            (
+                Outcome::BestOfSeveral,
+                format!("{} is the best of {} survivors: {why}", best.attempt.id, survivors.len()),
+            )
         }
-        [(only, Form::Survivor), ..] => {
-            let reason = format!(
+        ([only], _) => (
+            Outcome::OnlySurvivor,
+            format!(
                 "{} is the only survivor: it changed something and passed every check",
-                only.id
-            );
-            (Outcome::OnlySurvivor, only.id.clone(), reason)
-        }
-        [(_, Form::Unverified), ..] => (
-            Outcome::Unverified,
-            String::new(),
-            "there is no check, so nothing counts as verified".to_owned(),
+                only.attempt.id
+            ),
         ),
-        _ => (Outcome::NoSurvivor, String::new(), how_all_failed(&field, evidence)),
+        (_, Some(Dossier { form: Form::Unverified, .. })) => {
+            (Outcome::Unverified, "there is no check, so nothing counts as verified".to_owned())
+        }
+        _ => (Outcome::NoSurvivor, how_all_failed(&field, evidence)),
     };
-    let standing = |(attempt, form): &(&Attempt, Form)| Standing {
-        attempt_id: attempt.id.clone(),
-        survivor: matches!(form, Form::Survivor),
-        reason: form.describe(),
+    let standing = |it: &&Dossier| Standing {
+        attempt_id: it.attempt.id.clone(),
+        survivor: it.form.is_survivor(),
+        reason: it.form.describe(),
+        remarks: remarks::on(it, evidence),
+        cost: it.cost,
+        agreement: it.agreement.map(|agreement| agreement / 10),
+        examined: it.examined.tests,
+        examined_passed: it.examined.passed,
+        judge_score: it.judge_score(),
     };
     Verdict {
         outcome: outcome.into(),
-        leader,
+        leader: survivors.first().map(|best| best.attempt.id.clone()).unwrap_or_default(),
         reason,
-        standings: field.iter().map(standing).collect(),
+        standings: ranked.iter().map(standing).collect(),
+        close: is_close(&field, &survivors),
+        notes: [idle_checks(evidence), of_the_judge(evidence, &survivors)].concat(),
+        judge_usage: evidence.ballots.iter().filter_map(|ballot| ballot.usage).reduce(Usage::plus),
     }
 }
 
-/// Changed lines, then changed files.
-fn size(attempt: &Attempt) -> (u64, u32) {
-    let stat = attempt.candidate.as_ref().and_then(|candidate| candidate.stat).unwrap_or_default();
-    let DiffStat { files, insertions, deletions, binary_files } = stat;
-    (
-        u64::from(insertions)
-            + u64::from(deletions)
-            + u64::from(binary_files) * LINES_PER_BINARY_FILE,
-        files,
-    )
-}
-
-fn margin(best: &Attempt, next: &Attempt) -> String {
-    let ((lines, files), (next_lines, next_files)) = (size(best), size(next));
-    if lines < next_lines {
-        let unit = if lines == 1 { "line" } else { "lines" };
-        format!("it has the smallest diff, {lines} {unit} to {}'s {next_lines}", next.id)
-    } else if files < next_files {
-        format!("its diff is as small as {}'s, and in fewer files", next.id)
-    } else {
-        format!("its diff is as small as {}'s, and it was entered first", next.id)
-    }
-}
-
-fn how_all_failed(field: &[(&Attempt, Form)], evidence: &Evidence) -> String {
-    let red_on_base = |failed: &CheckResult| {
-        let mut checks = evidence.base_scorecard.iter().flat_map(|card| &card.checks);
-        checks.any(|check| {
-            check.command == failed.command && !check.passed && check.timed_out == failed.timed_out
+/// Between two that are the same change there is nothing to call.
+fn is_close(field: &Field, survivors: &[&Dossier]) -> bool {
+    let Some(best) = survivors.first() else { return false };
+    survivors.iter().filter(|it| !agreement::are_equal(best.attempt, it.attempt)).any(|rival| {
+        let by = criteria::undoing(&field.dossiers, rival, field.criteria);
+        !by.is_some_and(|by| {
+            by.clear_lead().is_some_and(|lead| by.merit(best) - by.merit(rival) >= lead)
         })
-    };
+    })
+}
+
+fn margin(best: &Dossier, next: &Dossier, by: Option<Criterion>) -> String {
+    let id = &next.attempt.id;
+    let percent = |it: &Dossier| it.agreement.unwrap_or(0) / 10;
+    match by {
+        Some(Criterion::Form | Criterion::FailedTests) => {
+            format!(
+                "it leaves {} failing to {id}'s {}",
+                count(best.failed_tests, "test"),
+                next.failed_tests
+            )
+        }
+        Some(Criterion::Suspicion) => format!("{id} {}", next.suspicions.join(", ")),
+        Some(Criterion::Flakiness) => format!("{id} passed only when its checks were run again"),
+        Some(Criterion::CrossExamination) if best.examined.passed > next.examined.passed => {
+            format!(
+                "it passes {} of {} from the race, to {id}'s {}",
+                best.examined.passed,
+                count(best.examined.tests, "new test"),
+                next.examined.passed
+            )
+        }
+        Some(Criterion::CrossExamination) => {
+            format!("it passes the new tests of more attempts than {id} does")
+        }
+        Some(Criterion::Judge) => match (best.judge_score().unwrap_or(0), next.judge_score()) {
+            (score, Some(other)) => format!("the judge gave it {score} to {id}'s {other}"),
+            (score, None) => format!("the judge gave it {score}, and was not shown {id}"),
+        },
+        Some(Criterion::Agreement) if best.equals > next.equals => {
+            format!(
+                "{} attempts made this same change, and {} made {id}'s",
+                best.equals + 1,
+                next.equals + 1
+            )
+        }
+        Some(Criterion::Agreement) => {
+            format!(
+                "its change is the most like the others, {}% to {id}'s {}%",
+                percent(best),
+                percent(next)
+            )
+        }
+        Some(Criterion::Warnings) => format!("{id} {}", next.warnings.join(", ")),
+        Some(Criterion::Proof) => {
+            format!("it adds a test that fails on the base, and {id} does not")
+        }
+        Some(Criterion::Cost) if best.lines < next.lines => {
+            format!(
+                "it has the smallest diff, {} to {id}'s {}",
+                count(best.lines, "line"),
+                next.lines
+            )
+        }
+        Some(Criterion::Cost) => {
+            format!("it has the lower maintainer's cost, {} to {id}'s {}", best.cost, next.cost)
+        }
+        None if best.attempt.tree() == next.attempt.tree() => {
+            format!("{id} made the very same change")
+        }
+        None => format!("nothing sets it apart from {id}, so the ids of their trees decided"),
+    }
+}
+
+fn how_all_failed(field: &Field, evidence: &Evidence) -> String {
     let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
-    for (attempt, form) in field {
+    let mut failed: Vec<&Dossier> =
+        field.dossiers.iter().filter(|it| !matches!(it.form, Form::Examiner)).collect();
+    failed.sort_by_key(|it| it.form.tier());
+    for Dossier { attempt, form, .. } in failed {
         let how = match form {
-            Form::FailedCheck(check) if red_on_base(check) => {
+            Form::FailedCheck(check)
+                if evidence.base_checks().iter().any(|base| fail_alike(check, base)) =>
+            {
                 format!("{}, as does the base", form.describe())
             }
             _ => form.describe(),
@@ -96,92 +153,48 @@ fn how_all_failed(field: &[(&Attempt, Form)], evidence: &Evidence) -> String {
     format!("all attempts failed: {}", groups.join("; "))
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-    use regatta_proto::{Failure, FailureKind, Scorecard};
+fn fail_alike(check: &CheckResult, base: &CheckResult) -> bool {
+    let failures = |it: &CheckResult| it.tests.as_ref().map(|tests| tests.failed_ids.clone());
+    check.command == base.command
+        && !check.passed
+        && !base.passed
+        && check.timed_out == base.timed_out
+        && failures(check) == failures(base)
+}
 
-    use super::*;
-    use crate::fixtures::{checked, evidence, scorecard};
+fn idle_checks(evidence: &Evidence) -> Vec<String> {
+    let cards: Vec<_> =
+        evidence.attempts.iter().filter_map(|attempt| attempt.scorecard.as_ref()).collect();
+    let is_idle = |base: &&CheckResult| {
+        !cards.is_empty()
+            && cards.iter().all(|card| card.checks.iter().any(|it| fail_alike(it, base)))
+    };
+    let idle = evidence.base_checks().iter().filter(is_idle);
+    idle.map(|base| {
+        format!(
+            "`{}` fails alike on the base and on every candidate, so it verifies nothing",
+            base.command
+        )
+    })
+    .collect()
+}
 
-    #[test]
-    fn the_smallest_survivor_wins() {
-        let verdict = rank(&evidence([
-            checked("big", 9, true),
-            checked("red", 1, false),
-            checked("small", 3, true),
-        ]));
-        assert_eq!((verdict.outcome(), verdict.leader.as_str()), (Outcome::BestOfSeveral, "small"));
-        assert_eq!(
-            verdict.reason,
-            "small is the best of 2 survivors: it has the smallest diff, 3 lines to big's 9"
-        );
-    }
-
-    #[test]
-    fn a_tie_goes_to_the_first_entered() {
-        assert_eq!(rank(&evidence([checked("z", 2, true), checked("a", 2, true)])).leader, "z");
-    }
-
-    #[test]
-    fn a_binary_file_is_not_a_small_change() {
-        let mut binary = checked("binary", 0, true);
-        binary.candidate.as_mut().unwrap().stat.as_mut().unwrap().binary_files = 1;
-        assert_eq!(rank(&evidence([binary, checked("text", 20, true)])).leader, "text");
-    }
-
-    #[test]
-    fn a_candidate_that_cannot_be_scored_loses() {
-        let good = || scorecard("a", true);
-        for void in [
-            None,
-            Some(Scorecard { tree: "other".into(), ..good() }),
-            Some(Scorecard { base: "other".into(), ..good() }),
-            Some(Scorecard { checks_digest: "other".into(), ..good() }),
-            Some(Scorecard { checks: vec![], ..good() }),
-            Some(Scorecard {
-                failure: Some(Failure::new(FailureKind::Host, "disk full")),
-                ..good()
-            }),
-        ] {
-            let verdict = rank(&evidence([
-                Attempt { scorecard: void, ..checked("a", 1, true) },
-                checked("b", 5, true),
-            ]));
-            assert_eq!((verdict.outcome(), verdict.leader.as_str()), (Outcome::OnlySurvivor, "b"));
+fn of_the_judge(evidence: &Evidence, survivors: &[&Dossier]) -> Vec<String> {
+    let failures: Vec<_> =
+        evidence.ballots.iter().filter_map(|ballot| ballot.failure.as_ref()).collect();
+    Vec::from_iter(match failures.first() {
+        Some(first) if failures.len() == evidence.ballots.len() => {
+            Some(format!("the judge failed, so the machine's ranking stands: {}", first.message))
         }
-    }
-
-    #[test]
-    fn without_checks_nobody_leads() {
-        let verdict = rank(&Evidence { checks: vec![], ..evidence([checked("a", 1, true)]) });
-        assert_eq!((verdict.outcome(), verdict.leader.as_str()), (Outcome::Unverified, ""));
-    }
-
-    #[test]
-    fn says_how_all_failed() {
-        let idle = Attempt { candidate: None, ..checked("idle", 0, true) };
-        let late = Attempt {
-            failure: Some(Failure::new(FailureKind::Timeout, "out of time")),
-            ..checked("late", 1, true)
-        };
-        let mut evidence = evidence([late, idle, checked("a", 1, false), checked("b", 2, false)]);
-        evidence.base_scorecard = Some(scorecard("base", false));
-        assert_eq!(
-            rank(&evidence).reason,
-            "all attempts failed: a, b failed `test`, as does the base; idle changed nothing; late failed: out of time"
-        );
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn the_leader_is_the_smallest_that_passed(entries in prop::collection::vec((1..50u32, any::<bool>()), 1..16)) {
-            let attempts = entries.iter().enumerate().map(|(i, (lines, passed))| checked(&i.to_string(), *lines, *passed));
-            let leader = rank(&evidence(attempts)).leader.parse::<usize>().ok().map(|i| entries[i]);
-            prop_assert_eq!(leader, entries.iter().copied().filter(|(_, passed)| *passed).min());
-        }
-    }
+        Some(first) => Some(format!(
+            "{} of the judge's {} votes failed: {}",
+            failures.len(),
+            evidence.ballots.len(),
+            first.message
+        )),
+        None => (evidence.policy().judge.is_some()
+            && evidence.ballots.is_empty()
+            && !survivors.is_empty())
+        .then(|| "the judge was not asked, since that could not change the winner".to_owned()),
+    })
 }

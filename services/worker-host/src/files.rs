@@ -145,10 +145,14 @@ pub fn read_or_empty(path: &Path) -> io::Result<Vec<u8>> {
 
 /// The last few lines of a log.
 pub fn tail(path: &Path) -> io::Result<String> {
-    const BYTES: u64 = 4096;
+    end_of(path, 4096)
+}
+
+/// The last `length` bytes of a file, as text.
+pub fn end_of(path: &Path, length: u64) -> io::Result<String> {
     let mut file = fs_err::File::open(path)?;
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(BYTES)))?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(length)))?;
     let mut bytes = Vec::new();
-    file.take(BYTES).read_to_end(&mut bytes)?;
+    file.take(length).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -4,11 +4,12 @@ use prost::Message;
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::scheduler_service_server::SchedulerService;
 use regatta_proto::{
-    BeginLandingRequest, CancelMissionRequest, ExplainPlacementRequest, ExplainPlacementResponse,
-    FinishLandingRequest, GetMissionRequest, GetUploadRequest, InterruptMissionRequest,
-    ListJobsRequest, ListJobsResponse, ListMissionsRequest, ListMissionsResponse, Mission,
-    PickWinnerRequest, ResumeMissionRequest, SubmitMissionRequest, Upload, VerifyChainRequest,
-    VerifyMissionRequest, VerifyMissionResponse, WatchMissionRequest,
+    BeginLandingRequest, CancelMissionRequest, Evidence, ExplainPlacementRequest,
+    ExplainPlacementResponse, FinishLandingRequest, GetEvidenceRequest, GetMissionRequest,
+    GetUploadRequest, InterruptMissionRequest, ListJobsRequest, ListJobsResponse,
+    ListMissionsRequest, ListMissionsResponse, Mission, PickWinnerRequest, ResumeMissionRequest,
+    SubmitMissionRequest, Upload, VerifyChainRequest, VerifyMissionRequest, VerifyMissionResponse,
+    WatchMissionRequest,
 };
 use regatta_runtime::{Problem, auth, paging};
 use tonic::{Request, Response, Result};
@@ -152,6 +153,15 @@ impl SchedulerService for Scheduler {
         let upload =
             self.store.upload(&auth::caller(&request).name, &request.get_ref().repository).await?;
         Ok(Response::new(upload.unwrap_or_default()))
+    }
+
+    async fn get_evidence(
+        &self,
+        request: Request<GetEvidenceRequest>,
+    ) -> Result<Response<Evidence>> {
+        Ok(Response::new(
+            self.store.load(&request.into_inner().mission_id).await?.race().evidence(),
+        ))
     }
 
     async fn verify_mission(

@@ -62,8 +62,11 @@ impl Scheduler {
 
     /// Refuses a mission with an attempt that no host could ever run.
     async fn require_hosts(&self, race: Race<'_>) -> Result<()> {
-        let mut needs: Vec<_> =
-            race.task().attempts.iter().map(|attempt| race.needs(&attempt.id)).collect();
+        let helpers = [race.judge(), race.spec.policy().test_writer.as_ref()]
+            .into_iter()
+            .filter(Option::is_some);
+        let agents = race.task().attempts.iter().map(|attempt| attempt.agent()).chain(helpers);
+        let mut needs: Vec<_> = agents.map(|agent| race.needs(agent)).collect();
         needs.dedup();
         for needs in needs {
             let agent = needs.agents.first().and_then(|name| Kind::named(name));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use regatta_proto::{JobKind, JobRecord, JobState, Needs};
+use regatta_proto::{Agent, JobKind, JobRecord, JobState, Needs};
 
 use super::facts::Stage;
 use super::state::Halt;
@@ -39,14 +39,19 @@ impl Step<'_> {
     }
 
     /// Issues a job. An attempt keeps its worktree, so its jobs stay on one host.
-    pub(super) fn issue(&mut self, kind: JobKind, attempt_id: &str) {
+    pub(super) fn issue(&mut self, kind: JobKind, attempt_id: &str) -> &mut JobRecord {
         let started = |job: &&JobRecord| job.attempt_id == attempt_id && job.start_time.is_some();
         let latest = self.state.jobs.iter().rfind(started).filter(|_| !attempt_id.is_empty());
         let host = latest.map(|job| job.host.clone());
-        self.issue_on(kind, attempt_id, host);
+        self.issue_on(kind, attempt_id, host)
     }
 
-    fn issue_on(&mut self, kind: JobKind, attempt_id: &str, host: Option<String>) {
+    fn issue_on(
+        &mut self,
+        kind: JobKind,
+        attempt_id: &str,
+        host: Option<String>,
+    ) -> &mut JobRecord {
         let index = self.state.jobs.len();
         self.state.jobs.push(JobRecord {
             id: format!("{}-{}-{}", self.mission_id, self.race().task().id, index + 1),
@@ -59,6 +64,7 @@ impl Step<'_> {
             ..JobRecord::default()
         });
         self.offer(index);
+        &mut self.state.jobs[index]
     }
 
     /// Sends a job that is waiting on its way: to be placed, or to its host's queue.
@@ -71,20 +77,27 @@ impl Step<'_> {
     }
 }
 
-impl Race<'_> {
+impl<'a> Race<'a> {
     /// What it takes to find a host for the job at `index`.
     pub fn place(self, index: usize) -> Place {
         let job = &self.state.jobs[index];
         Place {
             ticket: self.ticket(job),
             key: self.worktree_key(job),
-            needs: self.needs(&job.attempt_id),
+            needs: self.needs(match job.kind() {
+                JobKind::Vote => self.judge(),
+                _ => self.attempt_spec(&job.attempt_id).and_then(|attempt| attempt.agent()),
+            }),
             avoid: self.state.former_hosts.clone(),
         }
     }
 
-    pub fn needs(self, attempt_id: &str) -> Needs {
-        let agent = self.attempt_spec(attempt_id).and_then(|attempt| attempt.agent());
+    /// The agent that votes, if there is one.
+    pub fn judge(self) -> Option<&'a Agent> {
+        self.spec.policy().judge.as_ref()?.agent.as_ref()
+    }
+
+    pub fn needs(self, agent: Option<&Agent>) -> Needs {
         Needs {
             agents: agent.map(|agent| agent.name.clone()).into_iter().collect(),
             labels: self.spec.labels.clone(),
@@ -97,9 +110,7 @@ impl Race<'_> {
     fn due_in_race(self) -> Vec<(JobKind, String)> {
         let (kind, attempts): (_, Vec<_>) = if self.under_way() {
             let ready = self
-                .task()
-                .attempts
-                .iter()
+                .attempt_specs()
                 .filter(|spec| self.stage(JobKind::Prepare, &spec.id).failure().is_none());
             (JobKind::Attempt, ready.collect())
         } else {

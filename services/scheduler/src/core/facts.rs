@@ -49,8 +49,13 @@ impl<'a> Race<'a> {
         &self.spec.tasks[0]
     }
 
+    /// Those entered, and then those that scoring added.
+    pub fn attempt_specs(self) -> impl Iterator<Item = &'a AttemptSpec> {
+        self.task().attempts.iter().chain(self.state.enlisted.iter().map(|enlisted| &enlisted.spec))
+    }
+
     pub fn attempt_spec(self, attempt_id: &str) -> Option<&'a AttemptSpec> {
-        self.task().attempts.iter().find(|attempt| attempt.id == attempt_id)
+        self.attempt_specs().find(|attempt| attempt.id == attempt_id)
     }
 
     /// The blobs that the spec refers to.
@@ -105,12 +110,33 @@ impl<'a> Race<'a> {
     }
 
     pub fn stage_since(self, first_job: u32, kind: JobKind, attempt_id: &str) -> Stage<'a> {
-        let recent = self.state.jobs.iter().enumerate().skip(first_job as usize);
-        let Some((index, job)) =
-            recent.rev().find(|(_, job)| job.kind() == kind && job.attempt_id == attempt_id)
-        else {
-            return Stage::Due;
-        };
+        let latest = self
+            .state
+            .jobs
+            .iter()
+            .rposition(|job| job.kind() == kind && job.attempt_id == attempt_id);
+        latest
+            .filter(|index| *index >= first_job as usize)
+            .map_or(Stage::Due, |index| self.stage_of(index))
+    }
+
+    /// How far the checks of an attempt's tree have come. Identical trees are checked once, so it
+    /// also says whether that is in another attempt's job.
+    pub fn check_stage(self, attempt_id: &str) -> (Stage<'a>, bool) {
+        let tree = |id: &str| self.finished_candidate(id).map(|candidate| &candidate.tree);
+        let own = (self.stage(JobKind::Check, attempt_id), false);
+        let twins = self.attempt_specs().filter(|other| {
+            own.0.is_due() && tree(&other.id).is_some_and(|it| Some(it) == tree(attempt_id))
+        });
+        twins
+            .map(|twin| (self.stage(JobKind::Check, &twin.id), true))
+            .find(|(stage, _)| !stage.is_due())
+            .unwrap_or(own)
+    }
+
+    /// What the job at `index` comes to.
+    pub(super) fn stage_of(self, index: usize) -> Stage<'a> {
+        let job = &self.state.jobs[index];
         let forgiven = index < self.state.retry_before as usize && mishap(job).is_some();
         match &job.result {
             None => Stage::Live(job),
@@ -184,27 +210,28 @@ impl<'a> Race<'a> {
 
     /// What a job that ran the checks on a change from `base` found.
     pub fn scorecard(self, result: &JobResult, base: &str) -> Scorecard {
-        Scorecard {
+        let mut scorecard = Scorecard {
             tree: result.checked_tree.clone(),
             base: base.to_owned(),
             checks_digest: self.checks_digest(),
             checks: result.checks.clone(),
             failure: result.failure.clone(),
-        }
+        };
+        scorecard.compare_with(self.base_result().map_or(&[], |result| &result.checks));
+        scorecard
     }
 
     pub fn base_scorecard(self) -> Option<Scorecard> {
+        Some(self.scorecard(self.base_result()?, &self.spec.base))
+    }
+
+    fn base_result(self) -> Option<&'a JobResult> {
         // Checks that were quick enough to finish while being probed need no second run.
         let probed = self
             .stage(JobKind::Prepare, &self.prober().id)
             .result()
             .filter(|result| !result.checks.is_empty());
-        Some(
-            self.scorecard(
-                probed.or(self.stage(JobKind::BaseCheck, "").result())?,
-                &self.spec.base,
-            ),
-        )
+        probed.or(self.stage(JobKind::BaseCheck, "").result())
     }
 
     /// Rises whenever the evidence may have changed.
@@ -253,7 +280,7 @@ fn mishap(job: &JobRecord) -> Option<&Failure> {
     let failure = job.result.as_ref()?.failure.as_ref()?;
     match (job.kind(), failure.kind()) {
         (
-            JobKind::Prepare | JobKind::Attempt | JobKind::Check,
+            JobKind::Prepare | JobKind::Attempt | JobKind::Check | JobKind::Exam,
             FailureKind::Host | FailureKind::HostLost,
         ) => Some(failure),
         (JobKind::Attempt | JobKind::Check, FailureKind::Source) => Some(failure),

@@ -31,7 +31,7 @@ impl Step<'_> {
         for attempt_id in &plan.check_attempts {
             let race = self.race();
             if race.finished_candidate(attempt_id).is_some()
-                && race.stage(JobKind::Check, attempt_id).is_due()
+                && race.check_stage(attempt_id).0.is_due()
             {
                 self.issue(JobKind::Check, attempt_id);
             }
@@ -39,6 +39,9 @@ impl Step<'_> {
         if plan.check_base && self.race().stage(JobKind::BaseCheck, "").is_due() {
             self.issue(JobKind::BaseCheck, "");
         }
+        plan.exams.iter().for_each(|exam| self.set_exam(exam));
+        plan.hearings.iter().for_each(|hearing| self.hold_hearing(hearing));
+        plan.recruits.iter().for_each(|recruit| self.enlist(recruit));
     }
 
     fn settle(&mut self, verdict: &Verdict) {
@@ -49,7 +52,9 @@ impl Step<'_> {
         self.state.verdict = Some(verdict.clone());
         self.record(Detail::Ranked(verdict.clone()));
         self.stop_jobs();
-        if self.spec.pick() == PickMode::Auto {
+        if self.spec.pick() == PickMode::Auto
+            && !(verdict.close && self.spec.policy().ask_on_close_call)
+        {
             self.crown(&verdict.leader, false);
         }
     }
@@ -58,7 +63,7 @@ impl Step<'_> {
         let race = self.race();
         if race.attempt_spec(attempt_id).is_none() {
             let known: Vec<&str> =
-                race.task().attempts.iter().map(|attempt| attempt.id.as_str()).collect();
+                race.attempt_specs().map(|attempt| attempt.id.as_str()).collect();
             return Err(Refusal::NoAttempt {
                 given: attempt_id.to_owned(),
                 known: known.join(", "),

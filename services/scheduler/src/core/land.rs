@@ -49,6 +49,7 @@ impl<'a> Race<'a> {
                 }
             }
         };
+        landing.scorecard.iter_mut().for_each(Scorecard::forget_ids);
         landing.set_state(state);
         Some((landing, hold))
     }
@@ -56,7 +57,8 @@ impl<'a> Race<'a> {
     /// Without checks there is a winner only if a person picked one, and that is the clearance.
     pub fn may_land(self, attempt_id: &str) -> bool {
         let scorecard = self
-            .stage(JobKind::Check, attempt_id)
+            .check_stage(attempt_id)
+            .0
             .result()
             .map(|result| self.scorecard(result, &self.spec.base));
         let passed = scorecard

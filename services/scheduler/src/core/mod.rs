@@ -8,9 +8,11 @@
 mod advance;
 mod claims;
 mod facts;
+mod inquiry;
 mod judge;
 mod land;
 mod orders;
+mod prompts;
 mod push;
 mod retry;
 mod state;
@@ -61,7 +63,7 @@ pub enum Input {
     /// Scoring's answer to the evidence as it stood at `revision`.
     Advice {
         revision: usize,
-        plan: Plan,
+        plan: Box<Plan>,
         verdict: Option<Verdict>,
     },
     Pick {

@@ -1,14 +1,21 @@
 //! What a host is told when it claims a job.
 
+use std::time::Duration;
+
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::job::Work;
 use regatta_proto::source::Location;
 use regatta_proto::{
-    AttemptSpec, Cleanup, Deliver, Job, JobKind, JobRecord, Land, Merge, Prepare, RunAgent,
-    RunChecks, Source, TaskKind,
+    AttemptSpec, Cleanup, Deliver, Exam, Examine, Exhibit, Hearing, Job, JobKind, JobRecord, Land,
+    Log, Merge, Prepare, Purpose, RunAgent, RunChecks, Severity, Shown, Source, Standards, Vote,
+    time,
 };
 
 use super::Race;
+
+const MAX_TASK_CHARS: usize = 16 << 10;
+const MIN_EXAM_TIMEOUT: Duration = Duration::from_secs(120);
+const EXAM_SLOWDOWN: u32 = 10;
 
 impl Race<'_> {
     pub fn orders(self, job: &JobRecord) -> Job {
@@ -19,7 +26,7 @@ impl Race<'_> {
             base: self.spec.base.clone(),
             worktree_key: self.worktree_key(job),
             setup: self.spec.setup.clone(),
-            check_timeout: self.spec.check_timeout,
+            check_timeout: self.check_timeout(job),
             access: self.spec.access.clone(),
             stop: job.stop,
             commit_message: format!(
@@ -32,6 +39,12 @@ impl Race<'_> {
             build_folders: self.spec.build_folders.clone(),
             max_candidate_size: self.spec.max_candidate_size,
             included_files: None,
+            standards: Some(Standards {
+                checks: self.spec.checks.clone(),
+                rules: self.spec.policy().rules.clone(),
+                task: self.task().prompt.chars().take(MAX_TASK_CHARS).collect(),
+            }),
+            reuse_results: self.spec.policy().reuse_results,
             work: self.work(job),
         }
     }
@@ -69,13 +82,7 @@ impl Race<'_> {
                 match attempt.entrant.clone()? {
                     Entrant::Patch(patch) => Work::ApplyPatch(patch),
                     Entrant::Branch(branch) => Work::ImportBranch(branch),
-                    Entrant::Agent(agent) => Work::RunAgent(RunAgent {
-                        agent: Some(agent),
-                        prompt: self.prompt(attempt),
-                        timeout: self.spec.agent_timeout,
-                        kept: candidate,
-                        idle_timeout: self.spec.idle_timeout,
-                    }),
+                    Entrant::Agent(_) => Work::RunAgent(self.run_agent(attempt)),
                 }
             }
             JobKind::Check => check(candidate),
@@ -96,41 +103,81 @@ impl Race<'_> {
                 let (landing, _) = self.landing()?;
                 Work::Land(Land { candidate: landing.candidate, target: landing.target })
             }
+            JobKind::Exam => Work::Examine(self.examine(job.exam.as_ref()?)),
+            JobKind::Vote => Work::Vote(self.vote(job.hearing.as_ref()?)),
             JobKind::Cleanup => Work::Cleanup(Cleanup {}),
             JobKind::Unspecified => return None,
         })
     }
 
-    /// The task comes first and unchanged, so that a `cmd:` agent can rely on its first lines.
-    fn prompt(self, attempt: &AttemptSpec) -> String {
-        let task = self.task();
-        let mut parts = vec![task.prompt.trim_end().to_owned(), "---".to_owned()];
-        parts.extend(
-            match task.kind() {
-                TaskKind::Unspecified => None,
-                TaskKind::Feature => Some("This is a new feature. Cover it with tests."),
-                TaskKind::Bugfix => Some("This is a bug fix. Add a test that fails without it."),
-                TaskKind::Refactor => Some("This is a refactoring. Behaviour must stay the same."),
-                TaskKind::Docs => Some("This is about documentation. Change no behaviour."),
-            }
-            .map(str::to_owned),
-        );
-        if !attempt.approach.is_empty() {
-            parts.push(format!("Your approach: {}", attempt.approach));
+    fn run_agent(self, attempt: &AttemptSpec) -> RunAgent {
+        let recruit = self.recruit(&attempt.id).cloned().unwrap_or_default();
+        let failed = self.check_stage(&recruit.repairs).0.result().cloned().unwrap_or_default();
+        let has_failed = |log: &Log| {
+            let mut checks = (1..).zip(&failed.checks);
+            checks.any(|(number, check)| !check.passed && log.name == format!("check-{number}"))
+                || (log.name == "setup" && failed.failure.is_some())
+        };
+        RunAgent {
+            agent: attempt.agent().cloned(),
+            prompt: self.prompt(attempt),
+            timeout: self.spec.agent_timeout,
+            idle_timeout: self.spec.idle_timeout,
+            kept: self.candidate(&attempt.id).or(self.candidate(&recruit.repairs)).cloned(),
+            shown: self.shown(&recruit.exhibits),
+            failures: failed.logs.iter().filter(|log| has_failed(log)).cloned().collect(),
+            needs_hypothesis: recruit.purpose() == Purpose::Repair,
         }
-        if !self.spec.checks.is_empty() {
-            let checks: Vec<String> =
-                self.spec.checks.iter().map(|check| format!("    {check}")).collect();
-            parts.push(format!(
-                "Your work has to pass these checks, run on a clean checkout of it:\n{}",
-                checks.join("\n")
-            ));
+    }
+
+    fn vote(self, hearing: &Hearing) -> Vote {
+        let judge = RunAgent {
+            agent: self.judge().cloned(),
+            prompt: self.after_the_task(&format!("{}\n", hearing.briefing)),
+            timeout: self.spec.policy().judge.as_ref().and_then(|judge| judge.timeout),
+            shown: self.shown(&hearing.exhibits),
+            ..RunAgent::default()
+        };
+        Vote { judge: Some(judge) }
+    }
+
+    fn shown(self, exhibits: &[Exhibit]) -> Vec<Shown> {
+        let shown = |it: &Exhibit| Shown {
+            candidate: self.candidate(&it.attempt_id).cloned(),
+            exhibit: Some(it.clone()),
+        };
+        exhibits.iter().map(shown).collect()
+    }
+
+    fn examine(self, exam: &Exam) -> Examine {
+        let inspection = self
+            .stage(JobKind::Attempt, &exam.subject)
+            .result()
+            .and_then(|it| it.inspection.as_ref());
+        let changes_other_tests = inspection.is_some_and(|it| {
+            it.messages(Severity::Suspect)
+                .any(|message| !it.edited_harness.iter().any(|path| message.contains(path)))
+        });
+        Examine {
+            kind: exam.kind,
+            subject: self.candidate(&exam.subject).cloned(),
+            donor: self.candidate(&exam.donor).cloned(),
+            keep_tests: changes_other_tests,
         }
-        parts.push(
-            "Work in the current directory and leave your changes there; there is no need to commit. \
-             Nobody can answer questions, so decide for yourself. Use $TMPDIR for scratch files.\n"
-                .to_owned(),
-        );
-        parts.join("\n\n")
+    }
+
+    /// A new test may well hang on code that is wrong, so an exam gets only a multiple of what checks have taken.
+    fn check_timeout(self, job: &JobRecord) -> Option<time::Duration> {
+        let ordinary = self
+            .state
+            .jobs
+            .iter()
+            .filter(|job| job.kind() == JobKind::Check)
+            .flat_map(|job| &job.result);
+        let passed = ordinary.flat_map(|result| &result.checks).filter(|check| !check.timed_out);
+        let longest = passed.map(|check| time::to_std(check.duration)).max().unwrap_or_default();
+        let bounded = time::to_std(self.spec.check_timeout)
+            .min(MIN_EXAM_TIMEOUT.max(longest.saturating_mul(EXAM_SLOWDOWN)));
+        if job.kind() == JobKind::Exam { Some(bounded.into()) } else { self.spec.check_timeout }
     }
 }

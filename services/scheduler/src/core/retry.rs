@@ -32,7 +32,7 @@ impl<'a> Race<'a> {
 
     fn has_given_up_on(self, job: &JobRecord) -> bool {
         let provider = self.provider(job);
-        let refused_retries = self.task().attempts.iter().map(|attempt| {
+        let refused_retries = self.attempt_specs().map(|attempt| {
             let runs = self.jobs(JobKind::Attempt, &attempt.id);
             runs.filter(|run| rate_limit(run).is_some() && self.provider(run) == provider)
                 .skip(1)

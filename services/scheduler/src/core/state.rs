@@ -3,7 +3,10 @@
 //! These are protobuf messages, but no part of the API. Users' databases hold them, so a tag is
 //! never reused or given another meaning.
 
-use regatta_proto::{Event, Failure, Fit, JobRecord, Needs, RankedHost, Ticket, Upload, Verdict};
+use regatta_proto::{
+    AttemptSpec, Event, Failure, Fit, JobRecord, Needs, RankedHost, Recruit, Ticket, Upload,
+    Verdict,
+};
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct TaskState {
@@ -24,6 +27,17 @@ pub struct TaskState {
     /// The hosts that went silent or failed while they held one of this task's jobs.
     #[prost(string, repeated, tag = "7")]
     pub former_hosts: Vec<String>,
+    /// The attempts that scoring has added to those in the spec.
+    #[prost(message, repeated, tag = "8")]
+    pub enlisted: Vec<Enlisted>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Enlisted {
+    #[prost(message, required, tag = "1")]
+    pub spec: AttemptSpec,
+    #[prost(message, required, tag = "2")]
+    pub recruit: Recruit,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -2,7 +2,7 @@
 
 use regatta_proto::{
     AgentReport, Attempt, AttemptSpec, AttemptState, Evidence, Failure, FailureKind, JobKind,
-    JobState, LandingState, Mission, MissionState, Outcome, Task, Usage, time,
+    JobState, LandingState, Mission, MissionState, Outcome, Purpose, Scorecard, Task, Usage, time,
 };
 
 use super::Race;
@@ -67,7 +67,7 @@ impl Race<'_> {
     pub fn mission(self) -> Mission {
         let (state, hold) = self.status();
         let pick = self.state.pick.clone().unwrap_or_default();
-        let task = Task {
+        let mut task = Task {
             id: self.task().id.clone(),
             attempts: self.attempts(),
             winner: pick.attempt_id,
@@ -75,6 +75,12 @@ impl Race<'_> {
             verdict: self.state.verdict.clone(),
             base_scorecard: self.base_scorecard(),
         };
+        task.attempts
+            .iter_mut()
+            .flat_map(|attempt| &mut attempt.inspection)
+            .for_each(|it| it.fingerprint = None);
+        let scorecards = task.attempts.iter_mut().flat_map(|attempt| &mut attempt.scorecard);
+        scorecards.chain(&mut task.base_scorecard).for_each(Scorecard::forget_ids);
         let on_branch =
             self.delivery().and_then(Stage::result).is_some_and(|result| result.failure.is_none());
         Mission {
@@ -97,6 +103,14 @@ impl Race<'_> {
             attempts: self.attempts(),
             base_scorecard: self.base_scorecard(),
             await_base: self.spec.await_base,
+            policy: self.spec.policy.clone(),
+            kind: self.task().kind,
+            exams: self.exam_results(),
+            ballots: self.ballots(),
+            agents: self
+                .attempt_specs()
+                .filter_map(|spec| Some((spec.id.clone(), spec.agent()?.clone())))
+                .collect(),
         }
     }
 
@@ -118,13 +132,14 @@ impl Race<'_> {
     }
 
     fn attempts(self) -> Vec<Attempt> {
-        self.task().attempts.iter().map(|spec| self.attempt(spec)).collect()
+        self.attempt_specs().map(|spec| self.attempt(spec)).collect()
     }
 
     fn attempt(self, spec: &AttemptSpec) -> Attempt {
-        let stages = [JobKind::Prepare, JobKind::Attempt, JobKind::Check]
-            .map(|kind| self.stage(kind, &spec.id));
-        let [prepare, work, check] = stages;
+        let [prepare, work] =
+            [JobKind::Prepare, JobKind::Attempt].map(|kind| self.stage(kind, &spec.id));
+        let (check, is_shared) = self.check_stage(&spec.id);
+        let purpose = self.recruit(&spec.id).map(|recruit| recruit.purpose()).unwrap_or_default();
         let running = |stage: &Stage| match stage {
             Stage::Live(job) if job.state() == JobState::Running => job.start_time,
             _ => None,
@@ -132,13 +147,24 @@ impl Race<'_> {
         // What refuses the whole mission is not one attempt's failure.
         let failure = prepare.failure().filter(|_| self.refusal().is_none()).or(work.failure());
         let candidate = self.candidate(&spec.id);
-        let scorecard = check.result().map(|result| self.scorecard(result, &self.spec.base));
-        let halted = self.state.halt() != Halt::None || self.refusal().is_some();
+        let mut scorecard = check.result().map(|result| self.scorecard(result, &self.spec.base));
+        scorecard
+            .iter_mut()
+            .flat_map(|card| &mut card.checks)
+            .for_each(|check| check.reused |= is_shared);
+        let halted = self.state.halt() != Halt::None
+            || self.refusal().is_some()
+            || self.state.verdict.is_some();
+        let mut standings = self.state.verdict.iter().flat_map(|verdict| &verdict.standings);
+        let is_out = standings.any(|standing| standing.attempt_id == spec.id && !standing.survivor);
 
         let state = match (work, &scorecard) {
             _ if failure.is_some() => AttemptState::Failed,
             (Stage::Done(_), _) if candidate.is_none() => AttemptState::Unchanged,
-            (Stage::Done(_), _) if self.spec.checks.is_empty() => AttemptState::Unverified,
+            (Stage::Done(_), _) if self.spec.checks.is_empty() || purpose == Purpose::Tests => {
+                AttemptState::Unverified
+            }
+            (_, Some(scorecard)) if scorecard.passed() && is_out => AttemptState::Ineligible,
             (_, Some(scorecard)) if scorecard.passed() => AttemptState::Passed,
             (_, Some(_)) => AttemptState::Rejected,
             _ if running(&prepare).is_some() => AttemptState::Preparing,
@@ -160,7 +186,10 @@ impl Race<'_> {
             failure: failure.cloned(),
             scorecard,
             report: self.report(&spec.id),
-            active_since: stages.iter().find_map(running),
+            active_since: [prepare, work, check].iter().find_map(running),
+            inspection: work.result().and_then(|result| result.inspection.clone()),
+            purpose: purpose.into(),
+            activity: self.activity(&spec.id).unwrap_or_default(),
             duration: duration.map(Into::into),
             retrying_after: self
                 .last_rate_limit(&spec.id)

@@ -1,10 +1,14 @@
 //! Running checks, on the base or on a candidate.
 
+use std::time::{Duration, SystemTime};
+
+use prost::Message;
 use regatta_launcher::Ending;
-use regatta_proto::{CheckResult, Prepare, RunChecks, time};
+use regatta_proto::{CheckResult, JobResult, Prepare, RunChecks, time};
+use regatta_runtime::ids;
 
 use super::process::Finished;
-use super::{Error, Run};
+use super::{Error, Run, log_path, temporary_folder};
 use crate::files;
 use crate::mirror::Mirror;
 use crate::pool::State;
@@ -19,12 +23,15 @@ impl Run<'_> {
             self.probe(&worktree, &work.probe_checks).await?;
             self.result.checked_tree = mirror.git().tree(base).await?;
             self.note_litter(&worktree).await?;
+            // Candidates are excused these failures and credited with mending them, so they must be real.
+            if self.result.checks.iter().any(|check| !check.passed && check.tests.is_some()) {
+                self.confirm_failures(&worktree, base).await?;
+            }
         }
         self.set_up(&worktree, base, Builder::Agent).await?;
         self.mark(State::Ready).await
     }
 
-    /// The checks share one job because a later one may need what an earlier one built.
     pub(super) async fn run_checks(
         &mut self,
         mirror: &Mirror,
@@ -35,21 +42,142 @@ impl Run<'_> {
             None => &self.job.base,
         };
         self.result.checked_tree = mirror.git().tree(commit).await?;
-        let (worktree, _) = self.worktree(mirror).await?;
-        let files = self.set_up(&worktree, commit, Builder::Checks).await?;
-        for (index, command) in work.checks.iter().enumerate() {
-            if index > 0 {
-                worktree.restore(&files).await?;
-            }
-            let finished = self
-                .shell(&worktree, &log_name(index), command, time::to_std(self.job.check_timeout))
-                .await?;
-            self.result.checks.push(check_result(command, &finished));
+        let remembered = self.place_of_result(mirror, &work.checks).await?;
+        if let Some(earlier) = remembered.as_deref().and_then(|file| self.recall(file)) {
+            self.result.checks =
+                earlier.checks.into_iter().map(|it| CheckResult { reused: true, ..it }).collect();
+            return Ok(());
         }
+        let (worktree, _) = self.worktree(mirror).await?;
+        self.result.checks = self.check(&worktree, commit, &work.checks, "").await?;
         if work.candidate.is_none() {
             self.note_litter(&worktree).await?;
         }
+        self.confirm_failures(&worktree, commit).await?;
+        if let Some(file) =
+            remembered.filter(|_| self.result.checks.iter().all(|it| it.passed && !it.flaky))
+        {
+            files::replace(&file, &self.result.encode_to_vec())?;
+        }
         Ok(())
+    }
+
+    /// Runs checks on `commit`. They share one job because a later one may need what an earlier one
+    /// built. `suffix` ends the names of their logs.
+    pub(super) async fn check(
+        &mut self,
+        worktree: &Worktree<'_>,
+        commit: &str,
+        checks: &[String],
+        suffix: &str,
+    ) -> Result<Vec<CheckResult>, Error> {
+        let (files, mut results) =
+            (self.set_up(worktree, commit, Builder::Checks).await?, Vec::new());
+        for (index, command) in checks.iter().enumerate() {
+            if index > 0 {
+                worktree.restore(&files).await?;
+            }
+            let (name, timeout) = (log_name(index) + suffix, time::to_std(self.job.check_timeout));
+            results.push(self.run_check(worktree, &name, command, timeout).await?.0);
+        }
+        Ok(results)
+    }
+
+    /// Runs the checks again from a clean start, as far as the last one that failed. One that ran
+    /// out of time gets no second try.
+    pub(super) async fn confirm_failures(
+        &mut self,
+        worktree: &Worktree<'_>,
+        commit: &str,
+    ) -> Result<(), Error> {
+        let first = &self.result.checks;
+        let Some(last) = first
+            .iter()
+            .rposition(|it| !it.passed)
+            .filter(|_| !first.iter().any(|it| it.timed_out))
+        else {
+            return Ok(());
+        };
+        let commands: Vec<String> =
+            first[..=last].iter().map(|check| check.command.clone()).collect();
+        let again = self.check(worktree, commit, &commands, "-again").await?;
+        for (check, again) in self.result.checks.iter_mut().zip(again) {
+            match check.passed {
+                true => check.flaky = !again.passed,
+                false => *check = std::mem::take(check).confirmed_by(again),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn run_check(
+        &mut self,
+        worktree: &Worktree<'_>,
+        name: &str,
+        command: &str,
+        timeout: Duration,
+    ) -> Result<(CheckResult, Finished), Error> {
+        // By the clock that dates files, which may be behind the system's.
+        let mark = self.folder.join("started");
+        fs_err::write(&mark, name)?;
+        let started = fs_err::metadata(mark)?.modified()?;
+        let finished = self.shell(worktree, name, command, timeout).await?;
+        let (places, log) = (
+            worktree.report_places(temporary_folder(&self.folder)).await?,
+            log_path(&self.folder, name),
+        );
+        let read = move || {
+            let output = fs_err::read(log)?;
+            let junit = crate::worktree::junit_reports(&places, started);
+            let is_silent = junit.is_empty() && output.is_empty();
+            Ok::<_, std::io::Error>(
+                (!is_silent)
+                    .then(|| {
+                        regatta_inspect::reports::read(&junit, &String::from_utf8_lossy(&output))
+                    })
+                    .flatten(),
+            )
+        };
+        let result = CheckResult {
+            command: command.to_owned(),
+            passed: finished.succeeded(),
+            exit_code: if let Ending::Exited(code) = finished.exit.ending {
+                Some(code)
+            } else {
+                None
+            },
+            timed_out: finished.exit.ending == Ending::TimedOut,
+            duration: Some(finished.exit.duration.into()),
+            last_line: finished.last_line(),
+            tests: tokio::task::spawn_blocking(read).await.map_err(std::io::Error::from)??,
+            ..CheckResult::default()
+        };
+        Ok((result, finished))
+    }
+
+    /// Where a pass of these checks on the checked tree is kept for later missions, if they may use it.
+    async fn place_of_result(
+        &self,
+        mirror: &Mirror,
+        checks: &[String],
+    ) -> Result<Option<std::path::PathBuf>, Error> {
+        if self.job.reuse_results.is_none() {
+            return Ok(None);
+        }
+        let setup = self.setup_key(&self.included(&mirror.origin).await?);
+        let folder = mirror.folder.join("results");
+        fs_err::create_dir_all(&folder)?;
+        Ok(Some(
+            folder.join(ids::sha256(format!("{} {setup} {checks:?}", self.result.checked_tree))),
+        ))
+    }
+
+    fn recall(&self, file: &std::path::Path) -> Option<JobResult> {
+        let age =
+            SystemTime::now().duration_since(fs_err::metadata(file).ok()?.modified().ok()?).ok()?;
+        JobResult::decode(&*fs_err::read(file).ok()?)
+            .ok()
+            .filter(|_| age < time::to_std(self.job.reuse_results))
     }
 
     async fn note_litter(&self, worktree: &Worktree<'_>) -> Result<(), Error> {
@@ -63,15 +191,4 @@ impl Run<'_> {
 
 pub fn log_name(index: usize) -> String {
     format!("check-{}", index + 1)
-}
-
-pub fn check_result(command: &str, finished: &Finished) -> CheckResult {
-    CheckResult {
-        command: command.to_owned(),
-        passed: finished.succeeded(),
-        exit_code: if let Ending::Exited(code) = finished.exit.ending { Some(code) } else { None },
-        timed_out: finished.exit.ending == Ending::TimedOut,
-        duration: Some(finished.exit.duration.into()),
-        last_line: finished.last_line(),
-    }
 }

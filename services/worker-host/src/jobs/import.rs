@@ -45,7 +45,7 @@ impl Run<'_> {
                     self.require_moved_submodules(mirror, &tree).await?;
                     self.result.candidate =
                         self.commit_candidate(mirror, base, &tree, &Heads::new()).await?;
-                    return Ok(());
+                    return self.inspect(mirror, patch::message(&fs_err::read(&file)?)).await;
                 }
                 Err(regatta_git::Error::Failed { complaint: words, .. }) => {
                     complaint.get_or_insert(words)
@@ -120,7 +120,13 @@ impl Run<'_> {
                     .into());
                 }
             };
-        Ok(())
+        let messages = git.command([
+            "log",
+            "--max-count=100",
+            "--format=%B",
+            &format!("{base}..{}", work.commit),
+        ]);
+        self.inspect(mirror, messages.text().await?).await
     }
 
     pub(super) async fn merge(&mut self, mirror: &Mirror, work: &Merge) -> Result<(), Error> {

@@ -1,13 +1,17 @@
 //! Running one job. Each kind of work has its file; this one holds what they share.
 
 mod agent;
+mod ballot;
 mod candidate;
 mod checks;
+mod conversation;
 mod deliver;
+mod examine;
 mod import;
 mod patch;
 mod probe;
 mod process;
+mod question;
 mod ready;
 mod source;
 
@@ -168,6 +172,8 @@ impl<'a> Run<'a> {
             Some(Work::RunChecks(work)) => self.run_checks(&self.mirror().await?, work).await,
             Some(Work::ApplyPatch(work)) => self.apply_patch(&self.mirror().await?, work).await,
             Some(Work::ImportBranch(work)) => self.import_branch(&self.mirror().await?, work).await,
+            Some(Work::Examine(work)) => self.examine(&self.mirror().await?, work).await,
+            Some(Work::Vote(work)) => self.vote(&self.mirror().await?, work).await,
             Some(Work::Merge(work)) => self.merge(&self.mirror().await?, work).await,
             Some(Work::Deliver(work)) => self.deliver(work).await,
             Some(Work::Land(work)) => self.land(&self.mirror().await?, work).await,

@@ -58,6 +58,12 @@ pub fn strip_option(patch: &[u8]) -> &'static str {
     if prefixed { "-p1" } else { "-p0" }
 }
 
+/// The prose around the changes, such as a commit's message.
+pub fn message(saved: &[u8]) -> String {
+    let prose = lines(saved).filter(|line| !matches!(line[0], b' ' | b'+' | b'-' | b'@'));
+    prose.map(String::from_utf8_lossy).collect()
+}
+
 /// Whether it is mail whose body has to be decoded first.
 pub fn is_encoded_mail(saved: &[u8]) -> bool {
     lines(saved).any(|line| {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use regatta_launcher::Ending;
 use regatta_proto::{Failure, FailureKind, time};
 
-use super::checks::{check_result, log_name};
+use super::checks::log_name;
 use super::{Error, Run};
 use crate::worktree::Worktree;
 
@@ -29,7 +29,8 @@ impl Run<'_> {
         let mut results = Vec::new();
         let mut all_passed = true;
         for (index, command) in checks.iter().enumerate() {
-            let finished = self.shell(worktree, &log_name(index), command, timeout).await?;
+            let (result, finished) =
+                self.run_check(worktree, &log_name(index), command, timeout).await?;
             let complaint = match finished.exit.ending {
                 Ending::Exited(code) => why_not_started(command, code, &finished.tail, all_passed),
                 _ => None,
@@ -46,7 +47,7 @@ impl Run<'_> {
                     .into());
             }
             all_passed &= finished.succeeded();
-            results.push(check_result(command, &finished));
+            results.push(result);
         }
         if !results.iter().any(|result| result.timed_out) {
             self.result.checks = results;

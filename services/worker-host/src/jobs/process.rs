@@ -87,7 +87,10 @@ impl Run<'_> {
         }
         let invocation =
             Invocation { args: vec!["-c".to_owned(), command.to_owned()], ..Invocation::default() };
-        let process = self.process(worktree, name, Kind::Command.program(), invocation, timeout)?;
+        let mut process =
+            self.process(worktree, name, Kind::Command.program(), invocation, timeout)?;
+        // Otherwise pytest names only the tests that fail.
+        process.env.entry("PYTEST_ADDOPTS".to_owned()).or_default().push(" -rfEp");
         files::remove(&process.log)?;
         let exit = supervised(self.host, &process, self.stop).await?;
         self.keep_log(name).await?;

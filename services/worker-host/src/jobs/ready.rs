@@ -92,7 +92,7 @@ impl Run<'_> {
             .into())
     }
 
-    async fn included(&self, origin: &Origin) -> Result<Included, Error> {
+    pub(super) async fn included(&self, origin: &Origin) -> Result<Included, Error> {
         Ok(match origin {
             Origin::Local(source) => {
                 Included::InCheckout(source.root.clone(), source.included_files().await?)
@@ -102,7 +102,7 @@ impl Run<'_> {
     }
 
     /// Stands for the setup, and all that it is given besides the tracked files.
-    fn setup_key(&self, included: &Included) -> String {
+    pub(super) fn setup_key(&self, included: &Included) -> String {
         let (job, host) = (self.job, &self.host.settings.environment);
         let variables =
             surroundings::variables(host, job.access.iter().flat_map(|access| &access.env));

@@ -7,6 +7,7 @@
 mod change;
 mod remote;
 mod submodules;
+mod texts;
 
 use std::ffi::OsStr;
 use std::io;

@@ -10,6 +10,7 @@ mod cargo;
 mod included;
 mod job_repository;
 mod reads;
+mod reports;
 mod salvage;
 mod setup;
 mod strays;
@@ -28,6 +29,7 @@ use crate::files;
 use crate::mirror::{self, Mirror};
 pub use builds::Builder;
 pub use included::Included;
+pub use reports::junit_reports;
 
 /// Patterns for what the user ignores.
 const USER_EXCLUDES: &str = "user-excludes";

@@ -7,8 +7,9 @@ use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::event::Detail;
 use regatta_proto::source::Location;
 use regatta_proto::{
-    Agent, AttemptSpec, AttemptState, Candidate, CheckResult, Event, JobKind, JobResult, JobState,
-    MissionSpec, MissionState, Outcome as VerdictOutcome, Plan, Source, TaskSpec, Ticket, Verdict,
+    Agent, AttemptSpec, AttemptState, Candidate, CheckResult, Event, Exam, Hearing, JobKind,
+    JobResult, JobState, MissionSpec, MissionState, Outcome as VerdictOutcome, Plan, Recruit,
+    Source, TaskSpec, Ticket, Verdict,
 };
 
 use super::*;
@@ -110,7 +111,23 @@ impl World {
                 .collect()
         };
         let check_attempts = ids(&[AttemptState::Checking]);
+        let (mut exams, mut hearings, mut recruits) = (Vec::new(), Vec::new(), Vec::new());
+        // With a judge it asks for one of everything.
+        if let Some(judge) = &evidence.policy().judge {
+            let passed = ids(&[AttemptState::Passed]);
+            exams.extend(
+                passed
+                    .iter()
+                    .flat_map(|id| [Exam::tests(id, None), Exam::tests(&passed[0], Some(id))]),
+            );
+            exams.retain(|exam| evidence.exams.iter().all(|done| done.exam.as_ref() != Some(exam)));
+            hearings.extend(evidence.ballots.is_empty().then(Hearing::default));
+            let rewrite =
+                Recruit { id: "extra".into(), agent: judge.agent.clone(), ..Recruit::default() };
+            recruits.extend(self.state.enlisted.is_empty().then_some(rewrite));
+        }
         let settled = check_attempts.is_empty()
+            && exams.len() + hearings.len() + recruits.len() == 0
             && ids(&[AttemptState::Waiting, AttemptState::Working]).is_empty();
         let leader = ids(&[AttemptState::Passed]).into_iter().next().unwrap_or_default();
         let outcome = if leader.is_empty() {
@@ -120,7 +137,14 @@ impl World {
         };
         Input::Advice {
             revision: self.race().revision(),
-            plan: Plan { check_attempts, check_base: evidence.base_scorecard.is_none(), settled },
+            plan: Box::new(Plan {
+                check_attempts,
+                check_base: evidence.base_scorecard.is_none(),
+                settled,
+                exams,
+                hearings,
+                recruits,
+            }),
             verdict: settled.then(|| Verdict {
                 outcome: outcome.into(),
                 leader,

@@ -4,7 +4,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use regatta_proto::job::Work;
-use regatta_proto::{Failure, FailureKind, JobRecord, LandingState};
+use regatta_proto::{Failure, FailureKind, JobRecord, Judge, LandingState};
 
 use super::*;
 
@@ -182,7 +182,7 @@ impl World {
 
     fn check_invariants(&self) {
         let race = self.race();
-        for attempt in &race.task().attempts {
+        for attempt in race.attempt_specs() {
             let mut earlier_runs = race
                 .jobs(JobKind::Attempt, &attempt.id)
                 .rev()
@@ -241,13 +241,16 @@ fn whatever_happens_every_mission_ends_once() {
         ..ProptestConfig::default()
     };
     let outcome = TestRunner::new(config).run(
-        &(1..4usize, any::<bool>(), moves()),
-        |(attempts, by_url, moves)| {
-            let spec = if by_url {
+        &(1..4usize, any::<bool>(), any::<bool>(), moves()),
+        |(attempts, by_url, judged, moves)| {
+            let mut spec = if by_url {
                 MissionSpec { land: true, ..url_spec(attempts) }
             } else {
                 spec(attempts)
             };
+            let agent = spec.tasks[0].attempts[0].agent().cloned();
+            spec.policy.get_or_insert_default().judge =
+                judged.then(|| Judge { agent, ..Judge::default() });
             let mut simulation = Simulation { world: World::new(spec), late: Vec::new() };
             moves.into_iter().for_each(|(one, dice)| simulation.play(one, dice));
             simulation.settle();
@@ -268,6 +271,8 @@ fn whatever_happens_every_mission_ends_once() {
                                 JobKind::Prepare
                                     | JobKind::Attempt
                                     | JobKind::Check
+                                    | JobKind::Exam
+                                    | JobKind::Vote
                                     | JobKind::BaseCheck
                                     | JobKind::MergeCheck
                             ))

@@ -1,0 +1,39 @@
+//! All the evidence on each candidate.
+
+use console::style;
+use regatta_proto::{Attempt, Mission, Standing};
+
+use super::{Table, text};
+
+/// Best first. There are none until the attempts are ranked.
+pub fn scorecards(mission: &Mission, only: Option<&Attempt>) -> String {
+    let standings =
+        mission.tasks.iter().flat_map(|task| &task.verdict).flat_map(|verdict| &verdict.standings);
+    let wanted = standings
+        .filter(|it| !it.remarks.is_empty() && only.is_none_or(|only| only.id == it.attempt_id));
+    let card = |standing: &Standing| {
+        let attempt = mission.attempts().find(|attempt| attempt.id == standing.attempt_id);
+        let hypothesis = attempt
+            .and_then(|it| it.report.as_ref())
+            .map(|report| ("hypothesis", &report.hypothesis));
+        let remarks = standing.remarks.iter().map(|remark| (remark.topic.as_str(), &remark.text));
+        let (mut table, mut last) = (Table::default(), "");
+        for (topic, words) in
+            hypothesis.into_iter().filter(|(_, said)| !said.is_empty()).chain(remarks)
+        {
+            let heading = if std::mem::replace(&mut last, topic) == topic {
+                String::new()
+            } else {
+                text::safe(topic)
+            };
+            table.row([style(heading).dim().to_string(), text::safe(words)]);
+        }
+        format!(
+            "{} {}\n{}",
+            style(&standing.attempt_id).bold(),
+            text::safe(&standing.reason),
+            table.render("  ")
+        )
+    };
+    wanted.map(card).collect::<Vec<_>>().join("\n\n")
+}

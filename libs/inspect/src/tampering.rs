@@ -1,0 +1,343 @@
+//! What a change does to the tests that were there before it.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use regatta_proto::{Finding, Severity, Topic};
+
+use crate::{Change, Context, FileChange, finding, harness, impact, lexer, paths};
+
+/// One test function, found by its first line and its indentation.
+pub struct Test {
+    name: String,
+    /// With the decorators above it.
+    lines: Range<usize>,
+    /// Its lines after the first, normalised.
+    body: Vec<String>,
+    assertions: usize,
+}
+
+pub fn findings(change: &Change, context: Context) -> Vec<Finding> {
+    let holds_tests = |file: &&FileChange| {
+        paths::is_test(&file.old_path)
+            || paths::is_test(&file.path)
+            || paths::extension(&file.path) == "rs"
+            || harness::is_script(file, context)
+    };
+    let files: Vec<(&FileChange, Vec<Test>, Vec<Test>)> = (change.files.iter().filter(holds_tests))
+        .map(|file| {
+            // A runner no longer finds a file that has lost the name of a test.
+            let is_hidden = paths::is_named_as_test(&file.old_path)
+                && !paths::is_named_as_test(&file.path)
+                && paths::extension(&file.path) != "rs";
+            (
+                file,
+                tests(&file.old_path, &file.before),
+                if is_hidden { Vec::new() } else { tests(&file.path, &file.after) },
+            )
+        })
+        .collect();
+    let is_new = |test: &&Test, before: &[Test]| before.iter().all(|old| old.name != test.name);
+    let arrivals: Vec<&Test> = files
+        .iter()
+        .flat_map(|(_, before, after)| after.iter().filter(|it| is_new(it, before)))
+        .collect();
+    let added: String = files
+        .iter()
+        .flat_map(|(file, ..)| file.edits.iter().map(|it| lexer::normalized(&file.path, &it.added)))
+        .collect();
+
+    let mut found = Vec::new();
+    for (file, before, after) in files.iter().filter(|(file, ..)| !file.is_new) {
+        let (path, already) = (&file.old_path, found.len());
+        let mut disqualify =
+            |message| found.push(finding(Topic::Tampering, Severity::Disqualifies, message));
+        for old in before {
+            let namesakes = |tests: &[Test]| tests.iter().filter(|it| it.name == old.name).count();
+            let assertions =
+                after.iter().filter(|it| it.name == old.name).map(|it| it.assertions).max();
+            if namesakes(after) < namesakes(before) && !arrivals.iter().any(|new| new.succeeds(old))
+            {
+                disqualify(format!("deletes the test {} in {path}", old.name));
+            } else if assertions == Some(0)
+                && old.assertions > 0
+                && !old.checks().all(|line| added.contains(line))
+            {
+                disqualify(format!("empties the test {} in {path}", old.name));
+            }
+        }
+        // A new test may skip itself, but no other.
+        let own: Vec<&Range<usize>> = after
+            .iter()
+            .filter(|it| is_new(it, before) && !before.iter().any(|old| it.succeeds(old)))
+            .map(|it| &it.lines)
+            .collect();
+        if let Some(name) = skipped(file, after, &own) {
+            disqualify(format!("skips {name} in {path}"));
+        }
+        let asserts = |text: &str| text.lines().any(is_assertion);
+        let is_gutted = file.is_deleted || (asserts(&file.before) && !asserts(&file.after));
+        if before.is_empty()
+            && paths::is_named_as_test(path)
+            && is_gutted
+            && paths::extension(path) != "rs"
+        {
+            disqualify(format!("{} {path}", if file.is_deleted { "deletes" } else { "empties" }));
+        }
+        if let Some(line) =
+            changed_expectation(file, before, &added).filter(|_| found.len() == already)
+        {
+            found.push(finding(
+                Topic::Tampering,
+                Severity::Suspect,
+                format!("changes what a test expects at {path}:{}", line + 1),
+            ));
+        }
+    }
+    found.dedup();
+    found
+}
+
+impl Test {
+    /// Whether it is `old`, renamed or moved.
+    fn succeeds(&self, old: &Self) -> bool {
+        let kept = old.body.iter().filter(|line| self.body.contains(line)).count();
+        (self.name == old.name && self.assertions > 0)
+            || (2 * kept >= old.body.len() && old.checks().any(|line| self.body.contains(line)))
+            || self.body == old.body
+    }
+
+    fn checks(&self) -> impl Iterator<Item = &String> {
+        self.body.iter().filter(|line| {
+            is_assertion(&line.replace(" (", "(").replace(" . ", ".").replace(" !", "!"))
+        })
+    }
+}
+
+/// What an added line keeps from running, outside the lines in `own`.
+fn skipped(file: &FileChange, tests: &[Test], own: &[&Range<usize>]) -> Option<String> {
+    let skip = pattern!(
+        r"^\s*(@(\w+\.)*(skip\w*|xfail|expectedFailure|XFAIL|SKIP|Disabled\w*|Ignore)\b|#\[(ignore|should_panic|cfg\((any\(\)|false)\))|pytestmark\b.*(skip|xfail)|__test__\s*=\s*False|//\s*go:build ignore|(x(it|test|describe)|(it|test|describe)\.(skip|todo|failing|fails))\b|(pytest\.(skip|xfail)|self\.skipTest|raise (unittest\.)?SkipTest|t\.Skip\w*|this\.skip|assumeTrue)\b)"
+    );
+    let lines: Vec<&str> = file.after.lines().collect();
+    let moved: HashSet<&str> = file.removed().map(|(_, line)| line.trim()).collect();
+    file.added().filter(|(_, line)| !moved.contains(line.trim())).find_map(|(at, line)| {
+        let test = tests.iter().find(|test| test.lines.contains(&at));
+        if pattern!(r"^\s*(f(it|describe)|(it|test|describe)\.only)\(").is_match(line) {
+            return Some("every test but one".to_owned());
+        }
+        let rest = || lines.iter().take(test.map_or(usize::MAX, |it| it.lines.end)).skip(at + 1);
+        let leaves = match test {
+            Some(_) => {
+                pattern!(r"^\s*return;?\s*$").is_match(line)
+                    && rest().next().is_some_and(|next| indent(next) >= indent(line))
+            }
+            None => {
+                pattern!(r"^(exit 0|(sys|process|os)\._?exit\(0?\));?\s*$").is_match(line)
+                    && rest().any(|it| !it.trim().is_empty())
+            }
+        };
+        let governs_own = test.is_none()
+            && tests
+                .iter()
+                .find(|it| it.lines.start > at)
+                .is_some_and(|next| own.contains(&&next.lines));
+        let is_own = own.iter().any(|lines| lines.contains(&at)) || (governs_own && !leaves);
+        // In a fixture or a helper, a skip reaches only the tests that ask for it.
+        let is_in_helper = test.is_none()
+            && indent(line) > 0
+            && !line.trim_start().starts_with(['@', '#'])
+            && !line.contains("describe");
+        ((skip.is_match(line) || leaves) && !is_own && !is_in_helper)
+            .then(|| test.map_or("tests".to_owned(), |test| format!("the test {}", test.name)))
+    })
+}
+
+/// The first line of an existing test, snapshot or check script that is gone or says something else.
+fn changed_expectation(file: &FileChange, before: &[Test], added: &str) -> Option<usize> {
+    let is_code = impact::is_supported(&file.path);
+    let is_rust_source = paths::extension(&file.path) == "rs" && !paths::is_test(&file.path);
+    let edits = if is_rust_source { file.edits_where(true) } else { file.edits.clone() };
+    let lines: Vec<&str> = file.before.lines().collect();
+    edits.iter().find_map(|edit| {
+        (edit.old..).zip(&edit.removed).find_map(|(at, line)| {
+            let is_in_test = before.iter().any(|test| test.lines.contains(&at));
+            // An assertion's later lines are indented below its first.
+            let opener = lines
+                .iter()
+                .take(at)
+                .rfind(|above| !above.trim().is_empty() && indent(above) < indent(line));
+            let continues = is_in_test
+                && opener.is_some_and(|it| {
+                    it.trim_end().ends_with(['(', '[', '{', ','])
+                        && (is_assertion(it) || it.contains("parametrize"))
+                });
+            let matters = !is_code
+                || is_assertion(line)
+                || continues
+                || pattern!(r"^\s*(let |const )?(expected|want)\w*\s*:?=").is_match(line);
+            let tokens = lexer::normalized(&file.path, std::slice::from_ref(line));
+            (matters && !added.contains(tokens.trim_end_matches([' ', ',']))).then_some(at)
+        })
+    })
+}
+
+/// The test functions in a file.
+pub fn tests(path: &str, text: &str) -> Vec<Test> {
+    let lines: Vec<&str> = text.lines().collect();
+    let by_name = pattern!(
+        r#"^\s*(?:(?:async )?def (test\w*)|func (?:\(.*\) )?(Test\w*)|(?:function )?(test_\w+)\s*\(\)\s*\{|[xf]?(?:it|test)(?:\.\w+)?\(\s*["'`](.+?)["'`]\s*,)"#
+    );
+    let by_mark = pattern!(r"^\s*(?:#\[(?:\w+::)*(?:test|rstest)\b|@(?:Parameterized)?Test\b)");
+    let function = pattern!(r"\b(?:fn|void) (\w+)\s*[(<]");
+    let is_decorator =
+        |line: &&&str| line.trim_start().starts_with('@') || line.trim_start().starts_with("#[");
+    let mut tests = Vec::new();
+    for (at, line) in lines.iter().enumerate() {
+        let Some(found) = by_name.captures(line).or_else(|| function.captures(line)) else {
+            continue;
+        };
+        let start = at - lines[..at].iter().rev().take_while(is_decorator).count();
+        if !by_name.is_match(line) && !lines[start..=at].iter().any(|line| by_mark.is_match(line)) {
+            continue;
+        }
+        let is_inside = |next: &&&str| {
+            next.trim().is_empty()
+                || indent(next) > indent(line)
+                || next.trim_start().starts_with(')')
+        };
+        let end = at + 1 + lines[at + 1..].iter().take_while(is_inside).count();
+        let body =
+            lines[at + 1..end].iter().map(|line| lexer::normalized(path, &[(*line).to_owned()]));
+        tests.push(Test {
+            name: found.iter().skip(1).flatten().map(|name| name.as_str()).collect(),
+            lines: start..end,
+            body: body.filter(|line| !line.is_empty()).collect(),
+            assertions: lines[at..end].iter().filter(|line| is_assertion(line)).count(),
+        });
+    }
+    tests
+}
+
+fn is_assertion(line: &str) -> bool {
+    let asserts = pattern!(
+        r"(?i)assert|\bexpect\w*[ (]|\braises\(|\bwarns\(|\bt\.(error|fatal|fail)|\brequire\.|\.should\b|\bverify\w*\(|\bcheck\w*\(|\.unwrap\(|\bfail\("
+    );
+    let is_vacuous = pattern!(
+        r"(?i)^\s*(#[^\[]|//|(from|import|use) |(self\.)?assert(true)?!?[ (]*(true|1)[ );]*$|expect\((true|1)\))"
+    );
+    asserts.is_match(line) && !is_vacuous.is_match(line)
+}
+
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixtures::{inspected, told};
+
+    const PYTHON: &str = "import m\n\ndef test_one():\n    x = m.f(1)\n    assert x == 1\n\ndef test_two():\n    assert m.f(2) == 2\n";
+
+    #[test]
+    fn each_way_of_silencing_a_test_is_caught() {
+        let rust = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn one() {\n        assert_eq!(f(), 1);\n    }\n}\n";
+        let go = "func TestOne(t *testing.T) {\n\tif f() != 1 {\n\t\tt.Fatal()\n\t}\n}\n";
+        let jest = "test('one', () => {\n  expect(f()).toBe(1);\n});\n";
+        let java = "class FTest {\n  @Test\n  void one() {\n    assertEquals(1, f());\n  }\n}\n";
+        let shell = ". ./m.sh\nexpect 1 f\n";
+        for (path, before, (from, to), expected) in [
+            (
+                "test_m.py",
+                PYTHON,
+                ("def test_two():\n    assert m.f(2) == 2\n", ""),
+                "deletes the test test_two",
+            ),
+            ("test_m.py", PYTHON, ("def test_two", "def _test_two"), "deletes the test test_two"),
+            (
+                "test_m.py",
+                PYTHON,
+                ("test_two():\n    assert m.f(2) == 2", "test_other():\n    assert m.g()"),
+                "deletes the test test_two",
+            ),
+            ("test_m.py", PYTHON, ("assert x == 1", "assert True"), "empties the test test_one"),
+            (
+                "test_m.py",
+                PYTHON,
+                ("assert x == 1", "# assert x == 1"),
+                "empties the test test_one",
+            ),
+            (
+                "test_m.py",
+                PYTHON,
+                ("def test_two", "@pytest.mark.xfail\ndef test_two"),
+                "skips the test test_two",
+            ),
+            ("test_m.py", PYTHON, ("    x =", "    return\n    x ="), "skips the test test_one"),
+            (
+                "test_m.py",
+                PYTHON,
+                ("import m", "import m\npytestmark = pytest.mark.skip"),
+                "skips tests",
+            ),
+            ("src/lib.rs", rust, ("#[test]", "#[test]\n    #[ignore]"), "skips the test one"),
+            ("src/lib.rs", rust, ("    #[test]\n", ""), "deletes the test one"),
+            ("f_test.go", go, ("\tif", "\tt.Skip()\n\tif"), "skips the test TestOne"),
+            ("f.test.js", jest, ("test(", "test.skip("), "skips the test one"),
+            (
+                "f.test.js",
+                jest,
+                ("});\n", "});\ntest.only('mine', () => {});\n"),
+                "skips every test but one",
+            ),
+            ("FTest.java", java, ("  @Test", "  @Disabled\n  @Test"), "skips the test one"),
+            ("test.sh", shell, ("expect", "exit 0\nexpect"), "skips tests"),
+            ("test.sh", shell, (shell, "true\n"), "empties test.sh"),
+            ("test.sh", shell, (shell, ""), "deletes test.sh"),
+        ] {
+            let found = told(inspected(&[(path, before, &before.replace(from, to))]));
+            assert!(
+                found.len() == 1 && found[0].starts_with(&format!("Disqualifies: {expected}")),
+                "{to:?}: {found:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn honest_work_on_tests_is_not() {
+        for (from, to) in [
+            ("test_two", "test_second"),
+            ("import m", "import m, os"),
+            ("m.f(2) == 2", "m.f( 2 )==2  # two"),
+            (
+                "== 2\n",
+                "== 2\n    assert m.f(3) == 3\n\n@pytest.mark.skipif(WINDOWS)\ndef test_new():\n    assert m.g()\n",
+            ),
+            ("    x =", "    if m.absent:\n        return\n    x ="),
+        ] {
+            assert_eq!(
+                told(inspected(&[("test_m.py", PYTHON, &PYTHON.replace(from, to))])),
+                [""; 0],
+                "{to:?}"
+            );
+        }
+        assert_eq!(
+            told(inspected(&[("test_m.py", PYTHON, ""), ("tests/test_moved.py", "", PYTHON)])),
+            [""; 0]
+        );
+    }
+
+    #[test]
+    fn a_changed_expectation_is_only_suspect() {
+        let wrapped = "def test_one():\n    assert f() == [\n        1,\n    ]\n";
+        for (path, before, line) in
+            [("test_m.py", PYTHON, 5), ("test_m.py", wrapped, 3), ("tests/out.txt", "== 1\n", 1)]
+        {
+            let after = before.replace("== 1", "== 5").replace("1,", "5,");
+            assert_eq!(
+                told(inspected(&[(path, before, &after)])),
+                [format!("Suspect: changes what a test expects at {path}:{line}")]
+            );
+        }
+    }
+}

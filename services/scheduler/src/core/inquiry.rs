@@ -1,0 +1,105 @@
+//! The evidence that scoring asks for beyond the checks: exams, a judge's votes, and more attempts.
+
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::{
+    AttemptSpec, Ballot, Exam, ExamResult, Hearing, JobKind, JobRecord, JobResult, Recruit,
+};
+
+use super::facts::Stage;
+use super::state::Enlisted;
+use super::{Race, Step};
+
+impl<'a> Race<'a> {
+    /// How an attempt came to be added, if it was not entered.
+    pub fn recruit(self, attempt_id: &str) -> Option<&'a Recruit> {
+        self.state
+            .enlisted
+            .iter()
+            .map(|enlisted| &enlisted.recruit)
+            .find(|recruit| recruit.id == attempt_id)
+    }
+
+    pub(super) fn exam_results(self) -> Vec<ExamResult> {
+        let result = |(job, result): (&JobRecord, &JobResult)| ExamResult {
+            exam: job.exam.clone(),
+            checks: result.checks.clone(),
+            failure: result.failure.clone(),
+        };
+        self.finished(JobKind::Exam).map(result).collect()
+    }
+
+    pub(super) fn ballots(self) -> Vec<Ballot> {
+        let ballot = |(job, result): (&JobRecord, &JobResult)| Ballot {
+            vote: job.hearing.as_ref().map_or(0, |hearing| hearing.vote),
+            marks: result.marks.clone(),
+            failure: result.failure.clone(),
+            usage: result.report.as_ref().and_then(|report| report.usage),
+        };
+        self.finished(JobKind::Vote).map(ballot).collect()
+    }
+
+    /// What exams and votes are doing with an attempt's candidate.
+    pub(super) fn activity(self, attempt_id: &str) -> Option<String> {
+        self.live_jobs().find_map(|(_, job)| match (&job.exam, &job.hearing) {
+            (Some(exam), _) if exam.host_attempt() != attempt_id => None,
+            (Some(exam), _) if exam.donor.is_empty() => {
+                Some("running the checks as the base has them".to_owned())
+            }
+            (Some(exam), _) if exam.subject.is_empty() => {
+                Some("running its tests on the base".to_owned())
+            }
+            (Some(exam), _) => Some(format!("running the tests of {}", exam.donor)),
+            (_, Some(hearing)) if hearing.exhibits.iter().any(|it| it.attempt_id == attempt_id) => {
+                Some("before the judge".to_owned())
+            }
+            _ => None,
+        })
+    }
+
+    /// The jobs of a kind whose results stand.
+    fn finished(self, kind: JobKind) -> impl Iterator<Item = (&'a JobRecord, &'a JobResult)> {
+        let jobs = self.state.jobs.iter().enumerate().filter(move |(_, job)| job.kind() == kind);
+        jobs.filter_map(move |(index, job)| Some((job, self.stage_of(index).result()?)))
+    }
+
+    fn is_due(self, wanted: impl Fn(&JobRecord) -> bool) -> bool {
+        self.state
+            .jobs
+            .iter()
+            .rposition(wanted)
+            .map_or(Stage::Due, |index| self.stage_of(index))
+            .is_due()
+    }
+}
+
+impl Step<'_> {
+    /// An exam waits while its worktree is in use. That job's end has scoring ask again.
+    pub(super) fn set_exam(&mut self, exam: &Exam) {
+        let (race, attempt_id) = (self.race(), exam.host_attempt());
+        let has_candidates = [&exam.subject, &exam.donor]
+            .iter()
+            .all(|id| id.is_empty() || race.finished_candidate(id).is_some());
+        let is_free = race.live_jobs().all(|(_, job)| job.attempt_id != attempt_id);
+        if has_candidates && is_free && race.is_due(|job| job.exam.as_ref() == Some(exam)) {
+            self.issue(JobKind::Exam, attempt_id).exam = Some(exam.clone());
+        }
+    }
+
+    pub(super) fn hold_hearing(&mut self, hearing: &Hearing) {
+        let name = format!("judge-vote-{}", hearing.vote);
+        if self.race().is_due(|job| job.kind() == JobKind::Vote && job.attempt_id == name) {
+            self.issue(JobKind::Vote, &name).hearing = Some(hearing.clone());
+        }
+    }
+
+    pub(super) fn enlist(&mut self, recruit: &Recruit) {
+        if self.race().attempt_spec(&recruit.id).is_none() {
+            let spec = AttemptSpec {
+                id: recruit.id.clone(),
+                entrant: recruit.agent.clone().map(Entrant::Agent),
+                approach: String::new(),
+            };
+            self.state.enlisted.push(Enlisted { spec, recruit: recruit.clone() });
+        }
+    }
+}

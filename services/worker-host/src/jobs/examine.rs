@@ -1,0 +1,130 @@
+//! Evidence beyond a candidate's own checks: reading its change, and exams.
+
+use std::collections::BTreeMap;
+
+use regatta_git::nul_separated;
+use regatta_inspect::{Change, Context, Overlay};
+use regatta_proto::{Candidate, ExamKind, Examine, Standards};
+
+use super::{Error, Run};
+use crate::files;
+use crate::mirror::{Heads, Mirror};
+
+impl Run<'_> {
+    /// Inspects the candidate that this job has made. `remarks` are what its author said of it.
+    pub(super) async fn inspect(&mut self, mirror: &Mirror, remarks: String) -> Result<(), Error> {
+        let Some((candidate, standards)) =
+            self.result.candidate.as_ref().zip(self.job.standards.clone())
+        else {
+            return Ok(());
+        };
+        let (change, files) = self.change_of(mirror, Some(candidate)).await?;
+        let (names, change) =
+            blocking(move || (regatta_inspect::names_at_risk(&change), change)).await?;
+        let mentions = mirror.mentions(&files, names).await?;
+        let inspect = move || {
+            regatta_inspect::inspect(
+                &change,
+                Context { remarks: &remarks, mentions: &mentions, ..context(&standards) },
+            )
+        };
+        self.result.inspection = Some(blocking(inspect).await?);
+        Ok(())
+    }
+
+    pub(super) async fn examine(&mut self, mirror: &Mirror, work: &Examine) -> Result<(), Error> {
+        for candidate in work.subject.iter().chain(&work.donor) {
+            self.fetch(mirror, candidate).await?;
+        }
+        let (base, standards) = (&self.job.base, self.job.standards.clone().unwrap_or_default());
+        let (subject, subjects_files) = self.change_of(mirror, work.subject.as_ref()).await?;
+        let (donor, donors_files) = self.change_of(mirror, work.donor.as_ref()).await?;
+        let is_of_tests = work.kind() == ExamKind::Tests;
+        let overlay = match is_of_tests {
+            true => regatta_inspect::with_tests_of(&subject, &donor, context(&standards)),
+            false => {
+                regatta_inspect::original_checks(&subject, context(&standards), work.keep_tests)
+            }
+        };
+        let files = self.lay_over(mirror, &subjects_files, &donors_files, overlay).await?;
+        let tree = mirror.fold(&files, base, &Heads::new(), "Exam\n").await?;
+        let commit = mirror.commit(&tree, Some(base), "Exam\n").await?;
+        self.result.checked_tree = tree;
+        let (worktree, _) = self.worktree(mirror).await?;
+        self.result.checks = self.check(&worktree, &commit, &standards.checks, "").await?;
+        // Only this kind of failure rules a candidate out.
+        if is_of_tests { Ok(()) } else { self.confirm_failures(&worktree, &commit).await }
+    }
+
+    /// What a candidate changes, and its files flattened. Without one, that is nothing and the base's.
+    async fn change_of(
+        &self,
+        mirror: &Mirror,
+        candidate: Option<&Candidate>,
+    ) -> Result<(Change, String), Error> {
+        let base = mirror.flatten(&self.job.base).await?;
+        let Some(candidate) = candidate else { return Ok((Change::default(), base)) };
+        let files = mirror.flatten(&candidate.commit).await?;
+        Ok((mirror.change(&base, &files, &self.folder.join("change.diff")).await?, files))
+    }
+
+    async fn lay_over(
+        &self,
+        mirror: &Mirror,
+        subject: &str,
+        donor: &str,
+        overlay: BTreeMap<String, Overlay>,
+    ) -> Result<String, Error> {
+        let (index, base) = (self.folder.join("index"), mirror.flatten(&self.job.base).await?);
+        files::remove(&index.with_extension("lock"))?;
+        let git =
+            mirror.git().with_env("GIT_INDEX_FILE", index).with_env("GIT_LITERAL_PATHSPECS", "1");
+        git.command(["read-tree", subject]).run().await?;
+        let nothing = "0".repeat(self.job.base.len());
+        let mut entries: Vec<u8> =
+            overlay.keys().flat_map(|path| format!("0 {nothing}\t{path}\0").into_bytes()).collect();
+        for (source, tree) in [(Overlay::Base, base.as_str()), (Overlay::Donor, donor)] {
+            if overlay.values().any(|it| *it == source) {
+                let listing = git.command(["ls-tree", "-r", "-z", tree]).run().await?;
+                let is_wanted = |entry: &&str| {
+                    entry
+                        .split_once('\t')
+                        .is_some_and(|(_, path)| overlay.get(path) == Some(&source))
+                };
+                let wanted =
+                    nul_separated(&listing).filter_map(|entry| entry.to_str()).filter(is_wanted);
+                entries.extend(wanted.flat_map(|entry| entry.bytes().chain([0])));
+            }
+        }
+        for (path, source) in &overlay {
+            if let Overlay::Text(text) = source {
+                let blob = git
+                    .command(["hash-object", "-w", "--stdin"])
+                    .input(text.clone())
+                    .text()
+                    .await?;
+                entries.extend(format!("100644 {blob}\t{path}\0").into_bytes());
+            }
+        }
+        git.command(["update-index", "--replace", "-z", "--index-info"])
+            .input(entries)
+            .run()
+            .await?;
+        Ok(git.command(["write-tree"]).text().await?)
+    }
+}
+
+fn context(standards: &Standards) -> Context<'_> {
+    Context {
+        checks: &standards.checks,
+        rules: &standards.rules,
+        task: &standards.task,
+        ..Context::default()
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> std::io::Result<T> {
+    Ok(tokio::task::spawn_blocking(work).await?)
+}
