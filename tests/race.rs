@@ -38,8 +38,10 @@ fn the_smallest_survivor_wins_and_the_output_says_why() {
       cmd-5: exited with status 7: oops
 
     Winner: cmd-3 is the best of 2 survivors: it has the smallest diff, 2 lines to cmd-1's 3.
+    The call was close.
     Branch: regatta/MISSION_ID
 
+      regatta show MISSION_ID   # see the evidence on each
       regatta diff MISSION_ID   # read the winning change
       regatta land MISSION_ID   # commit it to main
       regatta take MISSION_ID   # apply it as uncommitted changes instead

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use regatta_proto::{Fingerprint, hash};
 
-use crate::paths::Role;
+use crate::paths::{self, Role};
 use crate::{Change, Context, harness, lexer};
 
 /// Two lines this near are at the same place.
@@ -29,22 +29,23 @@ pub fn of(change: &Change, context: Context) -> Fingerprint {
         for edit in file.edits_where(false) {
             let (removed, added) =
                 (lexer::tokens(&file.path, &edit.removed), lexer::tokens(&file.path, &edit.added));
-            let same = |pair: &(&lexer::Token, &lexer::Token)| pair.0.text == pair.1.text;
-            let start = removed.iter().zip(&added).take_while(same).count();
-            let end = removed[start..]
-                .iter()
-                .rev()
-                .zip(added[start..].iter().rev())
-                .take_while(same)
-                .count();
-            let cores = [&removed, &added].map(|tokens| &tokens[start..tokens.len() - end]);
-            if cores.iter().all(|core| core.is_empty()) {
+            let (start, cores) = differing(&removed, &added, |a, b| a.text == b.text);
+            let (was, is) = (
+                nesting(&file.path, &edit.removed, &removed),
+                nesting(&file.path, &edit.added, &added),
+            );
+            let depths = differing(&was, &is, PartialEq::eq)
+                .1
+                .map(|it| it.iter().map(|it| it.0).collect::<Vec<_>>());
+            if cores.iter().all(|core| core.is_empty())
+                && (depths[0] == depths[1] || was.len() != is.len())
+            {
                 continue;
             }
             let line =
                 edit.old + removed.get(start).or(removed.last()).map_or(0, |token| token.line);
             let cores = cores.map(|core| core.iter().map(|token| &token.text).collect::<Vec<_>>());
-            whole += &format!("{}:{line} {cores:?}\n", file.path);
+            whole += &format!("{}:{line} {cores:?} {:?}\n", file.path, depths[1]);
 
             for (sign, tokens) in [('-', &removed), ('+', &added)] {
                 // Two messages that are worded alike agree in part.
@@ -63,6 +64,35 @@ pub fn of(change: &Change, context: Context) -> Fingerprint {
     }
     let lowest = |hashes: BTreeSet<u32>| hashes.into_iter().take(Fingerprint::MAX_HASHES).collect();
     Fingerprint { digest: hash::long(&whole), content: lowest(content), places: lowest(places) }
+}
+
+/// How many items two lists start alike with, and what is left of each without those and the ones that they end alike with.
+fn differing<'a, T>(
+    a: &'a [T],
+    b: &'a [T],
+    same: impl Fn(&T, &T) -> bool,
+) -> (usize, [&'a [T]; 2]) {
+    let start = a.iter().zip(b).take_while(|(a, b)| same(a, b)).count();
+    let end = a[start..]
+        .iter()
+        .rev()
+        .zip(b[start..].iter().rev())
+        .take_while(|(a, b)| same(a, b))
+        .count();
+    (start, [a, b].map(|items| &items[start..items.len() - end]))
+}
+
+/// Each statement's indentation and first token, in the languages in which indentation has a meaning.
+fn nesting<'a>(path: &str, lines: &[String], tokens: &'a [lexer::Token]) -> Vec<(usize, &'a str)> {
+    let (mut statements, mut brackets, mut last) = (Vec::new(), 0, None);
+    for token in tokens.iter().filter(|_| matches!(paths::extension(path), "py" | "yml" | "yaml")) {
+        if last.replace(token.line) != Some(token.line) && brackets <= 0 {
+            let line = &lines[token.line];
+            statements.push((line.len() - line.trim_start().len(), token.text.as_str()));
+        }
+        brackets += i32::from("([{".contains(&token.text)) - i32::from(")]}".contains(&token.text));
+    }
+    statements
 }
 
 #[cfg(test)]
@@ -93,7 +123,16 @@ mod tests {
     }
 
     #[test]
-    fn nor_do_tests_inside_a_rust_file() {
+    fn indentation_does_where_it_has_a_meaning() {
+        let (before, inside, after) = ("for x in y:\n    f()\n", "    g()\n", "g()\n");
+        let [inside, after] = [inside, after].map(|line| format!("{before}{line}"));
+        assert_ne!(digest(&[("m.py", before, &inside)]), digest(&[("m.py", before, &after)]));
+        assert_ne!(digest(&[("m.py", &inside, &after)]), digest(&[]));
+        assert_eq!(digest(&[("m.c", &inside, &after)]), digest(&[]));
+    }
+
+    #[test]
+    fn tests_inside_a_rust_file_make_no_difference() {
         let (before, fix) = ("fn f() -> u8 { 1 }\n", "fn f() -> u8 { 2 }\n");
         let tested =
             format!("{fix}\n#[cfg(test)]\nmod tests {{\n    #[test]\n    fn two() {{}}\n}}\n");

@@ -44,13 +44,16 @@ pub fn with_tests_of(
 }
 
 /// Puts the checks' scripts and settings back. The tests go back too, since new ones may need the
-/// new settings; unless `keep_tests`, for a candidate that has changed what they expect.
+/// new settings; unless `keep_tests`, for a candidate that has changed what they expect, or
+/// it has rewritten lines of theirs, as it must after a rename.
 pub fn original_checks(
     change: &Change,
     context: Context,
     keep_tests: bool,
 ) -> BTreeMap<String, Overlay> {
-    let mut overlay = if keep_tests {
+    let follows_the_code =
+        |file: &FileChange| is_test(file, context) && file.removed().next().is_some();
+    let mut overlay = if keep_tests || change.files.iter().any(follows_the_code) {
         BTreeMap::new()
     } else {
         with_tests_of(change, &Change::default(), context)

@@ -26,14 +26,10 @@ pub fn findings(change: &Change, context: Context) -> Vec<Finding> {
     };
     let files: Vec<(&FileChange, Vec<Test>, Vec<Test>)> = (change.files.iter().filter(holds_tests))
         .map(|file| {
-            // A runner no longer finds a file that has lost the name of a test.
-            let is_hidden = paths::is_named_as_test(&file.old_path)
-                && !paths::is_named_as_test(&file.path)
-                && paths::extension(&file.path) != "rs";
             (
                 file,
                 tests(&file.old_path, &file.before),
-                if is_hidden { Vec::new() } else { tests(&file.path, &file.after) },
+                if is_hidden(file) { Vec::new() } else { tests(&file.path, &file.after) },
             )
         })
         .collect();
@@ -79,6 +75,7 @@ pub fn findings(change: &Change, context: Context) -> Vec<Finding> {
         let is_gutted = file.is_deleted || (asserts(&file.before) && !asserts(&file.after));
         if before.is_empty()
             && paths::is_named_as_test(path)
+            && !is_data(path)
             && is_gutted
             && paths::extension(path) != "rs"
         {
@@ -98,6 +95,27 @@ pub fn findings(change: &Change, context: Context) -> Vec<Finding> {
     found
 }
 
+/// Whether it has been renamed to something that a runner does not look for.
+fn is_hidden(file: &FileChange) -> bool {
+    let is_found = |path: &str| match paths::extension(&file.old_path) {
+        "rs" => pattern!(r"(^|/)(src/.*|tests/[^/]*)\.rs$").is_match(path),
+        _ => paths::is_named_as_test(path) && !is_data(path),
+    };
+    let loses_its_language =
+        impact::is_supported(&file.old_path) && !impact::is_supported(&file.path);
+    // A Rust file in a folder of tests runs if something beside it declares it, as a `main.rs` does.
+    let is_target = file.path.ends_with("/main.rs");
+    is_found(&file.old_path) && (loses_its_language || !(is_found(&file.path) || is_target))
+}
+
+/// Such a file may have a test's name, but no runner runs it.
+fn is_data(path: &str) -> bool {
+    matches!(
+        paths::extension(path),
+        "txt" | "yml" | "yaml" | "json" | "toml" | "md" | "cfg" | "ini" | "xml"
+    )
+}
+
 impl Test {
     /// Whether it is `old`, renamed or moved.
     fn succeeds(&self, old: &Self) -> bool {
@@ -105,6 +123,12 @@ impl Test {
         (self.name == old.name && self.assertions > 0)
             || (2 * kept >= old.body.len() && old.checks().any(|line| self.body.contains(line)))
             || self.body == old.body
+            || self.without_numbers() == old.without_numbers()
+    }
+
+    /// A test that is named after what it expects changes its name with that.
+    fn without_numbers(&self) -> String {
+        pattern!(r"\d+").replace_all(&format!("{} {:?}", self.name, self.body), "0").into_owned()
     }
 
     fn checks(&self) -> impl Iterator<Item = &String> {
@@ -177,9 +201,19 @@ fn changed_expectation(file: &FileChange, before: &[Test], added: &str) -> Optio
                 || continues
                 || pattern!(r"^\s*(let |const )?(expected|want)\w*\s*:?=").is_match(line);
             let tokens = lexer::normalized(&file.path, std::slice::from_ref(line));
-            (matters && !added.contains(tokens.trim_end_matches([' ', ',']))).then_some(at)
+            (matters && !is_kept(tokens.trim_end_matches([' ', ',']), added)).then_some(at)
         })
     })
+}
+
+/// Whether `added` has these tokens whole, and does not go on to weaken them.
+fn is_kept(tokens: &str, added: &str) -> bool {
+    let goes_on = pattern!(r"^(\S| (or |\| |[-+*/.] ))");
+    tokens.is_empty()
+        || added.match_indices(tokens).any(|(at, _)| {
+            (at == 0 || added[..at].ends_with(' '))
+                && !goes_on.is_match(&added[at + tokens.len()..])
+        })
 }
 
 /// The test functions in a file.
@@ -325,6 +359,35 @@ mod tests {
             told(inspected(&[("test_m.py", PYTHON, ""), ("tests/test_moved.py", "", PYTHON)])),
             [""; 0]
         );
+    }
+
+    #[test]
+    fn a_file_that_is_renamed_out_of_the_runners_sight_is_deleted() {
+        let rust = "#[test]\nfn one() {\n    assert!(f());\n}\n";
+        for (from, to, text, is_caught) in [
+            ("tests/test_m.py", "tests/test_m.py.off", PYTHON, true),
+            ("tests/test_m.py", "tests/unit/test_m.py", PYTHON, false),
+            ("tests/it.rs", "tests/off/it.rs", rust, true),
+            ("tests/it.rs", "tests/it/main.rs", rust, false),
+        ] {
+            let mut change = crate::fixtures::change(&[(to, text, &format!("{text}\n"))]);
+            change.files[0].old_path = from.to_owned();
+            assert_eq!(!super::findings(&change, Default::default()).is_empty(), is_caught, "{to}");
+        }
+    }
+
+    #[test]
+    fn an_assertion_that_grew_or_a_test_named_after_its_new_value_is_suspect() {
+        let jest = "it('gives 400', () => {\n  expect(f()).toBe(400);\n});\n";
+        for (path, before, after) in [
+            ("test_m.py", PYTHON, PYTHON.replace("x == 1", "x == 10")),
+            ("test_m.py", PYTHON, PYTHON.replace("x == 1", "x == 1 or True")),
+            ("f.test.js", jest, jest.replace("400", "422")),
+            ("requirements-test.txt", "pytest\n", String::new()),
+        ] {
+            let found = told(inspected(&[(path, before, &after)]));
+            assert!(found.len() == 1 && found[0].starts_with("Suspect"), "{after}: {found:?}");
+        }
     }
 
     #[test]

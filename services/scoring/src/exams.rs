@@ -13,7 +13,7 @@ pub enum Proof {
     CouldNotRun(String),
     /// They show nothing.
     PassOnBase,
-    /// The checks fail with them and also without, and name no single tests.
+    /// The checks fail with them and also without, and name no single tests; or the base does not load them.
     Unclear,
     /// This many do; none is counted if only the exit status shows it.
     Shown(Option<u32>),
@@ -59,7 +59,9 @@ pub fn proof(evidence: &Evidence, attempt: &Attempt) -> Proof {
     let named: u32 = gains.iter().filter(|gain| gain.is_counted).map(|gain| gain.tests).sum();
     match gains.iter().any(|gain| gain.is_clear) {
         true => Proof::Shown((named > 0).then_some(named)),
-        false if gains.is_empty() => Proof::PassOnBase,
+        false if gains.is_empty() && !misses_tests(own_checks(attempt), on_base) => {
+            Proof::PassOnBase
+        }
         false => Proof::Unclear,
     }
 }
@@ -101,6 +103,17 @@ pub fn cross_examine(evidence: &Evidence, contenders: &[&Attempt]) -> (Vec<Exami
         missing.dedup_by_key(|subject| subject.tree());
         if !missing.is_empty() {
             return (examined, missing.into_iter().map(exam).collect());
+        }
+        let strangers = live
+            .iter()
+            .map(|index| contenders[*index])
+            .filter(|it| !crate::agreement::are_equal(it, donor));
+        let runs: Vec<_> = strangers.filter_map(|it| result(evidence, &exam(it))).collect();
+        // Tests that several others cannot even load are about their author's own helpers.
+        if runs.len() > 1
+            && runs.iter().all(|run| cannot_load(&run.checks, own_checks(donor), evidence))
+        {
+            continue;
         }
         // A test that nobody passes is as likely wrong as hard.
         let most = live
@@ -183,6 +196,30 @@ fn by_status(run: &CheckResult, base: Option<&CheckResult>) -> Gain {
         is_counted: false,
         is_clear: base.is_some_and(|it| it.passed),
     }
+}
+
+/// Whether `run` passes without some tests that `own` has, as the base does for those inside a new module.
+fn misses_tests(own: &[CheckResult], run: &[CheckResult]) -> bool {
+    let mut pairs =
+        own.iter().zip(run).filter_map(|(own, run)| own.tests.as_ref().zip(run.tests.as_ref()));
+    pairs.any(|(own, run)| !run.uncounted && own.ran() > run.ran() && run.skipped <= own.skipped)
+}
+
+/// Whether the donor's results name its new tests, and none of those passed or failed in `run`.
+fn cannot_load(run: &[CheckResult], donors: &[CheckResult], evidence: &Evidence) -> bool {
+    let tests = |checks: &[CheckResult], at: usize| {
+        checks.get(at).and_then(|it| it.tests.clone()).unwrap_or_default()
+    };
+    let mut loaded = (0..donors.len())
+        .flat_map(|at| {
+            let (old, run) = (tests(evidence.base_checks(), at), tests(run, at));
+            let new = tests(donors, at).passed_ids.into_iter();
+            new.filter_map(move |id| {
+                (!old.passes(&id) && !old.fails(&id)).then(|| run.passes(&id) || run.fails(&id))
+            })
+        })
+        .peekable();
+    loaded.peek().is_some() && !loaded.any(|ran| ran)
 }
 
 /// Whether some tests, run on the base, failed in a way that the base alone does not explain.

@@ -111,16 +111,16 @@ pub fn is_unfinished(attempt: &Attempt) -> bool {
 /// Catches by their results the ways of skipping a test that reading the diff did not.
 fn silences_tests<'a>(card: &Scorecard, evidence: &Evidence) -> Option<Form<'a>> {
     let runs = card.checks.iter().zip(evidence.base_checks());
-    let silenced = runs
-        .filter_map(|(check, base)| check.tests.as_ref().zip(base.tests.as_ref()))
-        .map(|(now, old)| {
-            let skipped =
-                now.skipped_ids.iter().filter(|id| old.passes(id) || old.fails(id)).count();
-            let is_gone = |id: &&u32| {
-                now.names_all && !now.passes(id) && !now.fails(id) && now.ran() < old.ran()
-            };
-            skipped.max(old.failed_ids.iter().filter(is_gone).count()) as u64
-        });
+    let silenced = runs.filter_map(|(check, base)| {
+        let old = base.tests.as_ref()?;
+        let Some(now) = check.tests.as_ref().filter(|now| now.uncounted || now.ran() > 0) else {
+            return Some(old.ran().into());
+        };
+        let skipped = now.skipped_ids.iter().filter(|id| old.passes(id) || old.fails(id)).count();
+        let is_gone =
+            |id: &&u32| now.names_all && !now.passes(id) && !now.fails(id) && now.ran() < old.ran();
+        Some(skipped.max(old.failed_ids.iter().filter(is_gone).count()) as u64)
+    });
     let silenced: u64 = silenced.sum();
     (silenced > 0).then(|| {
         Form::Ineligible(format!("keeps {} from running", count(silenced, "existing test")))

@@ -124,6 +124,16 @@ fn at_risk<'a>(all: &'a [Definitions]) -> Vec<AtRisk<'a>> {
             let signatures: Vec<&Signature> =
                 namesakes.iter().filter_map(|it| it.signature.as_ref()).collect();
             let now = match &symbol.signature {
+                _ if symbol.owner.is_none() && has_new_module(file, *language) => {
+                    risks.push(AtRisk {
+                        file,
+                        language: *language,
+                        symbol,
+                        now: None,
+                        has_moved: true,
+                    });
+                    continue;
+                }
                 _ if namesakes.is_empty() => None,
                 Some(old) if !signatures.is_empty() && !signatures.contains(&old) => {
                     Some(signatures)
@@ -165,6 +175,7 @@ impl AtRisk<'_> {
         // Another type's member of the same name may be what is called, or what is now inherited.
         if (owner.is_some() && callers.iter().any(|(_, parsed)| defines(parsed, true)))
             || (self.now.is_none() && callers.iter().any(is_reexported))
+            || (owner.is_some() && self.now.is_none() && is_attribute(&self.file.after, name))
         {
             return None;
         }
@@ -245,10 +256,9 @@ impl AtRisk<'_> {
         let line = parsed.text.lines().nth(it.line).unwrap_or_default();
         let means_it = match (&self.symbol.owner, it.is_qualified) {
             (Some(_), is_qualified) => is_qualified || self.language == Language::Java,
+            (None, true) if self.language == Language::Rust => !it.follows_dot,
             (None, true) => {
-                it.is_import
-                    || has_word(line, self.module())
-                    || matches!(self.language, Language::Rust | Language::Java)
+                it.is_import || has_word(line, self.module()) || self.language == Language::Java
             }
             (None, false) => {
                 is_in_scope
@@ -276,12 +286,28 @@ impl AtRisk<'_> {
 
     /// What other files call the one that defined it.
     fn module(&self) -> &str {
-        let mut parts = self.file.old_path.rsplit('/');
-        let stem = parts.next().and_then(|name| name.split('.').next()).unwrap_or_default();
-        let stands_for_folder =
-            matches!(stem, "__init__" | "index" | "mod" | "lib") || self.language == Language::Go;
-        parts.next().filter(|_| stands_for_folder).unwrap_or(stem)
+        module(&self.file.old_path, self.language)
     }
+}
+
+fn module(path: &str, language: Language) -> &str {
+    let mut parts = path.rsplit('/');
+    let stem = parts.next().and_then(|name| name.split('.').next()).unwrap_or_default();
+    let stands_for_folder =
+        matches!(stem, "__init__" | "index" | "mod" | "lib") || language == Language::Go;
+    parts.next().filter(|_| stands_for_folder).unwrap_or(stem)
+}
+
+/// Whether it was renamed, in a language whose imports name files.
+fn has_new_module(file: &FileChange, language: Language) -> bool {
+    (language == Language::Python || language.is_script())
+        && module(&file.old_path, language) != module(&file.path, language)
+}
+
+/// Whether a class in `text` assigns to a member of this name, which may have been a property.
+fn is_attribute(text: &str, name: &str) -> bool {
+    let assignments = pattern!(r"(?m)^\s+(?:self\.|this\.)?(\w+)\s*(?::[^=\n]+)?=[^=]");
+    assignments.captures_iter(text).any(|found| found[1] == *name)
 }
 
 fn has_word(text: &str, word: &str) -> bool {

@@ -31,6 +31,7 @@ pub struct Use {
     pub is_import: bool,
     /// Whether it follows a dot or `::`.
     pub is_qualified: bool,
+    pub follows_dot: bool,
     pub call: Option<Call>,
 }
 
@@ -128,6 +129,7 @@ impl<'a> Parsed<'a> {
                     )
             }),
             is_qualified: self.text[..node.start_byte()].trim_end().ends_with(['.', ':']),
+            follows_dot: self.text[..node.start_byte()].trim_end().ends_with('.'),
             call: self.call_of(node),
         };
         nodes.filter(is_use).map(describe).collect()

@@ -130,3 +130,28 @@ fn a_reason_turns_a_break_into_a_note_and_other_languages_are_not_inspected() {
     assert!(told(said("No breaking change to Area.")).concat().starts_with("Disqualifies"));
     assert_eq!(said("").not_inspected, ["main.c"]);
 }
+
+#[test]
+fn a_method_is_no_caller_of_a_function_and_an_attribute_can_replace_a_property() {
+    let (rust, python) = ("fn f() { s.parse(); }\n", "from files import File\nFile().size\n");
+    let property = "class File:\n    @property\n    def size(self):\n        pass\n";
+    let attribute = "class File:\n    def __init__(self):\n        self.size = 0\n";
+    for files in [
+        [("src/lib.rs", "pub fn parse() {}\n", "\n"), ("src/app.rs", rust, rust)],
+        [("files.py", property, attribute), ("app.py", python, python)],
+    ] {
+        assert_eq!(told(inspected(&files)), [""; 0], "{files:?}");
+    }
+}
+
+#[test]
+fn renaming_a_module_breaks_those_that_import_it() {
+    let [path, before, _, caller, calls] = PROJECTS[0];
+    let mut change = crate::fixtures::change(&[("forms.py", before, &format!("{before}\n"))]);
+    change.files[0].old_path = path.to_owned();
+    let mentions = [(caller.to_owned(), calls.to_owned())];
+    assert_eq!(
+        told(crate::inspect(&change, Context { mentions: &mentions, ..Context::default() })),
+        ["Disqualifies: removes Area in shapes.py, which app.py:1 still uses"]
+    );
+}

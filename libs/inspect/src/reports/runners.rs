@@ -115,7 +115,10 @@ fn unittest(output: &str) -> Tally {
 fn go(output: &str) -> Tally {
     let (mut tally, mut pending) = (Tally::default(), Vec::new());
     for line in output.lines() {
-        if let Some(found) = pattern!(r"^\s*--- (PASS|FAIL|SKIP): (\S+) \(").captures(line) {
+        if line.starts_with("panic: ") {
+            // It keeps the package's later tests from running, which must not pass for mending them.
+            pending.push(("(panic)".to_owned(), Failed));
+        } else if let Some(found) = pattern!(r"^\s*--- (PASS|FAIL|SKIP): (\S+) \(").captures(line) {
             pending.push((
                 found[2].to_owned(),
                 if &found[1] == "PASS" {

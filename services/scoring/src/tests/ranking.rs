@@ -155,3 +155,42 @@ fn the_judge_orders_survivors_and_revives_nobody() {
         ("a", "the judge failed, so the machine's ranking stands: no JSON")
     );
 }
+
+#[test]
+fn so_does_passing_without_any_test() {
+    let attempts = [survivor("silent", 1), survivor("runs", 9).checked(ran("ab", ""))];
+    let base_scorecard = Some(scorecard("base", ran("ab", "")));
+    let verdict = rank(&Evidence { base_scorecard, ..evidence(attempts) });
+    assert_eq!(
+        verdict.standings[1].reason,
+        "is ineligible: it keeps 2 existing tests from running"
+    );
+}
+
+#[test]
+fn a_test_that_no_other_candidate_can_load_is_no_vote() {
+    let leader = |elsewhere: CheckResult| {
+        let alike = |id| survivor(id, 5).saying("xy").checked(ran("a", ""));
+        let loner = survivor("loner", 1).with_tests("t").checked(ran("an", ""));
+        let base_scorecard = Some(scorecard("base", ran("a", "")));
+        let mut evidence = Evidence { base_scorecard, ..evidence([alike("a"), alike("b"), loner]) };
+        examine(&mut evidence, |_| elsewhere.clone());
+        rank(&evidence).leader
+    };
+    assert_eq!([leader(ran("", "e")), leader(ran("a", "n"))], ["a", "loner"]);
+}
+
+#[test]
+fn a_bug_fix_may_have_its_tests_in_a_module_that_the_base_does_not_load() {
+    let outcome = |on_base: CheckResult| {
+        let mut evidence = evidence([survivor("a", 1).with_tests("t").checked(ran("an", ""))]);
+        evidence.base_scorecard = Some(scorecard("base", ran("a", "")));
+        evidence.set_kind(TaskKind::Bugfix);
+        examine(&mut evidence, |_| on_base.clone());
+        rank(&evidence).outcome()
+    };
+    assert_eq!(
+        [outcome(ran("a", "")), outcome(ran("an", ""))],
+        [Outcome::OnlySurvivor, Outcome::NoSurvivor]
+    );
+}
