@@ -6,7 +6,7 @@ use regatta_proto::scheduler_service_client::SchedulerServiceClient;
 use regatta_proto::token_service_client::TokenServiceClient;
 use regatta_proto::worker_host_service_client::WorkerHostServiceClient;
 use regatta_proto::{
-    Attempt, Candidate, GetMissionRequest, Host, JobRecord, ListHostsRequest, ListJobsRequest,
+    Candidate, GetMissionRequest, Host, JobRecord, ListHostsRequest, ListJobsRequest,
     ListMissionsRequest, ListTokensRequest, Mission, Token,
 };
 use regatta_runtime::Connection;
@@ -18,7 +18,7 @@ use tonic::transport::Channel;
 use crate::error::{Error, Result};
 use crate::home::Home;
 
-const MAX_MESSAGE_BYTES: usize = 32 << 20;
+const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// As many as a service gives.
 const PAGE_SIZE: i32 = 200;
 
@@ -73,9 +73,8 @@ impl Client {
         Blobs::new(self.0.clone())
     }
 
-    /// The mission with this id, which may also be given as its branch.
-    pub async fn mission(&self, id: &str) -> Result<Mission> {
-        let mission_id = id.strip_prefix("regatta/").unwrap_or(id).to_owned();
+    pub async fn mission(&self, given: &str) -> Result<Mission> {
+        let mission_id = mission_id(given);
         Ok(self.scheduler().get_mission(GetMissionRequest { mission_id }).await?.into_inner())
     }
 
@@ -140,14 +139,9 @@ async fn pages<T>(
     Ok(all)
 }
 
-/// The attempt with this id, or at this position counting from 1.
-pub fn attempt<'a>(mission: &'a Mission, given: &str) -> Result<&'a Attempt> {
-    let by_position = || mission.attempts().nth(given.parse::<usize>().ok()?.checked_sub(1)?);
-    mission.attempts().find(|attempt| attempt.id == given).or_else(by_position).ok_or_else(|| {
-        let ids: Vec<&str> = mission.attempts().map(|attempt| attempt.id.as_str()).collect();
-        Error::bad_input(format!("mission {} has no attempt `{given}`", mission.id))
-            .with_hint(format!("give one of {}", ids.join(", ")))
-    })
+/// A mission may also be given as its branch.
+pub fn mission_id(given: &str) -> String {
+    given.strip_prefix("regatta/").unwrap_or(given).to_owned()
 }
 
 pub fn with_token(channel: Channel, token: &str) -> Result<Connection> {

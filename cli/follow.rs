@@ -36,6 +36,16 @@ impl Interrupts {
     }
 }
 
+/// How following one stream ended.
+enum End {
+    AtRest,
+    /// The stream may have ended before the mission heard of a landing.
+    Landed,
+    /// The user would not wait.
+    Left,
+    Failed(Error),
+}
+
 pub struct Follower {
     pub client: Client,
     pub printer: Printer,
@@ -69,7 +79,10 @@ impl Follower {
         let mission = self.wait(mission).await?;
         let result = async {
             origin::leave_branch(&self.client, &mission).await?;
-            match mission.state() == MissionState::AwaitingLanding && !self.interrupted {
+            match mission.state() == MissionState::AwaitingLanding
+                && mission.graph.is_none()
+                && !self.interrupted
+            {
                 true => landing::land(&mut self, mission.clone(), None).await,
                 false => Ok(mission.clone()),
             }
@@ -112,8 +125,10 @@ impl Follower {
         let mut last_heard = Instant::now();
         loop {
             let status = match self.watch(&mut mission, &mut progress, &mut last_heard).await {
-                Ok(true) => return Ok(mission),
-                Ok(false) => {
+                Ok(End::AtRest) => return Ok(mission),
+                Ok(End::Landed) => continue,
+                Ok(End::Failed(error)) => return Err(error),
+                Ok(End::Left) => {
                     return Err(Error::new(
                         Exit::Interrupted,
                         "left without waiting for the agents to end",
@@ -143,34 +158,34 @@ impl Follower {
         }
     }
 
-    /// Follows one stream to its end; false if the user would not wait for that.
+    /// Follows one stream to its end, and meanwhile lands what a graph clears.
     async fn watch(
         &mut self,
         mission: &mut Mission,
         progress: &mut Progress,
         last_heard: &mut Instant,
-    ) -> Result<bool, Status> {
+    ) -> Result<End, Status> {
         let request = WatchMissionRequest {
             mission_id: mission.id.clone(),
             skip_events: true,
             after_sequence: 0,
         };
         let mut updates = self.client.scheduler().watch_mission(request).await?.into_inner();
-        let mut heard = false;
+        let (mut heard, mut landed) = (false, None);
         loop {
             tokio::select! {
                 update = updates.message() => {
                     if heard {
                         *last_heard = Instant::now();
                     }
-                    let Some(response) = update? else { return Ok(true) };
+                    let Some(response) = update? else { return Ok(landed.map_or(End::AtRest, |_| End::Landed)) };
                     if let Some(Update::Mission(latest)) = response.update {
                         (*mission, heard) = (latest, true);
                     }
                 }
                 () = self.interrupts.next() => {
                     if std::mem::replace(&mut self.interrupted, true) {
-                        return Ok(false);
+                        return Ok(End::Left);
                     }
                     progress.say("Stopping, and keeping the work so far. Press Ctrl-C again to leave at once.");
                     self.client.scheduler().interrupt_mission(InterruptMissionRequest { mission_id: mission.id.clone() }).await?;
@@ -178,6 +193,14 @@ impl Follower {
                 () = progress.tick() => {}
             }
             progress.show(mission);
+            let cleared = landing::graph::cleared(mission)
+                .filter(|it| heard && !self.interrupted && landed.as_ref() != Some(*it));
+            if let Some(landing) = cleared {
+                landed = Some(landing.clone());
+                if let Err(error) = landing::graph::land(&self.client, mission, landing).await {
+                    return Ok(End::Failed(error));
+                }
+            }
         }
     }
 }

@@ -77,18 +77,18 @@ pub async fn on_hosts(client: &Client) -> Result<Vec<Kind>> {
     Ok(Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command).filter(is_present).collect())
 }
 
-/// The lineup when none is given.
-pub async fn installed(client: &Client) -> Result<Vec<Entry>> {
-    let named = Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command);
-    let present = on_hosts(client).await?.into_iter();
-    let entries: Vec<Entry> = present.map(|kind| Entry::Agent(kind.name().to_owned())).collect();
-    if entries.is_empty() {
+/// The names of those, of which there must be one. They are the lineup when none is given.
+pub async fn installed(client: &Client) -> Result<Vec<String>> {
+    let names: Vec<String> =
+        on_hosts(client).await?.iter().map(|kind| kind.name().to_owned()).collect();
+    if names.is_empty() {
+        let named = Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command);
         let ways: Vec<&str> = named.map(Kind::install_hint).collect();
         return Err(Error::bad_input("no agent was given, and none is on the PATH").with_hint(
             format!("{}; or race any program with --agent 'cmd:…'", ways.join(", or ")),
         ));
     }
-    Ok(entries)
+    Ok(names)
 }
 
 /// The attempts, with `per_agent` of them for each agent. Patches are stored in the ledger.

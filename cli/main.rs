@@ -11,12 +11,15 @@ mod follow;
 mod home;
 mod landing;
 mod lineup;
+mod mission_file;
 mod origin;
+mod selection;
 mod services;
 mod serving;
 mod submission;
 mod telemetry;
 mod text_file;
+mod toml_file;
 mod ui;
 
 use std::process::ExitCode;

@@ -1,7 +1,5 @@
 //! The five services, wired together inside this process.
 
-use std::num::NonZeroU32;
-
 use regatta_agents::Environment;
 use regatta_launcher::Launcher;
 use regatta_ledger::{BlobStore, Ledger};
@@ -18,18 +16,16 @@ use regatta_runtime::Connection;
 use regatta_scheduler::{Mode, Scheduler};
 use regatta_scoring::Scoring;
 use regatta_store::Location;
-use regatta_worker_host::{Limits, Serves, Settings, WorkerHost};
+use regatta_worker_host::{Governance, Limits, Serves, Settings, WorkerHost};
 use tonic::service::Routes;
 
-use crate::config::{Config, List};
+use crate::config::{Config, Governor, List};
 use crate::error::Result;
 use crate::home::Home;
 use crate::serving::StorageArgs;
 
 /// Not the machine's name, which a laptop changes with its network.
 const HOST_NAME: &str = "local";
-/// Agents mostly wait for their model, so even a small machine runs several.
-const MIN_CAPACITY: u32 = 8;
 const MAX_CAPACITY: u32 = 256;
 
 pub struct Services {
@@ -93,14 +89,19 @@ pub fn host_settings(
     name: String,
     serves: Serves,
 ) -> Result<Settings> {
-    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+    let governance = Governance {
+        mode: match config.governor {
+            Some(Governor::Safe) => regatta_worker_host::Mode::Safe,
+            Some(Governor::Extreme) => regatta_worker_host::Mode::Extreme,
+            Some(Governor::Balanced) | None => regatta_worker_host::Mode::Balanced,
+        },
+        cap: config.capacity.map(|cap| cap.get().min(MAX_CAPACITY)),
+        providers: config.provider_limits.clone().map(|limits| limits.0).unwrap_or_default(),
+    };
     Ok(Settings {
         name,
         folder: home.path().join("host"),
-        capacity: config
-            .capacity
-            .map_or(MIN_CAPACITY.max(2 * cores), NonZeroU32::get)
-            .min(MAX_CAPACITY),
+        governance,
         environment: environment(),
         limits: limits(&config),
         confined: config.confine.unwrap_or(true) && regatta_launcher::can_confine(),

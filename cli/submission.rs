@@ -9,7 +9,7 @@ use crate::detect::Detected;
 use crate::error::{Error, Result};
 use crate::origin::{self, Origin};
 
-/// A mission, but for its task.
+/// A mission, but for its tasks.
 pub struct Submission {
     pub origin: Origin,
     pub base: String,
@@ -32,19 +32,21 @@ impl Submission {
         }
     }
 
-    /// The request for a mission of this task, with the source uploaded if hosts need that.
+    /// The request for a mission of these tasks, with the source uploaded if hosts need that.
     /// `flagged` are the writable paths that were given as flags, and `remote` says whether there is a server.
     pub async fn request(
         &self,
         client: &Client,
-        task: TaskSpec,
+        tasks: Vec<TaskSpec>,
         flagged: Vec<String>,
         remote: bool,
     ) -> Result<SubmitMissionRequest> {
         let config = &self.config;
-        let branches = task.attempts.iter().filter_map(|attempt| match &attempt.entrant {
-            Some(Entrant::Branch(branch)) => Some(branch.commit.clone()),
-            _ => None,
+        let branches = tasks.iter().flat_map(|task| &task.attempts).filter_map(|attempt| {
+            match &attempt.entrant {
+                Some(Entrant::Branch(branch)) => Some(branch.commit.clone()),
+                _ => None,
+            }
         });
         let commits: Vec<String> = [self.base.clone()].into_iter().chain(branches).collect();
         let source = self.origin.source(client, &commits).await?;
@@ -62,7 +64,7 @@ impl Submission {
         let spec = MissionSpec {
             source: Some(source),
             base: self.base.clone(),
-            tasks: vec![task],
+            tasks,
             checks: self.checks(),
             setup: config.setup.clone().or_else(detected_setup).unwrap_or_default(),
             setup_inputs: List::values(config.setup_inputs.clone()),

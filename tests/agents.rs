@@ -198,3 +198,34 @@ fn either_can_be_the_judge() {
         assert_eq!(world.await_mark("tried"), ["right"]);
     }
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn a_role_and_an_image_reach_the_model_and_a_result_comes_back_in_a_reply() {
+    const PIXEL: &[u8] =
+        b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+    let result = r#"{"status": "done", "findings": ["The logo is one pixel."]}"#;
+    let model = both(vec![
+        shell(r#"wc -c "$REGATTA_INPUTS"/*"#),
+        Turn::Say(format!("```regatta-result\n{result}\n```")),
+    ]);
+    let world = with_agents(&model);
+    world.write("../logo.gif", PIXEL);
+    let review = |agent| {
+        format!(
+            "[[tasks]]\nid = '{agent}'\nprompt = 'Look'\nagents = '{agent}'\nkind = 'review'\nrole = 'keen'\ninputs = 'logo.gif'\n"
+        )
+    };
+    let ran = run(&world, "[roles.keen]\neffort = 'low'", &["claude", "codex"].map(review), &[])
+        .expect(0);
+    ran.says("claude: The logo is one pixel.").says("codex: The logo is one pixel.");
+    let asked = model.requests();
+    for effort in ["/output_config/effort", "/reasoning/effort"] {
+        assert!(
+            asked.iter().any(|request| request.pointer(effort).is_some_and(|it| it == "low")),
+            "{effort}"
+        );
+    }
+    let asked = serde_json::to_string(&asked).unwrap();
+    assert!(asked.contains("input_image") && asked.contains("35 /"));
+}

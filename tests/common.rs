@@ -1,6 +1,6 @@
 //! The words that the tests are written in.
 
-use regatta_testkit::{Ran, World, wait_for};
+use regatta_testkit::{Ran, Running, World, wait_for};
 use serde_json::Value;
 
 /// Fails on the base.
@@ -42,6 +42,54 @@ pub fn race_args<'a>(agents: &[&'a str], more: &[&'a str]) -> Vec<&'a str> {
 
 pub fn race(world: &World, agents: &[&str], more: &[&str]) -> Ran {
     world.regatta(&race_args(agents, more))
+}
+
+/// A task of a mission file, whose one agent runs `script`. `more` are its other lines.
+pub fn task(id: &str, script: &str, more: &str) -> String {
+    format!(
+        "\n[[tasks]]\nid = '{id}'\nprompt = 'Do {id}'\nagents = [\'\'\'cmd:{script} \'\'\']\n{more}\n"
+    )
+}
+
+/// A task that writes a file of its own name.
+pub fn writer(id: &str, more: &str) -> String {
+    task(id, &format!("echo {id} > {id}"), more)
+}
+
+/// Shell code that blocks until a mark is there.
+pub fn until(mark: &str) -> String {
+    format!(r#"until [ -e "$MARKS/{mark}" ]; do sleep 0.05; done"#)
+}
+
+/// Starts a `--json` run of a mission with these top-level lines and tasks. Unless the lines have
+/// checks, any tree passes.
+pub fn start_run(world: &World, top: &str, tasks: &[String], flags: &[&str]) -> Running {
+    let checks = if top.contains("checks") { "" } else { "checks = 'true'" };
+    let text = format!("{checks}\n{top}\n{}", tasks.concat());
+    let name = format!("../{:.8}.toml", regatta_runtime::ids::sha256(&text));
+    world.write(&name, text);
+    world.start(&[&["run", &name, "--json"], flags].concat())
+}
+
+pub fn run(world: &World, top: &str, tasks: &[String], flags: &[&str]) -> Ran {
+    start_run(world, top, tasks, flags).finish()
+}
+
+/// Waits until a task of the newest mission is in one of these phases.
+#[track_caller]
+pub fn await_phase(world: &World, id: &str, phases: &[&str]) {
+    let mission = latest(world);
+    wait_for(phases[0], || phases.contains(&show(world, &mission).phase(id)).then_some(()));
+}
+
+/// The subjects of the commits that a branch has after the first, oldest first.
+pub fn subjects(world: &World, branch: &str) -> Vec<String> {
+    world
+        .git(&["log", "--reverse", "--format=%s", branch])
+        .lines()
+        .skip(1)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The id of the newest mission, once there is one.
@@ -89,6 +137,34 @@ impl Mission {
 
     pub fn task(&self) -> &Value {
         &self.0["tasks"][0]
+    }
+
+    /// A task of a graph; null if it has none of that id.
+    pub fn node(&self, id: &str) -> &Value {
+        self.0["tasks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|task| task["id"] == id)
+            .unwrap_or(&Value::Null)
+    }
+
+    pub fn phase(&self, id: &str) -> &str {
+        self.node(id)["phase"].as_str().unwrap_or_default().trim_start_matches("TASK_PHASE_")
+    }
+
+    pub fn phases(&self) -> Vec<&str> {
+        self.0["tasks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|task| self.phase(text(&task["id"])))
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn failure(&self, id: &str) -> &str {
+        text(&self.node(id)["failure"]["message"])
     }
 
     pub fn winner(&self) -> &str {

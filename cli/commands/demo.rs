@@ -36,7 +36,7 @@ pub async fn run(context: &mut Context, _: Args) -> Result<Exit> {
         let path = format!("scripted-agents/{name}.sh");
         fs_err::write(root.join(&path), script)?;
         let agent =
-            Agent { name: "cmd".to_owned(), command: format!("sh {path}"), model: String::new() };
+            Agent { name: "cmd".to_owned(), command: format!("sh {path}"), ..Agent::default() };
         let (id, approach) = (format!("scripted-{name}"), "Follow the script.".to_owned());
         attempts.push(AttemptSpec { id, approach, entrant: Some(Entrant::Agent(agent)) });
     }

@@ -4,9 +4,9 @@ use console::style;
 use regatta_proto::Attempt;
 use serde_json::json;
 
-use crate::client;
 use crate::context::Context;
 use crate::error::{Exit, Result};
+use crate::selection::Selection;
 use crate::ui::{self, text};
 
 /// Print a candidate's change, in the form that `git apply` takes
@@ -14,20 +14,25 @@ use crate::ui::{self, text};
 pub struct Args {
     /// The mission
     id: String,
-    /// The attempt, by id or number [default: the winner, or else all of them]
+    /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: the result, or else every attempt]
     attempt: Option<String>,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission = client.mission(&args.id).await?;
-    let chosen = args
-        .attempt
-        .map(|given| client::attempt(&mission, &given))
-        .transpose()?
-        .or(mission.winner());
-    let attempts: Vec<&Attempt> =
-        chosen.map_or_else(|| mission.attempts().collect(), |attempt| vec![attempt]);
+    let selection = Selection::of(&mission, args.attempt.as_deref())?;
+    let whole = selection.task.is_none().then(|| Attempt {
+        id: mission.id.clone(),
+        commit: mission.result().map(|result| result.commit.clone()).unwrap_or_default(),
+        candidate: mission.result().cloned(),
+        ..Attempt::default()
+    });
+    let chosen = selection.or_winner().or(whole.as_ref());
+    let attempts: Vec<&Attempt> = chosen.map_or_else(
+        || selection.task.iter().flat_map(|task| &task.attempts).collect(),
+        |attempt| vec![attempt],
+    );
 
     let (mut out, mut documents) = (std::io::stdout().lock(), Vec::new());
     for attempt in attempts {

@@ -59,7 +59,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let table = match hosts.as_slice() {
         [] => "No hosts. Add one with `regatta serve worker-host`.".to_owned(),
         _ => Table::with_headings(
-            &["host", "state", "jobs", "waiting", "load", "memory", "agents", "labels"],
+            &["host", "state", "jobs", "waiting", "limits", "load", "memory", "agents", "labels"],
             hosts.iter().map(row),
         )
         .render(""),
@@ -79,6 +79,13 @@ fn row(host: &Host) -> Vec<String> {
         Some(reason.unwrap_or_else(|| "ready".to_owned())),
         host.sample.map(|sample| format!("{}/{}", sample.active, sample.capacity)),
         host.sample.map(|sample| sample.waiting.to_string()),
+        Some(
+            host.allowances
+                .iter()
+                .map(|it| format!("{} {} ({})", it.limit, it.jobs, it.binding))
+                .collect::<Vec<_>>()
+                .join(", "),
+        ),
         host.sample.map(|sample| format!("{:.0}%", sample.load * 100.0)),
         host.memory.map(|memory| ByteSize(memory).to_string()),
         Some(host.agents.join(",")),
@@ -122,6 +129,10 @@ fn describe(explanation: &ExplainPlacementResponse) -> String {
             } else {
                 format!(" of {}, whose worktree it follows", event.job_id)
             };
+            lines.extend(
+                (!placed.reassigned.is_empty())
+                    .then(|| text::safe(&format!("  It was {}.", placed.reassigned))),
+            );
             lines.extend([
                 text::safe(&format!("  Event {} is the placement{whose}:", event.sequence)),
                 ranking(&placed.ranking),

@@ -3,12 +3,12 @@ use crate::error::{Exit, Result};
 use crate::follow::Follower;
 use crate::landing;
 
-/// Commit the winner to the target branch, merging and checking again if that has moved
+/// Commit the result to the target branch, merging and checking again if that has moved
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission
     id: String,
-    /// The branch to move [default: the one that the race started from]
+    /// The branch to move [default: the one that the mission started from]
     #[arg(long, value_name = "BRANCH")]
     target: Option<String>,
 }
@@ -16,7 +16,10 @@ pub struct Args {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission = client.mission(&args.id).await?;
-    let mut follower = Follower::new(context, client)?;
+    let mut follower = Follower::new(context, client.clone())?;
+    if mission.graph.is_some() {
+        return follower.finish(landing::graph::aim(&client, &mission, args.target).await?).await;
+    }
     let mission = landing::land(&mut follower, mission, args.target).await?;
     Ok(follower.conclude(&mission))
 }

@@ -7,9 +7,10 @@ use regatta_proto::{Chunk, Exam, JobKind, JobRecord, Mission, ReadAgentLogReques
 use serde_json::json;
 use tonic::{Code, Streaming};
 
-use crate::client::{self, Client};
+use crate::client::Client;
 use crate::context::Context;
 use crate::error::{Exit, Result};
+use crate::selection::Selection;
 use crate::ui::{self, text};
 
 /// Print what the agents, the setup and the checks printed
@@ -17,7 +18,7 @@ use crate::ui::{self, text};
 pub struct Args {
     /// The mission
     id: String,
-    /// The attempt, by id or number [default: all of them]
+    /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: all of them]
     attempt: Option<String>,
     /// Print an agent's event stream as it came, and not as a transcript
     #[arg(long)]
@@ -27,10 +28,24 @@ pub struct Args {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission = client.mission(&args.id).await?;
-    let chosen = args.attempt.map(|given| client::attempt(&mission, &given)).transpose()?;
     let mut jobs = client.jobs(&mission.id).await?;
-    jobs.retain(|job| chosen.is_none_or(|attempt| attempt.id == job.attempt_id));
-    jobs.sort_by_key(|job| mission.attempts().position(|attempt| attempt.id == job.attempt_id));
+    // A graph's own errands have logs too.
+    if let Some(errand) = args
+        .attempt
+        .as_ref()
+        .filter(|given| given.starts_with('_') && jobs.iter().any(|job| job.task_id == **given))
+    {
+        jobs.retain(|job| job.task_id == *errand);
+    } else {
+        let Selection { task, attempt } = Selection::of(&mission, args.attempt.as_deref())?;
+        jobs.retain(|job| {
+            mission.graph.is_none() || task.is_none_or(|task| task.id == job.task_id)
+        });
+        jobs.retain(|job| attempt.is_none_or(|attempt| attempt.id == job.attempt_id));
+    }
+    if mission.graph.is_none() {
+        jobs.sort_by_key(|job| mission.attempts().position(|attempt| attempt.id == job.attempt_id));
+    }
 
     // The JSON document is written in pieces, so that no log is ever in memory whole. It goes to a
     // file first, so that an error half way still leaves one document on standard output.
@@ -43,10 +58,11 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
                 .filter(|_| matches!(&*name, "agent" | "hypothesis") && !args.raw)
                 .unwrap_or(Kind::Command);
             if context.printer.json {
-                let (id, attempt, name) = (json!(job.id), json!(job.attempt_id), json!(name));
+                let [id, task, attempt, name] =
+                    [&job.id, &job.task_id, &job.attempt_id, &name].map(|it| json!(it));
                 write!(
                     document,
-                    "{separator}\n  {{\"jobId\": {id}, \"attemptId\": {attempt}, \"name\": {name}, \"text\": \""
+                    "{separator}\n  {{\"jobId\": {id}, \"taskId\": {task}, \"attemptId\": {attempt}, \"name\": {name}, \"text\": \""
                 )?;
                 read(chunks, kind, |text| {
                     let quoted = json!(text).to_string();
@@ -71,7 +87,11 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .and_then(|result| result.failure.as_ref())
             .filter(|_| !context.printer.json);
         if let Some(failure) = failure {
-            let line = text::safe(&format!("== {} failed: {} ==", job.attempt_id, failure.message));
+            let line = text::safe(&format!(
+                "== {} failed: {} ==",
+                whose(&mission, job, &job.attempt_id),
+                failure.message
+            ));
             ui::unless_reader_left(writeln!(out, "{}", style(line).red()))?;
         }
     }
@@ -148,9 +168,19 @@ async fn read(
 fn agent_kind(mission: &Mission, job: &JobRecord) -> Option<Kind> {
     let label = match job.kind() {
         JobKind::Vote => &mission.spec.as_ref()?.policy().judge.as_ref()?.agent.as_ref()?.name,
-        _ => &mission.attempts().find(|attempt| attempt.id == job.attempt_id)?.label,
+        _ => {
+            let task = mission
+                .tasks
+                .iter()
+                .find(|task| mission.graph.is_none() || task.id == job.task_id)?;
+            // An earlier round's attempt is no longer listed, but a default id starts with its agent.
+            task.attempts
+                .iter()
+                .find(|attempt| attempt.id == job.attempt_id)
+                .map_or(&job.attempt_id, |it| &it.label)
+        }
     };
-    Kind::named(label.split(':').next()?)
+    Kind::named(label.split([':', '-']).next()?)
 }
 
 fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
@@ -159,7 +189,8 @@ fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
         job.result.iter().flat_map(|it| &it.logs).any(|log| log.name == format!("{name}-again"));
     let index =
         name.strip_prefix("check-").and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
-    let check = || mission.spec.as_ref()?.checks.get(index?);
+    let ran = || Some(&job.result.as_ref()?.checks.get(index?)?.command);
+    let check = || ran().or_else(|| mission.spec.as_ref()?.checks.get(index?));
     let outcome =
         match job.result.as_ref().map(|result| index.and_then(|index| result.checks.get(index))) {
             None => ", so far".to_owned(),
@@ -173,6 +204,7 @@ fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
     let subject = match job.kind() {
         JobKind::Prepare if check().is_some() => "base, first try".to_owned(),
         JobKind::BaseCheck => "base".to_owned(),
+        JobKind::MergeCheck if mission.graph.is_some() => String::new(),
         JobKind::MergeCheck => format!("{}, merged with the target", job.attempt_id),
         JobKind::Exam => match job.exam.clone().unwrap_or_default() {
             Exam { subject, donor, .. } if donor.is_empty() => {
@@ -186,5 +218,13 @@ fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
         _ => job.attempt_id.clone(),
     };
     let what = check().map_or(name.to_owned(), |command| format!("check `{command}`"));
-    format!("{subject}: {what}{outcome}")
+    format!("{}: {what}{outcome}", whose(mission, job, &subject))
+}
+
+fn whose(mission: &Mission, job: &JobRecord, subject: &str) -> String {
+    match subject {
+        _ if mission.graph.is_none() => subject.to_owned(),
+        "" => job.task_id.clone(),
+        _ => format!("{}/{subject}", job.task_id),
+    }
 }

@@ -4,6 +4,7 @@ mod cancel;
 mod demo;
 mod diff;
 mod doctor;
+mod gate;
 mod gc;
 mod health;
 mod hosts;
@@ -12,8 +13,14 @@ mod land;
 mod list;
 mod logs;
 mod pick;
+mod plan;
+mod proof;
 mod race;
 mod resume;
+mod retry;
+mod revert;
+mod run;
+mod schema;
 mod serve;
 mod show;
 mod stats;
@@ -28,6 +35,8 @@ use crate::error::{Exit, Result};
 #[derive(clap::Subcommand)]
 pub enum Command {
     Race(Box<race::Args>),
+    Run(run::Args),
+    Plan(plan::Args),
     List(list::Args),
     Show(show::Args),
     Diff(diff::Args),
@@ -37,11 +46,16 @@ pub enum Command {
     Take(take::Args),
     Cancel(cancel::Args),
     Resume(resume::Args),
+    Retry(retry::Args),
+    Revert(revert::Args),
+    Gate(gate::Args),
+    Proof(proof::Args),
     Stats(stats::Args),
     Verify(verify::Args),
     Gc(gc::Args),
     Init(init::Args),
     Doctor(doctor::Args),
+    Schema(schema::Args),
     Demo(demo::Args),
     Up(up::Args),
     Serve(Box<serve::Args>),
@@ -75,6 +89,13 @@ impl Command {
             Self::Take(args) => take::run(context, args).await,
             Self::Cancel(args) => cancel::run(context, args).await,
             Self::Resume(args) => resume::run(context, args).await,
+            Self::Run(args) => run::run(context, args).await,
+            Self::Plan(args) => plan::run(context, args).await,
+            Self::Retry(args) => retry::run(context, args).await,
+            Self::Revert(args) => revert::run(context, args).await,
+            Self::Gate(args) => gate::run(context, args).await,
+            Self::Proof(args) => proof::run(context, args).await,
+            Self::Schema(args) => schema::run(args),
             Self::Stats(args) => stats::run(context, args).await,
             Self::Verify(args) => verify::run(context, args).await,
             Self::Gc(args) => gc::run(context, args).await,

@@ -98,32 +98,16 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    if args.budget.is_some() {
-        return Err(Error::bad_input(
-            "Regatta cannot cap what an agent spends, so it cannot hold to --budget",
-        )
-        .with_hint("bound the race with --timeout, and set a limit with your model's provider"));
-    }
-    if args.detach && context.server().is_none() {
-        return Err(Error::bad_input("--detach needs a server to leave the mission to")
-            .with_hint("start `regatta up`, and give its address as --server"));
-    }
+    refuse_what_cannot_be(context, args.budget.is_some(), args.detach)?;
     let origin = Origin::open(args.repo.as_deref()).await?;
-    let given_base = origin.base(&args.base).await?;
-    let target = origin.target(&args.base).await?;
-    if args.land && target.is_none() {
-        return Err(Error::bad_input("--land needs a branch to move, and HEAD is on none")
-            .with_hint("check one out, or name it with --base"));
-    }
-    if origin.commit("refs/heads/regatta").await.is_some() {
-        return Err(Error::bad_input(
-            "git cannot make the branch regatta/<mission id> beside a branch named `regatta`",
-        )
-        .with_hint("rename it with `git branch --move regatta NAME`"));
-    }
+    let (given_base, target) = origin.starting_point(&args.base, args.land).await?;
     let config = args
         .layer()
         .over(context.config(origin.checkout().map(|repository| repository.root.as_path()))?);
+    if config.kind == Some(Kind::Review) {
+        return Err(Error::bad_input("a review changes nothing, so there is no patch to race for")
+            .with_hint("make it a task of a mission for `regatta run`"));
+    }
     let prompt = args.prompt()?;
     let is_head = origin.commit("HEAD").await.as_ref() == Some(&given_base);
     let checkout =
@@ -157,18 +141,18 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         (_, configured) if !configured.is_empty() => {
             configured.into_iter().map(Entry::Agent).collect()
         }
-        _ => lineup::installed(&client).await?,
+        _ => lineup::installed(&client).await?.into_iter().map(Entry::Agent).collect(),
     };
     let per_agent = config.attempts.map_or(1, |attempts| attempts.get() as usize);
     let task = TaskSpec {
-        id: String::new(),
         prompt,
         kind: config.kind.map_or(TaskKind::Unspecified, Into::into).into(),
         attempts: lineup::attempts(&entries, per_agent, origin, &client).await?,
         approaches: List::values(config.approaches.clone()),
+        ..TaskSpec::default()
     };
     let mut request =
-        submission.request(&client, task, args.writable, context.server().is_some()).await?;
+        submission.request(&client, vec![task], args.writable, context.server().is_some()).await?;
     let spec = request.spec.get_or_insert_default();
     (spec.target, spec.land) = (target.unwrap_or_default(), args.land);
     spec.snapshot_of = snapshot.map(|_| given_base).unwrap_or_default();
@@ -181,7 +165,21 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     start(context, client, request, submission.detected.as_ref(), args.detach).await
 }
 
-/// Submits a race, says what it will do, and sees it through.
+pub fn refuse_what_cannot_be(context: &Context, has_budget: bool, detach: bool) -> Result<()> {
+    if has_budget {
+        return Err(Error::bad_input(
+            "Regatta cannot cap what an agent spends, so it cannot hold to --budget",
+        )
+        .with_hint("bound the race with --timeout, and set a limit with your model's provider"));
+    }
+    if detach && context.server().is_none() {
+        return Err(Error::bad_input("--detach needs a server to leave the mission to")
+            .with_hint("start `regatta up`, and give its address as --server"));
+    }
+    Ok(())
+}
+
+/// Submits a mission, says what it will do, and sees it through.
 pub async fn start(
     context: &Context,
     client: Client,
@@ -246,16 +244,5 @@ impl Args {
             ));
         }
         Ok(prompt)
-    }
-}
-
-impl From<Kind> for TaskKind {
-    fn from(kind: Kind) -> Self {
-        match kind {
-            Kind::Feature => Self::Feature,
-            Kind::Bugfix => Self::Bugfix,
-            Kind::Refactor => Self::Refactor,
-            Kind::Docs => Self::Docs,
-        }
     }
 }

@@ -3,6 +3,7 @@ use regatta_proto::ResumeMissionRequest;
 use crate::context::Context;
 use crate::error::{Exit, Result};
 use crate::follow::Follower;
+use crate::landing;
 
 /// Finish a mission that was interrupted or killed, or follow one that is running
 #[derive(clap::Args)]
@@ -13,12 +14,13 @@ pub struct Args {
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
-    let mission_id = client.mission(&args.id).await?.id;
+    let mission = client.mission(&args.id).await?;
     let follower = Follower::new(context, client)?;
+    landing::graph::refresh(&follower.client, &mission).await?;
     let mission = follower
         .client
         .scheduler()
-        .resume_mission(ResumeMissionRequest { mission_id })
+        .resume_mission(ResumeMissionRequest { mission_id: mission.id })
         .await?
         .into_inner();
     follower.finish(mission).await

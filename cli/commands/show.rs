@@ -2,31 +2,41 @@ use regatta_proto::GetEvidenceRequest;
 
 use crate::context::Context;
 use crate::error::{Exit, Result};
-use crate::ui::Printer;
-use crate::{client, ui};
+use crate::selection::Selection;
+use crate::ui::{self, Printer};
 
 /// Show a mission's scoreboard, and each candidate's scorecard
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission
     id: String,
-    /// The attempt whose scorecard to show, by id or number [default: all of them]
+    /// The attempt whose scorecard to show, by id or number; for a graph, TASK or TASK/ATTEMPT [default: all of them]
     attempt: Option<String>,
     /// Print what scoring was shown, as JSON, and nothing else
-    #[arg(long, conflicts_with = "attempt")]
+    #[arg(long)]
     evidence: bool,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission = client.mission(&args.id).await?;
-    if args.evidence {
-        let evidence =
-            client.scheduler().get_evidence(GetEvidenceRequest { mission_id: mission.id }).await?;
-        Printer::new(true).result(evidence.get_ref(), "");
-        return Ok(Exit::Success);
+    let Selection { task, attempt } = Selection::of(&mission, args.attempt.as_deref())?;
+    match task {
+        _ if args.evidence => {
+            let task_id = task.map(|task| task.id.clone()).unwrap_or_default();
+            let evidence = client
+                .scheduler()
+                .get_evidence(GetEvidenceRequest { mission_id: mission.id, task_id })
+                .await?;
+            Printer::new(true).result(evidence.get_ref(), "");
+        }
+        Some(task) if mission.graph.is_some() => {
+            context.printer.result(&mission, &ui::task(&mission, task, attempt))
+        }
+        _ => context.printer.mission_with(
+            &mission,
+            &task.map(|task| ui::scorecards(task, attempt)).unwrap_or_default(),
+        ),
     }
-    let only = args.attempt.map(|given| client::attempt(&mission, &given)).transpose()?;
-    context.printer.mission_with(&mission, &ui::scorecards(&mission, only));
     Ok(Exit::Success)
 }

@@ -42,7 +42,13 @@ struct Run<'a> {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let mut missions = context.connect().await?.missions(args.limit.unwrap_or(usize::MAX)).await?;
+    let client = context.connect().await?;
+    let mut missions = client.missions(args.limit.unwrap_or(usize::MAX)).await?;
+    for mission in
+        missions.iter_mut().filter(|it| it.graph.as_ref().is_some_and(|graph| graph.partial))
+    {
+        *mission = client.mission(&mission.id).await?;
+    }
     missions.retain(|mission| mission.tasks.iter().any(|task| task.verdict.is_some()));
     let runs: Vec<Run> = missions.iter().flat_map(runs).collect();
     let agents = records(&runs, AttemptSpec::label);
@@ -71,16 +77,18 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 }
 
 fn runs(mission: &Mission) -> impl Iterator<Item = Run<'_>> {
-    let specs =
-        move || mission.spec.iter().flat_map(|spec| &spec.tasks).flat_map(|task| &task.attempts);
-    mission.attempts().filter_map(move |attempt| {
-        let spec = specs().find(|spec| {
-            spec.id == attempt.id.trim_end_matches("-repair") && spec.agent().is_some()
-        })?;
-        Some(Run {
-            spec,
-            attempt,
-            won: mission.winner().is_some_and(|winner| winner.id == attempt.id),
+    let tasks = mission.tasks.iter().zip(mission.spec.iter().flat_map(|spec| &spec.tasks));
+    let raced = tasks.filter(|(task, spec)| task.verdict.is_some() && !spec.is_read_only());
+    raced.flat_map(|(task, spec)| {
+        task.attempts.iter().filter_map(|attempt| {
+            let is_its = |it: &&AttemptSpec| {
+                it.id == attempt.id.trim_end_matches("-repair") && it.agent().is_some()
+            };
+            Some(Run {
+                spec: spec.attempts.iter().find(is_its)?,
+                attempt,
+                won: task.winner == attempt.id,
+            })
         })
     })
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use regatta_git::{Parcel, Repository, nul_separated};
 
 use crate::checkout::{Backup, Paths, name_some, occupants};
-use crate::client;
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
 use crate::origin;
+use crate::selection::Selection;
 use crate::ui::text;
 
 /// Apply a candidate to the checkout as uncommitted changes: all of it, or nothing
@@ -16,7 +16,7 @@ use crate::ui::text;
 pub struct Args {
     /// The mission
     id: String,
-    /// The attempt, by id or number [default: the winner]
+    /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: the result]
     attempt: Option<String>,
 }
 
@@ -24,14 +24,22 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission = client.mission(&args.id).await?;
     let id = &mission.id;
-    let attempt = match args.attempt {
-        Some(given) => client::attempt(&mission, &given)?,
-        None => mission.winner().ok_or_else(|| Error::no_winner(&mission))?,
+    let selection = Selection::of(&mission, args.attempt.as_deref())?;
+    let (name, candidate) = match selection.or_winner() {
+        None if selection.task.is_some() => return Err(Error::no_winner(&mission)),
+        None => ("the result".to_owned(), mission.result()),
+        Some(attempt) if mission.graph.is_none() => {
+            (attempt.id.clone(), attempt.candidate.as_ref())
+        }
+        Some(attempt) => (args.attempt.clone().unwrap_or_default(), attempt.candidate.as_ref()),
     };
-    let candidate = attempt.candidate.clone().ok_or_else(|| {
-        Error::new(Exit::NoResult, format!("{} has no changes to take", attempt.id))
-            .with_hint(format!("`regatta show {id}` lists the others"))
-    })?;
+    let candidate = candidate
+        .filter(|it| it.stat.is_some_and(|stat| stat.files > 0))
+        .cloned()
+        .ok_or_else(|| {
+            Error::new(Exit::NoResult, format!("{name} has no changes to take"))
+                .with_hint(format!("`regatta show {id}` lists the others"))
+        })?;
 
     // Someone in another worktree of the same repository means that one.
     let origin = origin::checkout_for(&mission).await?;
@@ -55,23 +63,18 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let diff = tempfile::NamedTempFile::new()?;
     client.blobs().download(&candidate.diff.unwrap_or_default(), diff.path()).await?;
     if let Some(cause) = apply(&checkout, diff.path()).await? {
-        let message = format!(
-            "{} does not fit the files in {place}, so nothing was changed: {cause}",
-            attempt.id
-        );
+        let message =
+            format!("{name} does not fit the files in {place}, so nothing was changed: {cause}");
         let hint = format!(
             "`regatta diff {id} {} | git apply --3way` merges it, marking conflicts",
-            attempt.id
+            if selection.task.is_some() { &name } else { "" }
         );
         return Err(Error::new(Exit::NoResult, message).with_hint(hint));
     }
     let change = text::change(candidate.stat.unwrap_or_default());
     context.printer.result(
         &mission,
-        &text::safe(&format!(
-            "Applied {} to {place} as uncommitted changes: {change}.",
-            attempt.id
-        )),
+        &text::safe(&format!("Applied {name} to {place} as uncommitted changes: {change}.")),
     );
     Ok(Exit::Success)
 }

@@ -12,18 +12,21 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::text_file;
+use crate::toml_file::TomlFile;
 pub use policy::PolicyArgs;
 use policy::{CloseCalls, JudgeMode, Ranking, Rule, Weights};
-pub use values::{Kind, List, Pick, Size, Timeout};
+pub use values::{Governor, Kind, List, Pick, ProviderLimits, Size, Timeout};
 use values::{choice, count, list, switch, text};
 
 const MAX_BYTES: usize = 1 << 20;
 /// These widen what a job can reach or are about the machine, so a repository that was merely
 /// cloned must not set them.
-const USER_ONLY: [&str; 8] = [
+const USER_ONLY: [&str; 10] = [
     "env",
     "writable",
     "capacity",
+    "governor",
+    "provider_limits",
     "confine",
     "cooldown",
     "disk_quota",
@@ -84,6 +87,8 @@ settings! {
     env: List = list,
     writable: List = list,
     capacity: NonZeroU32 = count,
+    governor: Governor = choice,
+    provider_limits: ProviderLimits = str::parse,
     confine: bool = switch,
     cooldown: Timeout = str::parse,
     disk_quota: Size = str::parse,
@@ -110,42 +115,16 @@ impl Config {
     }
 
     fn parse(text: &str, path: &Path, trusted: bool) -> Result<Self> {
-        let fault = |offset: usize, cause: &str| {
-            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-            Error::bad_input(format!("{}:{line}: {cause}", path.display()))
-        };
-        let explain = |error: toml::de::Error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            match unknown_key(error.message()) {
-                Some((key, _)) if text[..offset].ends_with('[') => {
-                    fault(offset, &format!("unknown table `{key}`")).with_hint(
-                        "every key goes at the top level, but for [weights] and [[rules]]",
-                    )
-                }
-                Some((key, nearest)) => fault(offset, &format!("unknown key `{key}`"))
-                    .with_hint(format!("did you mean `{nearest}`?")),
-                None => fault(
-                    offset,
-                    &error.message().trim().replace("a nonzero u32", "a whole number above zero"),
-                )
-                .with_hint("correct that line; docs/configuration.md has every key"),
-            }
-        };
-        let config = toml::from_str(text).map_err(explain)?;
-        let table = toml::de::DeTable::parse(text).map_err(explain)?;
-        match table
-            .get_ref()
-            .keys()
-            .find(|key| !trusted && USER_ONLY.contains(&key.get_ref().as_ref()))
-        {
-            Some(key) => Err(fault(
-                key.span().start,
-                &format!("a repository cannot set `{}`", key.get_ref()),
-            )
-            .with_hint(format!(
-                "move it to {}, or vouch for this file with --config",
-                user_config_path().unwrap_or_default().display()
-            ))),
+        let file = TomlFile { path, text };
+        let config = file.parse("docs/configuration.md", "[weights] and [[rules]]")?;
+        let keys: toml::Table = toml::from_str(text).unwrap_or_default();
+        match USER_ONLY.iter().find(|key| !trusted && keys.contains_key(**key)) {
+            Some(key) => Err(file
+                .fault(key, &format!("a repository cannot set `{key}`"))
+                .with_hint(format!(
+                    "move it to {}, or vouch for this file with --config",
+                    user_config_path().unwrap_or_default().display()
+                ))),
             None => Ok(config),
         }
     }
@@ -162,16 +141,6 @@ fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<
     parsed.map_err(|cause| {
         Error::bad_input(format!("{name}: {cause}")).with_hint("correct or unset the variable")
     })
-}
-
-/// From serde's "unknown field `x`, expected one of `a`, `b`": the key, and the nearest valid one.
-fn unknown_key(message: &str) -> Option<(&str, &str)> {
-    let (key, valid) = message.strip_prefix("unknown field `")?.rsplit_once("`, expected ")?;
-    let likeness = |name: &str| strsim::jaro_winkler(&key.to_lowercase(), name);
-    Some((
-        key,
-        valid.split('`').skip(1).step_by(2).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?,
-    ))
 }
 
 #[cfg(test)]

@@ -1,10 +1,13 @@
 //! The kinds of value that settings have, read alike from flags, variables and files.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use regatta_proto::TaskKind;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Has files read these as flags do: in any case, and with the choices named in an error.
@@ -20,31 +23,51 @@ macro_rules! read_as_choice {
     )*};
 }
 
-#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq)]
+#[schemars(inline)]
 #[serde(untagged, expecting = "expected a string or a list of strings")]
 pub enum List {
     One(String),
     Many(Vec<String>),
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, ValueEnum)]
 #[serde(try_from = "String")]
+#[schemars(!try_from, inline, rename_all = "lowercase")]
 pub enum Kind {
     Feature,
     Bugfix,
     Refactor,
     Docs,
+    #[value(hide = true)]
+    Review,
+    Repair,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, ValueEnum)]
 #[serde(try_from = "String")]
+#[schemars(!try_from, inline, rename_all = "lowercase")]
 pub enum Pick {
     Auto,
     Manual,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
 #[serde(try_from = "String")]
+pub enum Governor {
+    Safe,
+    Balanced,
+    Extreme,
+}
+
+/// The most agents of each kind that may run at once.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(try_from = "BTreeMap<String, NonZeroU32>")]
+pub struct ProviderLimits(pub BTreeMap<String, u32>);
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
 pub struct Timeout(pub Duration);
 
 /// A number of bytes.
@@ -125,7 +148,47 @@ impl TryFrom<String> for Timeout {
     }
 }
 
-read_as_choice!(Kind, Pick);
+read_as_choice!(Kind, Pick, Governor);
+
+impl From<Kind> for TaskKind {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Feature => Self::Feature,
+            Kind::Bugfix => Self::Bugfix,
+            Kind::Refactor => Self::Refactor,
+            Kind::Docs => Self::Docs,
+            Kind::Review => Self::Review,
+            Kind::Repair => Self::Repair,
+        }
+    }
+}
+
+impl TryFrom<BTreeMap<String, NonZeroU32>> for ProviderLimits {
+    type Error = String;
+
+    fn try_from(given: BTreeMap<String, NonZeroU32>) -> Result<Self, String> {
+        let known = |(name, most): (String, NonZeroU32)| match regatta_agents::Kind::named(
+            &name.to_lowercase(),
+        ) {
+            Some(kind) => Ok((kind.name().to_owned(), most.get())),
+            None => Err(format!("there is no agent called `{name}`")),
+        };
+        given.into_iter().map(known).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl FromStr for ProviderLimits {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let pair = |pair: &str| {
+            let (name, most) =
+                pair.split_once('=').ok_or(format!("`{pair}` is not a limit such as claude=8"))?;
+            Ok((name.trim().to_owned(), count(most.trim())?))
+        };
+        text.split(',').map(pair).collect::<Result<BTreeMap<_, _>, String>>()?.try_into()
+    }
+}
 
 impl FromStr for Size {
     type Err = String;

@@ -2,9 +2,10 @@
 //! tree as the user, and move the branch.
 
 mod files;
+pub mod graph;
 mod target;
 
-use regatta_git::{Git, Parcel, Repository};
+use regatta_git::{Commit, Git, Parcel, Repository};
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::{
     BeginLandingRequest, Candidate, Failure, FailureKind, FinishLandingRequest, Landing,
@@ -141,10 +142,14 @@ async fn carry_out(
             None => repository.clone(),
         };
         receiver.receive(Parcel { candidate: &candidate, folder: objects.path() }).await?;
-        if mission.winner().is_some_and(|winner| winner.commit != candidate.commit) {
+        if mission.result().is_none_or(|result| result.commit != candidate.commit) {
             receiver.keep_submodules(&candidate, &format!("regatta/{}-merged", mission.id)).await?;
         }
-        let commit = commit(git, mission, &candidate, &landing.onto).await?;
+        let commits = match mission.graph {
+            Some(_) => git.commits_between(&candidate.base, &candidate.commit).await?,
+            None => vec![winners_commit(mission, &candidate)],
+        };
+        let commit = commit_as_user(git, commits, &landing.onto).await?;
         let moved = target::advance(repository, &landing.target, &landing.onto, &commit).await?;
         Ok::<_, regatta_git::Error>((moved, commit))
     };
@@ -162,22 +167,27 @@ async fn carry_out(
     })
 }
 
-/// A commit of exactly the cleared tree, with the user's identity and signature.
-async fn commit(
+/// Makes commits with exactly these trees and messages, and the user's identity and signature. Returns the last.
+async fn commit_as_user(
     mut git: Git,
-    mission: &Mission,
-    candidate: &Candidate,
-    parent: &str,
+    commits: Vec<Commit>,
+    onto: &str,
 ) -> Result<String, regatta_git::Error> {
     if git.command(["var", "GIT_COMMITTER_IDENT"]).run().await.is_err() {
         git = git.with_regatta_identity();
     }
-    let mut command = git.command(["commit-tree", &candidate.tree, "-p", parent]).attached();
-    if git.command(["config", "--type=bool", "commit.gpgsign"]).answer().await?.as_deref()
-        == Some("true")
-    {
-        command = command.arg("--gpg-sign");
+    let signs = git.command(["config", "--type=bool", "commit.gpgsign"]).answer().await?.as_deref()
+        == Some("true");
+    let mut tip = onto.to_owned();
+    for Commit { tree, message, .. } in commits {
+        let command =
+            git.command(["commit-tree", &tree, "-p", &tip]).args(signs.then_some("--gpg-sign"));
+        tip = command.attached().input(message).text().await?;
     }
+    Ok(tip)
+}
+
+fn winners_commit(mission: &Mission, candidate: &Candidate) -> Commit {
     let prompt = mission
         .spec
         .iter()
@@ -186,7 +196,13 @@ async fn commit(
         .next()
         .unwrap_or_default();
     let winner = mission.winner().map(|attempt| attempt.id.as_str()).unwrap_or_default();
-    command.input(message(&mission.title, prompt, &mission.id, winner)).text().await
+    let Candidate { commit, tree, base, .. } = candidate.clone();
+    Commit {
+        id: commit,
+        tree,
+        parent: base,
+        message: message(&mission.title, prompt, &mission.id, winner),
+    }
 }
 
 fn message(title: &str, prompt: &str, mission_id: &str, winner: &str) -> String {
@@ -230,8 +246,12 @@ async fn landed_unrecorded(
 
 async fn finish(follower: &mut Follower, mission: &Mission, outcome: Outcome) -> Result<Mission> {
     let onto = mission.landing.as_ref().map(|landing| landing.onto.clone()).unwrap_or_default();
-    let request =
-        FinishLandingRequest { mission_id: mission.id.clone(), onto, outcome: Some(outcome) };
+    let request = FinishLandingRequest {
+        mission_id: mission.id.clone(),
+        onto,
+        outcome: Some(outcome),
+        ..Default::default()
+    };
     let mission = follower.client.scheduler().finish_landing(request).await?.into_inner();
     follower.wait(mission).await
 }

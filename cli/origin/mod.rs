@@ -14,7 +14,7 @@ use crate::client::Client;
 use crate::detect::{self, Detected};
 use crate::error::{Error, Result};
 pub use snapshot::{is_dirty, snapshot};
-pub use upload::{included_files, leave_branch, upload};
+pub use upload::{included_files, included_files_for, leave_branch, upload};
 
 pub enum Origin {
     Checkout(Repository),
@@ -93,6 +93,26 @@ impl Origin {
             ))
             .with_hint("give --base a branch, tag or commit id"),
         })
+    }
+
+    /// The base and the target of a mission that starts from `revision`, and perhaps `lands`.
+    pub async fn starting_point(
+        &self,
+        revision: &str,
+        lands: bool,
+    ) -> Result<(String, Option<String>)> {
+        let (base, target) = (self.base(revision).await?, self.target(revision).await?);
+        if lands && target.is_none() {
+            return Err(Error::bad_input("--land needs a branch to move, and HEAD is on none")
+                .with_hint("check one out, or name it with --base"));
+        }
+        if self.commit("refs/heads/regatta").await.is_some() {
+            return Err(Error::bad_input(
+                "git cannot make the branch regatta/<mission id> beside a branch named `regatta`",
+            )
+            .with_hint("rename it with `git branch --move regatta NAME`"));
+        }
+        Ok((base, target))
     }
 
     /// The branch that a landing would move: the base if that is a branch, or else the current one.

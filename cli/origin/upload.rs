@@ -162,19 +162,33 @@ pub async fn included_files(repository: &Repository) -> Result<IncludedFiles> {
     Ok(IncludedFiles { files })
 }
 
-/// Leaves an uploaded mission's winner as its branch. Hosts do that for any other source.
+/// The included files that a further step of an uploaded mission may need, if its checkout is here.
+pub async fn included_files_for(mission: &Mission) -> Result<Option<IncludedFiles>> {
+    match super::checkout_for(mission).await {
+        Ok(repository)
+            if mission.spec.as_ref().is_some_and(|spec| spec.source().upload().is_some()) =>
+        {
+            included_files(&repository).await.map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Leaves an uploaded mission's result as its branch. Hosts do that for any other source.
 pub async fn leave_branch(client: &Client, mission: &Mission) -> Result<()> {
     let uploaded = mission.spec.as_ref().is_some_and(|spec| spec.source().upload().is_some());
     let Some(candidate) =
-        mission.winner().and_then(|winner| winner.candidate.clone()).filter(|_| uploaded)
+        mission.result().cloned().filter(|_| uploaded && !mission.branch.is_empty())
     else {
         return Ok(());
     };
     let repository = super::checkout_for(mission).await?;
     let objects = client.objects_of(&candidate).await?;
     let parcel = Parcel { candidate: &candidate, folder: objects.path() };
-    let replaceable: Vec<&str> =
-        mission.attempts().map(|attempt| attempt.commit.as_str()).collect();
+    let replaceable: Vec<&str> = match &mission.graph {
+        Some(graph) => graph.delivered.iter().map(String::as_str).collect(),
+        None => mission.attempts().map(|attempt| attempt.commit.as_str()).collect(),
+    };
     match repository.deliver(&mission.branch, parcel, &replaceable).await? {
         None => Ok(()),
         Some(cause) => Err(Error::new(

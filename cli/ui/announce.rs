@@ -1,4 +1,4 @@
-//! What a race is about to do, shown before anything is spent.
+//! What a mission is about to do, shown before anything is spent.
 
 use regatta_proto::{Agent, Mission, Policy, time};
 
@@ -13,7 +13,9 @@ const APPROACH_WIDTH: usize = 48;
 pub fn announce(printer: Printer, mission: &Mission, detected: Option<&Detected>) {
     let Some(spec) = &mission.spec else { return };
     let mut lineup = Table::default();
-    for attempt in spec.tasks.iter().flat_map(|task| &task.attempts) {
+    for attempt in
+        spec.tasks.iter().filter(|_| spec.graph.is_none()).flat_map(|task| &task.attempts)
+    {
         lineup.row([
             attempt.id.clone(),
             text::clipped(&attempt.label(), LABEL_WIDTH),
@@ -29,6 +31,7 @@ pub fn announce(printer: Printer, mission: &Mission, detected: Option<&Detected>
     };
     let limit = |timeout| humantime::format_duration(time::to_std(timeout));
     let checks = match spec.checks.as_slice() {
+        [] if spec.graph.is_some() => vec!["only each task's own".to_owned()],
         [] => vec!["none: nothing will count as verified, and the pick will be yours".to_owned()],
         checks => checks.iter().map(|check| chosen(check)).collect(),
     };
@@ -48,6 +51,21 @@ pub fn announce(printer: Printer, mission: &Mission, detected: Option<&Detected>
         .size_checked()
         .map_or(usize::MAX, |(_, columns)| usize::from(columns).saturating_sub(INDENT));
     section("lineup", lineup.render("").lines().map(|line| text::clipped(line, width)).collect());
+    if let Some(graph) = &spec.graph {
+        let attempts = spec.tasks.iter().map(|task| task.attempts.len()).sum();
+        let (tasks, more) = (spec.tasks.len(), graph.max_follow_ups());
+        section(
+            "tasks",
+            vec![format!(
+                "{tasks}, with {}; their agents may add {more}",
+                text::count(attempts, "attempt")
+            )],
+        );
+        section(
+            "reviewer",
+            graph.reviewer.iter().map(|agent| text::clipped(&agent.label(), LABEL_WIDTH)).collect(),
+        );
+    }
     section("setup", (!spec.setup.is_empty()).then(|| chosen(&spec.setup)).into_iter().collect());
     section("checks", checks);
     section(

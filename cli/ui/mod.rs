@@ -4,7 +4,10 @@
 //! cannot move the cursor or retitle the window.
 
 mod announce;
+mod graph;
+mod graph_progress;
 mod progress;
+mod rehearsal;
 mod scoreboard;
 mod scorecard;
 mod table;
@@ -19,7 +22,9 @@ use serde_json::json;
 
 use crate::error::{Error, Exit};
 pub use announce::announce;
+pub use graph::task;
 pub use progress::Progress;
+pub use rehearsal::rehearse;
 pub use scoreboard::mission_state;
 pub use scorecard::scorecards;
 pub use table::Table;
@@ -50,7 +55,11 @@ impl Printer {
 
     /// The same, with the candidates' scorecards in it.
     pub fn mission_with(self, mission: &Mission, scorecards: &str) {
-        let scoreboard = scoreboard::render(mission, scorecards);
+        let scoreboard = if mission.graph.is_some() {
+            graph::render(mission)
+        } else {
+            scoreboard::render(mission, scorecards)
+        };
         if self.json {
             write_line(std::io::stderr(), &console::strip_ansi_codes(&scoreboard));
         }

@@ -6,6 +6,7 @@ use console::{Term, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use regatta_proto::{Attempt, AttemptState, Mission, time};
 
+use super::graph_progress::GraphProgress;
 use super::scoreboard::{attempt_state, colour};
 use super::{Printer, text};
 
@@ -14,6 +15,8 @@ const STATE_WIDTH: usize = "unverified".len();
 const PLAIN_ACTION_WIDTH: usize = 100;
 
 pub struct Progress {
+    /// If the mission is a graph, this shows it, and the rest is idle.
+    graph: Option<GraphProgress>,
     printer: Printer,
     /// It was made for no attempts, and shows none that come later.
     is_quiet: bool,
@@ -26,7 +29,8 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(printer: Printer, mission: &Mission) -> Self {
-        let racing = mission.tasks.iter().any(|task| task.verdict.is_none());
+        let graph = mission.graph.as_ref().map(|_| GraphProgress::new(printer, mission));
+        let racing = graph.is_none() && mission.tasks.iter().any(|task| task.verdict.is_none());
         let lines = MultiProgress::new();
         let fits = mission.attempts().count() < usize::from(Term::stderr().size().0);
         let live = (racing && fits && !lines.is_hidden()).then(|| {
@@ -34,6 +38,7 @@ impl Progress {
             (lines, bars)
         });
         Self {
+            graph,
             printer,
             is_quiet: mission.attempts().next().is_none(),
             started: Instant::now(),
@@ -48,13 +53,16 @@ impl Progress {
 
     /// Waits until the clocks on the live lines need redrawing.
     pub async fn tick(&self) {
-        match self.live {
-            Some(_) => tokio::time::sleep(REDRAW).await,
-            None => std::future::pending().await,
+        match self.live.is_some() || self.graph.as_ref().is_some_and(|graph| graph.live.is_some()) {
+            true => tokio::time::sleep(REDRAW).await,
+            false => std::future::pending().await,
         }
     }
 
     pub fn show(&mut self, mission: &Mission) {
+        if let Some(graph) = &mut self.graph {
+            return graph.show(mission);
+        }
         for (index, attempt) in mission.attempts().enumerate().filter(|_| !self.is_quiet) {
             if index == self.shown.len() {
                 self.shown.push(Default::default());
@@ -89,6 +97,9 @@ impl Progress {
 
     /// Prints a line without tearing the live ones.
     pub fn say(&self, message: &str) {
+        if let Some(graph) = &self.graph {
+            return graph.say(message);
+        }
         match &self.live {
             Some((lines, _)) => lines.suspend(|| {
                 // The terminal has echoed "^C".
@@ -111,7 +122,7 @@ fn bar() -> ProgressBar {
         .with_style(ProgressStyle::with_template("{wide_msg}").expect("the template is valid"))
 }
 
-fn last_action(attempt: &Attempt) -> String {
+pub fn last_action(attempt: &Attempt) -> String {
     match (&attempt.failure, &attempt.report) {
         (Some(failure), _) => failure.message.clone(),
         _ if !attempt.activity.is_empty() => attempt.activity.clone(),
@@ -126,7 +137,7 @@ fn last_action(attempt: &Attempt) -> String {
     }
 }
 
-fn elapsed(attempt: &Attempt) -> String {
+pub fn elapsed(attempt: &Attempt) -> String {
     let running = attempt.active_since.map(|since| time::between(since, time::now()));
     let worked = attempt.duration.map(|duration| time::to_std(Some(duration)));
     running.into_iter().chain(worked).reduce(|a, b| a + b).map(text::duration).unwrap_or_default()

@@ -17,32 +17,37 @@ const COMMAND_WIDTH: usize = 60;
 const MAX_FINDINGS: usize = 3;
 
 pub fn render(mission: &Mission, scorecards: &str) -> String {
-    let heading = format!(
-        "Mission {} ({}): {}",
-        mission.id,
-        style(mission_state(mission)).bold(),
-        text::safe(&mission.title)
-    );
-    let mut sections = vec![heading];
+    let mut sections = vec![heading(mission)];
     for task in &mission.tasks {
-        let rows = in_ranked_order(task).map(|attempt| row(attempt, task));
-        sections.push(Table::with_headings(&HEADINGS, rows).render("  "));
-        sections.push(
-            in_ranked_order(task)
-                .flat_map(|attempt| remarks(attempt, task))
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
+        sections.extend(attempts(task));
         sections.push(scorecards.to_owned());
-        sections.push(outcome(mission, task).join("\n"));
+        sections.push([verdict(task), whereabouts(mission)].concat().join("\n"));
     }
     sections.push(next_steps(mission, scorecards.is_empty()).render("  "));
     sections.retain(|section| !section.is_empty());
     sections.join("\n\n")
 }
 
+pub fn heading(mission: &Mission) -> String {
+    format!(
+        "Mission {} ({}): {}",
+        mission.id,
+        style(mission_state(mission)).bold(),
+        text::safe(&mission.title)
+    )
+}
+
+/// A task's attempts as a table, and the remarks on them.
+pub fn attempts(task: &Task) -> [String; 2] {
+    let rows = in_ranked_order(task).map(|attempt| row(attempt, task));
+    let remarks: Vec<String> =
+        in_ranked_order(task).flat_map(|attempt| remarks(attempt, task)).collect();
+    [Table::with_headings(&HEADINGS, rows).render("  "), remarks.join("\n")]
+}
+
 pub fn mission_state(mission: &Mission) -> String {
-    if has_landed(mission) {
+    if has_landed(mission) && (mission.graph.is_none() || mission.state() == MissionState::Complete)
+    {
         "landed".to_owned()
     } else {
         text::words(mission.state().as_str_name())
@@ -62,7 +67,7 @@ pub fn colour<D>(attempt: &Attempt, text: StyledObject<D>) -> StyledObject<D> {
     }
 }
 
-fn has_landed(mission: &Mission) -> bool {
+pub fn has_landed(mission: &Mission) -> bool {
     mission.landing.as_ref().is_some_and(|landing| landing.state() == LandingState::Landed)
 }
 
@@ -144,7 +149,7 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
 }
 
 /// What went wrong for an attempt, if anything did.
-fn trouble(attempt: &Attempt) -> Option<String> {
+pub fn trouble(attempt: &Attempt) -> Option<String> {
     let scorecard = attempt.scorecard.as_ref();
     Some(match attempt.failure.as_ref().or_else(|| scorecard?.failure.as_ref()) {
         Some(failure) if failure.hint.is_empty() => failure.message.clone(),
@@ -178,7 +183,7 @@ fn failed_check(check: &CheckResult) -> String {
     format!("`{}` {how}{last_words}", text::clipped(&check.command, COMMAND_WIDTH))
 }
 
-fn outcome(mission: &Mission, task: &Task) -> Vec<String> {
+pub fn verdict(task: &Task) -> Vec<String> {
     let Some(verdict) = &task.verdict else { return Vec::new() };
     let reason = text::safe(&verdict.reason);
     let mut lines = vec![match (task.winner.as_str(), verdict.outcome()) {
@@ -196,6 +201,12 @@ fn outcome(mission: &Mission, task: &Task) -> Vec<String> {
     lines.extend(verdict.judge_usage.map(|used| {
         format!("The judge's votes used {} tokens; cost {}.", text::tokens(used), text::cost(used))
     }));
+    lines
+}
+
+/// Where the result is.
+pub fn whereabouts(mission: &Mission) -> Vec<String> {
+    let mut lines = Vec::new();
     if !mission.branch.is_empty() {
         lines.push(format!("Branch: {}", mission.branch));
     }
@@ -209,7 +220,7 @@ fn outcome(mission: &Mission, task: &Task) -> Vec<String> {
         ));
     }
     let landed = mission.landing.as_ref().and_then(|landing| landing.candidate.as_ref());
-    let result = landed.or_else(|| mission.winner()?.candidate.as_ref());
+    let result = landed.filter(|_| mission.graph.is_none()).or(mission.result());
     if mission.spec.as_ref().is_some_and(|spec| spec.source().url().is_none()) {
         lines.extend(result.iter().flat_map(|candidate| &candidate.submodules).map(|submodule| {
             let (path, commit) = (text::safe(&submodule.path), text::short(&submodule.commit));
@@ -271,12 +282,20 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
         ],
         _ => vec![logs, diffs],
     };
-    let mut table = Table::default();
     let has_scorecards =
         verdict.is_some_and(|verdict| verdict.standings.iter().any(|it| !it.remarks.is_empty()));
     let show = step("show", "", "see the evidence on each")
         .filter(|_| offers_scorecards && has_scorecards);
-    for (command, argument, purpose) in show.into_iter().chain(steps.into_iter().flatten()) {
+    commands(mission, show.into_iter().chain(steps.into_iter().flatten()))
+}
+
+/// What to type next: each a command, its argument after the mission's id, and what it is for.
+pub fn commands<'a>(
+    mission: &Mission,
+    steps: impl IntoIterator<Item = (&'a str, &'a str, String)>,
+) -> Table {
+    let mut table = Table::default();
+    for (command, argument, purpose) in steps {
         table.row([
             format!("regatta {command} {} {argument}", mission.id),
             style(format!("# {purpose}")).dim().to_string(),

@@ -1,18 +1,17 @@
 //! All the evidence on each candidate.
 
 use console::style;
-use regatta_proto::{Attempt, Mission, Standing};
+use regatta_proto::{Attempt, Standing, Task};
 
 use super::{Table, text};
 
 /// Best first. There are none until the attempts are ranked.
-pub fn scorecards(mission: &Mission, only: Option<&Attempt>) -> String {
-    let standings =
-        mission.tasks.iter().flat_map(|task| &task.verdict).flat_map(|verdict| &verdict.standings);
+pub fn scorecards(task: &Task, only: Option<&Attempt>) -> String {
+    let standings = task.verdict.iter().flat_map(|verdict| &verdict.standings);
     let wanted = standings
         .filter(|it| !it.remarks.is_empty() && only.is_none_or(|only| only.id == it.attempt_id));
     let card = |standing: &Standing| {
-        let attempt = mission.attempts().find(|attempt| attempt.id == standing.attempt_id);
+        let attempt = task.attempts.iter().find(|attempt| attempt.id == standing.attempt_id);
         let hypothesis = attempt
             .and_then(|it| it.report.as_ref())
             .map(|report| ("hypothesis", &report.hypothesis));

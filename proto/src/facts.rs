@@ -4,7 +4,7 @@ use crate::attempt_spec::Entrant;
 use crate::source::Location;
 use crate::{
     Agent, Attempt, AttemptSpec, Blob, Candidate, CheckResult, Failure, FailureKind, JobResult,
-    Mission, MissionSpec, Role, Scorecard, Source, Upload, Usage,
+    Mission, MissionSpec, Role, Scorecard, Source, Task, TaskKind, TaskSpec, Upload, Usage,
 };
 
 impl Failure {
@@ -136,10 +136,44 @@ impl Mission {
         self.tasks.iter().flat_map(|task| &task.attempts)
     }
 
-    /// A race's winning attempt.
+    /// A race's winning attempt. A graph has none of its own.
     pub fn winner(&self) -> Option<&Attempt> {
-        let task = self.tasks.first()?;
-        task.attempts.iter().find(|attempt| attempt.id == task.winner)
+        self.tasks.first().filter(|_| self.graph.is_none())?.winning_attempt()
+    }
+
+    /// What its branch holds: a race's winner, or all of a graph's together.
+    pub fn result(&self) -> Option<&Candidate> {
+        match &self.graph {
+            Some(graph) => graph.result.as_ref(),
+            None => self.winner()?.candidate.as_ref(),
+        }
+    }
+}
+
+impl Task {
+    /// The attempt that won.
+    pub fn winning_attempt(&self) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.id == self.winner)
+    }
+}
+
+impl TaskSpec {
+    /// The id of the task that a graph's final reviewer is given.
+    pub const FINAL_REVIEW: &str = "final-review";
+
+    /// Whether it may change nothing.
+    pub fn is_read_only(&self) -> bool {
+        self.kind() == TaskKind::Review
+            || self.writes.as_ref().is_some_and(|it| it.patterns.is_empty())
+    }
+
+    /// The blobs that it refers to.
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let diffs = self.attempts.iter().filter_map(|attempt| match &attempt.entrant {
+            Some(Entrant::Patch(patch)) => patch.diff.as_ref(),
+            _ => None,
+        });
+        diffs.chain(self.inputs.iter().flat_map(|input| &input.content))
     }
 }
 
@@ -162,7 +196,11 @@ impl JobResult {
             .candidate
             .iter()
             .flat_map(|candidate| candidate.diff.iter().chain(candidate.objects()));
-        candidate.chain(self.logs.iter().flat_map(|log| &log.blob)).cloned().collect()
+        candidate
+            .chain(&self.link)
+            .chain(self.logs.iter().flat_map(|log| &log.blob))
+            .cloned()
+            .collect()
     }
 }
 

@@ -76,7 +76,7 @@ pub async fn checks(
         ..TaskSpec::default()
     };
     let mut request =
-        submission.request(&client, task, Vec::new(), context.server().is_some()).await?;
+        submission.request(&client, vec![task], Vec::new(), context.server().is_some()).await?;
     let spec = request.spec.get_or_insert_default();
     (spec.await_base, spec.policy) = (true, None);
 

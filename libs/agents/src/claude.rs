@@ -1,6 +1,6 @@
 //! Claude Code, in print mode with its JSON event stream.
 
-use regatta_proto::Usage;
+use regatta_proto::{Agent, Usage};
 use serde_json::Value;
 
 use crate::transcript::{count, items, one_line, text};
@@ -27,7 +27,11 @@ const CLOUDS: [(&str, &[&str]); 2] = [
     ("CLAUDE_CODE_USE_VERTEX", &["CLOUD_ML_REGION", "GOOGLE_", "VERTEX_"]),
 ];
 
-pub fn invocation(model: &str, confined: bool, env: &Environment) -> Invocation {
+pub fn invocation(
+    Agent { model, effort, .. }: &Agent,
+    confined: bool,
+    env: &Environment,
+) -> Invocation {
     let mut args = vec![
         "-p",
         "--output-format",
@@ -40,6 +44,9 @@ pub fn invocation(model: &str, confined: bool, env: &Environment) -> Invocation 
     args.extend(if confined { ["--allowedTools", "Bash"] } else { ["--setting-sources", "user"] });
     if !model.is_empty() {
         args.extend(["--model", model]);
+    }
+    if !effort.is_empty() {
+        args.extend(["--effort", effort]);
     }
     let clouds = CLOUDS
         .iter()
@@ -200,7 +207,9 @@ mod tests {
     #[test]
     fn commands_are_allowed_only_under_confinement() {
         let allows_bash = |confined| {
-            invocation("", confined, &Environment::new()).args.contains(&"Bash".to_owned())
+            invocation(&Agent::default(), confined, &Environment::new())
+                .args
+                .contains(&"Bash".to_owned())
         };
         assert_eq!([allows_bash(true), allows_bash(false)], [true, false]);
     }
@@ -208,8 +217,12 @@ mod tests {
     #[test]
     fn it_gets_its_own_keys_and_no_others() {
         let passed = |names: &[&str]| {
-            invocation("", true, &names.iter().map(|name| (name.to_string(), "1".into())).collect())
-                .env
+            invocation(
+                &Agent::default(),
+                true,
+                &names.iter().map(|name| (name.to_string(), "1".into())).collect(),
+            )
+            .env
         };
         let keys = ["ANTHROPIC_API_KEY", "AWS_PROFILE", "CLAUDE_CODE_ENTRYPOINT", "OPENAI_API_KEY"];
         assert_eq!(passed(&keys), ["ANTHROPIC_API_KEY"]);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use regatta_proto::Usage;
+use regatta_proto::{Agent, Usage};
 use serde_json::Value;
 
 use crate::transcript::{count, items, one_line, text};
@@ -10,7 +10,11 @@ use crate::{Environment, Invocation, Transcript, names_starting_with, state_fold
 
 const VARIABLES: [&str; 4] = ["CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "CODEX_HOME", "OPENAI_"];
 
-pub fn invocation(model: &str, confined: bool, env: &Environment) -> Invocation {
+pub fn invocation(
+    Agent { model, effort, .. }: &Agent,
+    confined: bool,
+    env: &Environment,
+) -> Invocation {
     // Codex's sandbox needs to mount, which a confined process cannot; so it is one or the other.
     let sandbox = if confined { "danger-full-access" } else { "workspace-write" };
     let mut args = vec!["exec", "--json", "--sandbox", sandbox, "-c", r#"approval_policy="never""#];
@@ -18,6 +22,10 @@ pub fn invocation(model: &str, confined: bool, env: &Environment) -> Invocation 
     args.extend(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]);
     if !model.is_empty() {
         args.extend(["--model", model]);
+    }
+    let setting = format!(r#"model_reasoning_effort="{effort}""#);
+    if !effort.is_empty() {
+        args.extend(["-c", &setting]);
     }
     args.push("-");
     let home = state_folder(env, "CODEX_HOME", ".codex");
@@ -119,7 +127,8 @@ mod tests {
 
     #[test]
     fn its_own_sandbox_is_off_only_under_confinement() {
-        let sandbox = |confined| invocation("", confined, &Environment::new()).args[3].clone();
+        let sandbox =
+            |confined| invocation(&Agent::default(), confined, &Environment::new()).args[3].clone();
         assert_eq!([sandbox(true), sandbox(false)], ["danger-full-access", "workspace-write"]);
     }
 
@@ -135,6 +144,6 @@ mod tests {
             ("CODEX_HOME".into(), home.path().into()),
             ("OTHER_KEY".into(), "x".into()),
         ]);
-        assert_eq!(invocation("", true, &env).env, ["CODEX_HOME", "MY_KEY"]);
+        assert_eq!(invocation(&Agent::default(), true, &env).env, ["CODEX_HOME", "MY_KEY"]);
     }
 }

@@ -8,7 +8,7 @@ mod transcript;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use regatta_proto::Agent;
 
@@ -98,12 +98,33 @@ impl Kind {
     /// How to start `agent`. Its own permission checks stay on unless the host has `confined` it.
     pub fn invocation(self, agent: &Agent, confined: bool, env: &Environment) -> Invocation {
         match self {
-            Self::Claude => claude::invocation(&agent.model, confined, env),
-            Self::Codex => codex::invocation(&agent.model, confined, env),
+            Self::Claude => claude::invocation(agent, confined, env),
+            Self::Codex => codex::invocation(agent, confined, env),
             Self::Command => Invocation {
                 args: vec!["-c".to_owned(), agent.command.clone()],
                 ..Invocation::default()
             },
+        }
+    }
+}
+
+impl Invocation {
+    /// Gives an agent of this kind the files in `folder`, which its prompt names.
+    pub fn attach(&mut self, kind: Kind, folder: &Path, names: &[&str]) {
+        let is_image = |name: &&&str| {
+            let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
+            matches!(&*extension, "png" | "jpg" | "jpeg" | "gif" | "webp")
+        };
+        match kind {
+            // It asks before it reads anything outside its worktree.
+            Kind::Claude => self.args.push(format!("--add-dir={}", folder.display())),
+            // The option takes a list, so the `-` that stands for the prompt has to come first.
+            Kind::Codex => {
+                let images = names.iter().filter(is_image);
+                self.args
+                    .extend(images.map(|name| format!("--image={}", folder.join(name).display())));
+            }
+            Kind::Command => {}
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod command;
 mod difference;
+mod history;
 pub mod lfs;
 mod parcel;
 mod partial;
@@ -10,6 +11,7 @@ mod submodule;
 
 pub use command::{Command, Error, Git, Output, nul_separated};
 pub use difference::Difference;
+pub use history::{Commit, TASK_TRAILER};
 pub use parcel::Parcel;
 pub use repository::Repository;
 pub use submodule::{Member, Submodule};

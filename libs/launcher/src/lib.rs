@@ -10,13 +10,14 @@ mod confine;
 mod log;
 mod supervisor;
 mod tree;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
@@ -26,6 +27,7 @@ pub use confine::can_confine;
 pub use log::MAX_LINE_BYTES;
 pub use supervisor::supervise;
 pub use tree::sweep;
+pub use usage::Usage;
 
 /// The argument with which a host's program is started in order to call [`supervise`].
 pub const SUPERVISE_ARG: &str = "__supervise";
@@ -66,6 +68,8 @@ pub struct Exit {
     pub ending: Ending,
     /// How long it ran.
     pub duration: Duration,
+    /// When it started, by the wall clock, if it did.
+    pub started: Option<SystemTime>,
 }
 
 /// The ways in which a process ends.
@@ -100,12 +104,13 @@ impl Exit {
 #[derive(Clone, Debug)]
 pub struct Launcher {
     supervisor: PathBuf,
+    running: usage::Supervisors,
 }
 
 impl Launcher {
     /// Uses `program`, which must call [`supervise`] when its one argument is [`SUPERVISE_ARG`].
     pub fn new(program: PathBuf) -> Self {
-        Self { supervisor: program }
+        Self { supervisor: program, running: usage::Supervisors::default() }
     }
 
     /// Uses the running program.
@@ -117,6 +122,11 @@ impl Launcher {
         } else {
             std::env::current_exe()?
         }))
+    }
+
+    /// What the processes of each running job use, by the job's id. It is empty where there is no `/proc`.
+    pub fn usage(&self) -> BTreeMap<String, Usage> {
+        self.running.usage()
     }
 
     /// Runs `process` to its end. When this returns, nothing that it started is left.
@@ -134,6 +144,7 @@ impl Launcher {
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn()?;
+        let _listed = self.running.list(supervisor.id(), &process.job_id);
         let mut lifeline = supervisor.stdin.take().expect("standard input is piped");
         // Keys travel through the pipe, and so never show in an argument or a file.
         let mut orders = serde_json::to_vec(process)?;

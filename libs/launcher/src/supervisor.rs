@@ -5,7 +5,7 @@ use std::io::{self, BufRead};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustix::process::Pid;
 use tokio::io::AsyncReadExt;
@@ -52,13 +52,14 @@ async fn run(process: &Process) -> io::Result<Exit> {
     let (stdout, stderr) =
         (Receiver::from_owned_fd(stdout.into())?, Receiver::from_owned_fd(stderr.into())?);
 
-    let started = Instant::now();
+    let (started, wall_time) = (Instant::now(), SystemTime::now());
     let mut tree = match spawn(process, stdout_end.into(), stderr_end.into()) {
         Ok(root) => Tree::new(root, children),
         Err(error) => {
             return Ok(Exit {
                 ending: Ending::NotStarted(error.to_string()),
                 duration: Duration::ZERO,
+                started: None,
             });
         }
     };
@@ -72,7 +73,7 @@ async fn run(process: &Process) -> io::Result<Exit> {
             () = sleep(process.timeout) => Ending::TimedOut,
             limit = Log::silence(&log, process.idle_timeout) => Ending::Silent(limit),
         };
-        let exit = Exit { ending, duration: started.elapsed() };
+        let exit = Exit { ending, duration: started.elapsed(), started: Some(wall_time) };
         tree.end().await;
         exit
     };

@@ -93,13 +93,16 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
         ("DispatchService", _) | ("ParentHostService", "ReportHost") => &[Role::Host],
         (
             "SchedulerService",
-            "SubmitMission" | "InterruptMission" | "ResumeMission" | "CancelMission",
+            "SubmitMission" | "InterruptMission" | "ResumeMission" | "CancelMission" | "RetryTasks",
         ) => &[Role::Submit],
-        ("SchedulerService", "PickWinner" | "BeginLanding" | "FinishLanding") => &[Role::Approve],
+        ("SchedulerService", "PickWinner" | "BeginLanding" | "FinishLanding" | "RevertTask") => {
+            &[Role::Approve]
+        }
         ("SchedulerService", "GetMission" | "ListMissions" | "ListJobs" | "WatchMission")
         | (
             "SchedulerService",
-            "VerifyMission" | "GetEvidence" | "ExplainPlacement" | "GetUpload",
+            "VerifyMission" | "GetGate" | "ExportProof" | "GetEvidence" | "ExplainPlacement"
+            | "GetUpload",
         )
         | ("LedgerService", "ListEntries" | "VerifyChain")
         | ("ParentHostService", "ListHosts")

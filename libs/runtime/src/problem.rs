@@ -49,6 +49,11 @@ impl Problem {
             .with_hint("check Regatta's home for space and permissions, or a cluster's database and blob store; then try again")
     }
 
+    /// The field of the request that is wrong, if one is.
+    pub fn field(&self) -> Option<&str> {
+        self.field.as_deref()
+    }
+
     /// Adds what to do next.
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }

@@ -1,5 +1,6 @@
 //! A mission's driver: carries out its effects until nothing more can happen without a caller.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use prost::Message;
@@ -13,6 +14,7 @@ use tracing::Instrument;
 use crate::Scheduler;
 use crate::core::{Action, Effect, Enqueue, Input, Place};
 use crate::error::Error;
+use crate::graph::Order;
 
 const BATCH: usize = 64;
 /// The waits after failures in a row. After the last, the mission is left for `resume`.
@@ -56,8 +58,11 @@ impl Scheduler {
     /// Whether a mission is over or waiting for a caller, with nothing left to carry out.
     pub(crate) async fn is_at_rest(&self, id: &str) -> Result<bool, Error> {
         // In this order: the step that ends a mission also posts effects.
-        let running = self.store.load(id).await?.race().status().0 == MissionState::Running;
-        Ok(!running && self.store.outbox(id, 1).await?.is_empty())
+        let status = match self.store.graph(id).await? {
+            Some(graph) => graph.state.status(),
+            None => self.store.load(id, "").await?.race().status().0,
+        };
+        Ok(status != MissionState::Running && self.store.outbox(id, 1).await?.is_empty())
     }
 
     async fn attend(&self, id: &str, mut lock: Option<FileLock>) -> Result<(), Error> {
@@ -67,14 +72,20 @@ impl Scheduler {
             if lock.is_none() {
                 lock = self.attendance.try_lock(id)?;
                 match lock {
-                    Some(_) => drop(self.apply(id, Input::Recover).await?),
+                    Some(_) => self.command(id, Input::Recover, Order::Recover).await?,
                     None => changes.next().await,
                 }
                 continue;
             }
             match self.deliver(id).await {
                 Ok(true) => backoff = BACKOFF_MS.iter(),
-                Ok(false) => changes.next().await,
+                Ok(false) => {
+                    changes.next().await;
+                    // Another command frees its leases without a word.
+                    if self.store.graph(id).await?.is_some_and(|graph| graph.state.waits) {
+                        self.order(id, Order::Review(Vec::new()), None).await?;
+                    }
+                }
                 Err(error) => {
                     tracing::info!(%error, "an effect failed");
                     tokio::time::sleep(Duration::from_millis(*backoff.next().ok_or(error)?)).await;
@@ -105,14 +116,15 @@ impl Scheduler {
         batch: Vec<(i64, Effect)>,
         head: Head,
     ) -> Result<Head, Error> {
-        let (mut events, mut placements, mut offers, mut consult) =
-            (Vec::new(), Vec::new(), Vec::new(), false);
+        let (mut events, mut placements, mut offers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut consultations, mut reviews) = (BTreeSet::new(), Vec::new());
         for action in batch.into_iter().filter_map(|(_, effect)| effect.action) {
             match action {
                 Action::Record(event) => events.push(*event),
                 Action::Place(place) => placements.push(place),
                 Action::Enqueue(offer) => offers.push(offer),
-                Action::Consult(()) => consult = true,
+                Action::Consult(about) => drop(consultations.insert(about.task_id)),
+                Action::Review(about) => reviews.push(about.task_id),
             }
         }
         let head = self.append(id, head, events).await?;
@@ -126,8 +138,11 @@ impl Scheduler {
                 false => self.place(placement, true).await?.map_err(Error::NoHost)?,
             }
         }
-        if consult {
-            self.consult(id).await?;
+        for task_id in consultations {
+            self.consult(id, &task_id).await?;
+        }
+        if !reviews.is_empty() {
+            self.order(id, Order::Review(reviews), None).await?;
         }
         Ok(head)
     }
@@ -163,24 +178,20 @@ impl Scheduler {
         job: Place,
         may_queue: bool,
     ) -> Result<Result<(), String>, Error> {
-        let ranking = self.rank(&job, true).await?;
-        let Some(chosen) = ranking
-            .iter()
-            .filter(|host| job.accepts(host, may_queue))
-            .min_by_key(|host| job.avoid.contains(&host.name))
-        else {
+        // A job that asks for a host does not go to the first in the ranking, which it must not count against.
+        let ranking = self.rank(&job, job.prefer.is_empty()).await?;
+        let Some((chosen, reassigned)) = job.choose(&ranking, may_queue) else {
             let reasons: Vec<String> =
                 ranking.iter().map(|host| format!("{}: {}", host.name, host.reason)).collect();
             return Ok(Err(reasons.join("; ")));
         };
-        let (mission_id, host) = (job.ticket.mission_id.clone(), chosen.name.clone());
-        self.apply(&mission_id, Input::Placed { ticket: job.ticket, host, ranking })
-            .await
-            .map(|_| Ok(()))
+        let (ticket, host) = (job.ticket.clone(), chosen.name.clone());
+        let placed = Input::Placed { ticket: job.ticket, host, ranking, reassigned };
+        self.apply(&ticket.mission_id, &ticket.task_id, placed).await.map(|_| Ok(()))
     }
 
-    async fn consult(&self, id: &str) -> Result<(), Error> {
-        let record = self.store.load(id).await?;
+    async fn consult(&self, id: &str, task_id: &str) -> Result<(), Error> {
+        let record = self.store.load(id, task_id).await?;
         if !record.race().wants_advice() {
             return Ok(());
         }
@@ -196,6 +207,8 @@ impl Scheduler {
             }
             false => None,
         };
-        self.apply(id, Input::Advice { revision, plan: Box::new(plan), verdict }).await.map(drop)
+        self.apply(id, task_id, Input::Advice { revision, plan: Box::new(plan), verdict })
+            .await
+            .map(drop)
     }
 }

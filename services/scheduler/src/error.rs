@@ -79,6 +79,12 @@ impl From<Error> for Status {
                     "FAILED_CHECKS",
                     "`regatta take` applies it as uncommitted changes instead",
                 ),
+                Refusal::NoTask(_) => {
+                    problem(Code::NotFound, "NO_TASK", "`regatta show` lists its tasks")
+                }
+                Refusal::NotNow(_) => {
+                    precondition("NOT_NOW", "`regatta show` tells how the mission stands")
+                }
                 Refusal::NotCleared => precondition("NOT_CLEARED", "begin the landing again"),
             },
         }

@@ -2,7 +2,8 @@
 //!
 //! It never runs a process or touches git. Every change goes the same way: load a task, call the
 //! pure [`core::step`], and store the new state and its effects in one transaction. A mission's
-//! driver then carries the effects out, at least once each.
+//! driver then carries the effects out, at least once each. A [`graph`] adds the steps between
+//! its tasks.
 
 mod admission;
 mod api;
@@ -11,6 +12,7 @@ mod attendance;
 mod core;
 mod driver;
 mod error;
+mod graph;
 mod source;
 mod store;
 mod sweeper;
@@ -27,7 +29,7 @@ use regatta_queue::Queue;
 use regatta_runtime::Connection;
 use regatta_store::Location;
 
-pub use admission::{MAX_ATTEMPTS, MAX_PROMPT_BYTES};
+pub use admission::{MAX_ATTEMPTS, MAX_PROMPT_BYTES, admit};
 pub use api::Gatekeeper;
 use attendance::Attendance;
 use error::Error;
@@ -108,7 +110,9 @@ impl Scheduler {
             self.attendance.driven().into_iter().filter(|_| !self.attendance.is_shared())
         {
             let mut changes = self.attendance.subscribe(&mission_id);
-            if let Err(error) = self.apply(&mission_id, core::Input::Interrupt).await {
+            if let Err(error) =
+                self.command(&mission_id, core::Input::Interrupt, graph::Order::Interrupt).await
+            {
                 tracing::warn!(mission_id, %error, "failed to interrupt a mission");
                 continue;
             }
@@ -118,20 +122,45 @@ impl Scheduler {
         }
     }
 
-    /// Takes one step, and returns the record as it then stands.
-    async fn apply(&self, mission_id: &str, input: core::Input) -> Result<Record, Error> {
+    /// Takes one step of a task, and returns its record as it then stands. A race's only task needs no id.
+    async fn apply(
+        &self,
+        mission_id: &str,
+        task_id: &str,
+        input: core::Input,
+    ) -> Result<Record, Error> {
         let files = match &input {
             core::Input::BeginLanding { files, .. } => files.as_ref(),
             _ => None,
         };
         let (record, has_effects) = self
             .store
-            .update(mission_id, files, |race| core::step(race, &input, time::now()))
+            .update(mission_id, task_id, files, |race| core::step(race, &input, time::now()))
             .await?;
+        self.changed(mission_id, has_effects);
+        Ok(record)
+    }
+
+    /// Takes a step of a whole mission: `input` if it is a race, and `order` if it is a graph.
+    async fn command(
+        &self,
+        mission_id: &str,
+        input: core::Input,
+        order: graph::Order,
+    ) -> Result<(), Error> {
+        match (self.store.graph(mission_id).await?, &input) {
+            (Some(_), core::Input::BeginLanding { files, .. }) => {
+                self.order(mission_id, order, files.as_ref()).await
+            }
+            (Some(_), _) => self.order(mission_id, order, None).await,
+            (None, _) => self.apply(mission_id, "", input).await.map(drop),
+        }
+    }
+
+    fn changed(&self, mission_id: &str, has_effects: bool) {
         self.attendance.announce(mission_id);
         if has_effects && self.attendance.is_shared() {
             self.drive(mission_id, None);
         }
-        Ok(record)
     }
 }

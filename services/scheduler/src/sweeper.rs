@@ -14,6 +14,7 @@ use tracing::Instrument;
 use crate::Scheduler;
 use crate::core::{Enqueue, Input, Place};
 use crate::error::Error;
+use crate::graph::Order;
 use crate::store::LiveJob;
 
 /// How often waiting jobs are tried, unless a step of this replica's asks for it sooner.
@@ -47,6 +48,9 @@ impl Scheduler {
                 swept = Instant::now();
                 outboxes = self.adopt_stalled(&outboxes).await?;
                 self.tend_queued().await?;
+                for mission_id in self.store.waiting_graphs().await? {
+                    self.order(&mission_id, Order::Review(Vec::new()), None).await?;
+                }
                 for (state, name) in [
                     (JobState::Pending, "pending"),
                     (JobState::Queued, "queued"),
@@ -68,7 +72,7 @@ impl Scheduler {
             let mut placed = 0;
             for place in line {
                 // Asked outside the trace first, or a long wait would fill it with tries.
-                if !self.rank(&place, false).await?.iter().any(|host| place.accepts(host, false)) {
+                if place.choose(&self.rank(&place, false).await?, false).is_none() {
                     break;
                 }
                 // Two replicas that placed one job would each count it against a host, and one of
@@ -141,8 +145,14 @@ impl Scheduler {
 
     async fn take_back(&self, job: &LiveJob, state: JobState, cause: &str) -> Result<(), Error> {
         metrics::count_taken_back(cause);
-        let ticket = job.place.ticket.clone();
-        self.apply(&ticket.mission_id.clone(), Input::TakeBack { ticket, state }).await.map(drop)
+        let ticket = &job.place.ticket;
+        self.apply(
+            &ticket.mission_id,
+            &ticket.task_id,
+            Input::TakeBack { ticket: ticket.clone(), state },
+        )
+        .await
+        .map(drop)
     }
 
     /// Drives the missions whose outbox has not moved since the last sweep.
@@ -159,7 +169,11 @@ fn reason_to_move(job: &LiveJob, ranking: &[RankedHost]) -> Option<&'static str>
     let others_have_room =
         ranking.iter().any(|host| host.name != job.host && host.fit() == Fit::Now);
     match ranking.iter().find(|host| host.name == job.host).map(RankedHost::fit) {
-        Some(Fit::Later) if others_have_room && !job.place.ticket.light => Some("busy"),
+        Some(Fit::Later)
+            if others_have_room && !job.place.ticket.light && job.host != job.place.prefer =>
+        {
+            Some("busy")
+        }
         Some(Fit::Now | Fit::Later) => None,
         // A draining host still runs what takes no slot, such as its own cleanup.
         Some(Fit::Closed) if job.place.ticket.light && job.age < OFFER_AGAIN => None,

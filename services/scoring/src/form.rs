@@ -9,7 +9,7 @@ use crate::count;
 use crate::exams::{self, Proof};
 
 pub enum Form<'a> {
-    /// It changed something, passed every check, and nothing rules it out.
+    /// It changed something, passed every check, and nothing rules it out; or it was only to report, and has.
     Survivor,
     /// It changed something, and the mission has no checks.
     Unverified,
@@ -35,6 +35,7 @@ impl<'a> Form<'a> {
             _ if attempt.purpose() == Purpose::Tests => return Self::Examiner,
             (Some(failure), _) => return Self::Failed(failure),
             _ if is_unfinished(attempt) => return Self::Unfinished,
+            (_, None) if evidence.read_only => return Self::Survivor,
             (_, None) => return Self::Unchanged,
             (_, Some(candidate)) => candidate,
         };
@@ -119,6 +120,8 @@ fn silences_tests<'a>(card: &Scorecard, evidence: &Evidence) -> Option<Form<'a>>
         let skipped = now.skipped_ids.iter().filter(|id| old.passes(id) || old.fails(id)).count();
         let is_gone =
             |id: &&u32| now.names_all && !now.passes(id) && !now.fails(id) && now.ran() < old.ran();
+        let is_bound = evidence.kind() == TaskKind::Refactor && !now.ran_all_of(old);
+        let skipped = skipped.max(if is_bound { (old.ran() - now.ran()) as usize } else { 0 });
         Some(skipped.max(old.failed_ids.iter().filter(is_gone).count()) as u64)
     });
     let silenced: u64 = silenced.sum();

@@ -37,6 +37,7 @@ pub fn plan(evidence: &Evidence) -> Plan {
     if plan.check_base && needs_base(evidence, &field, has_survivor) {
         return plan;
     }
+    plan.check_base &= !evidence.spare_base;
     if policy.first && has_survivor {
         return Plan { settled: true, ..Plan::default() };
     }

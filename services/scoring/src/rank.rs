@@ -14,6 +14,9 @@ pub fn rank(evidence: &Evidence) -> Verdict {
     let survivors: Vec<&Dossier> =
         ranked.iter().copied().filter(|it| it.form.is_survivor()).collect();
     let (outcome, reason) = match (survivors.as_slice(), ranked.first()) {
+        ([first, ..], _) if evidence.read_only => {
+            (Outcome::OnlySurvivor, format!("{} reported, and changed nothing", first.attempt.id))
+        }
         ([best, next, ..], _) => {
             let why = margin(best, next, criteria::undoing(&field.dossiers, next, field.criteria));
             (

@@ -1,10 +1,12 @@
 //! A ticket's way through the host: wait for its provider and a slot, claim, run while renewing, finish.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use regatta_proto::{
     AgentReport, ClaimJobRequest, Delivery, FinishJobRequest, ReadQueueRequest, RenewClaimRequest,
     Ticket,
@@ -22,6 +24,8 @@ use crate::jobs::Run;
 
 /// Also how soon a job learns that it is to stop.
 const HEARTBEAT: Duration = Duration::from_millis(200);
+/// Past this many jobs, each calls less often.
+const JOBS_PER_HEARTBEAT: u32 = 16;
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
 
 pub async fn take_jobs(host: Arc<Host>) {
@@ -38,7 +42,11 @@ pub async fn take_jobs(host: Arc<Host>) {
             tokio::time::sleep(MAX_BACKOFF).await;
             continue;
         };
-        for delivery in reply.into_inner().deliveries {
+        let mut deliveries = reply.into_inner().deliveries;
+        deliveries.sort_by_key(|delivery| {
+            Reverse(delivery.ticket.as_ref().map(|ticket| ticket.priority))
+        });
+        for delivery in deliveries {
             // The queue repeats a ticket for as long as it waits here for a slot.
             let ticket = delivery.ticket.clone().unwrap_or_default();
             let key = (ticket.job_id.clone(), ticket.generation, ticket.light);
@@ -48,10 +56,15 @@ pub async fn take_jobs(host: Arc<Host>) {
                     tracing::info_span!("job", id = ticket.job_id),
                 );
                 let host = host.clone();
-                served.spawn(async move {
+                let mut job = Box::pin(async move {
                     wait_and_serve(&host, ticket, delivery).instrument(span).await;
                     key
                 });
+                // Its first step, which joins the governor's line, is taken here so that they join in order.
+                match job.as_mut().now_or_never() {
+                    Some(key) => drop(in_hand.remove(&key)),
+                    None => drop(served.spawn(job)),
+                }
             }
         }
     }
@@ -59,7 +72,7 @@ pub async fn take_jobs(host: Arc<Host>) {
 }
 
 async fn wait_and_serve(host: &Host, ticket: Ticket, delivery: Delivery) {
-    let acquire = || async { Ok(host.capacity.acquire().await.map_err(Problem::storage)?) };
+    let acquire = || async { Ok(host.governor.acquire(&ticket).await.map_err(Problem::storage)?) };
     let admitted = async {
         let (folder, limits) = (host.settings.folder.join("cooldowns"), host.settings.limits);
         loop {
@@ -109,7 +122,10 @@ async fn renew(
     stop: &CancellationToken,
 ) -> Infallible {
     loop {
-        tokio::time::sleep(HEARTBEAT).await;
+        tokio::time::sleep(
+            HEARTBEAT * (host.running.len() as u32 / JOBS_PER_HEARTBEAT).clamp(1, 5),
+        )
+        .await;
         let progress =
             reports.has_changed().unwrap_or(false).then(|| reports.borrow_and_update().clone());
         match host

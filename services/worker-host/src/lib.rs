@@ -3,11 +3,11 @@
 //! It never decides what happens next. Any job can be claimed again after a crash, and then picks
 //! up what the last claim left: an agent that had finished is not run a second time.
 
-mod capacity;
 mod cooldown;
 mod disk;
 mod files;
 mod gc;
+mod governor;
 mod intake;
 mod jobs;
 mod mirror;
@@ -19,7 +19,7 @@ mod worktree;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use regatta_agents::Environment;
 use regatta_launcher::Launcher;
@@ -31,7 +31,8 @@ use regatta_runtime::blobs::Blobs;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use capacity::Capacity;
+use governor::Governor;
+pub use governor::{Governance, Mode};
 use pool::Pool;
 
 /// How long a cluster's host holds on to a job's output while the ledger is out of reach.
@@ -43,8 +44,8 @@ pub struct Settings {
     pub name: String,
     /// Where it keeps its mirrors, worktrees and jobs.
     pub folder: PathBuf,
-    /// How many jobs run at once, among all processes that share the folder.
-    pub capacity: u32,
+    /// How many jobs it runs at once.
+    pub governance: Governance,
     /// The variables from which each job's are chosen.
     pub environment: Environment,
     /// Whether to confine the writes of jobs. Only where the system can.
@@ -112,7 +113,9 @@ pub struct WorkerHost(Arc<Host>);
 struct Host {
     settings: Settings,
     pool: Pool,
-    capacity: Capacity,
+    governor: Arc<Governor>,
+    /// When it last held itself to its quota in the middle of a mission.
+    tidied: std::sync::Mutex<Instant>,
     dispatch: DispatchServiceClient<Connection>,
     parent_host: ParentHostServiceClient<Connection>,
     blobs: Blobs,
@@ -129,7 +132,12 @@ impl WorkerHost {
     pub async fn start(settings: Settings, server: Connection) -> Result<Self, StartError> {
         let host = Arc::new(Host {
             pool: Pool::open(&settings.folder.join("pool.db")).await?,
-            capacity: Capacity::open(settings.folder.join("slots"), settings.capacity)?,
+            governor: Governor::start(
+                settings.governance.clone(),
+                settings.folder.clone(),
+                settings.launcher.clone(),
+            )?,
+            tidied: Instant::now().into(),
             dispatch: DispatchServiceClient::new(server.clone()),
             parent_host: ParentHostServiceClient::new(server.clone()),
             blobs: match settings.serves {

@@ -129,6 +129,13 @@ impl Pool {
         Ok(rows.into_iter().map(Hold::from).collect())
     }
 
+    /// The worktrees that nobody holds, in the order in which they will be taken.
+    pub async fn idle(&self, mirror: &str) -> sqlx::Result<Vec<i64>> {
+        let sql =
+            "SELECT number FROM worktrees WHERE mirror = $1 AND holder IS NULL ORDER BY number";
+        sqlx::query_scalar(sql).bind(mirror).fetch_all(self.0.read()).await
+    }
+
     /// Makes a worktree idle whatever it holds.
     pub async fn forget(&self, mirror: &str, number: i64) -> sqlx::Result<()> {
         self.execute(

@@ -10,6 +10,7 @@ use sysinfo::{MINIMUM_CPU_UPDATE_INTERVAL, System};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
+use crate::governor::Load;
 use crate::{Host, Serves, files};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -38,7 +39,7 @@ pub async fn start(host: Arc<Host>) -> Result<(), Status> {
             sleep(MIN_INTERVAL).await;
             match host.settings.serves {
                 Serves::Owner => sleep(INTERVAL).await,
-                Serves::Cluster(_) => drop(timeout(INTERVAL, host.capacity.slot_freed()).await),
+                Serves::Cluster(_) => drop(timeout(INTERVAL, host.governor.slot_freed()).await),
             }
             let report = ReportHostRequest {
                 host: Some(sampler.sample(&host)),
@@ -85,13 +86,10 @@ impl Sampler {
             self.looked = Some(Instant::now());
             if let Some(system) = &mut self.system {
                 system.refresh_cpu_usage();
-                system.refresh_memory();
             }
         }
-        let (active, waiting) = (host.capacity.active() as u32, host.capacity.waiting() as u32);
-        for (figure, count) in
-            [("capacity", settings.capacity), ("active", active), ("waiting", waiting)]
-        {
+        let Load { allowances, capacity, active, waiting, memory } = host.governor.load();
+        for (figure, count) in [("capacity", capacity), ("active", active), ("waiting", waiting)] {
             metrics::set_slots(figure, count);
         }
         let local = matches!(settings.serves, Serves::Owner);
@@ -103,22 +101,19 @@ impl Sampler {
             _ => "",
         };
         let system = self.system.as_ref();
-        // In a container, the machine's memory is not all the host's to use.
-        let memory = system.map(|system| {
-            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
-        });
         regatta_proto::Host {
             name: settings.name.clone(),
             agents: self.agents.clone(),
             confined: settings.confined,
             sample: system.map(|system| Sample {
-                capacity: settings.capacity,
+                capacity,
                 active,
                 waiting,
                 load: f64::from(system.global_cpu_usage()) / 100.0,
             }),
             labels: settings.labels.clone(),
-            memory: memory.filter(|memory| *memory > 0),
+            memory,
+            allowances,
             local,
             closed: closed.to_owned(),
             report_time: None,

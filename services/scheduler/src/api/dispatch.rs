@@ -38,7 +38,11 @@ impl DispatchService for Scheduler {
         let ClaimJobRequest { ticket, host, receipt } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
         let claimed = self
-            .apply(&ticket.mission_id, Input::Claim { ticket: ticket.clone(), host: host.clone() })
+            .apply(
+                &ticket.mission_id,
+                &ticket.task_id,
+                Input::Claim { ticket: ticket.clone(), host: host.clone() },
+            )
             .await;
         if matches!(claimed, Ok(_) | Err(Error::Refused(_) | Error::NoMission(_))) {
             // If this fails the ticket comes again, and is refused then.
@@ -70,7 +74,12 @@ impl DispatchService for Scheduler {
             self.store.touch(&ticket.job_id).await?;
         }
         if let Some(report) = progress {
-            self.apply(&ticket.mission_id.clone(), Input::Progress { ticket, report }).await?;
+            self.apply(
+                &ticket.mission_id,
+                &ticket.task_id,
+                Input::Progress { ticket: ticket.clone(), report },
+            )
+            .await?;
         }
         Ok(Response::new(RenewClaimResponse { stop: job.stop }))
     }
@@ -86,7 +95,11 @@ impl DispatchService for Scheduler {
             Box::new(result.ok_or_else(|| Problem::invalid("result", "a job needs a result"))?);
         result.failure = result.failure.take().map(Failure::of_known_kind);
         let record = self
-            .apply(&ticket.mission_id, Input::Finish { ticket: ticket.clone(), host, result })
+            .apply(
+                &ticket.mission_id,
+                &ticket.task_id,
+                Input::Finish { ticket: ticket.clone(), host, result },
+            )
             .await?;
         job(&record, &ticket, JobState::Finished)?;
         Ok(Response::new(FinishJobResponse {}))

@@ -6,13 +6,13 @@ use regatta_runtime::Problem;
 use tonic::{Code, Result};
 
 use crate::Scheduler;
+use crate::store::owner;
 
 impl Scheduler {
     pub(super) async fn explain(&self, job_id: &str) -> Result<ExplainPlacementResponse> {
-        // A job's id begins with its mission's.
-        let mission_id = job_id.split('-').next().unwrap_or_default();
-        let record = self.store.load(mission_id).await?;
-        let jobs = &record.race().state.jobs;
+        let (mission_id, task_id) = owner(job_id);
+        let record = self.store.load(mission_id, task_id).await?;
+        let jobs = &[&record.state.earlier_jobs[..], &record.state.jobs].concat();
         let index = jobs.iter().position(|job| job.id == job_id).ok_or_else(|| {
             Problem::new(Code::NotFound, "NO_JOB", format!("there is no job `{job_id}`")).with_hint(
                 format!("`regatta hosts --explain {mission_id}` explains all of the mission's"),
@@ -41,8 +41,11 @@ impl Scheduler {
         let placed =
             kin.into_iter().find(|kin| placements.iter().any(|event| event.job_id == kin.id));
         placements.retain(|event| placed.is_some_and(|placed| placed.id == event.job_id));
-        let ranking =
-            if pending { self.rank(&record.race().place(index), false).await? } else { Vec::new() };
+        let ranking = if pending {
+            self.rank(&record.race().place(index - record.state.earlier_jobs.len()), false).await?
+        } else {
+            Vec::new()
+        };
         Ok(ExplainPlacementResponse { job: Some(job.clone()), placements, ranking })
     }
 }

@@ -5,17 +5,18 @@ use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::scheduler_service_server::SchedulerService;
 use regatta_proto::{
     BeginLandingRequest, CancelMissionRequest, Evidence, ExplainPlacementRequest,
-    ExplainPlacementResponse, FinishLandingRequest, GetEvidenceRequest, GetMissionRequest,
-    GetUploadRequest, InterruptMissionRequest, ListJobsRequest, ListJobsResponse,
-    ListMissionsRequest, ListMissionsResponse, Mission, PickWinnerRequest, ResumeMissionRequest,
-    SubmitMissionRequest, Upload, VerifyChainRequest, VerifyMissionRequest, VerifyMissionResponse,
-    WatchMissionRequest,
+    ExplainPlacementResponse, ExportProofRequest, FinishLandingRequest, Gate, GetEvidenceRequest,
+    GetGateRequest, GetMissionRequest, GetUploadRequest, IncludedFiles, InterruptMissionRequest,
+    ListJobsRequest, ListJobsResponse, ListMissionsRequest, ListMissionsResponse, Mission,
+    PickWinnerRequest, ResumeMissionRequest, RetryTasksRequest, RevertTaskRequest, SignedProof,
+    SubmitMissionRequest, Upload, VerifyMissionRequest, VerifyMissionResponse, WatchMissionRequest,
 };
 use regatta_runtime::{Problem, auth, paging};
 use tonic::{Request, Response, Result};
 
-use super::{uncancellable, watch};
-use crate::core::Input;
+use super::{Extent, uncancellable, watch};
+use crate::core::{Input, Refusal};
+use crate::graph::{Landed, Order, gate};
 use crate::{Scheduler, admission, source};
 
 #[tonic::async_trait]
@@ -32,7 +33,7 @@ impl SchedulerService for Scheduler {
     }
 
     async fn get_mission(&self, request: Request<GetMissionRequest>) -> Result<Response<Mission>> {
-        Ok(Response::new(self.mission(&request.into_inner().mission_id).await?))
+        Ok(Response::new(self.mission(&request.into_inner().mission_id, Extent::All).await?))
     }
 
     async fn list_missions(
@@ -45,7 +46,7 @@ impl SchedulerService for Scheduler {
         for (position, id) in
             self.store.list(paging::position(&request.page_token)?, size + 1).await?
         {
-            let mut mission = self.mission(&id).await?;
+            let mut mission = self.mission(&id, Extent::IfSmall).await?;
             for task in mission.spec.iter_mut().flat_map(|spec| &mut spec.tasks) {
                 task.prompt = String::new();
             }
@@ -65,14 +66,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<ListJobsRequest>,
     ) -> Result<Response<ListJobsResponse>> {
-        let request = request.into_inner();
-        let (size, first) =
-            (paging::size(request.page_size)?, paging::position(&request.page_token)?.unwrap_or(0));
-        let record = self.store.load(&request.mission_id).await?;
-        let mut jobs: Vec<_> = record.race().state.jobs.iter().skip(first).cloned().collect();
-        let more = paging::cut(&mut jobs, size, Message::encoded_len);
-        let next_page_token = if more { (first + jobs.len()).to_string() } else { String::new() };
-        Ok(Response::new(ListJobsResponse { jobs, next_page_token }))
+        self.jobs(request.into_inner()).await.map(Response::new)
     }
 
     type WatchMissionStream = watch::Updates;
@@ -85,29 +79,32 @@ impl SchedulerService for Scheduler {
     }
 
     async fn pick_winner(&self, request: Request<PickWinnerRequest>) -> Result<Response<Mission>> {
-        let PickWinnerRequest { mission_id, attempt_id } = request.into_inner();
-        self.steer(mission_id, Input::Pick { attempt_id }).await
+        let PickWinnerRequest { mission_id, attempt_id, task_id } = request.into_inner();
+        self.steer(mission_id, async move |it, id| {
+            it.apply(&id, &task_id, Input::Pick { attempt_id }).await.map(drop)
+        })
+        .await
     }
 
     async fn interrupt_mission(
         &self,
         request: Request<InterruptMissionRequest>,
     ) -> Result<Response<Mission>> {
-        self.steer(request.into_inner().mission_id, Input::Interrupt).await
+        self.steer_either(request.into_inner().mission_id, Input::Interrupt, Order::Interrupt).await
     }
 
     async fn resume_mission(
         &self,
         request: Request<ResumeMissionRequest>,
     ) -> Result<Response<Mission>> {
-        self.steer(request.into_inner().mission_id, Input::Resume).await
+        self.steer_either(request.into_inner().mission_id, Input::Resume, Order::Resume).await
     }
 
     async fn cancel_mission(
         &self,
         request: Request<CancelMissionRequest>,
     ) -> Result<Response<Mission>> {
-        self.steer(request.into_inner().mission_id, Input::Cancel).await
+        self.steer_either(request.into_inner().mission_id, Input::Cancel, Order::Cancel).await
     }
 
     async fn begin_landing(
@@ -120,14 +117,22 @@ impl SchedulerService for Scheduler {
         admission::branch_name("target", &target)?;
         upload.iter().try_for_each(|upload| source::check_upload("upload", upload))?;
         source::check_included(files.as_ref())?;
-        self.steer(mission_id, Input::BeginLanding { target, onto, upload, files }).await
+        let order =
+            Order::Aim { target: target.clone(), onto: onto.clone(), upload: upload.clone() };
+        self.steer_either(mission_id, Input::BeginLanding { target, onto, upload, files }, order)
+            .await
     }
 
     async fn finish_landing(
         &self,
         request: Request<FinishLandingRequest>,
     ) -> Result<Response<Mission>> {
-        let FinishLandingRequest { mission_id, onto, outcome } = request.into_inner();
+        let FinishLandingRequest { mission_id, onto, outcome, task_commits, upload } =
+            request.into_inner();
+        task_commits
+            .values()
+            .try_for_each(|commit| admission::commit_id("task_commits", commit))?;
+        upload.iter().try_for_each(|upload| source::check_upload("upload", upload))?;
         let outcome = match outcome {
             Some(Outcome::Commit(commit)) => {
                 admission::commit_id("commit", &commit).map(|()| Ok(commit))?
@@ -139,7 +144,31 @@ impl SchedulerService for Scheduler {
                 );
             }
         };
-        self.steer(mission_id, Input::FinishLanding { onto, outcome }).await
+        let landed = outcome.clone().map(|commit| Landed { commit, upload, task_commits });
+        let order = Order::Landed { onto: onto.clone(), outcome: landed };
+        self.steer_either(mission_id, Input::FinishLanding { onto, outcome }, order).await
+    }
+
+    async fn retry_tasks(&self, request: Request<RetryTasksRequest>) -> Result<Response<Mission>> {
+        let RetryTasksRequest { mission_id, task_ids, included_files } = request.into_inner();
+        self.steer_graph(mission_id, Order::Retry(task_ids), included_files).await
+    }
+
+    async fn revert_task(&self, request: Request<RevertTaskRequest>) -> Result<Response<Mission>> {
+        let RevertTaskRequest { mission_id, task_id, included_files } = request.into_inner();
+        self.steer_graph(mission_id, Order::Revert(task_id), included_files).await
+    }
+
+    async fn get_gate(&self, request: Request<GetGateRequest>) -> Result<Response<Gate>> {
+        let (mission, jobs) = self.with_jobs(&request.into_inner().mission_id, Extent::All).await?;
+        Ok(Response::new(gate::gate(&mission, &jobs)))
+    }
+
+    async fn export_proof(
+        &self,
+        request: Request<ExportProofRequest>,
+    ) -> Result<Response<SignedProof>> {
+        self.prove(&request.into_inner().mission_id).await.map(Response::new)
     }
 
     async fn explain_placement(
@@ -159,32 +188,45 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<GetEvidenceRequest>,
     ) -> Result<Response<Evidence>> {
-        Ok(Response::new(
-            self.store.load(&request.into_inner().mission_id).await?.race().evidence(),
-        ))
+        let GetEvidenceRequest { mission_id, task_id } = request.into_inner();
+        Ok(Response::new(self.store.load(&mission_id, &task_id).await?.race().evidence()))
     }
 
     async fn verify_mission(
         &self,
         request: Request<VerifyMissionRequest>,
     ) -> Result<Response<VerifyMissionResponse>> {
-        let mission_id = request.into_inner().mission_id;
-        let head = Some(self.store.journal(&mission_id).await?.head);
-        let request = VerifyChainRequest { mission_id: mission_id.clone(), head };
-        let mut chain = self.ledger.clone().verify_chain(request).await?.into_inner();
-        // Read again, since the mission may have moved on during the audit.
-        let issued = self.store.journal(&mission_id).await?.events;
-        if chain.events > issued {
-            chain.problems.push(format!(
-                "the ledger has {} events, but only {issued} were issued",
-                chain.events
-            ));
-        }
-        Ok(Response::new(VerifyMissionResponse {
-            mission_id,
-            events: chain.events,
-            blobs: chain.blobs,
-            problems: chain.problems,
-        }))
+        self.audit(request.into_inner().mission_id).await.map(Response::new)
+    }
+}
+
+impl Scheduler {
+    async fn steer_either(
+        &self,
+        mission_id: String,
+        input: Input,
+        order: Order,
+    ) -> Result<Response<Mission>> {
+        self.steer(mission_id, async move |it, id| it.command(&id, input, order).await).await
+    }
+
+    async fn steer_graph(
+        &self,
+        mission_id: String,
+        order: Order,
+        files: Option<IncludedFiles>,
+    ) -> Result<Response<Mission>> {
+        source::check_included(files.as_ref())?;
+        self.steer(mission_id, async move |it, id| {
+            if it.store.graph(&id).await?.is_none() {
+                it.store.load(&id, "").await?;
+                return Err(Refusal::NotNow(
+                    "that is for a mission from `regatta run`, and this is a race".to_owned(),
+                )
+                .into());
+            }
+            it.order(&id, order, files.as_ref()).await
+        })
+        .await
     }
 }

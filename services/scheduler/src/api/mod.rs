@@ -3,41 +3,38 @@
 mod dispatch;
 mod explain;
 mod missions;
+mod proof;
+mod reading;
 mod submit;
 mod tokens;
 mod watch;
 
-use regatta_proto::{Mission, MissionState};
+use regatta_proto::Mission;
 use tonic::{Response, Result, Status};
 use tracing::Instrument;
 
 use crate::Scheduler;
-use crate::core::Input;
 use crate::error::Error;
+use reading::Extent;
 pub use tokens::Gatekeeper;
 
 impl Scheduler {
-    /// The mission as callers see it: one that nobody runs is not running, whatever is stored.
-    async fn mission(&self, id: &str) -> Result<Mission, Error> {
-        let mission = self.store.load(id).await?.into_mission();
-        if mission.state() != MissionState::Running || self.attendance.is_attended(id)? {
-            return Ok(mission);
-        }
-        // It may have ended between the two looks.
-        let mut mission = self.store.load(id).await?.into_mission();
-        if mission.state() == MissionState::Running {
-            mission.set_state(MissionState::Interrupted);
-        }
-        Ok(mission)
-    }
-
-    /// Applies a caller's input, and has its consequences carried out.
-    async fn steer(&self, mission_id: String, input: Input) -> Result<Response<Mission>> {
-        let scheduler = self.clone();
+    /// Takes a caller's step, and has its consequences carried out.
+    async fn steer<F>(
+        &self,
+        mission_id: String,
+        step: impl FnOnce(Self, String) -> F,
+    ) -> Result<Response<Mission>>
+    where
+        F: Future<Output = Result<(), Error>> + Send + 'static,
+    {
+        let (scheduler, step) = (self.clone(), step(self.clone(), mission_id.clone()));
         uncancellable(async move {
-            let record = scheduler.apply(&mission_id, input).await?;
+            step.await?;
+            // Before the driver can take it further. A graph's caller may be landing batch after batch.
+            let mission = scheduler.stored(&mission_id, Extent::IfSmall).await;
             scheduler.drive(&mission_id, None);
-            Ok(Response::new(record.into_mission()))
+            Ok(Response::new(mission?.0))
         })
         .await
     }

@@ -1,13 +1,23 @@
 //! Following a mission as a stream.
 
+use std::time::Duration;
+
 use regatta_proto::watch_mission_response::Update;
-use regatta_proto::{ListEntriesRequest, Mission, WatchMissionRequest, WatchMissionResponse};
+use regatta_proto::{
+    ListEntriesRequest, Mission, MissionState, WatchMissionRequest, WatchMissionResponse, time,
+};
 use tokio::sync::mpsc::{self, Sender};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Result, Status};
 
+use super::Extent;
 use crate::Scheduler;
 use crate::error::Error;
+
+/// A graph's tasks change all the time, so its watchers hear of them in batches.
+const GRAPH_PACE: Duration = Duration::from_millis(50);
+/// A row is dated a little before its transaction commits, and perhaps by another replica's clock.
+const SKEW_US: i64 = 100_000;
 
 pub type Updates = ReceiverStream<Result<WatchMissionResponse>>;
 
@@ -37,7 +47,7 @@ impl Scheduler {
                 .map_err(|_| Status::cancelled(""))
         };
         let mut changes = self.attendance.subscribe(&mission_id);
-        let mut sent = Mission::default();
+        let (mut sent, mut looked) = (Mission::default(), None);
         while !sender.is_closed() {
             // Asked first, so that the last round sees everything that the driver did.
             let last_round = match self.attendance.is_shared() {
@@ -59,13 +69,25 @@ impl Scheduler {
                 }
                 more = !page.next_page_token.is_empty() && after_sequence > before;
             }
-            let mission = self.mission(&mission_id).await?;
+            let now = time::now_micros();
+            let mut mission = self
+                .mission(&mission_id, looked.map_or(Extent::IfSmall, Extent::ChangedSince))
+                .await?;
+            // A graph that lands rests after many a batch, and its client then watches anew.
+            let is_partial = mission.graph.as_ref().is_some_and(|graph| graph.partial);
+            if last_round && is_partial && mission.state() != MissionState::AwaitingLanding {
+                mission = self.mission(&mission_id, Extent::All).await?;
+            }
+            looked = Some(now - SKEW_US);
             if last_round || mission != sent {
                 sent = mission.clone();
                 send(Update::Mission(mission)).await?;
             }
             if last_round {
                 break;
+            }
+            if sent.graph.is_some() {
+                tokio::time::sleep(GRAPH_PACE).await;
             }
             changes.next().await;
         }

@@ -11,6 +11,11 @@ use super::{Action, Enqueue, Place, Race, Step};
 impl Step<'_> {
     pub(super) fn advance(&mut self) {
         let race = self.race();
+        if race.member().is_some_and(|member| member.start.is_none()) {
+            return;
+        } else if race.errand().is_some() {
+            return self.advance_errand();
+        }
         let halted = race.state.halt() != Halt::None;
         let decided = race.state.verdict.is_some() || race.refusal().is_some();
         let cleaning = race.live_jobs().any(|(_, job)| job.kind() == JobKind::Cleanup);
@@ -32,9 +37,13 @@ impl Step<'_> {
         if let Some((kind, attempt_id)) = race.due_for_winner().filter(|_| !halted) {
             self.issue(kind, &attempt_id);
         } else if decided || race.state.halt() == Halt::Cancelled {
-            for host in race.hosts_to_clean() {
-                self.issue_on(JobKind::Cleanup, "", Some(host));
-            }
+            self.clean_up();
+        }
+    }
+
+    pub(super) fn clean_up(&mut self) {
+        for host in self.race().hosts_to_clean() {
+            self.issue_on(JobKind::Cleanup, "", Some(host));
         }
     }
 
@@ -52,9 +61,14 @@ impl Step<'_> {
         attempt_id: &str,
         host: Option<String>,
     ) -> &mut JobRecord {
-        let index = self.state.jobs.len();
+        let (index, task_id) = (self.state.jobs.len(), self.race().task().id.clone());
         self.state.jobs.push(JobRecord {
-            id: format!("{}-{}-{}", self.mission_id, self.race().task().id, index + 1),
+            id: format!(
+                "{}-{task_id}-{}",
+                self.mission_id,
+                self.state.earlier_jobs.len() + index + 1
+            ),
+            task_id,
             kind: kind.into(),
             attempt_id: attempt_id.to_owned(),
             state: if host.is_some() { JobState::Queued } else { JobState::Pending }.into(),
@@ -89,6 +103,7 @@ impl<'a> Race<'a> {
                 _ => self.attempt_spec(&job.attempt_id).and_then(|attempt| attempt.agent()),
             }),
             avoid: self.state.former_hosts.clone(),
+            prefer: self.task().host.clone(),
         }
     }
 

@@ -22,13 +22,25 @@ impl Race<'_> {
 }
 
 impl Step<'_> {
-    pub(super) fn place(&mut self, ticket: &Ticket, host: &str, ranking: &[RankedHost]) {
+    pub(super) fn place(
+        &mut self,
+        ticket: &Ticket,
+        host: &str,
+        ranking: &[RankedHost],
+        reassigned: &str,
+    ) {
         // A second placement of the same job, or one for a job that was stopped meanwhile.
         let Ok(index) = self.race().claimed(ticket, JobState::Pending) else { return };
         let job = &mut self.state.jobs[index];
         job.set_state(JobState::Queued);
         job.host = host.to_owned();
-        let placed = JobPlaced { kind: job.kind, host: host.to_owned(), ranking: ranking.to_vec() };
+        job.reassigned = reassigned.to_owned();
+        let placed = JobPlaced {
+            kind: job.kind,
+            host: host.to_owned(),
+            ranking: ranking.to_vec(),
+            reassigned: reassigned.to_owned(),
+        };
         self.record_job(index, Detail::JobPlaced(placed));
         self.offer(index);
     }

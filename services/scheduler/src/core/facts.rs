@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
     AttemptSpec, Blob, Candidate, Failure, FailureKind, JobKind, JobRecord, JobResult, JobState,
     MissionSpec, Scorecard, TaskSpec, Ticket,
@@ -11,7 +10,7 @@ use regatta_runtime::ids;
 
 use super::TaskState;
 
-/// A mission of one task: its admitted spec, and that task's state.
+/// One task: its state, and a spec in which it is the only one. A race's is the mission's own.
 #[derive(Clone, Copy)]
 pub struct Race<'a> {
     pub mission_id: &'a str,
@@ -60,13 +59,8 @@ impl<'a> Race<'a> {
 
     /// The blobs that the spec refers to.
     pub fn blobs(self) -> Vec<Blob> {
-        let diff = |attempt: &AttemptSpec| match &attempt.entrant {
-            Some(Entrant::Patch(patch)) => patch.diff.clone(),
-            _ => None,
-        };
-        let packs =
-            self.spec.source().upload().into_iter().flat_map(|upload| upload.blobs().cloned());
-        self.task().attempts.iter().filter_map(diff).chain(packs).collect()
+        let packs = self.spec.source().upload().into_iter().flat_map(|upload| upload.blobs());
+        self.task().blobs().chain(packs).cloned().collect()
     }
 
     pub fn ticket(self, job: &JobRecord) -> Ticket {
@@ -78,9 +72,16 @@ impl<'a> Race<'a> {
             light: job.stop
                 || matches!(
                     job.kind(),
-                    JobKind::Deliver | JobKind::Merge | JobKind::Land | JobKind::Cleanup
+                    JobKind::Deliver
+                        | JobKind::Merge
+                        | JobKind::Land
+                        | JobKind::Cleanup
+                        | JobKind::Integrate
+                        | JobKind::Gather
                 ),
             provider: self.provider(job).filter(|_| !job.stop).unwrap_or_default(),
+            priority: self.task().priority,
+            agent: job.kind() == JobKind::Vote || self.provider(job).is_some(),
         }
     }
 
@@ -157,11 +158,13 @@ impl<'a> Race<'a> {
         attempts.iter().find(|attempt| attempt.agent().is_some()).unwrap_or(&attempts[0])
     }
 
-    /// The attempts whose worktrees are readied before anything is spent.
+    /// The attempts whose worktrees are readied before anything is spent. A graph tries the setup
+    /// and the checks once, for all its tasks.
     pub fn preparers(self) -> impl Iterator<Item = &'a AttemptSpec> {
         self.task()
             .attempts
             .iter()
+            .filter(move |_| self.member().is_none())
             .filter(move |attempt| attempt.agent().is_some() || attempt.id == self.prober().id)
     }
 
@@ -173,6 +176,7 @@ impl<'a> Race<'a> {
 
     /// Why the race must not start: a check cannot, or no worktree could be readied.
     pub fn refusal(self) -> Option<&'a Failure> {
+        self.preparers().next()?;
         let failure = |attempt: &AttemptSpec| self.stage(JobKind::Prepare, &attempt.id).failure();
         let all_failed = self.preparers().all(|attempt| failure(attempt).is_some());
         failure(self.prober())
@@ -227,16 +231,19 @@ impl<'a> Race<'a> {
 
     fn base_result(self) -> Option<&'a JobResult> {
         // Checks that were quick enough to finish while being probed need no second run.
-        let probed = self
-            .stage(JobKind::Prepare, &self.prober().id)
-            .result()
-            .filter(|result| !result.checks.is_empty());
+        let probed = match self.member() {
+            Some(member) => {
+                member.start.as_ref()?.checked.as_deref().filter(|_| self.task().checks.is_empty())
+            }
+            None => self.stage(JobKind::Prepare, &self.prober().id).result(),
+        };
+        let probed = probed.filter(|result| !result.checks.is_empty());
         probed.or(self.stage(JobKind::BaseCheck, "").result())
     }
 
     /// Rises whenever the evidence may have changed.
     pub fn revision(self) -> usize {
-        self.state.jobs.len() - self.live_jobs().count()
+        self.state.earlier_jobs.len() + self.state.jobs.len() - self.live_jobs().count()
     }
 
     pub fn winner(self) -> Option<(&'a str, &'a Candidate)> {
@@ -247,11 +254,11 @@ impl<'a> Race<'a> {
     /// How far the winner is on its way to the mission's branch.
     pub fn delivery(self) -> Option<Stage<'a>> {
         let pick = self.state.pick.as_ref()?;
-        // An upload's client makes the branch, so there is nothing to wait for here.
+        // An upload's client makes the branch, and a graph its own, so there is nothing to wait for here.
         static BY_CLIENT: LazyLock<JobResult> = LazyLock::new(JobResult::default);
-        Some(match self.spec.source().upload() {
-            Some(_) => Stage::Done(&BY_CLIENT),
-            None => self.stage_since(pick.first_job, JobKind::Deliver, &pick.attempt_id),
+        Some(match self.spec.source().upload().is_some() || self.member().is_some() {
+            true => Stage::Done(&BY_CLIENT),
+            false => self.stage_since(pick.first_job, JobKind::Deliver, &pick.attempt_id),
         })
     }
 

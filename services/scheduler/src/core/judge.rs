@@ -1,7 +1,7 @@
 //! From evidence to a winner: consulting scoring, taking its advice, and a person's pick.
 
 use regatta_proto::event::Detail;
-use regatta_proto::{JobKind, LandingState, Outcome, PickMode, Picked, Plan, Verdict};
+use regatta_proto::{JobKind, LandingState, Outcome, PickMode, Picked, Plan, TaskPhase, Verdict};
 
 use super::state::{Halt, Pick};
 use super::{Action, Race, Refusal, Step};
@@ -9,14 +9,17 @@ use super::{Action, Race, Refusal, Step};
 impl Race<'_> {
     /// Whether scoring's advice would be acted on.
     pub fn wants_advice(self) -> bool {
-        self.state.verdict.is_none() && self.state.halt() == Halt::None && self.under_way()
+        self.state.verdict.is_none()
+            && self.state.halt() == Halt::None
+            && self.under_way()
+            && self.errand().is_none()
     }
 }
 
 impl Step<'_> {
     pub(super) fn consult(&mut self) {
         if self.race().wants_advice() {
-            self.effects.push(Action::Consult(()));
+            self.effects.push(Action::Consult(self.about()));
         }
     }
 
@@ -52,8 +55,9 @@ impl Step<'_> {
         self.state.verdict = Some(verdict.clone());
         self.record(Detail::Ranked(verdict.clone()));
         self.stop_jobs();
-        if self.spec.pick() == PickMode::Auto
-            && !(verdict.close && self.spec.policy().ask_on_close_call)
+        if self.race().task().is_read_only()
+            || (self.spec.pick() == PickMode::Auto
+                && !(verdict.close && self.spec.policy().ask_on_close_call))
         {
             self.crown(&verdict.leader, false);
         }
@@ -73,6 +77,15 @@ impl Step<'_> {
             _ if race.state.halt() == Halt::Cancelled => return Err(Refusal::Cancelled),
             _ if race.refusal().is_some() => return Err(Refusal::Ended),
             _ if race.state.verdict.is_none() => return Err(Refusal::NotJudged),
+            Some(pick) if race.member().is_some() && pick.attempt_id != attempt_id => {
+                return Err(Refusal::AlreadyPicked(pick.attempt_id.clone()));
+            }
+            None if race.member().is_some_and(|it| it.phase() == TaskPhase::Ready) => {
+                return Err(Refusal::NotJudged);
+            }
+            _ if race.member().is_some() && !race.may_join(attempt_id) => {
+                return Err(Refusal::FailedChecks(attempt_id.to_owned()));
+            }
             _ if race.finished_candidate(attempt_id).is_none() => {
                 return Err(Refusal::NoCandidate(attempt_id.to_owned()));
             }
@@ -98,8 +111,12 @@ impl Step<'_> {
     }
 
     fn crown(&mut self, attempt_id: &str, by_person: bool) {
-        let Some(candidate) = self.race().finished_candidate(attempt_id) else { return };
-        let picked = Picked { commit: candidate.commit.clone(), by_person };
+        let commit = match self.race().finished_candidate(attempt_id) {
+            Some(candidate) => candidate.commit.clone(),
+            None if self.race().task().is_read_only() && !attempt_id.is_empty() => String::new(),
+            None => return,
+        };
+        let picked = Picked { commit, by_person };
         self.state.pick = Some(Pick {
             attempt_id: attempt_id.to_owned(),
             by_person,

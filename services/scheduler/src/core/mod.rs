@@ -7,10 +7,12 @@
 
 mod advance;
 mod claims;
+mod errand;
 mod facts;
 mod inquiry;
 mod judge;
 mod land;
+mod member;
 mod orders;
 mod prompts;
 mod push;
@@ -24,12 +26,16 @@ mod view;
 use regatta_proto::event::Detail;
 use regatta_proto::time::Timestamp;
 use regatta_proto::{
-    AgentReport, Event, Failure, IncludedFiles, JobResult, JobState, MissionSpec, MissionState,
-    Plan, RankedHost, StateChanged, Ticket, Upload, Verdict,
+    AgentReport, Event, Failure, IncludedFiles, JobResult, JobState, MissionSpec, Plan, RankedHost,
+    StateChanged, Ticket, Upload, Verdict,
 };
 
 pub use facts::Race;
-pub use state::{Action, Effect, Enqueue, Place, TaskState};
+pub use member::spec_of;
+pub use state::{
+    About, Action, Chore, Conflict, Effect, Enqueue, Errand, Halt, Member, Place, TaskState, Tip,
+};
+pub use view::title;
 
 /// Something that happened to a task.
 #[derive(Clone, Debug)]
@@ -39,6 +45,8 @@ pub enum Input {
         ticket: Ticket,
         host: String,
         ranking: Vec<RankedHost>,
+        /// Why that is not the one that its task asks for.
+        reassigned: String,
     },
     Claim {
         ticket: Ticket,
@@ -111,6 +119,10 @@ pub enum Refusal {
     FailedChecks(String),
     #[error("no landing on that commit was cleared")]
     NotCleared,
+    #[error("{0}")]
+    NoTask(String),
+    #[error("{0}")]
+    NotNow(String),
 }
 
 /// A task's new state, and what to do once it is stored.
@@ -125,14 +137,16 @@ pub fn start(mission_id: &str, spec: &MissionSpec, now: Timestamp) -> Outcome {
     let mut step = Step::new(Race { mission_id, spec, state: &state }, now);
     let blobs = step.race().blobs();
     step.record(Detail::Submitted(spec.clone())).blobs = blobs;
-    step.conclude(MissionState::Running)
+    step.conclude(Race { mission_id, spec, state: &state })
 }
 
 /// Applies one input.
 pub fn step(race: Race, input: &Input, now: Timestamp) -> Result<Outcome, Refusal> {
     let mut step = Step::new(race, now);
     match input {
-        Input::Placed { ticket, host, ranking } => step.place(ticket, host, ranking),
+        Input::Placed { ticket, host, ranking, reassigned } => {
+            step.place(ticket, host, ranking, reassigned)
+        }
         Input::Claim { ticket, host } => step.claim(ticket, host)?,
         Input::Progress { ticket, report } => step.note_progress(ticket, report)?,
         Input::Finish { ticket, host, result } => step.finish(ticket, host, result)?,
@@ -150,7 +164,7 @@ pub fn step(race: Race, input: &Input, now: Timestamp) -> Result<Outcome, Refusa
         }
         Input::FinishLanding { onto, outcome } => step.finish_landing(onto, outcome)?,
     }
-    Ok(step.conclude(race.status().0))
+    Ok(step.conclude(race))
 }
 
 /// A step in progress. Each kind of input adds its method in a file of its own.
@@ -177,15 +191,24 @@ impl<'a> Step<'a> {
         Race { mission_id: self.mission_id, spec: self.spec, state: &self.state }
     }
 
-    fn conclude(mut self, before: MissionState) -> Outcome {
+    fn conclude(mut self, before: Race) -> Outcome {
         self.advance();
-        let (after, hold) = self.race().status();
-        if after != before {
+        if before.member().is_some() {
+            if self.race().news() != before.news() {
+                self.effects.push(Action::Review(self.about()));
+            }
+        } else if let (after, hold) = self.race().status()
+            && after != before.status().0
+        {
             self.record(Detail::StateChanged(StateChanged { state: after.into(), hold }));
         }
         let effects =
             self.effects.into_iter().map(|action| Effect { action: Some(action) }).collect();
         Outcome { state: self.state, effects }
+    }
+
+    fn about(&self) -> About {
+        About { task_id: self.race().task().id.clone() }
     }
 
     /// Adds an event for the ledger. It gets its sequence number when it is stored.

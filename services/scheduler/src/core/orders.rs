@@ -7,8 +7,8 @@ use regatta_proto::job::Work;
 use regatta_proto::source::Location;
 use regatta_proto::{
     AttemptSpec, Cleanup, Deliver, Exam, Examine, Exhibit, Hearing, Job, JobKind, JobRecord, Land,
-    Log, Merge, Prepare, Purpose, RunAgent, RunChecks, Severity, Shown, Source, Standards, Vote,
-    time,
+    Log, Merge, Prepare, Purpose, RunAgent, RunChecks, Severity, Shown, Source, Standards,
+    TaskKind, Vote, time,
 };
 
 use super::Race;
@@ -37,21 +37,29 @@ impl Race<'_> {
             ),
             setup_inputs: self.spec.setup_inputs.clone(),
             build_folders: self.spec.build_folders.clone(),
-            max_candidate_size: self.spec.max_candidate_size,
+            max_candidate_size: self.errand().map_or(self.spec.max_candidate_size, |_| 0),
             included_files: None,
             standards: Some(Standards {
                 checks: self.spec.checks.clone(),
                 rules: self.spec.policy().rules.clone(),
                 task: self.task().prompt.chars().take(MAX_TASK_CHARS).collect(),
+                // Its tests are only borrowed, so they may be anywhere.
+                writes: self.task().writes.clone().filter(|_| {
+                    self.recruit(&job.attempt_id).is_none_or(|it| it.purpose() != Purpose::Tests)
+                }),
             }),
             reuse_results: self.spec.policy().reuse_results,
-            work: self.work(job),
+            link: self.member().and_then(|member| member.start.as_ref()?.link.clone()),
+            work: self
+                .errand()
+                .map_or_else(|| self.work(job), |errand| self.errand_work(errand, job)),
         }
     }
 
     /// The same for all of an attempt's jobs. Jobs on the base have the empty attempt's.
     pub fn worktree_key(self, job: &JobRecord) -> String {
-        format!("{}/{}/{}", self.mission_id, self.task().id, job.attempt_id)
+        let round = self.member().map(|member| format!("/{}", member.round)).unwrap_or_default();
+        format!("{}/{}/{}{round}", self.mission_id, self.task().id, job.attempt_id)
     }
 
     /// A merge needs the target's commit, which an upload for the landing has brought.
@@ -105,8 +113,10 @@ impl Race<'_> {
             }
             JobKind::Exam => Work::Examine(self.examine(job.exam.as_ref()?)),
             JobKind::Vote => Work::Vote(self.vote(job.hearing.as_ref()?)),
-            JobKind::Cleanup => Work::Cleanup(Cleanup {}),
-            JobKind::Unspecified => return None,
+            JobKind::Cleanup => {
+                Work::Cleanup(Cleanup { mission_goes_on: self.member().is_some(), follow: None })
+            }
+            JobKind::Integrate | JobKind::Gather | JobKind::Unspecified => return None,
         })
     }
 
@@ -118,6 +128,7 @@ impl Race<'_> {
             checks.any(|(number, check)| !check.passed && log.name == format!("check-{number}"))
                 || (log.name == "setup" && failed.failure.is_some())
         };
+        let conflict = self.member().and_then(|member| member.conflict.as_ref());
         RunAgent {
             agent: attempt.agent().cloned(),
             prompt: self.prompt(attempt),
@@ -126,7 +137,11 @@ impl Race<'_> {
             kept: self.candidate(&attempt.id).or(self.candidate(&recruit.repairs)).cloned(),
             shown: self.shown(&recruit.exhibits),
             failures: failed.logs.iter().filter(|log| has_failed(log)).cloned().collect(),
-            needs_hypothesis: recruit.purpose() == Purpose::Repair,
+            needs_hypothesis: recruit.purpose() == Purpose::Repair
+                || (recruit.id.is_empty()
+                    && (conflict.is_some() || self.task().kind() == TaskKind::Repair)),
+            conflicting: conflict.map(|conflict| conflict.winner.clone()),
+            inputs: self.task().inputs.clone(),
         }
     }
 
@@ -136,6 +151,7 @@ impl Race<'_> {
             prompt: self.after_the_task(&format!("{}\n", hearing.briefing)),
             timeout: self.spec.policy().judge.as_ref().and_then(|judge| judge.timeout),
             shown: self.shown(&hearing.exhibits),
+            inputs: self.task().inputs.clone(),
             ..RunAgent::default()
         };
         Vote { judge: Some(judge) }

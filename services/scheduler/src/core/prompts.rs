@@ -21,6 +21,9 @@ impl Race<'_> {
         let checks = checks.join("\n");
         let mut parts: Vec<String> =
             recruit.iter().map(|recruit| recruit.briefing.clone()).collect();
+        parts.extend(
+            self.member().map(|member| member.briefing.clone()).filter(|it| !it.is_empty()),
+        );
         if recruit.is_some_and(|recruit| recruit.purpose() == Purpose::Tests) {
             parts.push(format!(
                 "Your tests have to be among those that these commands run:\n{checks}"
@@ -32,6 +35,10 @@ impl Race<'_> {
                 TaskKind::Bugfix => Some(BUGFIX),
                 TaskKind::Refactor => Some("This is a refactoring. Behaviour must stay the same."),
                 TaskKind::Docs => Some("This is about documentation. Change no behaviour."),
+                TaskKind::Review => Some("This is a review. Report what you find."),
+                TaskKind::Repair => {
+                    Some("This is a repair. Put right the cause, and nothing else.")
+                }
             };
             parts.extend(kind.map(str::to_owned));
             parts.extend(
@@ -43,7 +50,7 @@ impl Race<'_> {
                     "Your work has to pass these checks, run on a clean checkout of it:\n{checks}"
                 )
             }));
-            parts.push(FAIR_PLAY.to_owned());
+            parts.extend((!self.task().is_read_only()).then(|| FAIR_PLAY.to_owned()));
         }
         parts.push(UNATTENDED.to_owned());
         self.after_the_task(&parts.join("\n\n"))

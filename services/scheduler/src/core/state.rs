@@ -4,8 +4,8 @@
 //! never reused or given another meaning.
 
 use regatta_proto::{
-    AttemptSpec, Event, Failure, Fit, JobRecord, Needs, RankedHost, Recruit, Ticket, Upload,
-    Verdict,
+    Agent, AttemptSpec, Blob, Candidate, Event, Failure, Fit, Gather, Integrate, JobRecord,
+    JobResult, Land, Needs, RankedHost, Recruit, TaskPhase, Ticket, Upload, Verdict,
 };
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -30,6 +30,118 @@ pub struct TaskState {
     /// The attempts that scoring has added to those in the spec.
     #[prost(message, repeated, tag = "8")]
     pub enlisted: Vec<Enlisted>,
+    /// Present for a graph's task or errand.
+    #[prost(message, optional, boxed, tag = "9")]
+    pub member: Option<Box<Member>>,
+    /// The jobs of its earlier rounds.
+    #[prost(message, repeated, tag = "10")]
+    pub earlier_jobs: Vec<JobRecord>,
+}
+
+/// What a graph has settled about one of its tasks or errands. Only the graph's steps change it.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Member {
+    #[prost(enumeration = "TaskPhase", tag = "1")]
+    pub phase: i32,
+    /// Its place among those in its phase, lowest first.
+    #[prost(sint64, tag = "2")]
+    pub turn: i64,
+    /// Its turn whenever it is ready.
+    #[prost(sint64, tag = "3")]
+    pub rank: i64,
+    #[prost(uint32, tag = "4")]
+    pub round: u32,
+    /// What this round starts from.
+    #[prost(message, optional, tag = "5")]
+    pub start: Option<Tip>,
+    /// What its agents are told of the mission.
+    #[prost(string, tag = "6")]
+    pub briefing: String,
+    #[prost(message, optional, tag = "7")]
+    pub failure: Option<Failure>,
+    /// What this round is to repair, or the next if it is ready.
+    #[prost(message, optional, tag = "8")]
+    pub conflict: Option<Conflict>,
+    /// Its commit as hosts know it, and the encoded candidate that has that.
+    #[prost(string, tag = "9")]
+    pub merged: String,
+    #[prost(message, optional, tag = "10")]
+    pub merged_link: Option<Blob>,
+    /// Its commit in the result, which a landing makes anew.
+    #[prost(string, tag = "11")]
+    pub commit: String,
+    #[prost(string, repeated, tag = "12")]
+    pub notes: Vec<String>,
+    #[prost(message, optional, boxed, tag = "13")]
+    pub errand: Option<Box<Errand>>,
+}
+
+/// A commit that work can start from, with what any host needs in order to get it.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Tip {
+    #[prost(string, tag = "1")]
+    pub commit: String,
+    /// Empty until a host has looked.
+    #[prost(string, tag = "2")]
+    pub tree: String,
+    /// If the source lacks it: the encoded candidate whose commit it is.
+    #[prost(message, optional, tag = "3")]
+    pub link: Option<Blob>,
+    /// For an uploaded source: a later upload than the spec's.
+    #[prost(message, optional, tag = "4")]
+    pub upload: Option<Upload>,
+    /// The checks on it, the mission's first.
+    #[prost(message, optional, boxed, tag = "5")]
+    pub checked: Option<Box<JobResult>>,
+}
+
+impl Tip {
+    /// One that is in the source, and of which nothing else is known.
+    pub fn in_source(commit: &str, upload: Option<Upload>) -> Self {
+        Self { commit: commit.to_owned(), upload, ..Self::default() }
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.checked
+            .as_ref()
+            .is_some_and(|run| run.failure.is_none() && run.checks.iter().all(|it| it.passed))
+    }
+}
+
+/// A winner that does not merge.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Conflict {
+    #[prost(message, required, tag = "1")]
+    pub winner: Candidate,
+    #[prost(message, required, tag = "2")]
+    pub agent: Agent,
+}
+
+/// Jobs that a graph runs for itself, one after another.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Errand {
+    #[prost(oneof = "Chore", tags = "1, 2, 3, 4")]
+    pub chore: Option<Chore>,
+    /// For a batch: checks that have passed already, and stand if it comes to the same tree.
+    #[prost(message, optional, boxed, tag = "5")]
+    pub known: Option<Box<JobResult>>,
+    /// For a result: whether it becomes the mission's branch, and the commit that it may replace there.
+    #[prost(string, optional, tag = "6")]
+    pub replaces: Option<String>,
+}
+
+#[derive(Clone, PartialEq, prost::Oneof)]
+pub enum Chore {
+    /// See that the setup and the checks start, and run them on the base.
+    #[prost(message, tag = "1")]
+    Open(()),
+    /// Merge and check. With nothing to merge, check the start.
+    #[prost(message, tag = "2")]
+    Batch(Integrate),
+    #[prost(message, tag = "3")]
+    Push(Land),
+    #[prost(message, tag = "4")]
+    Result(Gather),
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -87,7 +199,7 @@ pub enum Halt {
 /// Something to do once a step is stored. Doing it twice is harmless.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Effect {
-    #[prost(oneof = "Action", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Action", tags = "1, 2, 3, 4, 5")]
     pub action: Option<Action>,
 }
 
@@ -104,7 +216,17 @@ pub enum Action {
     Enqueue(Enqueue),
     /// Show scoring the evidence.
     #[prost(message, tag = "4")]
-    Consult(()),
+    Consult(About),
+    /// Have the graph look at a task or an errand, and go on from there.
+    #[prost(message, tag = "5")]
+    Review(About),
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct About {
+    /// Empty for a race's only task, or for a graph as a whole.
+    #[prost(string, tag = "1")]
+    pub task_id: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -118,6 +240,9 @@ pub struct Place {
     /// Hosts that have failed the task. They get the job only if no other can.
     #[prost(string, repeated, tag = "4")]
     pub avoid: Vec<String>,
+    /// The host that its task asks for.
+    #[prost(string, tag = "5")]
+    pub prefer: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -129,8 +254,30 @@ pub struct Enqueue {
 }
 
 impl Place {
-    /// Whether the job may go to this host. One that takes no slot need not wait for room.
-    pub fn accepts(&self, host: &RankedHost, may_queue: bool) -> bool {
-        host.fit() == Fit::Now || (host.fit() == Fit::Later && (may_queue || self.ticket.light))
+    /// The host for the job, and why that is not the one asked for. A job waits at a saturated host
+    /// only if it asked for that one, takes no slot, or `may_queue`.
+    pub fn choose<'r>(
+        &self,
+        ranking: &'r [RankedHost],
+        may_queue: bool,
+    ) -> Option<(&'r RankedHost, String)> {
+        let why_not = match ranking.iter().find(|host| host.name == self.prefer) {
+            _ if self.prefer.is_empty() => "",
+            _ if self.avoid.contains(&self.prefer) => "it failed while it had this task",
+            Some(host) if matches!(host.fit(), Fit::Now | Fit::Later) => {
+                return Some((host, String::new()));
+            }
+            Some(host) => &host.reason,
+            None => "there is no such host",
+        };
+        let accepts = |host: &&RankedHost| {
+            host.fit() == Fit::Now || (host.fit() == Fit::Later && (may_queue || self.ticket.light))
+        };
+        let host =
+            ranking.iter().filter(accepts).min_by_key(|host| self.avoid.contains(&host.name))?;
+        Some(match why_not {
+            "" => (host, String::new()),
+            why => (host, format!("reassigned from {} to {}: {why}", self.prefer, host.name)),
+        })
     }
 }

@@ -70,7 +70,9 @@ impl Step<'_> {
 
     fn halt(&mut self, halt: Halt) {
         self.state.set_halt(halt);
-        self.record(Detail::StopRequested(StopRequested { cancel: halt == Halt::Cancelled }));
+        if self.race().member().is_none() {
+            self.record(Detail::StopRequested(StopRequested { cancel: halt == Halt::Cancelled }));
+        }
         self.stop_jobs();
     }
 

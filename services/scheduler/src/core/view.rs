@@ -11,6 +11,21 @@ use super::state::Halt;
 
 const MAX_TITLE_CHARS: usize = 72;
 
+/// The first line of a text, as a commit's subject.
+pub fn title(text: &str) -> Option<String> {
+    let line = text
+        .lines()
+        .map(|line| line.trim_start_matches('#').trim())
+        .find(|line| !line.is_empty())?;
+    let mut title: String =
+        line.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_TITLE_CHARS).collect();
+    if line.chars().nth(MAX_TITLE_CHARS).is_some() {
+        title.pop();
+        title.push('…');
+    }
+    Some(title)
+}
+
 impl Race<'_> {
     /// The mission's state, and the reason if it is stuck there.
     pub fn status(self) -> (MissionState, Option<Failure>) {
@@ -63,9 +78,24 @@ impl Race<'_> {
             && (racing || (checking && self.state.halt() != Halt::Cancelled))
     }
 
-    /// The mission, without its spec and times.
+    /// A race, without its spec and times.
     pub fn mission(self) -> Mission {
         let (state, hold) = self.status();
+        let on_branch =
+            self.delivery().and_then(Stage::result).is_some_and(|result| result.failure.is_none());
+        Mission {
+            id: self.mission_id.to_owned(),
+            state: state.into(),
+            title: self.title(),
+            hold,
+            tasks: vec![self.view()],
+            branch: if on_branch { self.branch() } else { String::new() },
+            landing: self.landing().map(|(landing, _)| landing),
+            ..Mission::default()
+        }
+    }
+
+    pub fn view(self) -> Task {
         let pick = self.state.pick.clone().unwrap_or_default();
         let mut task = Task {
             id: self.task().id.clone(),
@@ -74,6 +104,7 @@ impl Race<'_> {
             picked_by_person: pick.by_person,
             verdict: self.state.verdict.clone(),
             base_scorecard: self.base_scorecard(),
+            ..self.as_member()
         };
         task.attempts
             .iter_mut()
@@ -81,18 +112,7 @@ impl Race<'_> {
             .for_each(|it| it.fingerprint = None);
         let scorecards = task.attempts.iter_mut().flat_map(|attempt| &mut attempt.scorecard);
         scorecards.chain(&mut task.base_scorecard).for_each(Scorecard::forget_ids);
-        let on_branch =
-            self.delivery().and_then(Stage::result).is_some_and(|result| result.failure.is_none());
-        Mission {
-            id: self.mission_id.to_owned(),
-            state: state.into(),
-            title: self.title(),
-            hold,
-            tasks: vec![task],
-            branch: if on_branch { self.branch() } else { String::new() },
-            landing: self.landing().map(|(landing, _)| landing),
-            ..Mission::default()
-        }
+        task
     }
 
     pub fn evidence(self) -> Evidence {
@@ -111,24 +131,13 @@ impl Race<'_> {
                 .attempt_specs()
                 .filter_map(|spec| Some((spec.id.clone(), spec.agent()?.clone())))
                 .collect(),
+            read_only: self.task().is_read_only(),
+            spare_base: self.member().is_some(),
         }
     }
 
-    /// One line that can be a commit's subject.
     pub fn title(self) -> String {
-        let mut lines = self.task().prompt.lines().map(|line| line.trim_start_matches('#').trim());
-        let line =
-            lines.find(|line| !line.is_empty()).unwrap_or("Apply the best of the given candidates");
-        let mut title: String = line
-            .chars()
-            .map(|c| if c.is_control() { ' ' } else { c })
-            .take(MAX_TITLE_CHARS)
-            .collect();
-        if line.chars().nth(MAX_TITLE_CHARS).is_some() {
-            title.pop();
-            title.push('…');
-        }
-        title
+        title(&self.task().prompt).unwrap_or("Apply the best of the given candidates".to_owned())
     }
 
     fn attempts(self) -> Vec<Attempt> {
@@ -161,6 +170,7 @@ impl Race<'_> {
         let state = match (work, &scorecard) {
             _ if failure.is_some() => AttemptState::Failed,
             (Stage::Done(_), _) if candidate.is_none() => AttemptState::Unchanged,
+            (Stage::Done(_), _) if self.task().is_read_only() => AttemptState::Ineligible,
             (Stage::Done(_), _) if self.spec.checks.is_empty() || purpose == Purpose::Tests => {
                 AttemptState::Unverified
             }
@@ -199,7 +209,7 @@ impl Race<'_> {
     }
 
     /// The latest run's report, with the usage of all runs.
-    fn report(self, attempt_id: &str) -> Option<AgentReport> {
+    pub fn report(self, attempt_id: &str) -> Option<AgentReport> {
         let reports: Vec<&AgentReport> = self
             .jobs(JobKind::Attempt, attempt_id)
             .filter_map(|job| {

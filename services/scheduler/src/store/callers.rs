@@ -1,4 +1,4 @@
-//! What is kept for callers: their tokens, and their latest uploads.
+//! What is kept for callers: their tokens, their latest uploads, and the key that signs their proofs.
 
 use prost::Message;
 use regatta_proto::{Token, Upload};
@@ -43,6 +43,15 @@ impl Store {
         )
         .bind(name);
         query.fetch_optional(self.0.write_once()).await?.map(decode).transpose()
+    }
+
+    /// The seed of the key that signs proofs, which is made on first use.
+    pub async fn signing_seed(&self) -> Result<String, Error> {
+        let sql = "INSERT INTO signing_keys VALUES ('proofs', $1) ON CONFLICT (name) DO UPDATE SET name = 'proofs' RETURNING seed";
+        Ok(sqlx::query_scalar(sql)
+            .bind(ids::sha256(ids::random(64)))
+            .fetch_one(self.0.write_once())
+            .await?)
     }
 
     pub async fn remember_upload(&self, caller: &str, upload: &Upload) -> Result<(), Error> {

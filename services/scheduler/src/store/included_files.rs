@@ -15,21 +15,30 @@ impl Store {
     }
 }
 
-/// Stores `given` if the mission's jobs may need them, and drops what it has if they cannot.
+/// Stores `given` if a race's jobs may need them, and drops what it has if they cannot.
 pub async fn keep(
     connection: &mut AnyConnection,
     record: &Record,
     given: Option<&IncludedFiles>,
 ) -> Result<(), Error> {
-    let query = match given.filter(|given| !given.files.is_empty()) {
-        _ if record.spec.source().upload().is_none() => return Ok(()),
-        _ if !record.race().may_need_worktrees() => {
-            sqlx::query("DELETE FROM included_files WHERE mission_id = $1").bind(&record.id)
-        }
-        Some(given) => sqlx::query("INSERT INTO included_files VALUES ($1, $2) ON CONFLICT (mission_id) DO UPDATE SET files = $2")
-            .bind(&record.id)
-            .bind(given.encode_to_vec()),
-        None => return Ok(()),
+    match given.filter(|given| !given.files.is_empty()) {
+        _ if record.spec.source().upload().is_none() || record.spec.graph.is_some() => Ok(()),
+        _ if !record.race().may_need_worktrees() => set(connection, &record.id, None).await,
+        Some(given) => set(connection, &record.id, Some(given)).await,
+        None => Ok(()),
+    }
+}
+
+pub async fn set(
+    connection: &mut AnyConnection,
+    mission_id: &str,
+    files: Option<&IncludedFiles>,
+) -> Result<(), Error> {
+    let query = match files {
+        Some(files) => sqlx::query("INSERT INTO included_files VALUES ($1, $2) ON CONFLICT (mission_id) DO UPDATE SET files = $2")
+            .bind(mission_id)
+            .bind(files.encode_to_vec()),
+        None => sqlx::query("DELETE FROM included_files WHERE mission_id = $1").bind(mission_id),
     };
     Ok(query.execute(connection).await.map(drop)?)
 }

@@ -25,6 +25,12 @@ pub struct LiveJob {
 
 type Row = (Vec<u8>, String, i64, i64, i64);
 
+/// The ids of a job's mission and task, which its own is made of.
+pub fn owner(job_id: &str) -> (&str, &str) {
+    let (mission_id, rest) = job_id.split_once('-').unwrap_or((job_id, ""));
+    (mission_id, rest.rsplit_once('-').unwrap_or_default().0)
+}
+
 /// Brings the index in line with a step that began from the jobs `before`.
 pub async fn index(
     connection: &mut AnyConnection,
@@ -43,7 +49,7 @@ pub async fn index(
         let query = match job.state() {
             JobState::Finished => sqlx::query("DELETE FROM live_jobs WHERE id = $1").bind(&job.id),
             state => sqlx::query(
-                "INSERT INTO live_jobs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9)
+                "INSERT INTO live_jobs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10)
                  ON CONFLICT (id) DO UPDATE SET state = $3, host = $4, place = $5, stop = $7, since_us = $9, touched_us = $9",
             )
             .bind(&job.id)
@@ -51,10 +57,11 @@ pub async fn index(
             .bind(state as i64)
             .bind(&job.host)
             .bind(place.encode_to_vec())
-            .bind(place.needs.encode_to_vec())
+            .bind([&place.needs.encode_to_vec(), place.prefer.as_bytes()].concat())
             .bind(i64::from(job.stop))
             .bind(time::to_micros(record.create_time))
-            .bind(time::now_micros()),
+            .bind(time::now_micros())
+            .bind(record.spec.graph.as_ref().map(|_| i64::from(place.ticket.priority))),
         };
         query.execute(&mut *connection).await?;
     }
@@ -86,13 +93,18 @@ impl Store {
     }
 
     /// The jobs that need a host, in one line for each set of needs, so that a job which cannot be
-    /// placed holds up only its like.
+    /// placed holds up only its like. Older missions go first, but a graph's second job comes after
+    /// the others' first, and so on, so that a large one starves nobody.
     pub async fn lines(&self, length: i64) -> Result<Vec<Vec<Place>>, Error> {
         let rows: Vec<(Vec<u8>,)> = sqlx::query_as(
             "SELECT place FROM (
-                 SELECT place, priority_us, ROW_NUMBER() OVER (PARTITION BY needs ORDER BY priority_us, id) AS turn
-                 FROM live_jobs WHERE state = $1
-             ) AS waiting WHERE turn <= $2 ORDER BY priority_us, turn",
+                 SELECT place, share, priority_us, ROW_NUMBER() OVER (PARTITION BY needs ORDER BY share, priority_us, id) AS turn
+                 FROM (
+                     SELECT id, place, needs, state, priority_us, CASE WHEN urgency IS NULL THEN 1 ELSE
+                         ROW_NUMBER() OVER (PARTITION BY mission_id ORDER BY state DESC, urgency DESC, since_us) END AS share
+                     FROM live_jobs
+                 ) AS live WHERE state = $1
+             ) AS waiting WHERE turn <= $2 ORDER BY share, priority_us, turn",
         )
         .bind(JobState::Pending as i64)
         .bind(length)
@@ -101,7 +113,10 @@ impl Store {
         let mut lines: Vec<Vec<Place>> = Vec::new();
         for (bytes,) in rows {
             let place = Place::decode(bytes.as_slice())?;
-            match lines.iter_mut().find(|line| line[0].needs == place.needs) {
+            match lines
+                .iter_mut()
+                .find(|line| line[0].needs == place.needs && line[0].prefer == place.prefer)
+            {
                 Some(line) => line.push(place),
                 None => lines.push(vec![place]),
             }

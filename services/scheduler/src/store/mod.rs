@@ -1,19 +1,25 @@
 //! The scheduler's tables. A step's state and its effects are stored together or not at all.
 
 mod callers;
+mod graphs;
 mod included_files;
 mod live_jobs;
+mod record;
+mod tables;
 
 use prost::Message;
-use regatta_proto::time::{self, Timestamp, from_micros, to_micros};
-use regatta_proto::{Head, IncludedFiles, Mission, MissionSpec};
+use regatta_proto::{Head, IncludedFiles, MissionSpec, time};
 use regatta_runtime::{ids, trace};
 use regatta_store::{Database, Location, Schema};
 use sqlx::{Any, AnyConnection, Executor};
 
-use crate::core::{Action, Effect, Outcome, Race, Refusal, TaskState};
+use crate::core::{Action, Effect, Outcome, Race, Refusal};
 use crate::error::Error;
-pub use live_jobs::LiveJob;
+pub use graphs::GraphRecord;
+pub use live_jobs::{LiveJob, owner};
+pub use record::Record;
+use record::load;
+pub use tables::Tables;
 
 const SCHEMA: Schema = Schema {
     service: "scheduler",
@@ -21,21 +27,12 @@ const SCHEMA: Schema = Schema {
         include_str!("../../migrations/0001_missions.sql"),
         include_str!("../../migrations/0002_cluster.sql"),
         include_str!("../../migrations/0003_included_files.sql"),
+        include_str!("../../migrations/0004_graphs.sql"),
     ],
 };
 
 #[derive(Clone)]
 pub struct Store(Database);
-
-/// A mission as loaded.
-pub struct Record {
-    id: String,
-    spec: MissionSpec,
-    state: TaskState,
-    generation: i64,
-    create_time: Timestamp,
-    update_time: Timestamp,
-}
 
 /// What makes a submit repeatable.
 pub struct Request<'a> {
@@ -51,22 +48,6 @@ pub struct Journal {
     pub head: Head,
     /// The trace that its submit began.
     pub traceparent: String,
-}
-
-impl Record {
-    pub fn race(&self) -> Race<'_> {
-        Race { mission_id: &self.id, spec: &self.spec, state: &self.state }
-    }
-
-    pub fn into_mission(self) -> Mission {
-        let mission = self.race().mission();
-        Mission {
-            spec: Some(self.spec),
-            create_time: Some(self.create_time),
-            update_time: Some(self.update_time),
-            ..mission
-        }
-    }
 }
 
 impl Store {
@@ -88,41 +69,17 @@ impl Store {
         files: Option<&IncludedFiles>,
     ) -> Result<Option<String>, Error> {
         let mut transaction = self.0.write().await?;
-        let now = time::now_micros();
-        loop {
-            if let Some(earlier) = earlier_mission(&mut *transaction, &request).await? {
-                return Ok(Some(earlier));
-            }
-            // Nothing is inserted if another replica has just taken this position or this request id.
-            let inserted = sqlx::query(
-                "INSERT INTO missions (id, position, request_id, request_digest, spec, create_time_us, traceparent)
-                 SELECT $1, COALESCE(MAX(position), 0) + 1, NULLIF($2, ''), $3, $4, $5, $6 FROM missions WHERE true
-                 ON CONFLICT DO NOTHING",
-            );
-            let inserted = inserted
-                .bind(id)
-                .bind(request.id.unwrap_or_default())
-                .bind(request.digest)
-                .bind(spec.encode_to_vec())
-                .bind(now);
-            if inserted.bind(trace::current()).execute(&mut *transaction).await?.rows_affected()
-                == 1
-            {
-                break;
-            }
+        if let Some(earlier) = insert_mission(&mut transaction, id, spec, &request).await? {
+            return Ok(Some(earlier));
         }
-        sqlx::query("INSERT INTO journals VALUES ($1, 0, 0, 0, '')")
-            .bind(id)
-            .execute(&mut *transaction)
-            .await?;
         sqlx::query("INSERT INTO tasks (mission_id, id, generation, state, update_time_us) VALUES ($1, $2, 1, $3, $4)")
             .bind(id)
             .bind(&spec.tasks[0].id)
             .bind(first.state.encode_to_vec())
-            .bind(now)
+            .bind(time::now_micros())
             .execute(&mut *transaction)
             .await?;
-        let record = load(&mut *transaction, id).await?;
+        let record = load(&mut *transaction, id, "").await?;
         live_jobs::index(&mut transaction, &record, &[]).await?;
         included_files::keep(&mut transaction, &record, files).await?;
         post(&mut transaction, id, first.effects).await?;
@@ -135,39 +92,29 @@ impl Store {
         earlier_mission(self.0.read(), request).await
     }
 
-    pub async fn load(&self, id: &str) -> Result<Record, Error> {
-        load(self.0.read(), id).await
+    /// A race's only task needs no id.
+    pub async fn load(&self, id: &str, task_id: &str) -> Result<Record, Error> {
+        load(self.0.read(), id, task_id).await
     }
 
     /// Takes a step and stores it by compare-and-swap. Also says whether it has effects.
     pub async fn update(
         &self,
         id: &str,
+        task_id: &str,
         files: Option<&IncludedFiles>,
         step: impl Fn(Race) -> Result<Outcome, Refusal>,
     ) -> Result<(Record, bool), Error> {
         loop {
             let mut transaction = self.0.write().await?;
-            let mut record = load(&mut *transaction, id).await?;
+            let mut record = load(&mut *transaction, id, task_id).await?;
             let Outcome { state, effects } = step(record.race())?;
             if state == record.state && effects.is_empty() {
                 transaction.rollback().await?;
                 return Ok((record, false));
             }
             let before = std::mem::replace(&mut record.state, state);
-            record.update_time = from_micros(time::now_micros());
-            let swapped = sqlx::query(
-                "UPDATE tasks SET generation = generation + 1, state = $1, update_time_us = $2
-                 WHERE mission_id = $3 AND id = $4 AND generation = $5",
-            )
-            .bind(record.state.encode_to_vec())
-            .bind(to_micros(record.update_time))
-            .bind(id)
-            .bind(&record.race().task().id)
-            .bind(record.generation)
-            .execute(&mut *transaction)
-            .await?;
-            if swapped.rows_affected() == 1 {
+            if record.swap(&mut transaction).await? {
                 let has_effects = !effects.is_empty();
                 live_jobs::index(&mut transaction, &record, &before.jobs).await?;
                 included_files::keep(&mut transaction, &record, files).await?;
@@ -246,24 +193,38 @@ impl Store {
     }
 }
 
-async fn load(database: impl Executor<'_, Database = Any>, id: &str) -> Result<Record, Error> {
-    let row = sqlx::query_as::<_, (Vec<u8>, Vec<u8>, i64, i64, i64)>(
-        "SELECT spec, state, generation, create_time_us, update_time_us
-         FROM missions JOIN tasks ON tasks.mission_id = missions.id WHERE missions.id = $1",
-    )
-    .bind(named(id)?)
-    .fetch_optional(database)
-    .await?;
-    let (spec, state, generation, created, updated) =
-        row.ok_or_else(|| Error::NoMission(id.to_owned()))?;
-    Ok(Record {
-        id: id.to_owned(),
-        spec: MissionSpec::decode(spec.as_slice())?,
-        state: TaskState::decode(state.as_slice())?,
-        generation,
-        create_time: from_micros(created),
-        update_time: from_micros(updated),
-    })
+/// Stores a mission's own rows, unless the request was seen before: then that mission's id is returned.
+async fn insert_mission(
+    connection: &mut AnyConnection,
+    id: &str,
+    spec: &MissionSpec,
+    request: &Request<'_>,
+) -> Result<Option<String>, Error> {
+    loop {
+        if let Some(earlier) = earlier_mission(&mut *connection, request).await? {
+            return Ok(Some(earlier));
+        }
+        // Nothing is inserted if another replica has just taken this position or this request id.
+        let inserted = sqlx::query(
+            "INSERT INTO missions (id, position, request_id, request_digest, spec, create_time_us, traceparent)
+             SELECT $1, COALESCE(MAX(position), 0) + 1, NULLIF($2, ''), $3, $4, $5, $6 FROM missions WHERE true
+             ON CONFLICT DO NOTHING",
+        );
+        let inserted = inserted
+            .bind(id)
+            .bind(request.id.unwrap_or_default())
+            .bind(request.digest)
+            .bind(spec.encode_to_vec())
+            .bind(time::now_micros());
+        if inserted.bind(trace::current()).execute(&mut *connection).await?.rows_affected() == 1 {
+            break;
+        }
+    }
+    sqlx::query("INSERT INTO journals VALUES ($1, 0, 0, 0, '')")
+        .bind(id)
+        .execute(connection)
+        .await?;
+    Ok(None)
 }
 
 async fn earlier_mission(

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use regatta_graph::name_some;
+use regatta_graph::result::Operation;
 use regatta_launcher::{Ending, Exit};
 use regatta_proto::{AgentReport, Candidate, Failure, FailureKind, RunAgent, Usage};
 
 use super::conversation::{Conversation, kind_of};
+use super::structured::failure_in;
 use super::{AGENT_LOG, Error, Run};
 use crate::files;
 use crate::mirror::Mirror;
@@ -67,7 +70,7 @@ impl Run<'_> {
                 },
             ) => Ok(exit),
             _ if self.stop.is_cancelled() || conversation.transcript.has_concluded() => {
-                Ok(Exit { ending: Ending::Stopped, duration: Duration::ZERO })
+                Ok(Exit { ending: Ending::Stopped, duration: Duration::ZERO, started: None })
             }
             _ => {
                 let mut prompt = self.whole_prompt(work).await?;
@@ -88,18 +91,54 @@ impl Run<'_> {
         };
 
         // The log and the usage are wanted even if the work cannot be captured.
-        let captured = self.capture(mirror, &worktree).await;
+        let reply = conversation.catch_up().await.and_then(|()| conversation.reply());
+        let said = self.structured_result(reply.as_deref().unwrap_or_default());
+        let given = said.as_ref().ok().and_then(Option::as_ref);
+        let operations =
+            given.filter(|(result, _)| failure_in(result).is_none()).map_or(&[][..], |(_, it)| it);
+        let captured = self.capture(mirror, &worktree, operations).await;
         let concluded = self.conclude(&mut conversation).await;
+        let result = given.map(|(result, _)| result.clone());
+        let owned_up = result.as_ref().and_then(failure_in);
+        self.result.report.get_or_insert_default().result = result;
         if let Some((report, AgentReport { usage, hypothesis, .. })) =
             self.result.report.as_mut().zip(diagnosis)
         {
             (report.usage, report.hypothesis) =
                 (report.usage.into_iter().chain(usage).reduce(Usage::plus), hypothesis);
         }
-        captured.and(concluded)?;
+        let misfit = concluded.and(captured)?;
         let trees = [&self.result.candidate, &work.kept].map(|it| it.as_ref().map(|it| &it.tree));
-        conversation.outcome(exit?, trees[0] != trees[1])?;
-        self.inspect(mirror, conversation.reply()?).await
+        match (conversation.outcome(exit?, trees[0] != trees[1]), owned_up) {
+            (Err(Error::Stopped), _) => return Err(Error::Stopped),
+            (_, Some(failure)) => return Err(failure.into()),
+            (outcome, None) => outcome?,
+        }
+        if let Some(failure) = said.err().or(misfit) {
+            return Err(failure.into());
+        }
+        if work.conflicting.is_some() {
+            self.require_no_markers(mirror).await?;
+        }
+        self.inspect(mirror, reply?).await
+    }
+
+    /// Inspection looks for them only in code, and a conflict may be in any file.
+    async fn require_no_markers(&self, mirror: &Mirror) -> Result<(), Error> {
+        let Some(candidate) = &self.result.candidate else { return Ok(()) };
+        let (from, to) =
+            tokio::try_join!(mirror.flatten(&candidate.base), mirror.flatten(&candidate.commit))?;
+        let marked = mirror
+            .git()
+            .command(["diff-tree", "-r", "--name-only", "-G^(<{7}|>{7}) ", &from, &to])
+            .text()
+            .await?;
+        if marked.is_empty() {
+            return Ok(());
+        }
+        let paths = name_some(&marked.lines().collect::<Vec<_>>());
+        Err(Failure::new(FailureKind::Conflict, format!("it left conflict markers in {paths}"))
+            .into())
     }
 
     /// Leaves the base in the worktree, or the work that the agent is to carry on from.
@@ -115,37 +154,49 @@ impl Run<'_> {
         if let Some(kept) = &work.kept {
             self.fetch(worktree.mirror, kept).await?;
             worktree.check_out(&worktree.mirror.flatten(&kept.commit).await?).await?;
+        } else if let Some(winner) = &work.conflicting {
+            let merged = self.merge_files(worktree.mirror, winner, &self.job.base).await?;
+            worktree.check_out(&merged.unwrap_or_else(|conflicted| conflicted.tree)).await?;
         }
         Ok(())
     }
 
-    async fn capture(&mut self, mirror: &Mirror, worktree: &Worktree<'_>) -> Result<(), Error> {
-        self.result.candidate = self.candidate_in(mirror, worktree).await.map_err(|error| {
-            let kept = format!("the work is kept in {}", worktree.root().display());
-            match error {
-                Error::Failed(failure) => {
-                    let hint = format!("{kept}; {}", failure.hint);
-                    failure.with_hint(hint)
+    /// Stores the work, and says why the operations are not in it if they are not.
+    async fn capture(
+        &mut self,
+        mirror: &Mirror,
+        worktree: &Worktree<'_>,
+        operations: &[Operation],
+    ) -> Result<Option<Failure>, Error> {
+        let misfit;
+        (self.result.candidate, misfit) =
+            self.candidate_in(mirror, worktree, operations).await.map_err(|error| {
+                let kept = format!("the work is kept in {}", worktree.root().display());
+                match error {
+                    Error::Failed(failure) => {
+                        let hint = format!("{kept}; {}", failure.hint);
+                        failure.with_hint(hint)
+                    }
+                    error => Failure::new(
+                        FailureKind::Host,
+                        format!("its work could not be captured: {error}"),
+                    )
+                    .with_hint(kept),
                 }
-                error => Failure::new(
-                    FailureKind::Host,
-                    format!("its work could not be captured: {error}"),
-                )
-                .with_hint(kept),
-            }
-        })?;
+            })?;
         fs_err::write(
             worktree.note(HOLDS),
             self.result.candidate.as_ref().map_or("", |candidate| &candidate.commit),
         )?;
-        self.mark(State::Captured).await
+        self.mark(State::Captured).await.map(|()| misfit)
     }
 
     async fn candidate_in(
         &self,
         mirror: &Mirror,
         worktree: &Worktree<'_>,
-    ) -> Result<Option<Candidate>, Error> {
+        operations: &[Operation],
+    ) -> Result<(Option<Candidate>, Option<Failure>), Error> {
         let base = &self.job.base;
         // Before git has spent minutes on reading them.
         let new = worktree
@@ -159,10 +210,14 @@ impl Run<'_> {
         }
         let captured = worktree.capture(&mirror.flatten(base).await?).await?;
         let heads = worktree.submodule_heads(base).await?;
-        let candidate = self.commit_candidate(mirror, base, &captured.files, &heads).await?;
-        Ok(candidate.map(|candidate| Candidate {
-            notes: [captured.notes, new.notes].concat(),
-            ..candidate
-        }))
+        let files = match operations {
+            [] => Ok(captured.files.clone()),
+            operations => self.operate(mirror, &captured.files, operations).await?,
+        };
+        let candidate = self
+            .commit_candidate(mirror, base, files.as_ref().unwrap_or(&captured.files), &heads)
+            .await?;
+        let notes = [captured.notes, new.notes].concat();
+        Ok((candidate.map(|candidate| Candidate { notes, ..candidate }), files.err()))
     }
 }

@@ -1,6 +1,7 @@
 //! Candidates on their way into the ledger, and out of it.
 
 use bytesize::ByteSize;
+use prost::Message;
 use regatta_git::{Parcel, Submodule, lfs};
 use regatta_proto::{Blob, Candidate, Failure, FailureKind, LfsFile, SubmoduleChange};
 
@@ -32,14 +33,22 @@ impl Run<'_> {
         commit: &str,
         tree: &str,
     ) -> Result<Option<Candidate>, Error> {
+        let candidate = self.store_change(mirror, base, commit, tree).await?;
+        Ok(Some(candidate).filter(|it| it.stat.is_some_and(|stat| stat.files > 0)))
+    }
+
+    pub(super) async fn store_change(
+        &self,
+        mirror: &Mirror,
+        base: &str,
+        commit: &str,
+        tree: &str,
+    ) -> Result<Candidate, Error> {
         let (from, to) = tokio::try_join!(mirror.flatten(base), mirror.flatten(commit))?;
         let files = mirror.changed_files(&from, &to).await?;
         self.require_small(files.iter().map(|file| (file.path.clone(), file.size)).collect())?;
         let diff = self.folder.join("candidate.diff");
         let stat = mirror.write_diff(&from, &to, &diff).await?;
-        if stat.files == 0 {
-            return Ok(None);
-        }
         let blobs = &self.host.blobs;
         let diff = async { Ok(blobs.upload(&diff).await?) };
         let (diff, pack) = tokio::try_join!(diff, self.store_pack(mirror, base, commit))?;
@@ -50,6 +59,7 @@ impl Run<'_> {
             diff: Some(diff),
             pack: Some(pack),
             stat: Some(stat),
+            link: self.job.link.clone().filter(|_| base == self.job.base),
             ..Candidate::default()
         };
         if to != commit {
@@ -71,7 +81,7 @@ impl Run<'_> {
                     .push(LfsFile { content: Some(blobs.upload(object).await?), path: file.path });
             }
         }
-        Ok(Some(candidate))
+        Ok(candidate)
     }
 
     async fn store_pack(&self, mirror: &Mirror, base: &str, commit: &str) -> Result<Blob, Error> {
@@ -105,9 +115,39 @@ impl Run<'_> {
     /// Gives the mirror the candidate's objects, from the ledger. Having the commit is no reason
     /// to skip this: a crash may have left it without its trees.
     pub(super) async fn fetch(&self, mirror: &Mirror, candidate: &Candidate) -> Result<(), Error> {
-        if candidate.base != self.job.base {
-            self.require_commit(mirror, &candidate.base).await?;
+        match &candidate.link {
+            _ if candidate.base == self.job.base => {}
+            Some(_) if mirror.has_link(&candidate.base) => {}
+            Some(link) => self.fetch_link(mirror, link).await?,
+            None => self.require_commit(mirror, &candidate.base).await?,
         }
+        self.unpack(mirror, candidate).await
+    }
+
+    /// Gives the mirror a commit that the source lacks, and as many before it as it needs.
+    pub(super) async fn fetch_link(&self, mirror: &Mirror, link: &Blob) -> Result<(), Error> {
+        let (file, mut lacking, mut next) =
+            (self.folder.join("link"), Vec::new(), Some(link.clone()));
+        while let Some(link) = next.take() {
+            self.host.blobs.download(&link, &file).await?;
+            let candidate =
+                Candidate::decode(&*fs_err::read(&file)?).map_err(std::io::Error::other)?;
+            if mirror.has_link(&candidate.commit) {
+                break;
+            } else if candidate.link.is_none() {
+                self.require_commit(mirror, &candidate.base).await?;
+            }
+            next.clone_from(&candidate.link);
+            lacking.push(candidate);
+        }
+        for candidate in lacking.iter().rev() {
+            self.unpack(mirror, candidate).await?;
+            mirror.note_link(&candidate.commit)?;
+        }
+        Ok(())
+    }
+
+    async fn unpack(&self, mirror: &Mirror, candidate: &Candidate) -> Result<(), Error> {
         let parcel = self.download(candidate).await?;
         for pack in
             [&candidate.pack].into_iter().chain(candidate.submodules.iter().map(|it| &it.pack))

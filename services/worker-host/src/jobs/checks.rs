@@ -18,10 +18,10 @@ impl Run<'_> {
     pub(super) async fn prepare(&mut self, mirror: &Mirror, work: &Prepare) -> Result<(), Error> {
         let (worktree, _) = self.worktree(mirror).await?;
         let base = &self.job.base;
+        self.result.checked_tree = mirror.git().tree(base).await?;
         if !work.probe_checks.is_empty() {
             self.set_up(&worktree, base, Builder::Checks).await?;
             self.probe(&worktree, &work.probe_checks).await?;
-            self.result.checked_tree = mirror.git().tree(base).await?;
             self.note_litter(&worktree).await?;
             // Candidates are excused these failures and credited with mending them, so they must be real.
             if self.result.checks.iter().any(|check| !check.passed && check.tests.is_some()) {

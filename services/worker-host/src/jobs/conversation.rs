@@ -1,15 +1,17 @@
 //! One run of an agent's program: starting it, following what it prints, and how it came out.
 
+use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use regatta_agents::{Kind, Transcript};
+use regatta_graph::result;
 use regatta_launcher::{Ending, Exit, MAX_LINE_BYTES, Process};
 use regatta_proto::{Failure, FailureKind, RunAgent, time};
 
 use super::process::{Finished, describe, supervised};
-use super::{Error, Run, log_path};
+use super::{Error, Run, log_path, temporary_folder};
 use crate::files;
 use crate::worktree::Worktree;
 
@@ -45,14 +47,22 @@ impl Run<'_> {
         prompt: &str,
     ) -> Result<Exit, Error> {
         let (settings, kind) = (&self.host.settings, conversation.kind);
-        let invocation = kind.invocation(
-            &work.agent.clone().unwrap_or_default(),
-            settings.confined,
-            &settings.environment,
-        );
+        let agent = work.agent.clone().unwrap_or_default();
+        let mut invocation = kind.invocation(&agent, settings.confined, &settings.environment);
+        let inputs = temporary_folder(&self.folder).join("inputs");
+        if !work.inputs.is_empty() {
+            invocation.attach(
+                kind,
+                &inputs,
+                &work.inputs.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(),
+            );
+        }
+        let (result, outbox) = (self.result_file(), self.result_file().with_file_name(""));
+        files::remove(&result)?;
+        fs_err::create_dir_all(&outbox)?;
         let prompt_file = self.folder.join("prompt");
         fs_err::write(&prompt_file, prompt)?;
-        let process = Process {
+        let mut process = Process {
             stdin: Some(prompt_file),
             whole_lines: kind != Kind::Command,
             idle_timeout: work.idle_timeout.map(|limit| time::to_std(Some(limit))),
@@ -64,6 +74,14 @@ impl Run<'_> {
                 time::to_std(work.timeout),
             )?
         };
+        process.writable.iter_mut().for_each(|places| places.push(outbox.clone()));
+        let told = [
+            (result::VARIABLE, result.into()),
+            ("REGATTA_INPUTS", inputs.into()),
+            ("REGATTA_MODEL", agent.model.into()),
+            ("REGATTA_EFFORT", agent.effort.into()),
+        ];
+        process.env.extend(told.map(|(name, value): (_, OsString)| (name.to_owned(), value)));
         let stop = self.stop.child_token();
         let mut running = std::pin::pin!(supervised(self.host, &process, &stop));
         let (mut behind, mut last_at_work) = (false, Instant::now());

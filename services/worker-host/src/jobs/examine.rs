@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use regatta_git::nul_separated;
+use regatta_graph::{name_some, paths};
 use regatta_inspect::{Change, Context, Overlay};
-use regatta_proto::{Candidate, ExamKind, Examine, Standards};
+use regatta_proto::{Candidate, ExamKind, Examine, Finding, Paths, Severity, Standards, Topic};
 
 use super::{Error, Run};
 use crate::files;
@@ -22,14 +23,41 @@ impl Run<'_> {
         let (names, change) =
             blocking(move || (regatta_inspect::names_at_risk(&change), change)).await?;
         let mentions = mirror.mentions(&files, names).await?;
+        let trespass = self.trespass(mirror, &files, standards.writes.as_ref()).await?;
         let inspect = move || {
             regatta_inspect::inspect(
                 &change,
                 Context { remarks: &remarks, mentions: &mentions, ..context(&standards) },
             )
         };
-        self.result.inspection = Some(blocking(inspect).await?);
+        let mut inspection = blocking(inspect).await?;
+        inspection.findings.splice(..0, trespass);
+        self.result.inspection = Some(inspection);
         Ok(())
+    }
+
+    /// The finding on a candidate with these files, if it changes any outside its lease. A rename changes two.
+    async fn trespass(
+        &self,
+        mirror: &Mirror,
+        files: &str,
+        lease: Option<&Paths>,
+    ) -> Result<Option<Finding>, Error> {
+        let Some(Paths { patterns }) = lease else { return Ok(None) };
+        let changed =
+            mirror.git().differences(&mirror.flatten(&self.job.base).await?, files, &[]).await?;
+        let mut outside: Vec<_> = changed.iter().map(|it| it.path.to_string_lossy()).collect();
+        outside.retain(|path| !patterns.iter().any(|pattern| paths::covers(pattern, path)));
+        let how = if patterns.is_empty() {
+            "is read-only, and changes"
+        } else {
+            "writes outside its lease:"
+        };
+        Ok((!outside.is_empty()).then(|| Finding {
+            topic: Topic::Lease.into(),
+            severity: Severity::Disqualifies.into(),
+            message: format!("{how} {}", name_some(&outside)),
+        }))
     }
 
     pub(super) async fn examine(&mut self, mirror: &Mirror, work: &Examine) -> Result<(), Error> {

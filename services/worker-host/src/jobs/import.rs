@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
+use regatta_graph::name_some;
 use regatta_proto::{Branch, Candidate, Failure, FailureKind, Merge, Patch};
 
 use super::{Error, Run, patch};
 use crate::files;
 use crate::mirror::{Heads, Mirror};
-
-const MAX_CONFLICTS_NAMED: usize = 10;
 
 impl Run<'_> {
     pub(super) async fn apply_patch(&mut self, mirror: &Mirror, work: &Patch) -> Result<(), Error> {
@@ -144,39 +143,23 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Applies the change between two commits to a third, inside submodules too.
     async fn transplant(
         &self,
         mirror: &Mirror,
-        [from, to, onto]: [&str; 3],
+        commits: [&str; 3],
         conflicts: impl Fn(&[String]) -> Failure,
     ) -> Result<Option<Candidate>, Error> {
-        let flat =
-            tokio::try_join!(mirror.flatten(from), mirror.flatten(to), mirror.flatten(onto))?;
-        let files = mirror
-            .transplant(&flat.0, &flat.1, &flat.2)
+        let merged = self
+            .merge_commit(mirror, commits, &self.job.commit_message)
             .await?
             .map_err(|paths| conflicts(&paths))?;
-        // A submodule that only the change moves keeps the commit that the change gave it.
-        let heads = async |commit: &str| -> Result<Heads, Error> {
-            Ok(mirror
-                .submodules(commit)
-                .await?
-                .into_iter()
-                .map(|it| (it.path, it.commit))
-                .collect())
-        };
-        let (before, mut after, theirs) =
-            (heads(from).await?, heads(to).await?, heads(onto).await?);
-        after.retain(|path, _| before.get(path) == theirs.get(path));
-        self.commit_candidate(mirror, onto, &files, &after).await
+        self.store_candidate(mirror, commits[2], &merged.commit, &merged.tree).await
     }
 }
 
 fn conflict(ours: &str, theirs: &str, paths: &[String]) -> Failure {
-    let mut named = paths[..paths.len().min(MAX_CONFLICTS_NAMED)].join(", ");
-    if paths.len() > MAX_CONFLICTS_NAMED {
-        named += &format!(" and {} more", paths.len() - MAX_CONFLICTS_NAMED);
-    }
-    Failure::new(FailureKind::Conflict, format!("{ours} conflicts with {theirs} in {named}"))
+    Failure::new(
+        FailureKind::Conflict,
+        format!("{ours} conflicts with {theirs} in {}", name_some(paths)),
+    )
 }

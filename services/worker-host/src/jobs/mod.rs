@@ -4,16 +4,19 @@ mod agent;
 mod ballot;
 mod candidate;
 mod checks;
+mod cleanup;
 mod conversation;
 mod deliver;
 mod examine;
 mod import;
+mod integrate;
 mod patch;
 mod probe;
 mod process;
 mod question;
 mod ready;
 mod source;
+mod structured;
 
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -30,7 +33,7 @@ use crate::mirror::Mirror;
 use crate::pool::State;
 use crate::surroundings::ports::Ports;
 use crate::worktree::Worktree;
-use crate::{Host, disk, files, gc};
+use crate::{Host, disk, files};
 
 pub const AGENT_LOG: &str = "agent";
 /// Long enough for the supervisor of an earlier claim to end its processes and write its record.
@@ -165,7 +168,7 @@ impl<'a> Run<'a> {
 
         let job = self.job;
         match &job.work {
-            Some(Work::Cleanup(_)) => self.clean_up().await,
+            Some(Work::Cleanup(work)) => self.clean_up(work).await,
             Some(Work::RunAgent(work)) => self.run_agent(&self.mirror().await?, work).await,
             _ if job.stop => Err(Error::Stopped),
             Some(Work::Prepare(work)) => self.prepare(&self.mirror().await?, work).await,
@@ -175,6 +178,8 @@ impl<'a> Run<'a> {
             Some(Work::Examine(work)) => self.examine(&self.mirror().await?, work).await,
             Some(Work::Vote(work)) => self.vote(&self.mirror().await?, work).await,
             Some(Work::Merge(work)) => self.merge(&self.mirror().await?, work).await,
+            Some(Work::Integrate(work)) => self.integrate(&self.mirror().await?, work).await,
+            Some(Work::Gather(work)) => self.gather(&self.mirror().await?, work).await,
             Some(Work::Deliver(work)) => self.deliver(work).await,
             Some(Work::Land(work)) => self.land(&self.mirror().await?, work).await,
             None => {
@@ -201,25 +206,6 @@ impl<'a> Run<'a> {
 
     async fn mark(&self, state: State) -> Result<(), Error> {
         Ok(self.host.pool.mark(&self.job.worktree_key, state).await?)
-    }
-
-    async fn clean_up(&self) -> Result<(), Error> {
-        // A crash may have come between a job's result and its tidying up.
-        let task = |job_id: &str| job_id.rsplit_once('-').map(|(task, _)| task.to_owned());
-        for folder in files::children(&self.host.jobs_folder())
-            .iter()
-            .filter(|folder| **folder != self.folder)
-        {
-            let job_id = folder.file_name().unwrap_or_default().to_string_lossy();
-            if task(&job_id) == task(&self.ticket.job_id)
-                && !FileLock::is_held(&folder.join("lock")).unwrap_or(true)
-            {
-                discard(self.host, &job_id);
-            }
-        }
-        files::remove(&self.litter_file())?;
-        self.host.pool.release(self.ticket).await?;
-        gc::keep_within_limits(self.host).await
     }
 
     /// Holds patterns for what the mission's checks leave on the base, which is no agent's work.

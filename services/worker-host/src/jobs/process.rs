@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use regatta_agents::{Environment, Invocation, Kind, one_line};
 use regatta_launcher::{Ending, Exit, Process};
-use regatta_proto::{Failure, FailureKind, Log};
+use regatta_proto::{Failure, FailureKind, Log, time};
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, Run, log_path, temporary_folder};
@@ -187,7 +187,7 @@ impl Run<'_> {
             Some(ports) => ports.first,
             None => self.ports.insert(Ports::take()?).first,
         };
-        let own: [(&str, std::ffi::OsString); 8] = [
+        let own: [(&str, std::ffi::OsString); 9] = [
             ("PWD", root.into()),
             ("TMPDIR", temporary_folder(&self.folder).into()),
             // If it deletes `.git`, git must not go on up to a repository around Regatta's home.
@@ -196,6 +196,7 @@ impl Run<'_> {
             ("REGATTA_PORT", port.to_string().into()),
             ("REGATTA_PORT_COUNT", ports::COUNT.to_string().into()),
             ("REGATTA_MISSION_ID", self.ticket.mission_id.clone().into()),
+            ("REGATTA_TASK_ID", self.ticket.task_id.clone().into()),
             ("REGATTA_ATTEMPT_ID", self.job.attempt_id.clone().into()),
         ];
         env.extend(own.map(|(name, value)| (name.to_owned(), value)));
@@ -203,8 +204,15 @@ impl Run<'_> {
     }
 
     pub(super) async fn keep_log(&mut self, name: &str) -> Result<(), Error> {
-        let blob = self.host.blobs.upload(&log_path(&self.folder, name)).await?;
-        self.result.logs.push(Log { name: name.to_owned(), blob: Some(blob) });
+        let file = log_path(&self.folder, name);
+        let span = Exit::recorded(&file)
+            .and_then(|exit| Some((exit.started?, exit.started? + exit.duration)));
+        self.result.logs.push(Log {
+            name: name.to_owned(),
+            blob: Some(self.host.blobs.upload(&file).await?),
+            start_time: span.map(|(start, _)| time::at(start)),
+            end_time: span.map(|(_, end)| time::at(end)),
+        });
         Ok(())
     }
 }

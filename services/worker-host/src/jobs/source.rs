@@ -41,7 +41,11 @@ impl Run<'_> {
         if let Origin::Upload(upload) = &mirror.origin {
             self.add_packs(&mirror, upload).await?;
         }
-        self.require_commit(&mirror, &self.job.base).await?;
+        match &self.job.link {
+            Some(_) if mirror.has_link(&self.job.base) => {}
+            Some(link) => self.fetch_link(&mirror, link).await?,
+            None => self.require_commit(&mirror, &self.job.base).await?,
+        }
         Ok(mirror)
     }
 
@@ -74,7 +78,7 @@ impl Run<'_> {
         mirror: &Mirror,
         commit: &str,
     ) -> Result<(), Error> {
-        if self.job.stop || mirror.git().listed_submodules(commit).await?.is_empty() {
+        if self.job.stop || !mirror.lists_submodules(commit).await? {
             return Ok(());
         }
         match &mirror.origin {

@@ -6,13 +6,16 @@
 
 mod change;
 mod remote;
+mod resolutions;
 mod submodules;
 mod texts;
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use regatta_git::{Error, Git, Repository, nul_separated};
 use regatta_proto::Upload;
@@ -31,6 +34,8 @@ pub struct Mirror {
     pub key: String,
     pub folder: PathBuf,
     pub origin: Origin,
+    /// Those that are known to list no submodules.
+    plain_commits: Mutex<HashSet<String>>,
     /// Shared by the jobs that use the mirror. Garbage collection takes it alone.
     _in_use: FileLock,
 }
@@ -42,8 +47,15 @@ pub enum Origin {
     Upload(Upload),
 }
 
-/// A merge's tree, or the paths that conflict.
-pub type Merged = Result<String, Vec<String>>;
+/// A merge's tree, unless it has conflicts.
+pub type Merged = Result<String, Conflicted>;
+
+/// A merge that is not clean.
+pub struct Conflicted {
+    /// With conflict markers in its files.
+    pub tree: String,
+    pub paths: Vec<String>,
+}
 
 pub fn lock_path(folder: &Path) -> PathBuf {
     folder.with_extension("lock")
@@ -70,8 +82,13 @@ impl Mirror {
         };
         let key = ids::sha256([&name, object_format.as_bytes()].concat())[..20].to_owned();
         let folder = mirrors.join(&key);
-        let mirror =
-            Self { _in_use: FileLock::shared(&lock_path(&folder)).await?, key, folder, origin };
+        let mirror = Self {
+            _in_use: FileLock::shared(&lock_path(&folder)).await?,
+            key,
+            folder,
+            origin,
+            plain_commits: Mutex::default(),
+        };
         if !mirror.git_dir().exists() {
             mirror.create(object_format).await?;
         }
@@ -132,6 +149,24 @@ impl Mirror {
     /// Takes one of the mirror's named locks.
     pub async fn lock(&self, name: &str) -> std::io::Result<FileLock> {
         FileLock::exclusive(&self.folder.join("locks").join(name)).await
+    }
+
+    pub fn try_lock(&self, name: &str) -> std::io::Result<Option<FileLock>> {
+        FileLock::try_exclusive(&self.folder.join("locks").join(name))
+    }
+
+    /// Whether a commit that the source lacks is here whole, with all before it.
+    pub fn has_link(&self, commit: &str) -> bool {
+        ids::is_hex(commit, &[40, 64]) && self.git_dir().join("links").join(commit).exists()
+    }
+
+    pub fn note_link(&self, commit: &str) -> io::Result<()> {
+        fs_err::create_dir_all(self.git_dir().join("links"))?;
+        if ids::is_hex(commit, &[40, 64]) {
+            fs_err::write(self.git_dir().join("links").join(commit), "")
+        } else {
+            Ok(())
+        }
     }
 
     /// The tags of the source, or of the submodule at `path`, as `packed-refs` has them.
@@ -202,7 +237,9 @@ impl Mirror {
             .collect();
         match (output.code, fields.as_slice()) {
             (Some(0), [tree, ..]) => Ok(Ok(tree.clone())),
-            (Some(1), [_, conflicts @ ..]) => Ok(Err(conflicts.to_vec())),
+            (Some(1), [tree, paths @ ..]) => {
+                Ok(Err(Conflicted { tree: tree.clone(), paths: paths.to_vec() }))
+            }
             _ => Err(Error::failed("merge-tree", &output.stderr)),
         }
     }
@@ -210,6 +247,9 @@ impl Mirror {
     /// Applies the change between two trees to a third, whatever their history. Each may be named
     /// by a commit.
     pub async fn transplant(&self, from: &str, to: &str, onto: &str) -> Result<Merged, Error> {
+        if from == onto {
+            return self.git().tree(to).await.map(Ok);
+        }
         // `merge-tree --merge-base` would do, but needs a newer git than Debian 12 has.
         let tree = |name: &str| format!("{name}^{{tree}}");
         let ancestor = self.commit(&tree(from), None, "from").await?;

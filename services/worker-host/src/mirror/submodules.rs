@@ -6,8 +6,11 @@
 //! commit for each submodule that differs. A submodule whose commit the mirror lacks stays a link.
 
 use std::collections::BTreeMap;
+use std::sync::PoisonError;
 
 use regatta_git::{Error, Submodule, nul_separated};
+
+use regatta_runtime::ids;
 
 use super::Mirror;
 
@@ -81,6 +84,9 @@ impl Mirror {
     /// The submodules directly in `commit` that are flattened.
     pub async fn direct_submodules(&self, commit: &str) -> Result<Vec<Submodule>, Error> {
         let (git, mut present) = (self.git(), Vec::new());
+        if !self.lists_submodules(commit).await? {
+            return Ok(present);
+        }
         for submodule in git.submodules(commit).await? {
             // Git has no empty folders, so a submodule without files stays a link too.
             if !git.command(["ls-tree", &submodule.commit]).output().await?.stdout.is_empty() {
@@ -88,6 +94,19 @@ impl Mirror {
             }
         }
         Ok(present)
+    }
+
+    /// Most commits have none, and a job asks about each of its own many times.
+    pub async fn lists_submodules(&self, commit: &str) -> Result<bool, Error> {
+        let plain = || self.plain_commits.lock().unwrap_or_else(PoisonError::into_inner);
+        if plain().contains(commit) {
+            return Ok(false);
+        }
+        let has_some = !self.git().listed_submodules(commit).await?.is_empty();
+        if !has_some && ids::is_hex(commit, &[40, 64]) {
+            plain().insert(commit.to_owned());
+        }
+        Ok(has_some)
     }
 
     /// `tree` with what is at `path` replaced by `entry`: a mode, a type and an id.

@@ -64,6 +64,13 @@ impl<'a> Worktree<'a> {
         })
     }
 
+    /// Enters it only if it exists and no job is in it.
+    pub fn try_enter(mirror: &'a Mirror, number: i64) -> io::Result<Option<Self>> {
+        let folder = mirror::worktrees_folder(&mirror.folder).join(number.to_string());
+        let alone = mirror.try_lock(&number.to_string())?.filter(|_| folder.join("index").exists());
+        Ok(alone.map(|_alone| Self { mirror, folder, _alone }))
+    }
+
     /// Where jobs run.
     pub fn root(&self) -> PathBuf {
         self.folder.join("tree")

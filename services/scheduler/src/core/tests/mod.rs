@@ -160,10 +160,13 @@ impl World {
                 ticket: place.ticket,
                 host: self.next_host.into(),
                 ranking: Vec::new(),
+                reassigned: String::new(),
             },
             Action::Enqueue(offer) => Input::Claim { ticket: offer.ticket, host: offer.host },
-            Action::Consult(()) => self.advice(),
-            Action::Record(_) => unreachable!("events are kept apart"),
+            Action::Consult(_) => self.advice(),
+            Action::Record(_) | Action::Review(_) => {
+                unreachable!("events are kept apart, and a race has no graph")
+            }
         }
     }
 

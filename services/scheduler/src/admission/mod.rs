@@ -1,5 +1,7 @@
 //! Checks a spec and fills in its defaults, so that nothing later has to doubt it.
 
+mod graph;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -11,6 +13,7 @@ use regatta_proto::{
 use regatta_runtime::{Problem, ids};
 
 use crate::approaches;
+pub use graph::follow_up;
 
 /// The most attempts that a task may have.
 pub const MAX_ATTEMPTS: usize = 16;
@@ -30,11 +33,13 @@ const DEFAULT_JUDGE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const DEFAULT_VOTES: u32 = 3;
 const MAX_VOTES: u32 = 9;
 const MAX_RULES: usize = 100;
+const MAX_PRIORITY: i32 = 1000;
 const MAX_PATHS: usize = 64;
 const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 type Checked = Result<(), Problem>;
 
+/// The spec with its defaults filled in, or the first thing that is wrong with it.
 pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
     commit_id("spec.base", &spec.base)?;
     require(
@@ -84,8 +89,9 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
     }
     policy(spec.policy.get_or_insert_default())?;
     match spec.tasks.as_mut_slice() {
-        [only] => task(only)?,
-        _ => return Err(Problem::invalid("spec.tasks", "a mission must have exactly one task")),
+        [] => return Err(Problem::invalid("spec.tasks", "a mission must have a task")),
+        [only] if spec.graph.is_none() && !graph::needs_one(only) => task("spec.tasks[0]", only)?,
+        _ => graph::admit(&mut spec)?,
     }
     Ok(spec)
 }
@@ -129,8 +135,8 @@ fn policy(policy: &mut Policy) -> Checked {
     )
 }
 
-fn task(task: &mut TaskSpec) -> Checked {
-    let field = |name: &str| format!("spec.tasks[0].{name}");
+fn task(place: &str, task: &mut TaskSpec) -> Checked {
+    let field = |name: &str| format!("{place}.{name}");
     id(&field("id"), &mut task.id, "race")?;
     require(TaskKind::try_from(task.kind).is_ok(), field("kind"), "the kind of task is unknown")?;
     let count = task.attempts.len();
@@ -140,6 +146,17 @@ fn task(task: &mut TaskSpec) -> Checked {
     require(!has_agent || !task.prompt.trim().is_empty(), field("prompt"), "the task is empty")?;
     let too_long = format!("the task is longer than {} MiB", MAX_PROMPT_BYTES >> 20);
     require(task.prompt.len() <= MAX_PROMPT_BYTES, field("prompt"), too_long)?;
+    graph::inputs(&field("inputs"), &task.inputs)?;
+    require(
+        (-MAX_PRIORITY..=MAX_PRIORITY).contains(&task.priority),
+        field("priority"),
+        format!("a priority is from -{MAX_PRIORITY} to {MAX_PRIORITY}"),
+    )?;
+    require(
+        task.host.bytes().all(|byte| byte.is_ascii_graphic()),
+        field("host"),
+        "a host's name is ASCII, without spaces",
+    )?;
     for approach in &task.approaches {
         text(&field("approaches"), "an approach", approach)?;
     }
@@ -203,6 +220,13 @@ fn agent(field: &str, agent: &Agent) -> Result<Kind, Problem> {
     }
     let odd_model = agent.model.starts_with('-') || agent.model.contains(char::is_control);
     require(!odd_model, field, format!("`{}` is not the name of a model", agent.model))?;
+    let is_word = agent.effort.len() <= MAX_ID_BYTES
+        && agent.effort.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    require(
+        is_word,
+        field,
+        format!("`{}` is not a reasoning effort, such as low or high", agent.effort),
+    )?;
     Ok(kind)
 }
 
@@ -304,7 +328,7 @@ mod tests {
         });
         refuses("inside the repository", |spec| spec.build_folders.push("a/../../b".into()));
         refuses("at most 512 MiB", |spec| spec.max_candidate_size = 1 << 30);
-        refuses("exactly one task", |spec| spec.tasks.clear());
+        refuses("must have a task", |spec| spec.tasks.clear());
         refuses("the task is empty", |spec| spec.tasks[0].prompt = "\n".into());
         refuses("longer than 2 MiB", |spec| {
             spec.tasks[0].prompt = "x".repeat(MAX_PROMPT_BYTES + 1)

@@ -1,0 +1,62 @@
+//! What a command's argument names in a mission: an attempt of a race, or `TASK[/ATTEMPT]` of a graph.
+
+use regatta_graph::name_some;
+use regatta_proto::{Attempt, Mission, Task};
+
+use crate::error::{Error, Result};
+
+/// Both are none for a graph as a whole. A race's one task is always meant.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    pub task: Option<&'a Task>,
+    pub attempt: Option<&'a Attempt>,
+}
+
+impl<'a> Selection<'a> {
+    pub fn of(mission: &'a Mission, given: Option<&str>) -> Result<Self> {
+        let (task, attempt) = match given {
+            _ if mission.graph.is_none() => (mission.tasks.first(), given),
+            None => (None, None),
+            Some(given) => {
+                let (id, attempt) = given
+                    .split_once('/')
+                    .map_or((given, None), |(id, attempt)| (id, Some(attempt)));
+                let unknown = || {
+                    let ids: Vec<&str> =
+                        mission.tasks.iter().map(|task| task.id.as_str()).collect();
+                    Error::bad_input(format!("mission {} has no task `{id}`", mission.id))
+                        .with_hint(format!("give one of {}", name_some(&ids)))
+                };
+                (
+                    Some(mission.tasks.iter().find(|task| task.id == id).ok_or_else(unknown)?),
+                    attempt,
+                )
+            }
+        };
+        let attempt = task
+            .zip(attempt)
+            .map(|(task, given)| self::attempt(mission, task, given))
+            .transpose()?;
+        Ok(Self { task, attempt })
+    }
+
+    /// The attempt that was named, or else the task's winner.
+    pub fn or_winner(self) -> Option<&'a Attempt> {
+        self.attempt.or_else(|| self.task?.winning_attempt())
+    }
+}
+
+/// The attempt with this id, or at this position counting from 1.
+fn attempt<'a>(mission: &Mission, task: &'a Task, given: &str) -> Result<&'a Attempt> {
+    let by_position = || task.attempts.get(given.parse::<usize>().ok()?.checked_sub(1)?);
+    task.attempts.iter().find(|attempt| attempt.id == given).or_else(by_position).ok_or_else(|| {
+        let ids: Vec<&str> = task.attempts.iter().map(|attempt| attempt.id.as_str()).collect();
+        let whose = if mission.graph.is_some() {
+            format!("the task `{}`", task.id)
+        } else {
+            format!("mission {}", mission.id)
+        };
+        Error::bad_input(format!("{whose} has no attempt `{given}`"))
+            .with_hint(format!("give one of {}", ids.join(", ")))
+    })
+}

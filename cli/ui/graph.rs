@@ -1,0 +1,225 @@
+//! A graph as it stands: a row for each task, what they found or why they failed, and what to type next.
+
+use console::{StyledObject, style};
+use regatta_proto::{
+    AgentResult, Attempt, Mission, MissionState, Task, TaskPhase, TaskSpec, Usage, time,
+};
+
+use super::{Table, scoreboard, scorecards, text};
+
+/// Past this many, tasks that are done give way to the others.
+const MAX_ROWS: usize = 40;
+const MAX_FINDINGS: usize = 5;
+
+pub fn render(mission: &Mission) -> String {
+    let mut shown: Vec<(usize, &Task)> = mission.tasks.iter().enumerate().collect();
+    shown.sort_by_key(|(_, task)| {
+        (task.phase() != TaskPhase::Failed, task.phase() == TaskPhase::Done)
+    });
+    shown.truncate(MAX_ROWS);
+    shown.sort_by_key(|(position, _)| *position);
+    let headings = ["task", "state", "winner", "change", "time", "tokens", "cost", "commit"];
+    let mut table =
+        Table::with_headings(&headings, shown.iter().map(|(_, task)| row(task))).render("  ");
+    if mission.tasks.len() > shown.len() {
+        table += &format!("\n  and {} more", mission.tasks.len() - shown.len());
+    }
+    let remarks = shown.iter().flat_map(|(_, task)| {
+        remarks(task, MAX_FINDINGS).into_iter().map(|it| format!("  {}: {it}", task.id))
+    });
+    let summary = [vec![summary(mission)], scoreboard::whereabouts(mission)].concat();
+    paragraphs([
+        scoreboard::heading(mission),
+        table,
+        remarks.collect::<Vec<_>>().join("\n"),
+        summary.join("\n"),
+        next_steps(mission).render("  "),
+    ])
+}
+
+/// One task of a graph, with all the evidence on its attempts or on `only` one.
+pub fn task(mission: &Mission, task: &Task, only: Option<&Attempt>) -> String {
+    let round = if task.round > 1 { format!(", round {}", task.round) } else { String::new() };
+    let base = if task.base.is_empty() {
+        String::new()
+    } else {
+        format!(", from {}", text::short(&task.base))
+    };
+    let heading = format!(
+        "Task {} of mission {} ({}{round}{base})",
+        task.id,
+        mission.id,
+        style(phase(task)).bold()
+    );
+    let said = result(task)
+        .into_iter()
+        .flat_map(|it| [("Summary", &it.summary), ("To roll back", &it.rollback)]);
+    let said = said
+        .filter(|(_, words)| !words.is_empty())
+        .map(|(what, words)| format!("{what}: {}", text::safe(words)));
+    let [table, notes] = scoreboard::attempts(task);
+    let outcome: Vec<String> = scoreboard::verdict(task)
+        .into_iter()
+        .chain(said)
+        .chain(remarks(task, usize::MAX))
+        .collect();
+    paragraphs([heading, table, notes, scorecards(task, only), outcome.join("\n")])
+}
+
+fn paragraphs(parts: [String; 5]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn phase(task: &Task) -> String {
+    text::words(task.phase().as_str_name())
+}
+
+pub fn colour<D>(task: &Task, text: StyledObject<D>) -> StyledObject<D> {
+    match task.phase() {
+        TaskPhase::Done => text.green(),
+        TaskPhase::Failed => text.red(),
+        TaskPhase::Blocked | TaskPhase::Reverted | TaskPhase::AwaitingPick => text.yellow(),
+        _ => text.cyan(),
+    }
+}
+
+fn usage<'a>(attempts: impl IntoIterator<Item = &'a Attempt>) -> Option<Usage> {
+    attempts.into_iter().filter_map(|attempt| attempt.report.as_ref()?.usage).reduce(Usage::plus)
+}
+
+fn row(task: &Task) -> Vec<String> {
+    let (winner, usage) = (task.winning_attempt(), usage(&task.attempts));
+    let longest = task
+        .attempts
+        .iter()
+        .filter_map(|attempt| attempt.duration)
+        .map(|it| time::to_std(Some(it)))
+        .max();
+    let cells = [
+        Some(task.id.clone()),
+        Some(colour(task, style(phase(task))).to_string()),
+        Some(task.winner.clone()),
+        winner.and_then(|winner| winner.candidate.as_ref()?.stat).map(text::change),
+        longest.map(text::duration),
+        usage.map(text::tokens),
+        usage.map(text::cost),
+        Some(text::short(&task.commit).to_owned()),
+    ];
+    cells.map(Option::unwrap_or_default).to_vec()
+}
+
+/// The winner's, or else the first that an attempt gave.
+fn result(task: &Task) -> Option<&AgentResult> {
+    task.winning_attempt()
+        .into_iter()
+        .chain(&task.attempts)
+        .find_map(|attempt| attempt.report.as_ref()?.result.as_ref())
+}
+
+/// Why it failed, its notes, and up to `most` of what it found.
+fn remarks(task: &Task, most: usize) -> Vec<String> {
+    let failure = task.failure.iter().map(|it| {
+        if it.hint.is_empty() {
+            it.message.clone()
+        } else {
+            format!("{} ({})", it.message, it.hint)
+        }
+    });
+    let last_words = task
+        .attempts
+        .iter()
+        .filter(|it| task.winner.is_empty() && it.failure.is_none() && most == MAX_FINDINGS);
+    let last_words = last_words
+        .filter_map(|it| Some(format!("{}: {}", it.id, scoreboard::trouble(it)?)))
+        .filter(|_| task.phase() == TaskPhase::Failed);
+    let found = result(task).map_or(&[][..], |result| &result.findings);
+    // A review that gave no structured result has still said something.
+    let report = task
+        .winning_attempt()
+        .filter(|it| it.candidate.is_none() && found.is_empty())
+        .and_then(|it| it.report.as_ref());
+    let said = report.and_then(|it| {
+        [result(task).map_or("", |it| &it.summary), &it.summary, &it.last_action]
+            .into_iter()
+            .find(|it| !it.is_empty())
+    });
+    let more = found
+        .len()
+        .checked_sub(most)
+        .filter(|more| *more > 0)
+        .map(|more| format!("and {}", text::count(more, "more finding")));
+    let lines = failure
+        .chain(last_words)
+        .chain(task.notes.clone())
+        .chain(said.map(str::to_owned))
+        .chain(found.iter().take(most).cloned())
+        .chain(more);
+    lines.map(|line| text::safe(&line)).collect()
+}
+
+/// How many tasks are in each phase.
+pub fn tally(phases: impl IntoIterator<Item = (TaskPhase, usize)>) -> String {
+    let mut counts = std::collections::BTreeMap::<TaskPhase, usize>::new();
+    phases.into_iter().for_each(|(phase, count)| *counts.entry(phase).or_default() += count);
+    counts
+        .iter()
+        .map(|(phase, count)| format!("{count} {}", text::words(phase.as_str_name())))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn summary(mission: &Mission) -> String {
+    let graph = mission.graph.clone().unwrap_or_default();
+    let mut sentences =
+        vec![format!("Tasks: {}.", tally(mission.tasks.iter().map(|task| (task.phase(), 1))))];
+    let stat = graph.result.and_then(|result| result.stat).filter(|stat| stat.files > 0);
+    sentences.extend(stat.map(|stat| format!("Together: {}.", text::change(stat))));
+    sentences.extend(
+        usage(mission.attempts())
+            .map(|used| format!("{} tokens; cost {}.", text::tokens(used), text::cost(used))),
+    );
+    sentences.extend(graph.accepted.then(|| "The reviewer has accepted it.".to_owned()));
+    sentences.join(" ")
+}
+
+fn next_steps(mission: &Mission) -> Table {
+    let first = |phase| mission.tasks.iter().find(|task| task.phase() == phase);
+    let step = |command, argument, purpose: &str| Some((command, argument, purpose.to_owned()));
+    let (failed, undecided) = (first(TaskPhase::Failed), first(TaskPhase::AwaitingPick));
+    let choice = undecided
+        .map(|task| {
+            format!("{}/{}", task.id, task.verdict.as_ref().map_or("ATTEMPT", |it| &it.leader))
+        })
+        .unwrap_or_default();
+    let has_change =
+        mission.result().is_some_and(|result| result.stat.is_some_and(|stat| stat.files > 0));
+    let diff = step("diff", "", "read the whole change").filter(|_| has_change);
+    let look = |task: Option<&'_ Task>| task.map(|task| task.id.clone());
+    let subject = look(failed).or(look(undecided)).unwrap_or("TASK".to_owned());
+    let show = step("show", subject.as_str(), "see a task's attempts and their evidence");
+    let steps = match mission.state() {
+        MissionState::Running => vec![show, step("cancel", "", "stop it")],
+        MissionState::Interrupted => {
+            vec![step("resume", "", "carry on"), step("cancel", "", "give it up")]
+        }
+        MissionState::AwaitingPick => {
+            vec![show, step("pick", choice.as_str(), "choose this one, or name another")]
+        }
+        MissionState::AwaitingLanding => vec![step("land", "", "land what has passed, and go on")],
+        MissionState::Complete => {
+            let land = step("land", "", "land it, a commit for each task")
+                .filter(|_| has_change && !scoreboard::has_landed(mission));
+            vec![show, diff, land, step("proof", "", "export the signed evidence")]
+        }
+        MissionState::Held | MissionState::Failed => {
+            let again = if failed.is_some_and(|task| task.id == TaskSpec::FINAL_REVIEW) {
+                "ask the reviewer again"
+            } else {
+                "run what failed again"
+            };
+            vec![show, diff, step("retry", "", again).filter(|_| failed.is_some())]
+        }
+        _ => vec![step("logs", "", "see what the agents and checks printed")],
+    };
+    scoreboard::commands(mission, steps.into_iter().flatten())
+}

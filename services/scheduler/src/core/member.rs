@@ -1,0 +1,104 @@
+//! A task of a graph. It is a race like any other, on terms that follow from its graph's.
+
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::source::Location;
+use regatta_proto::{
+    AttemptSpec, Failure, FailureKind, JobResult, MissionSpec, MissionState, Outcome, Ranking,
+    Source, Task, TaskKind, TaskPhase, TaskSpec,
+};
+
+use super::{Halt, Member, Race, TaskState};
+
+/// The spec in which a graph's task or errand is the only one. `terms` are the graph's.
+pub fn spec_of(terms: &MissionSpec, task: &TaskSpec, state: &TaskState) -> MissionSpec {
+    let (mut spec, mut task) = (MissionSpec { land: false, ..terms.clone() }, task.clone());
+    if let Some(start) = state.member.as_ref().and_then(|member| member.start.as_ref()) {
+        spec.base.clone_from(&start.commit);
+        if let Some(upload) = &start.upload {
+            spec.source = Some(Source { location: Some(Location::Upload(upload.clone())) });
+        }
+    }
+    if let Some(conflict) = state.member.as_ref().and_then(|member| member.conflict.as_ref()) {
+        let entrant = Some(Entrant::Agent(conflict.agent.clone()));
+        task.attempts =
+            vec![AttemptSpec { id: "repair".to_owned(), entrant, approach: String::new() }];
+    }
+    spec.checks.extend(task.checks.iter().cloned());
+    let policy = spec.policy.get_or_insert_default();
+    // Small work takes a short route: nothing is gathered that could not tell its candidates apart.
+    if task.is_read_only() || task.kind() == TaskKind::Docs {
+        policy.set_ranking(Ranking::Cost);
+        policy.judge = None;
+    }
+    let has_no_use_for_tests =
+        matches!(task.kind(), TaskKind::Docs | TaskKind::Refactor) || task.is_read_only();
+    policy.test_writer.take_if(|_| has_no_use_for_tests || task.attempts.len() == 1);
+    if task.is_read_only() {
+        spec.checks.clear();
+    }
+    MissionSpec { tasks: vec![task], ..spec }
+}
+
+impl<'a> Race<'a> {
+    pub fn member(self) -> Option<&'a Member> {
+        self.state.member.as_deref()
+    }
+
+    /// The phase that its own race puts it in, with the reason if it has failed.
+    pub fn progress(self) -> (TaskPhase, Option<Failure>) {
+        let verdict = self.state.verdict.as_ref();
+        match self.status() {
+            _ if self.winner().is_some() => (TaskPhase::Queued, None),
+            _ if self.state.pick.is_some() => (TaskPhase::Done, None),
+            _ if verdict.is_some_and(|it| it.outcome() == Outcome::NoSurvivor) => {
+                let reason = verdict.map(|it| it.reason.clone()).unwrap_or_default();
+                (TaskPhase::Failed, Some(Failure::new(FailureKind::NoWinner, reason)))
+            }
+            _ if verdict.is_some() => (TaskPhase::AwaitingPick, None),
+            (MissionState::Running, _) => (TaskPhase::Running, None),
+            (MissionState::Interrupted | MissionState::Cancelled, _) => (TaskPhase::Ready, None),
+            (_, failure) => (TaskPhase::Failed, failure),
+        }
+    }
+
+    /// All that its graph has to hear of when it changes.
+    pub(super) fn news(self) -> (i32, usize) {
+        let is_decided = self.state.verdict.is_some() || self.state.halt() != Halt::None;
+        match self.errand() {
+            Some(_) => (0, self.revision()),
+            None => {
+                (self.progress().0.into(), (is_decided && self.live_jobs().next().is_none()).into())
+            }
+        }
+    }
+
+    /// Whether a person may pick the attempt. Others count on its lease, so that is not theirs to waive.
+    pub(super) fn may_join(self, attempt_id: &str) -> bool {
+        let result = self.stage(regatta_proto::JobKind::Attempt, attempt_id).result();
+        let mut findings = result.iter().flat_map(|it| &it.inspection).flat_map(|it| &it.findings);
+        self.may_land(attempt_id) && findings.all(|it| it.topic() != regatta_proto::Topic::Lease)
+    }
+
+    /// The run of the checks that its winner passed.
+    pub fn winners_checks(self) -> Option<&'a JobResult> {
+        self.check_stage(self.winner()?.0).0.result()
+    }
+
+    /// The fields of its view that only a graph's task has.
+    pub(super) fn as_member(self) -> Task {
+        let Some(member) = self.member() else { return Task::default() };
+        let mut notes: Vec<String> =
+            self.state.jobs.iter().map(|job| job.reassigned.clone()).collect();
+        notes.retain(|note| !note.is_empty());
+        notes.dedup();
+        Task {
+            phase: member.phase,
+            failure: member.failure.clone().filter(|_| member.phase() == TaskPhase::Failed),
+            commit: member.commit.clone(),
+            round: member.round,
+            base: member.start.as_ref().map(|start| start.commit.clone()).unwrap_or_default(),
+            notes: [notes, member.notes.clone()].concat(),
+            ..Task::default()
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Starting tasks: in their turn, within the graph's window, and under their leases.
+
+use regatta_graph::paths::Lease;
+use regatta_proto::{TaskPhase, TaskSpec};
+
+use super::leases::LEAD;
+use super::{Claim, Step, briefing};
+use crate::core::{Halt, Input, TaskState};
+use crate::error::Error;
+use crate::store::Record;
+
+/// How many tasks may wait for a lease. Those after them stay ready, and have not asked.
+const MAX_WAITING: usize = 512;
+/// How many winners may wait in the merge queue before no more tasks start.
+const MAX_QUEUED: usize = 256;
+/// How many ready tasks are read at a time, besides those that there is room for.
+const LOOK_AHEAD: usize = 8;
+
+impl Step<'_> {
+    fn room(&mut self) -> usize {
+        let parallel = self.terms().graph.as_ref().map_or(0, |graph| graph.parallel as usize);
+        let state = self.state();
+        let is_open = state.goes_on() && state.count(&[TaskPhase::Queued]) < MAX_QUEUED;
+        if is_open { parallel.saturating_sub(state.count(&[TaskPhase::Running])) } else { 0 }
+    }
+
+    pub(super) async fn admit(&mut self) -> Result<(), Error> {
+        if self.room() > 0 && self.state().count(&[TaskPhase::AwaitingLease]) > 0 {
+            let mission_id = self.tables.graph.id.clone();
+            let waiting = self
+                .claims()
+                .await?
+                .iter()
+                .filter(|it| it.mission_id == mission_id && !it.is_granted);
+            for task_id in
+                waiting.map(|it| it.task_id.clone()).filter(|id| id != LEAD).collect::<Vec<_>>()
+            {
+                let is_free = self.room() > 0 && self.may_have(&task_id).await?;
+                if is_free
+                    && let mut task = self.tables.take(&task_id).await?
+                    && task.member().phase() == TaskPhase::AwaitingLease
+                {
+                    self.grant(&task_id).await?;
+                    self.launch(task).await?;
+                }
+            }
+        }
+        loop {
+            let (ready, limit) = (self.state().count(&[TaskPhase::Ready]), self.room());
+            if ready == 0 || limit == 0 {
+                return Ok(());
+            }
+            for id in self.tables.in_phase(TaskPhase::Ready, limit + LOOK_AHEAD).await? {
+                if self.room() == 0
+                    || self.state().count(&[TaskPhase::AwaitingLease]) >= MAX_WAITING
+                {
+                    return Ok(());
+                }
+                let task = self.tables.take(&id).await?;
+                // Its last round is still being tidied up, after which it is reviewed again.
+                if task.race().live_jobs().next().is_some() {
+                    continue;
+                } else if Lease::of(&task.task).is_empty() || self.claim(&task.task).await? {
+                    self.launch(task).await?;
+                } else {
+                    self.move_to(task, TaskPhase::AwaitingLease).await?;
+                }
+            }
+            if self.state().count(&[TaskPhase::Ready]) == ready {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Carries on with a round that was interrupted, or else starts one from the tip.
+    async fn launch(&mut self, mut task: Record) -> Result<(), Error> {
+        if task.state.halt() != Halt::Interrupted {
+            let briefing = self.brief(&task).await?;
+            let mut start = self.state().tip.clone();
+            start.checked.iter_mut().for_each(|run| run.checks.truncate(self.terms().checks.len()));
+            let TaskState { member, jobs, earlier_jobs, .. } = std::mem::take(&mut task.state);
+            task.state = TaskState {
+                member,
+                earlier_jobs: [earlier_jobs, jobs].concat(),
+                ..TaskState::default()
+            };
+            let member = task.member();
+            (member.start, member.briefing, member.round) =
+                (Some(start), briefing, member.round + 1);
+            (member.failure, member.notes) = (None, Vec::new());
+            task.restate(self.terms());
+        }
+        self.enter(&mut task, TaskPhase::Running);
+        self.tell(&mut task, Input::Resume).await
+    }
+
+    async fn brief(&mut self, task: &Record) -> Result<String, Error> {
+        let is_final = task.task.id == TaskSpec::FINAL_REVIEW;
+        let ids = match is_final {
+            true => self.tables.in_phase(TaskPhase::Done, briefing::MAX_SUMMARIES).await?,
+            false => task.task.needs.iter().take(briefing::MAX_SUMMARIES).cloned().collect(),
+        };
+        // The reviewer is to read this mission's result, and not what has landed since.
+        if !is_final {
+            self.catch_up().await?;
+        }
+        let mut done = Vec::new();
+        for id in ids {
+            done.push(self.tables.take(&id).await?);
+        }
+        Ok(briefing::for_task(&self.tables.graph, task, &done))
+    }
+
+    /// The line's claims that count, in turn.
+    async fn claims(&mut self) -> Result<&mut Vec<Claim>, Error> {
+        if self.claims.is_none() {
+            let (mut present, mut claims) = (std::collections::HashMap::new(), Vec::new());
+            present.insert(self.tables.graph.id.clone(), true);
+            for (claim, holder) in self.tables.claims().await? {
+                let is_attended = || self.attendance.is_attended(&claim.mission_id).unwrap_or(true);
+                if *present
+                    .entry(claim.mission_id.clone())
+                    .or_insert_with(|| holder.is_present(is_attended))
+                {
+                    claims.push(claim);
+                }
+            }
+            claims.sort_by_key(|claim| claim.turn);
+            self.claims = Some(claims);
+        }
+        Ok(self.claims.get_or_insert_default())
+    }
+
+    async fn own_claim(&mut self, task_id: &str) -> Result<Option<&mut Claim>, Error> {
+        let mission_id = self.tables.graph.id.clone();
+        Ok(self
+            .claims()
+            .await?
+            .iter_mut()
+            .find(|it| it.task_id == task_id && it.mission_id == mission_id))
+    }
+
+    /// Asks for a task's lease, if it has not yet, and says whether it has it.
+    async fn claim(&mut self, task: &TaskSpec) -> Result<bool, Error> {
+        if self.own_claim(&task.id).await?.is_none() {
+            self.tables.line.claims += 1;
+            let claim = Claim::new(&self.tables.graph.id, task, self.tables.line.claims);
+            self.tables.put_claim(&claim).await?;
+            self.claims().await?.push(claim);
+        }
+        let is_free = self.may_have(&task.id).await?;
+        if is_free {
+            self.grant(&task.id).await?;
+        }
+        Ok(is_free)
+    }
+
+    async fn may_have(&mut self, task_id: &str) -> Result<bool, Error> {
+        let Some(claim) = self.own_claim(task_id).await?.cloned().filter(|it| !it.is_granted)
+        else {
+            return Ok(true);
+        };
+        let obstacle =
+            claim.obstacle(self.claims().await?).map(|it| it.mission_id != claim.mission_id);
+        self.state().waits |= obstacle == Some(true);
+        Ok(obstacle.is_none())
+    }
+
+    async fn grant(&mut self, task_id: &str) -> Result<(), Error> {
+        self.set_granted(task_id, true).await
+    }
+
+    /// Has a claim wait again, in its old turn.
+    pub(super) async fn suspend_claim(&mut self, task_id: &str) -> Result<(), Error> {
+        self.set_granted(task_id, false).await
+    }
+
+    async fn set_granted(&mut self, task_id: &str, is_granted: bool) -> Result<(), Error> {
+        let Some(claim) = self.own_claim(task_id).await?.filter(|it| it.is_granted != is_granted)
+        else {
+            return Ok(());
+        };
+        claim.is_granted = is_granted;
+        let claim = claim.clone();
+        self.tables.put_claim(&claim).await
+    }
+
+    pub(super) async fn release(&mut self, task: &TaskSpec) -> Result<(), Error> {
+        if Lease::of(task).is_empty() && task.id != LEAD {
+            return Ok(());
+        }
+        let mission_id = &self.tables.graph.id;
+        self.claims
+            .iter_mut()
+            .for_each(|all| all.retain(|it| it.task_id != task.id || it.mission_id != *mission_id));
+        self.tables.drop_claims(Some(&task.id)).await
+    }
+
+    /// Whether this graph may put another batch on the target's queue. While others wait, it has one at a time.
+    pub(super) async fn leads(&mut self) -> Result<bool, Error> {
+        let has_lead = self.claim(&lead()).await?;
+        let is_alone = self.claims().await?.iter().filter(|it| it.task_id == LEAD).count() == 1;
+        Ok(has_lead && (is_alone || self.state().queue.batches.is_empty()))
+    }
+
+    pub(super) async fn give_up_lead(&mut self) -> Result<(), Error> {
+        self.release(&lead()).await
+    }
+}
+
+fn lead() -> TaskSpec {
+    TaskSpec { id: LEAD.to_owned(), ..TaskSpec::default() }
+}

@@ -1,0 +1,232 @@
+//! Moving the target. A tree is cleared only for a commit with the tree that it was merged and checked on.
+//!
+//! A client carries a clearance out in a checkout, and an errand for a URL.
+
+use regatta_proto::event::Detail;
+use regatta_proto::{
+    Candidate, Failure, FailureKind, Integrate, JobResult, Land, LandingChanged, MissionState,
+    Upload,
+};
+
+use super::state::Clearance;
+use super::{Landed, Step, view};
+use crate::core::{Chore, Halt, Refusal, Tip};
+use crate::error::Error;
+
+const MAX_OVERTAKEN: u32 = 5;
+
+impl Step<'_> {
+    /// Learns where another graph on the line has left the target.
+    pub(super) fn notice_landings(&mut self) {
+        let (line, graph) = (&self.tables.line, &mut self.tables.graph);
+        let target = &mut graph.state.target;
+        let is_news = std::mem::replace(&mut target.landings_seen, line.landings) < line.landings;
+        if is_news && target.is_eager && target.branch == graph.terms.target {
+            target.moved.clone_from(&line.tip);
+        }
+    }
+
+    /// Builds on the target as it was last seen. This waits until something is to be built, so that
+    /// a mission which has finished is not checked again for what lands after it.
+    pub(super) async fn catch_up(&mut self) -> Result<(), Error> {
+        let state = self.state();
+        let may = state.target.is_eager && state.target.clearance.is_none();
+        let Some(moved) =
+            state.target.moved.take_if(|_| may).filter(|it| it.commit != state.tip.commit)
+        else {
+            return Ok(());
+        };
+        state.tip = moved;
+        self.void_batches().await
+    }
+
+    pub(super) fn clear(&mut self, candidate: Candidate) {
+        let state = self.state();
+        let onto =
+            if state.target.is_eager { state.tip.commit.clone() } else { state.root.clone() };
+        state.target.clearance = Some(Clearance { onto, candidate, commit: String::new() });
+        self.record_landing(None);
+    }
+
+    /// Lands a whole result that has passed its gate, after replaying it on the target if that has moved.
+    pub(super) async fn land_result(&mut self, result: Candidate) -> Result<(), Error> {
+        match self.state().target.moved.take().filter(|it| it.commit != result.base) {
+            Some(onto) => {
+                self.batch_alone(
+                    "replay",
+                    Integrate { replay: Some(result), all_or_none: true, ..Integrate::default() },
+                    onto,
+                )
+                .await
+            }
+            None => {
+                self.clear(result);
+                Ok(())
+            }
+        }
+    }
+
+    /// Has a host carry out the clearance, if no client is to.
+    pub(super) async fn push(&mut self) -> Result<(), Error> {
+        let has_url = self.terms().source().url().is_some();
+        let state = self.state();
+        let Some(clearance) = state
+            .target
+            .clearance
+            .as_ref()
+            .filter(|_| has_url && state.goes_on() && state.chore.is_none())
+        else {
+            return Ok(());
+        };
+        let work = Land {
+            candidate: Some(clearance.candidate.clone()),
+            target: state.target.branch.clone(),
+        };
+        self.start_chore("push", Chore::Push(work), None).await
+    }
+
+    pub(super) async fn take_push(&mut self, result: &JobResult) -> Result<(), Error> {
+        let Some(Clearance { onto, candidate, .. }) = self.state().target.clearance.clone() else {
+            return Ok(());
+        };
+        match (&result.failure, result.target_moved_to.as_str()) {
+            (Some(failure), _) => self.conclude_landing(&onto, Err(failure.clone())).await,
+            (None, "") => {
+                let landed = Landed {
+                    commit: candidate.commit,
+                    upload: None,
+                    task_commits: Default::default(),
+                };
+                self.conclude_landing(&onto, Ok(landed)).await
+            }
+            (None, tip) => self.see_target(Tip::in_source(tip, None)).await,
+        }
+    }
+
+    pub(super) async fn aim(&mut self, branch: String, onto: Tip) -> Result<(), Error> {
+        let has_url = self.terms().source().url().is_some();
+        let state = self.state();
+        let is_pushing = has_url && state.target.clearance.is_some() && state.chore.is_some();
+        let refusal = match state.target.is_wanted {
+            _ if state.halt() == Halt::Cancelled => Some(Refusal::Cancelled),
+            false if state.status() != MissionState::Complete => {
+                Some(Refusal::NotNow("the mission is not complete, so it cannot land".to_owned()))
+            }
+            true if branch != state.target.branch && (state.target.is_eager || is_pushing) => {
+                Some(Refusal::NotNow(format!("the mission lands on {}", state.target.branch)))
+            }
+            _ => None,
+        };
+        refusal.map_or(Ok(()), Err)?;
+        (state.target.branch, state.target.is_wanted, state.trouble) = (branch, true, None);
+        // Only the host that is pushing can say what came of that.
+        if is_pushing {
+            return Ok(());
+        }
+        self.record_landing(onto.upload.as_ref());
+        self.see_target(onto).await
+    }
+
+    async fn see_target(&mut self, tip: Tip) -> Result<(), Error> {
+        let target = &mut self.state().target;
+        let is_overtaken = target.clearance.take_if(|it| it.onto != tip.commit).is_some();
+        target.moved = Some(tip);
+        if !is_overtaken {
+            return Ok(());
+        }
+        target.overtaken += 1;
+        if target.overtaken >= MAX_OVERTAKEN {
+            target.overtaken = 0;
+            let message = format!(
+                "{} moved each of the {MAX_OVERTAKEN} times that a tree was checked on it",
+                target.branch
+            );
+            self.state().trouble = Some(
+                Failure::new(FailureKind::Repository, message)
+                    .with_hint("land again when it is quiet"),
+            );
+        }
+        self.void_batches().await
+    }
+
+    pub(super) async fn finish_landing(
+        &mut self,
+        onto: &str,
+        outcome: Result<Landed, Failure>,
+    ) -> Result<(), Error> {
+        match self.terms().source().url() {
+            Some(_) => Err(Refusal::NotCleared.into()),
+            None => self.conclude_landing(onto, outcome).await,
+        }
+    }
+
+    async fn conclude_landing(
+        &mut self,
+        onto: &str,
+        outcome: Result<Landed, Failure>,
+    ) -> Result<(), Error> {
+        let state = self.state();
+        let Some(clearance) = state.target.clearance.clone().filter(|it| it.onto == onto) else {
+            let last = state.target.landed.as_ref().zip(outcome.ok());
+            let is_repeat = last.is_some_and(|(last, landed)| last.commit == landed.commit);
+            return if is_repeat { Ok(()) } else { Err(Refusal::NotCleared.into()) };
+        };
+        let landed = match outcome {
+            Ok(landed) => landed,
+            Err(hold) => {
+                state.trouble = Some(hold);
+                self.record_landing(None);
+                return Ok(());
+            }
+        };
+        let batch = state
+            .queue
+            .batches
+            .first()
+            .and_then(|it| it.merged.clone())
+            .filter(|_| state.target.is_eager);
+        let same_tree = batch.clone().unwrap_or(state.tip.clone());
+        let upload = landed.upload.clone().or(same_tree.upload.clone());
+        let tip = Tip { commit: landed.commit.clone(), link: None, upload, ..same_tree };
+        let target = &mut state.target;
+        (target.clearance, target.moved, target.overtaken, target.is_eager) = (None, None, 0, true);
+        (target.landed, state.trouble) =
+            (Some(Clearance { commit: landed.commit.clone(), ..clearance }), None);
+        if self.tables.graph.state.target.branch == self.terms().target {
+            let line = &mut self.tables.line;
+            (line.tip, line.landings) =
+                (Some(Tip::in_source(&tip.commit, tip.upload.clone())), line.landings + 1);
+            self.tables.graph.state.target.landings_seen = line.landings;
+        }
+        self.record_landing(landed.upload.as_ref());
+        if batch.is_some() {
+            return self.accept(tip, Some(&landed)).await;
+        }
+        (self.state().gathered, self.state().tip) = (landed.commit, tip);
+        self.rename_commits(landed.task_commits).await
+    }
+
+    /// Notes the commits that tasks have after theirs were made anew.
+    pub(super) async fn rename_commits(
+        &mut self,
+        commits: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<(), Error> {
+        for (task_id, commit) in commits.into_iter().collect::<Vec<_>>() {
+            if let Some(mut task) = self.tables.find(&task_id).await? {
+                task.member().commit = commit;
+                let jobs = task.state.jobs.clone();
+                self.tables.save(&mut task, &jobs).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn record_landing(&mut self, upload: Option<&Upload>) {
+        let changed = LandingChanged {
+            landing: view::landing(self.state()),
+            hold: self.state().trouble.clone(),
+        };
+        self.record("", Detail::LandingChanged(changed)).blobs =
+            upload.into_iter().flat_map(Upload::blobs).cloned().collect();
+    }
+}

@@ -1,0 +1,151 @@
+//! What is stored of a graph besides its tasks. None of it grows with their number.
+//!
+//! As in the core's state, a tag is never reused or given another meaning.
+
+use regatta_proto::{Candidate, Failure, MissionState, TaskPhase};
+
+use super::queue::Queue;
+use crate::core::{Halt, Tip};
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct GraphState {
+    /// As its last step found it, with the reason.
+    #[prost(enumeration = "MissionState", tag = "1")]
+    pub status: i32,
+    #[prost(message, optional, tag = "2")]
+    pub hold: Option<Failure>,
+    /// What keeps any more from being started, until a caller says to go on.
+    #[prost(message, optional, tag = "3")]
+    pub trouble: Option<Failure>,
+    #[prost(enumeration = "Halt", tag = "4")]
+    pub halt: i32,
+    /// Whether it waits for a claim that another mission has.
+    #[prost(bool, tag = "5")]
+    pub waits: bool,
+    /// How many tasks are in each phase, by its number.
+    #[prost(uint32, repeated, tag = "6")]
+    pub phases: Vec<u32>,
+    /// How many tasks and errands it has had, how many of them follow-ups, and how many turns it has given out.
+    #[prost(uint32, tag = "7")]
+    pub members: u32,
+    #[prost(uint32, tag = "8")]
+    pub follow_ups: u32,
+    #[prost(int64, tag = "9")]
+    pub turns: i64,
+    /// The latest commit that the queue has accepted. Its tree is known once the graph is open.
+    #[prost(message, required, tag = "10")]
+    pub tip: Tip,
+    #[prost(bool, tag = "11")]
+    pub is_open: bool,
+    #[prost(message, required, tag = "12")]
+    pub queue: Queue,
+    /// The errand under way that is no batch.
+    #[prost(string, optional, tag = "13")]
+    pub chore: Option<String>,
+    /// The tasks to back out, latest first.
+    #[prost(string, repeated, tag = "14")]
+    pub reverting: Vec<String>,
+    /// Whether the queue has made a commit, and how often it has run the checks.
+    #[prost(bool, tag = "15")]
+    pub has_merged: bool,
+    #[prost(uint32, tag = "16")]
+    pub check_runs: u32,
+    #[prost(message, required, tag = "17")]
+    pub target: Target,
+    /// The commit in the source that the result is a change to.
+    #[prost(string, tag = "18")]
+    pub root: String,
+    /// The result, the tip that it stands for, and the artifacts that it lacks.
+    #[prost(message, optional, tag = "19")]
+    pub result: Option<Candidate>,
+    #[prost(string, tag = "20")]
+    pub gathered: String,
+    #[prost(string, repeated, tag = "21")]
+    pub missing_artifacts: Vec<String>,
+    #[prost(string, repeated, tag = "22")]
+    pub delivered: Vec<String>,
+    /// The tree that the final reviewer was last given, and the phase that its task is in.
+    #[prost(string, tag = "23")]
+    pub reviewed: String,
+    #[prost(enumeration = "TaskPhase", tag = "24")]
+    pub review: i32,
+}
+
+/// The branch that the result is for.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Target {
+    #[prost(string, tag = "1")]
+    pub branch: String,
+    /// Whether the result is to land.
+    #[prost(bool, tag = "2")]
+    pub is_wanted: bool,
+    /// Whether each batch lands as it passes. Otherwise all of them do, once the gate is passed.
+    #[prost(bool, tag = "3")]
+    pub is_eager: bool,
+    /// Where it has been seen since, if that is not where the graph has it.
+    #[prost(message, optional, tag = "4")]
+    pub moved: Option<Tip>,
+    /// The line's count of landings when it was last looked at.
+    #[prost(uint64, tag = "5")]
+    pub landings_seen: u64,
+    /// How many clearances in a row it has overtaken.
+    #[prost(uint32, tag = "6")]
+    pub overtaken: u32,
+    #[prost(message, optional, tag = "7")]
+    pub clearance: Option<Clearance>,
+    /// The last that was carried out.
+    #[prost(message, optional, tag = "8")]
+    pub landed: Option<Clearance>,
+}
+
+/// Leave to move the target from `onto`, which has the tree of the candidate's base.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Clearance {
+    #[prost(string, tag = "1")]
+    pub onto: String,
+    #[prost(message, required, tag = "2")]
+    pub candidate: Candidate,
+    /// The commit that it was moved to.
+    #[prost(string, tag = "3")]
+    pub commit: String,
+}
+
+/// What the graphs on one repository and target share.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Line {
+    /// How many claims have been made.
+    #[prost(uint64, tag = "1")]
+    pub claims: u64,
+    /// How many landings they have made, and where the last left the target.
+    #[prost(uint64, tag = "2")]
+    pub landings: u64,
+    #[prost(message, optional, tag = "3")]
+    pub tip: Option<Tip>,
+}
+
+impl GraphState {
+    pub fn count(&self, phases: &[TaskPhase]) -> usize {
+        phases
+            .iter()
+            .filter_map(|phase| self.phases.get(*phase as usize))
+            .map(|count| *count as usize)
+            .sum()
+    }
+
+    pub fn recount(&mut self, from: TaskPhase, to: TaskPhase) {
+        self.phases.resize(self.phases.len().max(to as usize + 1), 0);
+        if from != TaskPhase::Unspecified {
+            self.phases[from as usize] -= 1;
+        }
+        self.phases[to as usize] += 1;
+    }
+
+    /// Whether more may be started.
+    pub fn goes_on(&self) -> bool {
+        self.halt() == Halt::None && self.trouble.is_none()
+    }
+
+    pub fn is_accepted(&self) -> bool {
+        self.review() == TaskPhase::Done && self.reviewed == self.tip.tree
+    }
+}
