@@ -55,6 +55,16 @@ fn the_example_config_is_accepted() {
 }
 
 #[test]
+fn the_example_mission_is_accepted() {
+    let world = laptop();
+    world.write(
+        "mission.toml",
+        block(include_str!("../docs/missions.md"), "toml", "# mission.toml"),
+    );
+    world.regatta(&["run", "mission.toml", "--dry-run"]).expect(0).says("2 tasks in 2 steps");
+}
+
+#[test]
 #[ignore = "needs grpcurl"]
 fn the_grpcurl_walkthrough_works() {
     let mut world = laptop();

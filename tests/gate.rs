@@ -105,3 +105,19 @@ fn a_proof_has_the_parallelism_that_was_reached_and_is_checked_offline() {
     world.regatta(&["verify", "../forged.json"]).expect(1).says("changed after it was signed");
     world.regatta(&["verify", "answer"]).expect(2).says("is not a proof");
 }
+
+#[test]
+fn work_that_is_done_again_after_a_landing_waits_for_the_reviewer_too() {
+    let world = world();
+    world.write("../marks/verdict", r#"{"status": "done"}"#);
+    let top = r#"objective = 'Have an a'
+        reviewer = 'cmd:cp "$MARKS/verdict" "$REGATTA_RESULT"'"#;
+    let id = run(&world, top, &[writer("a", "")], &["--land"]).expect(0).mission().id().to_owned();
+    world.write("../marks/verdict", r#"{"status": "blocked"}"#);
+    world.regatta(&["revert", &id, "a"]).expect(1);
+    world.regatta(&["retry", &id, "a"]).expect(1);
+    assert_eq!(subjects(&world, "main"), ["Do a", "Revert \"Do a\""]);
+    world.write("../marks/verdict", r#"{"status": "done"}"#);
+    world.regatta(&["retry", &id]).expect(0);
+    assert_eq!(subjects(&world, "main").len(), 3);
+}

@@ -123,3 +123,31 @@ fn a_lease_lapses_with_its_holder_who_then_has_to_wait_in_turn() {
     second.finish().expect(0);
     resumed.finish().expect(0);
 }
+
+#[test]
+fn a_lease_lasts_until_the_agents_that_lost_have_stopped() {
+    let mut world = laptop();
+    world.set("REGATTA_FIRST", "true");
+    let stubborn = format!(r#"cmd:trap "" TERM; echo > "$MARKS/go"; {}"#, until("never"));
+    let race = format!(
+        "[[tasks]]\nid = 'a'\nprompt = 'p'\nwrites = 'a'\nagents = ['{stubborn}', 'cmd:{WAIT}; echo > a']\n"
+    );
+    run(&world, "", &[race, task("b", "echo b >> a", "writes = 'a'")], &[]).expect(0);
+}
+
+#[test]
+fn an_interrupted_holder_goes_on_however_many_wait_behind_it() {
+    let world = laptop();
+    let waiters = (0..520)
+        .map(|at| task(&format!("t{at}"), r#"echo > "$MARKS/next"; sleep 60"#, "writes = 'log'"));
+    let running =
+        start_run(&world, "", &holder().into_iter().chain(waiters).collect::<Vec<_>>(), &[]);
+    world.await_mark("started");
+    running.signal(Signal::INT);
+    running.finish().expect(130);
+    world.mark("go");
+    let resumed = world.start(&["resume", &latest(&world)]);
+    world.await_mark("next");
+    resumed.signal(Signal::INT);
+    resumed.finish().expect(130);
+}

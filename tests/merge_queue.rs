@@ -295,3 +295,16 @@ fn idle_worktrees_follow_what_is_merged() {
     let trees = world.sh("cd ../state/host/mirrors/*/worktrees; for tree in */tree; do ls $tree | tr -d '\\n'; echo; done | sort -u");
     assert_eq!(trees, "aanswerbc");
 }
+
+#[test]
+fn a_tasks_own_check_stands_until_one_that_needs_it_is_merged() {
+    let world = world();
+    let heir = task("heir", &format!("{}; echo > right", until("heir")), "needs = 'left'");
+    let tasks = [writer("left", "checks = '! ls right'"), later("rival", "echo 2 > right"), heir];
+    let running = start_run(&world, "checks = 'true'", &tasks, &[]);
+    await_phase(&world, "left", &["DONE"]);
+    world.mark("go");
+    await_phase(&world, "rival", &["FAILED", "DONE"]);
+    world.mark("heir");
+    assert_eq!(running.finish().expect(1).mission().phases(), ["DONE", "FAILED", "DONE"]);
+}

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
@@ -127,7 +128,7 @@ impl Git {
 
     /// A command with these arguments, the first of which is the subcommand.
     pub fn command<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
-        let mut process = std::process::Command::new("git");
+        let mut process = std::process::Command::new(&*PROGRAM);
         process
             .current_dir(&self.dir)
             .stdin(Stdio::null())
@@ -152,6 +153,10 @@ impl Git {
         Command { process, subcommand, input: None, attached: false, timeout: self.timeout }
     }
 }
+
+/// Given only a name and a new `PATH`, the standard library starts a program by copying this whole process.
+static PROGRAM: LazyLock<PathBuf> =
+    LazyLock::new(|| which::which("git").unwrap_or_else(|_| "git".into()));
 
 /// A git command that is ready to run.
 ///

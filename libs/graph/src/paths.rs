@@ -35,6 +35,9 @@ pub fn normalize(written: &str) -> Result<Vec<String>, String> {
                 Err(format!("the path `{written}` is inside .git"))
             }
             [] => Ok(ANY_DEPTH.to_owned()),
+            [.., last] if choice.ends_with('/') && looks_like_a_file(last) => {
+                Ok(parts.join("/") + "/**")
+            }
             parts => Ok(parts.join("/")),
         }
     };
@@ -86,8 +89,7 @@ pub fn overlap(a: &str, b: &str) -> bool {
 
 /// Whether something that `inner` names is, or is under, something that `outer` names.
 fn holds_some(outer: &str, inner: &str) -> bool {
-    let is_file =
-        outer.rsplit('/').next().is_some_and(|name| name.rfind('.').is_some_and(|at| at > 0));
+    let is_file = looks_like_a_file(outer);
     let (mut outer, inner) = (segments(outer, true), segments(inner, true));
     if !is_file {
         outer.push(Part::Run);
@@ -96,6 +98,15 @@ fn holds_some(outer: &str, inner: &str) -> bool {
     // It is a folder after all where the other pattern names it and goes on.
     let mut named = (1..inner.len()).filter(|end| matches!(inner[end - 1], Part::One(_)));
     meet(&outer, &inner, names_meet) || named.any(|end| meet(&outer, &inner[..end], names_meet))
+}
+
+/// `lib.rs` does, and `App.Core`, `conf.d` and `v1.2` do not.
+fn looks_like_a_file(pattern: &str) -> bool {
+    let name = pattern.rsplit('/').next().unwrap_or(pattern);
+    let (stem, extension) = name.rsplit_once('.').unwrap_or_default();
+    let is_short_word = (1..=5).contains(&extension.len())
+        && extension.bytes().all(|byte| byte.is_ascii_lowercase());
+    !stem.is_empty() && is_short_word && extension != "d"
 }
 
 /// The patterns by which two tasks may not run at once, if there are any.
@@ -190,6 +201,7 @@ mod tests {
             ("./src//a/", "src/a"),
             (r"src\a\*.rs", "src/a/*.rs"),
             ("a/../b", "b"),
+            ("next.js/", "next.js/**"),
             (".", "**"),
             ("{a,b/{c,d}}.rs", "a.rs b/c.rs a.rs b/d.rs"),
             ("app/[id]/{name}", "app/[id]/{name}"),
@@ -226,6 +238,8 @@ mod tests {
             ("conf.d", "conf.d/*.toml", true),
             ("src/**/tests", "src/a/**", true),
             ("**", "a.txt", true),
+            ("src/App.Core", "**/*.cs", true),
+            ("conf.d", "**/*.toml", true),
         ] {
             assert_eq!([overlap(a, b), overlap(b, a)], [expected; 2], "{a} and {b}");
         }

@@ -3,8 +3,8 @@
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::source::Location;
 use regatta_proto::{
-    AttemptSpec, Failure, FailureKind, JobResult, MissionSpec, MissionState, Outcome, Ranking,
-    Source, Task, TaskKind, TaskPhase, TaskSpec,
+    AttemptSpec, Failure, FailureKind, JobKind, JobResult, MissionSpec, MissionState, Outcome,
+    Ranking, Source, Task, TaskKind, TaskPhase, TaskSpec, Topic,
 };
 
 use super::{Halt, Member, Race, TaskState};
@@ -48,6 +48,10 @@ impl<'a> Race<'a> {
     pub fn progress(self) -> (TaskPhase, Option<Failure>) {
         let verdict = self.state.verdict.as_ref();
         match self.status() {
+            // Its lease has to last until the agents that lost have stopped.
+            _ if self.live_jobs().any(|(_, job)| job.kind() == JobKind::Attempt) => {
+                (TaskPhase::Running, None)
+            }
             _ if self.winner().is_some() => (TaskPhase::Queued, None),
             _ if self.state.pick.is_some() => (TaskPhase::Done, None),
             _ if verdict.is_some_and(|it| it.outcome() == Outcome::NoSurvivor) => {
@@ -74,9 +78,9 @@ impl<'a> Race<'a> {
 
     /// Whether a person may pick the attempt. Others count on its lease, so that is not theirs to waive.
     pub(super) fn may_join(self, attempt_id: &str) -> bool {
-        let result = self.stage(regatta_proto::JobKind::Attempt, attempt_id).result();
+        let result = self.stage(JobKind::Attempt, attempt_id).result();
         let mut findings = result.iter().flat_map(|it| &it.inspection).flat_map(|it| &it.findings);
-        self.may_land(attempt_id) && findings.all(|it| it.topic() != regatta_proto::Topic::Lease)
+        self.may_land(attempt_id) && findings.all(|it| it.topic() != Topic::Lease)
     }
 
     /// The run of the checks that its winner passed.

@@ -51,9 +51,9 @@ impl Step<'_> {
                 return Ok(());
             }
             for id in self.tables.in_phase(TaskPhase::Ready, limit + LOOK_AHEAD).await? {
-                if self.room() == 0
-                    || self.state().count(&[TaskPhase::AwaitingLease]) >= MAX_WAITING
-                {
+                // One that has asked already may be what all the others wait for.
+                let is_full = self.state().count(&[TaskPhase::AwaitingLease]) >= MAX_WAITING;
+                if self.room() == 0 || (is_full && self.own_claim(&id).await?.is_none()) {
                     return Ok(());
                 }
                 let task = self.tables.take(&id).await?;

@@ -55,7 +55,10 @@ impl Step<'_> {
         let state = self.state();
         let has_news = state.count(&[TaskPhase::Running]) > 0
             || state.queue.batches.iter().any(|it| !it.is_over);
-        let is_idle = !(has_news || state.waits || state.chore.is_some());
+        // The mission that it waits for may in turn be waiting for what only a caller can end.
+        let needs_caller =
+            state.count(&[TaskPhase::AwaitingPick]) > 0 || state.target.clearance.is_some();
+        let is_idle = !(has_news || (state.waits && !needs_caller) || state.chore.is_some());
         let is_settled = is_idle && state.count(&[TaskPhase::Ready, TaskPhase::AwaitingPick]) == 0;
         Ok(match (state.halt(), state.trouble.clone()) {
             // Tidying up need not hold the last steps back.

@@ -21,7 +21,7 @@ impl Step<'_> {
         let (line, graph) = (&self.tables.line, &mut self.tables.graph);
         let target = &mut graph.state.target;
         let is_news = std::mem::replace(&mut target.landings_seen, line.landings) < line.landings;
-        if is_news && target.is_eager && target.branch == graph.terms.target {
+        if is_news && target.is_wanted && target.branch == graph.terms.target {
             target.moved.clone_from(&line.tip);
         }
     }
@@ -30,12 +30,17 @@ impl Step<'_> {
     /// a mission which has finished is not checked again for what lands after it.
     pub(super) async fn catch_up(&mut self) -> Result<(), Error> {
         let state = self.state();
-        let may = state.target.is_eager && state.target.clearance.is_none();
+        // One that lands at its end can follow only until it has merged something.
+        let is_blank = state.tip.link.is_none() && state.queue.batches.is_empty();
+        let may = (state.target.is_eager || is_blank) && state.target.clearance.is_none();
         let Some(moved) =
             state.target.moved.take_if(|_| may).filter(|it| it.commit != state.tip.commit)
         else {
             return Ok(());
         };
+        if !state.target.is_eager {
+            state.root.clone_from(&moved.commit);
+        }
         state.tip = moved;
         self.void_batches().await
     }
@@ -106,20 +111,22 @@ impl Step<'_> {
     pub(super) async fn aim(&mut self, branch: String, onto: Tip) -> Result<(), Error> {
         let has_url = self.terms().source().url().is_some();
         let state = self.state();
-        let is_pushing = has_url && state.target.clearance.is_some() && state.chore.is_some();
+        let is_pushing = has_url && state.target.clearance.is_some();
         let refusal = match state.target.is_wanted {
             _ if state.halt() == Halt::Cancelled => Some(Refusal::Cancelled),
             false if state.status() != MissionState::Complete => {
                 Some(Refusal::NotNow("the mission is not complete, so it cannot land".to_owned()))
             }
-            true if branch != state.target.branch && (state.target.is_eager || is_pushing) => {
+            true if branch != state.target.branch
+                && (state.target.is_eager || state.target.landed.is_some() || is_pushing) =>
+            {
                 Some(Refusal::NotNow(format!("the mission lands on {}", state.target.branch)))
             }
             _ => None,
         };
         refusal.map_or(Ok(()), Err)?;
         (state.target.branch, state.target.is_wanted, state.trouble) = (branch, true, None);
-        // Only the host that is pushing can say what came of that.
+        // A push may have arrived although it was held. Only the next one can tell.
         if is_pushing {
             return Ok(());
         }

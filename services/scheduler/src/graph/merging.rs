@@ -1,5 +1,7 @@
 //! The merge queue at work: making batches, and acting on how each comes out.
 
+use std::collections::HashSet;
+
 use regatta_graph::name_some;
 use regatta_proto::event::Detail;
 use regatta_proto::{
@@ -35,7 +37,8 @@ impl Step<'_> {
     async fn batch_winners(&mut self) -> Result<(), Error> {
         let room = self.state().queue.room();
         let tasks = self.tables.in_phase(TaskPhase::Queued, room).await?;
-        let (mut work, mut checks, mut known) = (Integrate::default(), Vec::new(), None);
+        let (mut work, mut known) = (Integrate::default(), None);
+        let (mut checks, mut needed) = (Vec::new(), Vec::new());
         for id in &tasks {
             let task = self.tables.take(id).await?;
             work.contributions.push(Contribution {
@@ -49,16 +52,24 @@ impl Step<'_> {
                     .map(|it| it.winner.clone()),
                 ..Contribution::default()
             });
-            for check in &task.task.checks {
-                if !checks.contains(check) {
-                    checks.push(check.clone());
-                }
-            }
+            checks.extend(task.task.checks.clone());
+            needed.extend(task.task.needs.clone());
             if let Some(run) = task.race().winners_checks().filter(|_| tasks.len() == 1) {
                 known = Some(kept(run, task.race().scorecard(run, "")));
             }
             self.move_to(task, TaskPhase::Merging).await?;
         }
+        let own = checks.len();
+        checks.extend(self.state().checks_without(&needed));
+        // Those of the batch ahead will stand by the time that this one is judged.
+        for id in
+            self.state().queue.batches.iter().flat_map(|it| it.tasks.clone()).collect::<Vec<_>>()
+        {
+            checks.extend(self.tables.take(&id).await?.task.checks);
+        }
+        let mut seen = HashSet::new();
+        checks.retain(|check| seen.insert(check.clone()));
+        let known = known.filter(|_| checks.len() == own);
         let state = self.state();
         let onto = state
             .queue
@@ -106,7 +117,9 @@ impl Step<'_> {
         onto: Tip,
     ) -> Result<(), Error> {
         let errand = Errand { chore: Some(Chore::Batch(work)), ..Errand::default() };
-        let errand = self.start_errand(name, errand, onto, Vec::new()).await?;
+        let state = self.state();
+        let checks = state.checks_without(&state.reverting);
+        let errand = self.start_errand(name, errand, onto, checks).await?;
         self.state().queue.batches.push(Batch { errand, ..Batch::default() });
         Ok(())
     }
@@ -236,6 +249,7 @@ impl Step<'_> {
             member.commit =
                 landed.and_then(|it| it.task_commits.get(&task_id)).unwrap_or(&commit).clone();
             (member.merged, member.merged_link) = (commit, result.link.clone());
+            self.state().uphold(&task.task);
             self.complete(task).await?;
         }
         Ok(())
@@ -259,6 +273,8 @@ impl Step<'_> {
         }
         let member = task.member();
         (member.conflict, member.failure, member.turn) = (conflict, Some(failure), AT_ONCE);
+        // Its lease lapses while its mission is at rest, and another may have taken the paths since.
+        self.suspend_claim(&task.task.id).await?;
         self.move_to(task, TaskPhase::Ready).await
     }
 

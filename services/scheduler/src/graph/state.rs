@@ -2,10 +2,12 @@
 //!
 //! As in the core's state, a tag is never reused or given another meaning.
 
-use regatta_proto::{Candidate, Failure, MissionState, TaskPhase};
+use regatta_proto::{Candidate, Failure, MissionState, TaskPhase, TaskSpec};
 
 use super::queue::Queue;
 use crate::core::{Halt, Tip};
+
+const MAX_STANDING: usize = 32;
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct GraphState {
@@ -69,6 +71,17 @@ pub struct GraphState {
     pub reviewed: String,
     #[prost(enumeration = "TaskPhase", tag = "24")]
     pub review: i32,
+    /// The latest of the merged tasks' own checks, which later batches have to pass too.
+    #[prost(message, repeated, tag = "25")]
+    pub standing: Vec<StandingCheck>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct StandingCheck {
+    #[prost(string, tag = "1")]
+    pub task_id: String,
+    #[prost(string, tag = "2")]
+    pub command: String,
 }
 
 /// The branch that the result is for.
@@ -143,6 +156,29 @@ impl GraphState {
     /// Whether more may be started.
     pub fn goes_on(&self) -> bool {
         self.halt() == Halt::None && self.trouble.is_none()
+    }
+
+    /// The standing checks, but for those of these tasks.
+    pub fn checks_without(&self, task_ids: &[String]) -> Vec<String> {
+        self.standing
+            .iter()
+            .filter(|it| !task_ids.contains(&it.task_id))
+            .map(|it| it.command.clone())
+            .collect()
+    }
+
+    /// Has the checks of a task that was just merged stand, in place of those of the tasks that it builds on.
+    pub fn uphold(&mut self, task: &TaskSpec) {
+        // One that passed only by comparison with its base would fail every later batch.
+        let results = self.tip.checked.iter().flat_map(|run| &run.checks);
+        let held =
+            results.filter(|it| it.exit_code == Some(0) && task.checks.contains(&it.command));
+        self.standing
+            .retain(|it| !task.needs.contains(&it.task_id) && !task.checks.contains(&it.command));
+        self.standing.extend(
+            held.map(|it| StandingCheck { task_id: task.id.clone(), command: it.command.clone() }),
+        );
+        self.standing.drain(..self.standing.len().saturating_sub(MAX_STANDING));
     }
 
     pub fn is_accepted(&self) -> bool {

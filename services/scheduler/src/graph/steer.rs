@@ -114,6 +114,16 @@ impl Step<'_> {
                 );
             }
         }
+        // What has landed was reviewed, and what is done now has to be too.
+        if self.state().target.is_eager
+            && self.terms().graph.as_ref().is_some_and(|it| it.reviewer.is_some())
+        {
+            if !self.state().reverting.is_empty() {
+                return Err(Refusal::NotNow("a revert is under way".to_owned()).into());
+            }
+            let state = self.state();
+            (state.target.is_eager, state.root) = (false, state.tip.commit.clone());
+        }
         for mut task in self.with_dependents(ids, TaskPhase::Reverted).await? {
             // It runs when all else is done.
             if task.task.id == TaskSpec::FINAL_REVIEW {
@@ -153,6 +163,7 @@ impl Step<'_> {
             for dependent in self.tables.dependents(&id).await? {
                 self.tables.add_unmet(&dependent, 1).await?;
             }
+            self.state().standing.retain(|check| check.task_id != id);
             let mut task = self.tables.take(&id).await?;
             task.member().commit.clear();
             self.move_to(task, TaskPhase::Reverted).await?;

@@ -116,7 +116,9 @@ async fn apply(git: &Git, operation: &Operation) -> Result<Option<String>, regat
             match text.matches(old.as_str()).count() {
                 1 => text.replacen(old.as_str(), new, 1),
                 count => {
-                    return Ok(Some(format!("{path} has the old text {count} times, and not once")));
+                    return Ok(Some(format!(
+                        "{path} has the old text {count} times, and not once"
+                    )));
                 }
             }
         }
