@@ -12,13 +12,14 @@ use regatta_testkit::World;
 use serde_json::Value;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+type Part = fn() -> Result;
 
 const REGATTA: &str = env!("CARGO_BIN_EXE_regatta");
 
 fn main() -> Result {
     let named: Vec<String> =
         std::env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
-    let parts: [(&str, fn() -> Result); 4] =
+    let parts: [(&str, Part); 4] =
         [("agents", agents), ("bound", bound), ("queue", queue), ("scale", scale)];
     let mut wanted =
         parts.iter().filter(|(name, _)| named.is_empty() || named.iter().any(|it| it == name));

@@ -2,13 +2,12 @@ use std::path::Path;
 
 use regatta_graph::proof::{self, Flaw};
 use regatta_proto::{VerifyMissionRequest, VerifyMissionResponse};
-use regatta_runtime::ids;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
+use crate::text_file;
 use crate::ui::text;
-use crate::{client, text_file};
 
 const MAX_PROOF_BYTES: usize = 256 << 20;
 
@@ -24,11 +23,8 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let is_file = |given: &&str| {
-        args.key.is_some()
-            || Path::new(given).is_file()
-            || !ids::is_name(&client::mission_id(given))
-    };
+    let is_file =
+        |given: &&str| args.key.is_some() || Path::new(given).is_file() || given.ends_with(".json");
     if let Some(file) = args.id.as_deref().filter(is_file) {
         return check_proof(context, Path::new(file), args.key.as_deref());
     }

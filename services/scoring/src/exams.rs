@@ -214,9 +214,8 @@ fn cannot_load(run: &[CheckResult], donors: &[CheckResult], evidence: &Evidence)
         .flat_map(|at| {
             let (old, run) = (tests(evidence.base_checks(), at), tests(run, at));
             let new = tests(donors, at).passed_ids.into_iter();
-            new.filter_map(move |id| {
-                (!old.passes(&id) && !old.fails(&id)).then(|| run.passes(&id) || run.fails(&id))
-            })
+            let new = new.filter(move |id| !old.passes(id) && !old.fails(id));
+            new.map(move |id| run.passes(&id) || run.fails(&id))
         })
         .peekable();
     loaded.peek().is_some() && !loaded.any(|ran| ran)

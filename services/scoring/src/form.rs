@@ -56,8 +56,8 @@ impl<'a> Form<'a> {
                 card.first_failed()
                     .map(Self::FailedCheck)
                     .or(offence)
-                    .or_else(|| silences_tests(card, evidence))
                     .or_else(|| leans_on_its_own_checks(attempt, evidence))
+                    .or_else(|| silences_tests(card, evidence))
                     .or_else(|| lacks_proof(attempt, evidence))
                     .unwrap_or(Self::Survivor)
             }

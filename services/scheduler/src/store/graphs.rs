@@ -67,10 +67,10 @@ pub(super) async fn load(
     database: impl Executor<'_, Database = Any>,
     id: &str,
 ) -> Result<Option<GraphRecord>, Error> {
+    type Joined = (String, Vec<u8>, Vec<u8>, i64, i64);
     let sql = "SELECT line, spec, state, create_time_us, update_time_us
                FROM graphs JOIN missions ON id = mission_id WHERE mission_id = $1";
-    let row: Option<(String, Vec<u8>, Vec<u8>, i64, i64)> =
-        sqlx::query_as(sql).bind(named(id)?).fetch_optional(database).await?;
+    let row: Option<Joined> = sqlx::query_as(sql).bind(named(id)?).fetch_optional(database).await?;
     let Some((line, terms, state, created, updated)) = row else { return Ok(None) };
     Ok(Some(GraphRecord {
         id: id.to_owned(),

@@ -10,8 +10,7 @@ use super::limits::{Appetite, Situation};
 
 const MIB: f64 = (1 << 20) as f64;
 const CHECKS: Appetite = Appetite { memory: 256.0 * MIB, cores: 1.0, threads: 16.0 };
-const AGENT: Appetite = Appetite { memory: 384.0 * MIB, cores: 0.02, threads: 24.0 };
-const COMMAND: Appetite = Appetite { memory: 48.0 * MIB, cores: 0.01, threads: 8.0 };
+const AGENT: Appetite = Appetite { memory: 512.0 * MIB, cores: 0.02, threads: 24.0 };
 /// However little a job uses, its supervisor and its git commands use this.
 const LEAST: Appetite = Appetite { memory: 16.0 * MIB, cores: 0.005, threads: 4.0 };
 /// The share of the cores from which jobs are taken to get less than they want.
@@ -32,8 +31,13 @@ struct Job {
     usage: Option<Usage>,
 }
 
-fn key(ticket: &Ticket) -> &str {
-    if ticket.agent { &ticket.provider } else { &ticket.mission_id }
+/// A `cmd:` agent may be any program, and is most like the others of its mission.
+fn key(ticket: &Ticket) -> String {
+    match super::provider(ticket) {
+        _ if !ticket.agent => format!("checks {}", ticket.mission_id),
+        "cmd" => format!("cmd {}", ticket.mission_id),
+        provider => provider.to_owned(),
+    }
 }
 
 impl Appetites {
@@ -50,10 +54,9 @@ impl Appetites {
     }
 
     fn of(&self, ticket: &Ticket) -> Appetite {
-        match self.learned.get(key(ticket)) {
+        match self.learned.get(&key(ticket)) {
             Some((appetite, _)) => *appetite,
             None if !ticket.agent => CHECKS,
-            None if ticket.provider.starts_with("cmd") => COMMAND,
             None => AGENT,
         }
     }
@@ -71,10 +74,8 @@ impl Appetites {
             let used = now.cpu.saturating_sub(before.cpu).as_secs_f64() / period.as_secs_f64();
             all_cores += used;
             let cores = used.max(now.runnable.min(before.runnable) as f64);
-            let samples = &mut seen
-                .entry(key(&job.ticket).to_owned())
-                .or_insert((job.ticket.clone(), Vec::new()))
-                .1;
+            let samples =
+                &mut seen.entry(key(&job.ticket)).or_insert((job.ticket.clone(), Vec::new())).1;
             samples.push(Appetite {
                 memory: now.memory as f64,
                 cores,
