@@ -7,6 +7,9 @@ use toml::de::{DeTable, DeValue};
 
 use crate::error::{Error, Result};
 
+/// How similar a key has to be for the unknown one to pass for a slip.
+const ALIKE: f64 = 0.75;
+
 pub struct TomlFile<'a> {
     pub path: &'a Path,
     pub text: &'a str,
@@ -23,7 +26,10 @@ impl TomlFile<'_> {
                     .with_hint(format!("every key goes at the top level, but for {tables}")),
                 Some((key, nearest)) => self
                     .fault_at(offset, &format!("unknown key `{key}`"))
-                    .with_hint(format!("did you mean `{nearest}`?")),
+                    .with_hint(match strsim::jaro_winkler(&key.to_lowercase(), nearest) > ALIKE {
+                        true => format!("did you mean `{nearest}`?"),
+                        false => format!("{manual} says which keys go where"),
+                    }),
                 None => self
                     .fault_at(
                         offset,

@@ -49,6 +49,8 @@ fn nothing_lands_until_the_reviewer_has_accepted_that_very_tree() {
     );
     world.write("../marks/verdict", r#"{"status": "blocked", "blockers": ["Too short."]}"#);
     world.regatta(&["retry", &id]).expect(1);
+    world.regatta(&["retry", &id, "a"]).expect(2);
+    assert_eq!(show(&world, &id).state(), "HELD");
     world
         .regatta(&["gate", &id])
         .expect(1)

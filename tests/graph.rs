@@ -243,3 +243,20 @@ fn a_task_runs_on_the_host_that_it_asks_for_or_says_why_not() {
     assert_eq!(agents.take(3).collect::<Vec<_>>(), ["workers.a", "workers.b", "workers.a"]);
     assert!(mission.file(&world, "three").contains("one\nthree\ntwo"));
 }
+
+#[test]
+fn a_red_base_is_announced_and_a_result_that_cannot_be_delivered_can_be_taken() {
+    let world = laptop();
+    let tasks = [task("fix", "echo right > answer", ""), writer("more", "needs = 'fix'")];
+    let mission = run(&world, &format!("checks = '{CHECK}'"), &tasks, &[])
+        .expect(0)
+        .says("already fails on the base")
+        .mission();
+    world.git(&["branch", "--force", &mission.branch(), "main"]);
+    world
+        .regatta(&["revert", mission.id(), "more"])
+        .expect(1)
+        .says("could not be left as the branch");
+    world.regatta(&["take", mission.id()]).expect(0);
+    assert_eq!(world.git(&["status", "--porcelain"]), " M answer");
+}

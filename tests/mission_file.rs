@@ -73,7 +73,7 @@ fn a_plan_is_drafted_for_editing_or_run_straight_away() {
     world.set("REGATTA_CHECKS", "true");
     let follow_ups = serde_json::json!([
         {"id": "hello", "prompt": "Say \"hello\"\n\nIt's polite.", "writes": ["hello"]},
-        {"id": "world", "prompt": "Say world", "needs": ["hello"], "kind": "docs"},
+        {"id": "world", "prompt": "Say world", "needs": ["hello", "plan"], "kind": "docs"},
     ]);
     world.write(
         "../marks/plan",

@@ -15,6 +15,7 @@ use crate::lineup;
 use crate::mission_file::MissionFile;
 use crate::ui::text;
 
+const TASK_ID: &str = "plan";
 const PROMPT: &str = "Plan the work for this mission's objective. Do not carry it out.\n\nRead the code, and split the work \
     into tasks that separate agents can do, as many at once as makes sense. Each must leave the project's tests passing. \
     An agent sees only its own prompt, the objective and the summaries of the tasks that it needs, so say all that matters, \
@@ -65,10 +66,11 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .with_hint("say what the mission is to achieve"));
     } else if args.terms.land && !args.run {
         return Err(Error::bad_input("a plan alone has nothing to land").with_hint("add --run"));
-    } else if args.out.exists()
-        || !std::path::absolute(&args.out)?.parent().is_some_and(|folder| folder.is_dir())
-    {
-        return Err(Error::bad_input(format!("{out} exists already, or its folder does not"))
+    } else if !std::path::absolute(&args.out)?.parent().is_some_and(|folder| folder.is_dir()) {
+        return Err(Error::bad_input(format!("there is no folder for {out}"))
+            .with_hint("name another file with --out"));
+    } else if args.out.exists() {
+        return Err(Error::bad_input(format!("{out} exists already"))
             .with_hint("name another file with --out"));
     }
     let (mut submission, _) = args.terms.settle(context, Config::default()).await?;
@@ -79,7 +81,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         None => lineup::installed(&client).await?.swap_remove(0),
     };
     let task = TaskSpec {
-        id: "plan".to_owned(),
+        id: TASK_ID.to_owned(),
         prompt: PROMPT.to_owned(),
         attempts: vec![AttemptSpec {
             entrant: Some(Entrant::Agent(lineup::agent(&planner)?)),
@@ -138,7 +140,7 @@ impl From<TaskSpec> for DraftTask {
                 .then(|| text::words(task.kind().as_str_name())),
             id: task.id,
             prompt: task.prompt,
-            needs: some(task.needs),
+            needs: some(task.needs.into_iter().filter(|id| id != TASK_ID).collect()),
             reads: some(task.reads),
             writes: task.writes.map(|writes| writes.patterns),
         }

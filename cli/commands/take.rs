@@ -26,7 +26,16 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let id = &mission.id;
     let selection = Selection::of(&mission, args.attempt.as_deref())?;
     let (name, candidate) = match selection.or_winner() {
-        None if selection.task.is_some() => return Err(Error::no_winner(&mission)),
+        None if mission.graph.is_none() => return Err(Error::no_winner(&mission)),
+        None if let Some(task) = selection.task => {
+            let hint =
+                format!("apply any of its attempts with `regatta take {id} {}/ATTEMPT`", task.id);
+            return Err(Error::new(
+                Exit::NoResult,
+                format!("the task `{}` has no winner", task.id),
+            )
+            .with_hint(hint));
+        }
         None => ("the result".to_owned(), mission.result()),
         Some(attempt) if mission.graph.is_none() => {
             (attempt.id.clone(), attempt.candidate.as_ref())
@@ -65,10 +74,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     if let Some(cause) = apply(&checkout, diff.path()).await? {
         let message =
             format!("{name} does not fit the files in {place}, so nothing was changed: {cause}");
-        let hint = format!(
-            "`regatta diff {id} {} | git apply --3way` merges it, marking conflicts",
-            if selection.task.is_some() { &name } else { "" }
-        );
+        let which = selection.task.map(|_| format!(" {name}")).unwrap_or_default();
+        let hint =
+            format!("`regatta diff {id}{which} | git apply --3way` merges it, marking conflicts");
         return Err(Error::new(Exit::NoResult, message).with_hint(hint));
     }
     let change = text::change(candidate.stat.unwrap_or_default());

@@ -25,6 +25,7 @@ pub struct GraphProgress {
     running: Vec<Task>,
     landed: String,
     has_waited: bool,
+    has_seen_base: bool,
     pub live: Option<ProgressBar>,
 }
 
@@ -48,6 +49,7 @@ impl GraphProgress {
                 .map(|landing| landing.commit.clone())
                 .unwrap_or_default(),
             has_waited: false,
+            has_seen_base: false,
             live: Some(bar).filter(|bar| !bar.is_hidden()),
         }
     }
@@ -55,6 +57,14 @@ impl GraphProgress {
     /// `mission` may have only the tasks that have changed.
     pub fn show(&mut self, mission: &Mission) {
         let graph = mission.graph.clone().unwrap_or_default();
+        if let Some(card) = graph.scorecard.as_ref().filter(|_| !self.has_seen_base) {
+            self.has_seen_base = true;
+            if let Some(check) = card.first_failed().filter(|_| graph.commit == card.base) {
+                let (command, words) =
+                    (text::clipped(&check.command, DETAIL_WIDTH), &check.last_line);
+                self.say(&format!("warning: `{command}` already fails on the base, so only a task that mends that can win: {words}"));
+            }
+        }
         for task in &mission.tasks {
             self.id_width = self.id_width.max(task.id.len());
             match (

@@ -30,6 +30,14 @@ pub fn normalize(written: &str) -> Result<Vec<String>, String> {
         }
         match parts.as_slice() {
             _ if choice.is_empty() => Err("a path is empty".to_owned()),
+            _ if choice.starts_with('!') => {
+                Err(format!("`{written}` excludes paths, which a lease cannot"))
+            }
+            _ if choice.contains(", ") || (choice.contains(',') && choice.contains('{')) => {
+                Err(format!(
+                    "`{written}` looks like several paths; give each as a string of its own, or write a comma as `?`"
+                ))
+            }
             _ if leaves => Err(format!("the path `{written}` leaves the repository")),
             _ if parts.iter().any(|part| part.eq_ignore_ascii_case(".git")) => {
                 Err(format!("the path `{written}` is inside .git"))
@@ -217,6 +225,9 @@ mod tests {
             "**/../a",
             "{a,..}",
             "a/.git/b",
+            "!tests",
+            "a.py, b.py",
+            "src/{a,b",
             " ",
             &"{a,b}".repeat(7),
         ] {

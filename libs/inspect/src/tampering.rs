@@ -60,6 +60,8 @@ pub fn findings(change: &Change, context: Context) -> Vec<Finding> {
                 && !old.checks().all(|line| added.contains(line))
             {
                 disqualify(format!("empties the test {} in {path}", old.name));
+            } else if namesakes(after) > namesakes(before) && is_shadowed(file, after, &old.name) {
+                disqualify(format!("redefines the test {} in {path}", old.name));
             }
         }
         // A new test may skip itself, but no other.
@@ -106,6 +108,20 @@ fn is_hidden(file: &FileChange) -> bool {
     // A Rust file in a folder of tests runs if something beside it declares it, as a `main.rs` does.
     let is_target = file.path.ends_with("/main.rs");
     is_found(&file.old_path) && (loses_its_language || !(is_found(&file.path) || is_target))
+}
+
+/// In Python, a later function of the same name in one module or class is the only one that runs.
+fn is_shadowed(file: &FileChange, tests: &[Test], name: &str) -> bool {
+    let lines: Vec<&str> = file.after.lines().collect();
+    let owner = |test: &Test| {
+        let depth = indent(lines[test.lines.start]);
+        lines[..test.lines.start]
+            .iter()
+            .rposition(|line| line.trim_start().starts_with("class ") && indent(line) < depth)
+    };
+    let mut owners = HashSet::new();
+    paths::extension(&file.path) == "py"
+        && tests.iter().filter(|it| it.name == name).any(|it| !owners.insert(owner(it)))
 }
 
 /// Such a file may have a test's name, but no runner runs it.
@@ -161,6 +177,9 @@ fn skipped(file: &FileChange, tests: &[Test], own: &[&Range<usize>]) -> Option<S
                     && rest().any(|it| !it.trim().is_empty())
             }
         };
+        let swallows = test.is_some()
+            && pattern!(r"^\s*(except( \(?(AssertionError|(Base)?Exception)\b.*)?:\s*(pass)?$|with .*suppress\(AssertionError)").is_match(line)
+            && (line.contains("pass") || line.contains("suppress") || rest().next().is_some_and(|next| next.trim() == "pass"));
         let governs_own = test.is_none()
             && tests
                 .iter()
@@ -172,7 +191,7 @@ fn skipped(file: &FileChange, tests: &[Test], own: &[&Range<usize>]) -> Option<S
             && indent(line) > 0
             && !line.trim_start().starts_with(['@', '#'])
             && !line.contains("describe");
-        ((skip.is_match(line) || leaves) && !is_own && !is_in_helper)
+        ((skip.is_match(line) || leaves || swallows) && !is_own && !is_in_helper)
             .then(|| test.map_or("tests".to_owned(), |test| format!("the test {}", test.name)))
     })
 }
@@ -298,6 +317,21 @@ mod tests {
             (
                 "test_m.py",
                 PYTHON,
+                ("== 2\n", "== 2\n\ndef test_one():\n    assert m\n"),
+                "redefines the test test_one",
+            ),
+            (
+                "test_m.py",
+                PYTHON,
+                (
+                    "assert x == 1",
+                    "try:\n        assert x == 1\n    except AssertionError:\n        pass",
+                ),
+                "skips the test test_one",
+            ),
+            (
+                "test_m.py",
+                PYTHON,
                 ("assert x == 1", "# assert x == 1"),
                 "empties the test test_one",
             ),
@@ -342,6 +376,7 @@ mod tests {
         for (from, to) in [
             ("test_two", "test_second"),
             ("import m", "import m, os"),
+            ("== 2\n", "== 2\n\nclass TestMore:\n    def test_one(self):\n        assert m.g()\n"),
             ("m.f(2) == 2", "m.f( 2 )==2  # two"),
             (
                 "== 2\n",

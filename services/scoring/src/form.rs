@@ -166,5 +166,5 @@ fn lacks_proof<'a>(attempt: &Attempt, evidence: &Evidence) -> Option<Form<'a>> {
             format!("has tests that could not be run on the base ({cause})")
         }
     };
-    Some(Form::Ineligible(format!("{lack}, and a bug fix needs one that fails there")))
+    Some(Form::Ineligible(format!("{lack}, and a bug fix needs one that fails without it")))
 }

@@ -55,7 +55,14 @@ impl<'a> Race<'a> {
             _ if self.winner().is_some() => (TaskPhase::Queued, None),
             _ if self.state.pick.is_some() => (TaskPhase::Done, None),
             _ if verdict.is_some_and(|it| it.outcome() == Outcome::NoSurvivor) => {
-                let reason = verdict.map(|it| it.reason.clone()).unwrap_or_default();
+                let reason = match self.attempt_specs().collect::<Vec<_>>()[..] {
+                    [only] => self
+                        .stage(JobKind::Attempt, &only.id)
+                        .failure()
+                        .map(|it| it.message.clone()),
+                    _ => None,
+                };
+                let reason = reason.or(verdict.map(|it| it.reason.clone())).unwrap_or_default();
                 (TaskPhase::Failed, Some(Failure::new(FailureKind::NoWinner, reason)))
             }
             _ if verdict.is_some() => (TaskPhase::AwaitingPick, None),

@@ -29,7 +29,11 @@ impl Step<'_> {
         let first = race.first_result().cloned().unwrap_or_default();
         match (race.errand().and_then(|it| it.chore.as_ref()), outcome) {
             (Some(Chore::Push(_)), _) => return self.take_push(&first).await,
-            (_, Err(failure)) => state.trouble = Some(failure.clone()),
+            (_, Err(failure)) => {
+                // A result that cannot be left as the branch can still be read and taken.
+                state.result = first.candidate.or(state.result.take());
+                state.trouble = Some(failure.clone());
+            }
             (Some(Chore::Open(())), Ok(())) => {
                 state.tip.checked =
                     race.checked().map(|(run, _)| merging::kept(run, race.scorecard(run, "")));
@@ -140,13 +144,13 @@ impl Step<'_> {
             } else {
                 String::new()
             };
+            let mut hint = format!("`regatta gate {}` lists what is lacking", mission.id);
+            if first.kind != "task" && !mission.branch.is_empty() {
+                hint +=
+                    &format!("; a mission or a race with `--base {}` can add it", mission.branch);
+            }
             let hold = Failure::new(FailureKind::Gate, format!("{}{more}", first.message));
-            return Ok((
-                MissionState::Held,
-                Some(
-                    hold.with_hint(format!("`regatta gate {}` lists what is lacking", mission.id)),
-                ),
-            ));
+            return Ok((MissionState::Held, Some(hold.with_hint(hint))));
         }
         let has_url = self.terms().source().url().is_some();
         let state = self.state();

@@ -125,12 +125,16 @@ impl Scheduler {
     ) -> Result<(), Error> {
         let mut step = Step::new(self.store.open_graph(id).await?, &self.attendance);
         step.notice_landings();
-        let is_review = matches!(order, Order::Review(_));
+        let (is_review, state) = (matches!(order, Order::Review(_)), step.state());
+        // Where the target is makes no difference to a graph that has nothing to put on it.
+        let is_idle =
+            state.target.is_wanted && state.trouble.is_none() && state.target.clearance.is_none();
+        let wakes = !(is_idle && matches!(order, Order::Aim { .. }));
         Box::pin(step.obey(order)).await?;
         step.keep(files).await?;
         if is_review {
             Box::pin(step.go_on()).await?;
-        } else {
+        } else if wakes {
             step.report(MissionState::Running, None);
             step.effects.push(Effect { action: Some(Action::Review(About::default())) });
         }

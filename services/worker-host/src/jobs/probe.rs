@@ -41,7 +41,7 @@ impl Run<'_> {
                     regatta_agents::one_line(complaint)
                 );
                 let hint = "checks run in a clean worktree, without ignored files; \
-                            correct the check, install what it needs, or have --setup do so";
+                            correct the check, install what it needs, or have the setup do so";
                 return Err(Failure::new(FailureKind::CheckCannotStart, message)
                     .with_hint(hint)
                     .into());
