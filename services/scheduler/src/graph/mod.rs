@@ -129,7 +129,11 @@ impl Scheduler {
         // Where the target is makes no difference to a graph that has nothing to put on it.
         let is_idle =
             state.target.is_wanted && state.trouble.is_none() && state.target.clearance.is_none();
-        let wakes = !(is_idle && matches!(order, Order::Aim { .. }));
+        let wakes = match order {
+            Order::Aim { .. } => !is_idle,
+            Order::Recover | Order::Interrupt => state.status() == MissionState::Running,
+            _ => true,
+        };
         Box::pin(step.obey(order)).await?;
         step.keep(files).await?;
         if is_review {
