@@ -9,6 +9,7 @@
 //! driver gives, starts whatever has become due.
 
 mod admit;
+mod batching;
 mod briefing;
 mod conclude;
 pub mod gate;
