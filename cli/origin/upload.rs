@@ -164,21 +164,23 @@ pub async fn included_files(repository: &Repository) -> Result<IncludedFiles> {
 
 /// The included files that a further step of an uploaded mission may need, if its checkout is here.
 pub async fn included_files_for(mission: &Mission) -> Result<Option<IncludedFiles>> {
-    match super::checkout_for(mission).await {
-        Ok(repository)
-            if mission.spec.as_ref().is_some_and(|spec| spec.source().upload().is_some()) =>
-        {
-            included_files(&repository).await.map(Some)
-        }
-        _ => Ok(None),
+    if !is_uploaded(mission) {
+        return Ok(None);
     }
+    match super::checkout_for(mission).await {
+        Ok(repository) => included_files(&repository).await.map(Some),
+        Err(_) => Ok(None),
+    }
+}
+
+fn is_uploaded(mission: &Mission) -> bool {
+    mission.spec.as_ref().is_some_and(|spec| spec.source().upload().is_some())
 }
 
 /// Leaves an uploaded mission's result as its branch. Hosts do that for any other source.
 pub async fn leave_branch(client: &Client, mission: &Mission) -> Result<()> {
-    let uploaded = mission.spec.as_ref().is_some_and(|spec| spec.source().upload().is_some());
     let Some(candidate) =
-        mission.result().cloned().filter(|_| uploaded && !mission.branch.is_empty())
+        mission.result().cloned().filter(|_| is_uploaded(mission) && !mission.branch.is_empty())
     else {
         return Ok(());
     };

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub use regatta_proto::words;
 use regatta_proto::{DiffStat, Usage};
 
 /// One line, in which nothing can steer a terminal.
@@ -64,11 +65,6 @@ pub fn count(count: usize, noun: &str) -> String {
 
 pub fn short(commit: &str) -> &str {
     commit.get(..10).unwrap_or(commit)
-}
-
-/// An enum value's proto name as words: `MISSION_STATE_NO_WINNER` gives "no winner".
-pub fn words(proto_name: &str) -> String {
-    proto_name.splitn(3, '_').last().unwrap_or_default().replace('_', " ").to_lowercase()
 }
 
 #[cfg(test)]

@@ -15,3 +15,8 @@ pub use generated::*;
 
 /// The encoded descriptors of every proto, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// An enum value's proto name as words: `MISSION_STATE_NO_WINNER` gives "no winner".
+pub fn words(proto_name: &str) -> String {
+    proto_name.splitn(3, '_').last().unwrap_or_default().replace('_', " ").to_lowercase()
+}

@@ -59,12 +59,12 @@ impl<'a> Race<'a> {
         self.first_result()?.candidate.as_ref()
     }
 
-    /// The checks that it has, and whether they are an earlier pass of the same tree.
-    pub fn checked(self) -> Option<(&'a JobResult, bool)> {
-        let ran = [JobKind::BaseCheck, JobKind::MergeCheck]
+    /// The checks that it has, which may be an earlier pass of the same tree.
+    pub fn checked(self) -> Option<&'a JobResult> {
+        [JobKind::BaseCheck, JobKind::MergeCheck]
             .into_iter()
-            .find_map(|kind| self.stage(kind, "").result());
-        ran.map(|ran| (ran, false)).or_else(|| Some((self.checks_so_far()?, self.made().is_some())))
+            .find_map(|kind| self.stage(kind, "").result())
+            .or_else(|| self.checks_so_far())
     }
 
     /// Those that need no job of their own.
@@ -98,7 +98,7 @@ impl<'a> Race<'a> {
             }),
             (JobKind::Cleanup, chore) => {
                 let is_red =
-                    self.checked().is_some_and(|(run, _)| run.checks.iter().any(|it| !it.passed));
+                    self.checked().is_some_and(|run| run.checks.iter().any(|it| !it.passed));
                 let is_good = !is_red && self.outcome() == Some(Ok(()));
                 Work::Cleanup(Cleanup {
                     mission_goes_on: !matches!(chore, Chore::Result(_)),

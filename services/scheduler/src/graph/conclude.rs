@@ -36,7 +36,7 @@ impl Step<'_> {
             }
             (Some(Chore::Open(())), Ok(())) => {
                 state.tip.checked =
-                    race.checked().map(|(run, _)| merging::kept(run, race.scorecard(run, "")));
+                    race.checked().map(|run| merging::kept(run, race.scorecard(run, "")));
                 (state.tip.tree, state.is_open) = (first.checked_tree, true);
             }
             (_, Ok(())) => {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use regatta_graph::paths::{self, Lease};
 use regatta_proto::{
     Blocker, Gate, JobKind, JobRecord, JobState, Mission, MissionState, Scorecard, Task, TaskPhase,
-    TaskSpec, time,
+    TaskSpec, time, words,
 };
 
 pub fn gate(mission: &Mission, jobs: &[JobRecord]) -> Gate {
@@ -133,11 +133,6 @@ fn overlaps(tasks: &[TaskSpec], jobs: &[JobRecord]) -> Vec<Blocker> {
 
 fn blocker(kind: &str, task_id: &str, message: String) -> Blocker {
     Blocker { kind: kind.to_owned(), message, task_id: task_id.to_owned() }
-}
-
-/// `TASK_PHASE_AWAITING_PICK` gives "awaiting pick".
-fn words(name: &str) -> String {
-    name.splitn(3, '_').last().unwrap_or_default().replace('_', " ").to_lowercase()
 }
 
 #[cfg(test)]

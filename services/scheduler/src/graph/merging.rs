@@ -82,7 +82,7 @@ impl Step<'_> {
         } else {
             current.clone()
         };
-        let Some((run, _)) = race.checked() else {
+        let Some(run) = race.checked() else {
             return (tip, race.outcome().and_then(Result::err).cloned());
         };
         let mut card = race.scorecard(run, "");

@@ -1,5 +1,7 @@
 //! Reading a graph and its tasks.
 
+use std::borrow::Cow;
+
 use prost::Message;
 use regatta_proto::MissionSpec;
 use regatta_proto::time::{Timestamp, from_micros};
@@ -23,7 +25,7 @@ pub struct GraphRecord {
 
 impl GraphRecord {
     pub(super) fn member(&self, row: Row) -> Result<Record, Error> {
-        Record::decode(&self.id, &self.terms, self.create_time, row)
+        Record::decode(&self.id, Cow::Borrowed(&self.terms), self.create_time, row)
     }
 }
 

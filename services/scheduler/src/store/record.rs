@@ -1,5 +1,7 @@
 //! One task's row: reading it with its mission's terms, and writing it back.
 
+use std::borrow::Cow;
+
 use prost::Message;
 use regatta_proto::time::{self, Timestamp, from_micros, to_micros};
 use regatta_proto::{Mission, MissionSpec, TaskSpec};
@@ -29,15 +31,18 @@ pub(super) type Row = (Option<Vec<u8>>, Vec<u8>, i64, i64);
 impl Record {
     pub(super) fn decode(
         id: &str,
-        terms: &MissionSpec,
+        terms: Cow<'_, MissionSpec>,
         create_time: Timestamp,
         row: Row,
     ) -> Result<Self, Error> {
         let (task, state, generation, updated) = row;
         let (task, state) =
             (TaskSpec::decode(&*task.unwrap_or_default())?, TaskState::decode(&*state)?);
-        let spec =
-            if terms.graph.is_some() { core::spec_of(terms, &task, &state) } else { terms.clone() };
+        let spec = if terms.graph.is_some() {
+            core::spec_of(&terms, &task, &state)
+        } else {
+            terms.into_owned()
+        };
         Ok(Self {
             id: id.to_owned(),
             spec: spec.into(),
@@ -115,7 +120,7 @@ pub(super) async fn load(
     match row.ok_or_else(|| Error::NoMission(id.to_owned()))? {
         (terms, created, task, Some(state), Some(generation), Some(updated)) => Record::decode(
             id,
-            &MissionSpec::decode(&*terms)?,
+            Cow::Owned(MissionSpec::decode(&*terms)?),
             from_micros(created),
             (task, state, generation, updated),
         ),
