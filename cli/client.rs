@@ -7,7 +7,7 @@ use regatta_proto::token_service_client::TokenServiceClient;
 use regatta_proto::worker_host_service_client::WorkerHostServiceClient;
 use regatta_proto::{
     Candidate, GetMissionRequest, Host, JobRecord, ListHostsRequest, ListJobsRequest,
-    ListMissionsRequest, ListTokensRequest, Mission, Token,
+    ListMissionsRequest, ListProposalsRequest, ListTokensRequest, Mission, Terms, Token,
 };
 use regatta_runtime::Connection;
 use regatta_runtime::blobs::Blobs;
@@ -109,6 +109,15 @@ impl Client {
                 .await?
                 .into_inner();
             Ok((page.tokens, page.next_page_token))
+        })
+        .await
+    }
+
+    pub async fn proposals(&self) -> Result<Vec<Terms>> {
+        pages(usize::MAX, async |page_size, page_token| {
+            let request = ListProposalsRequest { page_size, page_token };
+            let page = self.scheduler().list_proposals(request).await?.into_inner();
+            Ok((page.proposals, page.next_page_token))
         })
         .await
     }

@@ -106,10 +106,13 @@ impl Context {
         Ok(Client(Connection::in_process(services.routes.clone())))
     }
 
-    /// Lets the last jobs tidy up before the process ends.
-    pub async fn close(self) {
+    /// Before the process ends: sends what a person should hear of, and if `may_wait` lets the last jobs tidy up.
+    pub async fn close(self, may_wait: bool) {
         if let Some(services) = self.services {
-            services.worker_host.drain().await;
+            if may_wait {
+                services.worker_host.drain().await;
+            }
+            services.scheduler.finish_notifying().await;
         }
     }
 }

@@ -26,9 +26,14 @@ impl From<&Mission> for Exit {
     fn from(mission: &Mission) -> Self {
         match mission.state() {
             MissionState::Complete => Self::Success,
-            MissionState::NoWinner | MissionState::Held | MissionState::Cancelled => Self::NoResult,
+            MissionState::NoWinner
+            | MissionState::Held
+            | MissionState::Cancelled
+            | MissionState::Abandoned => Self::NoResult,
             MissionState::Refused => Self::BadInput,
-            MissionState::AwaitingPick | MissionState::AwaitingLanding => Self::Waiting,
+            MissionState::AwaitingPick
+            | MissionState::AwaitingLanding
+            | MissionState::AwaitingAnswer => Self::Waiting,
             MissionState::Failed | MissionState::Running | MissionState::Unspecified => {
                 Self::Failed
             }
@@ -83,6 +88,7 @@ impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
         let exit = match problem.code {
             _ if problem.reason == "BLOB_MISSING" => Exit::Failed,
+            _ if problem.reason == "APPROVAL_NEEDED" => Exit::Waiting,
             _ if matches!(problem.reason.as_str(), "NO_WINNER" | "FAILED_CHECKS") => Exit::NoResult,
             Code::InvalidArgument
             | Code::NotFound

@@ -12,7 +12,7 @@ use crate::client::{self, Client};
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
 use crate::ui::{Printer, Progress};
-use crate::{landing, origin};
+use crate::{decision, landing, origin};
 
 /// How long a server may be out of reach before a command stops following its mission.
 const OUTAGE: Duration = Duration::from_secs(5 * 60);
@@ -98,7 +98,23 @@ impl Follower {
         }
     }
 
+    /// Ends a command that has spoken to agents. A mission that was under way `before` is left to whoever runs it.
+    pub async fn finish_if_woken(
+        self,
+        before: &Mission,
+        mission: Mission,
+        done: &str,
+    ) -> Result<Exit> {
+        if before.state() != MissionState::Running && mission.state() == MissionState::Running {
+            self.printer.note(done);
+            return self.finish(mission).await;
+        }
+        self.printer.result(&mission, done);
+        Ok(Exit::Success)
+    }
+
     pub fn conclude(&self, mission: &Mission) -> Exit {
+        decision::remember(mission);
         self.printer.mission(mission);
         match mission.state() {
             MissionState::AwaitingLanding if self.interrupted => Exit::Interrupted,

@@ -8,7 +8,7 @@ use regatta_runtime::ids;
 
 use crate::error::{Error, Result};
 
-const TOKEN_LENGTH: usize = 48;
+const SECRET_LENGTH: usize = 48;
 
 pub struct Home(PathBuf);
 
@@ -46,18 +46,28 @@ impl Home {
         Ok(folder.join(ids::sha256(format!("{} {branch}", git_dir.display()))))
     }
 
-    /// The token that `up` asks for, made on first use.
+    /// The token that `up` asks for.
     pub fn token(&self) -> Result<String> {
-        if !self.token_path().exists() {
+        self.secret(&self.token_path(), "")
+    }
+
+    /// What webhooks are signed with, unless the settings have a secret.
+    pub fn webhook_secret(&self) -> Result<String> {
+        self.secret(&self.0.join("webhook-secret"), "whsec_")
+    }
+
+    /// The secret in a file, made on first use.
+    fn secret(&self, path: &Path, prefix: &str) -> Result<String> {
+        if !path.exists() {
             let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
-            writeln!(draft, "{}", ids::random(TOKEN_LENGTH))?;
-            // If another command got there first, its token stands.
-            let _ = draft.persist_noclobber(self.token_path());
+            writeln!(draft, "{prefix}{}", ids::random(SECRET_LENGTH))?;
+            // If another command got there first, its secret stands.
+            let _ = draft.persist_noclobber(path);
         }
-        match fs_err::read_to_string(self.token_path())?.trim() {
-            "" => Err(Error::failed(format!("`{}` is empty", self.token_path().display()))
-                .with_hint("delete it to get a new token")),
-            token => Ok(token.to_owned()),
+        match fs_err::read_to_string(path)?.trim() {
+            "" => Err(Error::failed(format!("`{}` is empty", path.display()))
+                .with_hint("delete it to get a new one")),
+            secret => Ok(secret.to_owned()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use regatta_agents::Kind;
 use regatta_proto::attempt_spec::Entrant;
-use regatta_proto::{Agent, AttemptSpec, Branch, Patch};
+use regatta_proto::{Agent, AttemptSpec, Branch, Patch, TaskSpec};
 use regatta_scheduler::MAX_ATTEMPTS;
 
 use crate::client::Client;
@@ -135,6 +135,26 @@ pub async fn attempts(
         ));
     }
     Ok(attempts)
+}
+
+/// Each of `given` is `NAME:MODEL`, for all the attempts by that agent.
+pub fn set_repair_models(tasks: &mut [TaskSpec], given: &[String]) -> Result<()> {
+    for text in given {
+        let repairer = agent(text).ok().filter(|it| !it.model.is_empty()).ok_or_else(|| {
+            Error::bad_input(format!("`{text}` does not name an agent and a model to repair with"))
+                .with_hint("write it as claude:opus")
+        })?;
+        for entrant in
+            tasks.iter_mut().flat_map(|task| &mut task.attempts).flat_map(|it| &mut it.entrant)
+        {
+            if let Entrant::Agent(agent) = entrant
+                && agent.name == repairer.name
+            {
+                agent.repair_model.clone_from(&repairer.model);
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn agent(text: &str) -> Result<Agent> {

@@ -1,15 +1,19 @@
 //! The `regatta` command: a client of the five services, which it also runs unless given a server.
 
+mod channels;
 mod checkout;
 mod client;
 mod commands;
 mod config;
 mod context;
+mod conversation;
+mod decision;
 mod detect;
 mod error;
 mod follow;
 mod home;
 mod landing;
+mod launch;
 mod lineup;
 mod mission_file;
 mod origin;
@@ -68,11 +72,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Exit, Error> {
-    #[expect(
-        deprecated,
-        reason = "ring builds in seconds with only a C compiler; it lacks post-quantum key exchange"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    regatta_runtime::transport::install_crypto();
     let service = cli.command.service_name();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     if service.is_none() {
@@ -83,10 +83,10 @@ fn run(cli: Cli) -> Result<Exit, Error> {
     let outcome = runtime.block_on(async {
         let telemetry = Telemetry::start(service.as_deref())?;
         let mut context = Context::new(cli.global);
-        let exit = cli.command.run(&mut context).await?;
-        context.close().await;
+        let exit = cli.command.run(&mut context).await;
+        context.close(exit.is_ok()).await;
         telemetry.stop().await;
-        Ok(exit)
+        exit
     });
     runtime.shutdown_background();
     outcome

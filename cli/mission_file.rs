@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use regatta_money::{Dollars, Tokens};
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
     Agent, AttemptSpec, Blob, Graph, InputFile, MissionSpec, Paths, TaskKind, TaskSpec,
@@ -53,10 +54,30 @@ pub struct Written {
     timeout: Option<Timeout>,
     /// The time limit for the setup and for each check.
     check_timeout: Option<Timeout>,
+    /// The most that the mission may spend, in US dollars.
+    #[schemars(with = "Option<Figure>")]
+    budget: Option<Dollars>,
+    /// The same in tokens, such as 20M.
+    #[schemars(with = "Option<Figure>")]
+    token_budget: Option<Tokens>,
+    /// Each agent is stopped once it has spent this many US dollars.
+    #[schemars(with = "Option<Figure>")]
+    attempt_budget: Option<Dollars>,
+    /// The same in tokens.
+    #[schemars(with = "Option<Figure>")]
+    attempt_tokens: Option<Tokens>,
     /// Roles by their names.
     #[serde(default)]
     roles: BTreeMap<String, Role>,
     tasks: Vec<Task>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(inline, untagged)]
+#[expect(dead_code, reason = "it only describes how sums and counts are written")]
+enum Figure {
+    Number(f64),
+    Text(String),
 }
 
 /// How the agents of some tasks are to work.
@@ -136,19 +157,20 @@ impl MissionFile {
 
     /// The settings that it has.
     pub fn layer(&self) -> Config {
-        let Written {
-            checks, setup, agents, attempts, repair, pick, timeout, check_timeout, ..
-        } = &self.written;
-        let (checks, setup, agents) = (checks.clone(), setup.clone(), agents.clone());
+        let written = &self.written;
         Config {
-            checks,
-            setup,
-            agents,
-            attempts: *attempts,
-            repair: *repair,
-            pick: *pick,
-            timeout: *timeout,
-            check_timeout: *check_timeout,
+            checks: written.checks.clone(),
+            setup: written.setup.clone(),
+            agents: written.agents.clone(),
+            attempts: written.attempts,
+            repair: written.repair,
+            pick: written.pick,
+            timeout: written.timeout,
+            check_timeout: written.check_timeout,
+            budget: written.budget,
+            token_budget: written.token_budget,
+            attempt_budget: written.attempt_budget,
+            attempt_tokens: written.attempt_tokens,
             ..Config::default()
         }
     }

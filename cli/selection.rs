@@ -40,6 +40,26 @@ impl<'a> Selection<'a> {
         Ok(Self { task, attempt })
     }
 
+    /// For a command that needs an attempt.
+    pub fn attempt_of(mission: &'a Mission, given: &str) -> Result<(&'a Task, &'a Attempt)> {
+        let Self { task, attempt } = Self::of(mission, Some(given))?;
+        task.zip(attempt).ok_or_else(|| {
+            Error::bad_input("that names a task, and none of its attempts")
+                .with_hint(format!("give {given}/ATTEMPT"))
+        })
+    }
+
+    /// For a command that needs a task, which for a graph has to be given.
+    pub fn task_of(mission: &'a Mission, given: Option<&str>) -> Result<&'a Task> {
+        Self::of(mission, given.filter(|_| mission.graph.is_some()))?.task.ok_or_else(|| {
+            Error::bad_input(format!(
+                "mission {} is a graph, and this is for one of its tasks",
+                mission.id
+            ))
+            .with_hint("name it with --task")
+        })
+    }
+
     /// The attempt that was named, or else the task's winner.
     pub fn or_winner(self) -> Option<&'a Attempt> {
         self.attempt.or_else(|| self.task?.winning_attempt())
@@ -59,4 +79,19 @@ fn attempt<'a>(mission: &Mission, task: &'a Task, given: &str) -> Result<&'a Att
         Error::bad_input(format!("{whose} has no attempt `{given}`"))
             .with_hint(format!("give one of {}", ids.join(", ")))
     })
+}
+
+/// An attempt as a command's argument names it.
+pub fn name(mission: &Mission, task: &Task, attempt: &Attempt) -> String {
+    match mission.graph {
+        Some(_) => format!("{}/{}", task.id, attempt.id),
+        None => attempt.id.clone(),
+    }
+}
+
+/// The attempts that are waiting for an answer.
+pub fn asking(mission: &Mission) -> impl Iterator<Item = (&Task, &Attempt)> {
+    let attempts =
+        mission.tasks.iter().flat_map(|task| task.attempts.iter().map(move |it| (task, it)));
+    attempts.filter(|(_, attempt)| !attempt.question.is_empty())
 }

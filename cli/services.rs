@@ -13,12 +13,13 @@ use regatta_proto::token_service_server::TokenServiceServer;
 use regatta_proto::worker_host_service_server::WorkerHostServiceServer;
 use regatta_queue::Queue;
 use regatta_runtime::Connection;
-use regatta_scheduler::{Mode, Scheduler};
+use regatta_scheduler::{Mode, Rules, Scheduler};
 use regatta_scoring::Scoring;
 use regatta_store::Location;
 use regatta_worker_host::{Governance, Limits, Serves, Settings, WorkerHost};
 use tonic::service::Routes;
 
+use crate::channels;
 use crate::config::{Config, Governor, List};
 use crate::error::Result;
 use crate::home::Home;
@@ -61,7 +62,7 @@ impl Services {
             scoring: leaves,
             queue,
         };
-        let scheduler = Scheduler::open(mode, peers).await?;
+        let scheduler = Scheduler::open(mode, peers, rules(&config, Some(home))?).await?;
         let routes = with_scheduler(routes, &scheduler);
 
         let settings = host_settings(home, config, HOST_NAME.to_owned(), Serves::Owner)?;
@@ -73,6 +74,10 @@ impl Services {
             worker_host,
         })
     }
+}
+
+pub fn rules(config: &Config, home: Option<&Home>) -> Result<Rules> {
+    Ok(Rules { channels: channels::of(config, home)?, ..config.rules() })
 }
 
 /// Adds the three gRPC services that a scheduler is.

@@ -7,6 +7,7 @@ use crate::client::Client;
 use crate::config::{Config, List, Pick};
 use crate::detect::Detected;
 use crate::error::{Error, Result};
+use crate::lineup;
 use crate::origin::{self, Origin};
 
 /// A mission, but for its tasks.
@@ -37,11 +38,14 @@ impl Submission {
     pub async fn request(
         &self,
         client: &Client,
-        tasks: Vec<TaskSpec>,
+        mut tasks: Vec<TaskSpec>,
         flagged: Vec<String>,
         remote: bool,
     ) -> Result<SubmitMissionRequest> {
         let config = &self.config;
+        if config.repair == Some(true) {
+            lineup::set_repair_models(&mut tasks, &List::words(config.repair_models.clone()))?;
+        }
         let branches = tasks.iter().flat_map(|task| &task.attempts).filter_map(|attempt| {
             match &attempt.entrant {
                 Some(Entrant::Branch(branch)) => Some(branch.commit.clone()),
@@ -79,9 +83,14 @@ impl Submission {
             memory: config.memory.map_or(0, |memory| memory.0),
             access: Some(access(List::words(config.env.clone()), writable)?),
             policy: Some(config.policy()?),
+            budget: config.budget(),
             ..MissionSpec::default()
         };
-        Ok(SubmitMissionRequest { spec: Some(spec), included_files, request_id: String::new() })
+        Ok(SubmitMissionRequest {
+            spec: Some(spec),
+            included_files,
+            ..SubmitMissionRequest::default()
+        })
     }
 }
 

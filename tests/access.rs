@@ -100,7 +100,7 @@ fn a_host_touches_only_its_own_jobs_and_nobody_names_a_hosts_path() {
                 .unwrap_err()
                 .code(),
             dispatch
-                .renew_claim(RenewClaimRequest { ticket: ticket.clone(), progress: None })
+                .renew_claim(RenewClaimRequest { ticket: ticket.clone(), ..Default::default() })
                 .await
                 .unwrap_err()
                 .code(),

@@ -3,10 +3,10 @@ use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{Agent, AttemptSpec, MissionSpec, SubmitMissionRequest, TaskSpec};
 use regatta_runtime::ids;
 
-use super::race;
 use crate::context::Context;
 use crate::error::{Exit, Result};
 use crate::home::Home;
+use crate::launch;
 use crate::origin::Origin;
 
 const TASK: &str = "Make newest_version put 1.10.0 after 1.9.0";
@@ -61,5 +61,5 @@ pub async fn run(context: &mut Context, _: Args) -> Result<Exit> {
         ..MissionSpec::default()
     };
     let request = SubmitMissionRequest { spec: Some(spec), ..SubmitMissionRequest::default() };
-    race::start(context, client, request, None, false).await
+    launch::submit(context, client, request, None, false).await
 }

@@ -5,6 +5,7 @@ use regatta_proto::Attempt;
 use serde_json::json;
 
 use crate::context::Context;
+use crate::decision;
 use crate::error::{Exit, Result};
 use crate::selection::Selection;
 use crate::ui::{self, text};
@@ -21,6 +22,7 @@ pub struct Args {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission = client.mission(&args.id).await?;
+    decision::remember(&mission);
     let selection = Selection::of(&mission, args.attempt.as_deref())?;
     let whole = selection.task.is_none().then(|| Attempt {
         id: mission.id.clone(),

@@ -8,6 +8,7 @@ use tonic::Code;
 
 use crate::config::Timeout;
 use crate::context::Context;
+use crate::decision;
 use crate::error::{Error, Exit, Result};
 use crate::ui::{Table, text};
 
@@ -39,6 +40,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         }
         freed => freed?.into_inner(),
     };
+    if !dry_run {
+        decision::forget_old()?;
+    }
     let verb = if dry_run { "Would free" } else { "Freed" };
     let mut table = Table::default();
     for FreedFolder { kind, bytes, source, path } in &freed.freed {

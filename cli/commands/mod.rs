@@ -1,9 +1,15 @@
 //! One file a command: its arguments, whose comments are its help, and the function that runs it.
 
+mod abandon;
+mod adopt;
+mod answer;
+mod approve;
 mod cancel;
+mod r#continue;
 mod demo;
 mod diff;
 mod doctor;
+mod finish;
 mod gate;
 mod gc;
 mod health;
@@ -14,6 +20,7 @@ mod list;
 mod logs;
 mod pick;
 mod plan;
+mod prices;
 mod proof;
 mod race;
 mod resume;
@@ -23,7 +30,9 @@ mod run;
 mod schema;
 mod serve;
 mod show;
+mod spend;
 mod stats;
+mod steer;
 mod take;
 mod tokens;
 mod up;
@@ -44,12 +53,21 @@ pub enum Command {
     Pick(pick::Args),
     Land(land::Args),
     Take(take::Args),
+    Continue(r#continue::Args),
+    Answer(answer::Args),
+    Steer(steer::Args),
+    Finish(finish::Args),
+    Adopt(adopt::Args),
+    Approve(approve::Args),
+    Abandon(abandon::Args),
     Cancel(cancel::Args),
     Resume(resume::Args),
     Retry(retry::Args),
     Revert(revert::Args),
     Gate(gate::Args),
     Proof(proof::Args),
+    Spend(spend::Args),
+    Prices(prices::Args),
     Stats(stats::Args),
     Verify(verify::Args),
     Gc(gc::Args),
@@ -87,6 +105,15 @@ impl Command {
             Self::Pick(args) => pick::run(context, args).await,
             Self::Land(args) => land::run(context, args).await,
             Self::Take(args) => take::run(context, args).await,
+            Self::Abandon(args) => abandon::run(context, args).await,
+            Self::Adopt(args) => adopt::run(context, args).await,
+            Self::Answer(args) => answer::run(context, args).await,
+            Self::Approve(args) => approve::run(context, args).await,
+            Self::Continue(args) => r#continue::run(context, args).await,
+            Self::Finish(args) => finish::run(context, args).await,
+            Self::Prices(args) => prices::run(context, args).await,
+            Self::Spend(args) => spend::run(context, args).await,
+            Self::Steer(args) => steer::run(context, args).await,
             Self::Cancel(args) => cancel::run(context, args).await,
             Self::Resume(args) => resume::run(context, args).await,
             Self::Run(args) => run::run(context, args).await,

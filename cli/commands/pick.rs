@@ -1,7 +1,8 @@
 use regatta_proto::{AttemptState, PickWinnerRequest};
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
+use crate::decision;
+use crate::error::{Exit, Result};
 use crate::follow::Follower;
 use crate::selection::Selection;
 
@@ -17,17 +18,15 @@ pub struct Args {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission = client.mission(&args.id).await?;
-    let Selection { task: Some(task), attempt: Some(attempt) } =
-        Selection::of(&mission, Some(&args.attempt))?
-    else {
-        return Err(Error::bad_input("that names a task, and none of its attempts")
-            .with_hint(format!("give {}/ATTEMPT", args.attempt)));
-    };
+    let (task, attempt) = Selection::attempt_of(&mission, &args.attempt)?;
+    let is_it = |task_id: &str, attempt_id: &str| task_id == task.id && attempt_id == attempt.id;
+    let token = decision::view(&client, &mission.id, &task.id, is_it).await?.token;
     let follower = Follower::new(context, client)?;
     let request = PickWinnerRequest {
         mission_id: mission.id.clone(),
         attempt_id: attempt.id.clone(),
         task_id: task.id.clone(),
+        token,
     };
     let picked = follower.client.scheduler().pick_winner(request).await?.into_inner();
     if attempt.state() == AttemptState::Rejected {

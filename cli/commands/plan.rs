@@ -6,13 +6,15 @@ use regatta_proto::{AttemptSpec, Graph, Paths, TaskKind, TaskSpec};
 use serde::Serialize;
 use serde_json::json;
 
-use super::run::{self, Terms};
+use super::run;
 use crate::config::{Config, List};
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
+use crate::launch::{MissionArgs, Start, TermsArgs};
 use crate::lineup;
 use crate::mission_file::MissionFile;
+use crate::submission::Submission;
 use crate::ui::text;
 
 const TASK_ID: &str = "plan";
@@ -34,11 +36,11 @@ pub struct Args {
     /// The file to make
     #[arg(long, value_name = "FILE", default_value = "mission.toml")]
     out: PathBuf,
-    /// Go straight on to run it
+    /// Go straight on to run it, on what the planning has left of a budget
     #[arg(long)]
     run: bool,
     #[command(flatten)]
-    terms: Terms,
+    mission: MissionArgs,
 }
 
 #[derive(Serialize)]
@@ -64,7 +66,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     if args.objective.trim().is_empty() {
         return Err(Error::bad_input("the objective is empty")
             .with_hint("say what the mission is to achieve"));
-    } else if args.terms.land && !args.run {
+    } else if args.mission.land && !args.run {
         return Err(Error::bad_input("a plan alone has nothing to land").with_hint("add --run"));
     } else if !std::path::absolute(&args.out)?.parent().is_some_and(|folder| folder.is_dir()) {
         return Err(Error::bad_input(format!("there is no folder for {out}"))
@@ -73,7 +75,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         return Err(Error::bad_input(format!("{out} exists already"))
             .with_hint("name another file with --out"));
     }
-    let (mut submission, _) = args.terms.settle(context, Config::default()).await?;
+    let Start { origin, base, config, .. } = args.mission.start(context, Config::default()).await?;
+    let mut submission = Submission::new(origin, base, config).await?;
     let client = context.connect().await?;
     let configured = List::values(submission.config.agents.clone());
     let planner = match args.agent.or(configured.first().cloned()) {
@@ -91,7 +94,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         ..TaskSpec::default()
     };
     let mut request = submission
-        .request(&client, vec![task], args.terms.writable.clone(), context.server().is_some())
+        .request(&client, vec![task], args.mission.writable.clone(), context.server().is_some())
         .await?;
     let spec = request.spec.get_or_insert_default();
     spec.graph = Some(Graph { objective: args.objective.clone(), draft: true, ..Graph::default() });
@@ -119,7 +122,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 
     let file = MissionFile::read(&args.out)?;
     if args.run {
-        return run::run_file(context, client, &file, args.terms, false).await;
+        let spent = mission.spending.unwrap_or_default().charged();
+        return run::run_file(context, client, &file, args.mission, TermsArgs::default(), spent)
+            .await;
     }
     submission.config = file.layer().over(submission.config);
     let next = match run::tasks(&client, &file, &mut submission).await {

@@ -1,24 +1,22 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use regatta_proto::{SubmitMissionRequest, TaskKind, TaskSpec};
+use regatta_proto::{TaskKind, TaskSpec};
 use regatta_scheduler::MAX_PROMPT_BYTES;
 
-use crate::client::Client;
 use crate::config::{Config, Kind, List, Pick, PolicyArgs, Size, Timeout};
 use crate::context::Context;
-use crate::detect::Detected;
+use crate::conversation::Conversation;
 use crate::error::{Error, Exit, Result};
-use crate::follow::Follower;
+use crate::launch::{self, MissionArgs, Start, TermsArgs};
 use crate::lineup::{self, Entries, Entry};
-use crate::origin::{self, Origin};
 use crate::submission::Submission;
-use crate::{text_file, ui};
+use crate::{origin, text_file, ui};
 
 const EXAMPLES: &str = "\
 Examples:
   regatta race \"Accept ISO weeks\" --agent claude --agent codex --check \"pytest -q\"
-  regatta race --task-file bug.md --agent claude:opus -n 3 --land
+  regatta race --task-file bug.md --agent claude:opus -n 3 --budget 50 --land
   regatta race --patch mine.diff --branch theirs --check \"cargo test\"";
 
 /// Race agents on a task, and leave the best patch that passes the checks as a branch
@@ -31,12 +29,6 @@ pub struct Args {
     /// Read the task from a file, or from standard input with `-`
     #[arg(long, value_name = "FILE")]
     task_file: Option<PathBuf>,
-    /// The repository [default: the one around the current folder]
-    #[arg(long, value_name = "DIR|URL")]
-    repo: Option<String>,
-    /// The commit to start from
-    #[arg(long, value_name = "REV", default_value = "HEAD")]
-    base: String,
     /// Start from a snapshot of your uncommitted changes; the checkout is left alone
     #[arg(long)]
     include_dirty: bool,
@@ -60,12 +52,6 @@ pub struct Args {
     /// Who chooses the winner [default: auto]
     #[arg(long, ignore_case = true)]
     pick: Option<Pick>,
-    /// Also commit the winner to the branch that the race starts from
-    #[arg(long)]
-    land: bool,
-    /// The time limit for each agent, such as 90s or 20m [default: 30m]
-    #[arg(long, value_name = "DURATION")]
-    timeout: Option<Timeout>,
     /// How long an agent may print nothing [default: 15m]
     #[arg(long, value_name = "DURATION")]
     idle_timeout: Option<Timeout>,
@@ -75,43 +61,39 @@ pub struct Args {
     /// The most that a candidate's changed files may have in all [default: 100MiB]
     #[arg(long, value_name = "SIZE")]
     max_candidate_size: Option<Size>,
-    /// Pass this variable on to agents, the setup and the checks
-    #[arg(long, value_name = "NAME")]
-    env: Vec<String>,
-    /// Let them write to this path too
-    #[arg(long, value_name = "PATH")]
-    writable: Vec<String>,
     /// Run only on hosts with this label
     #[arg(long = "label", value_name = "LABEL")]
     labels: Vec<String>,
     /// Run only on hosts with this much memory, such as 8GiB
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
-    /// Print the mission's id and leave it to the server
-    #[arg(long)]
-    detach: bool,
-    /// Refused, so that a script which counts on a cap does not run without one
-    #[arg(long, value_name = "USD", hide = true)]
-    budget: Option<String>,
+    /// Fork every agent from your current conversation, or name an agent or a session's id
+    #[arg(long, value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    from_session: Option<String>,
+    /// A name for the task, on which only one race at a time may work [default: its prompt, base, checks and lineup]
+    #[arg(long, value_name = "KEY")]
+    task_key: Option<String>,
+    #[command(flatten)]
+    terms: TermsArgs,
+    #[command(flatten)]
+    mission: MissionArgs,
     #[command(flatten)]
     policy: PolicyArgs,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    refuse_what_cannot_be(context, args.budget.is_some(), args.detach)?;
-    let origin = Origin::open(args.repo.as_deref()).await?;
-    let (given_base, target) = origin.starting_point(&args.base, args.land).await?;
-    let config = args
-        .layer()
-        .over(context.config(origin.checkout().map(|repository| repository.root.as_path()))?);
+    let Start { origin, base: given_base, target, config, checkout } =
+        args.mission.start(context, args.layer()).await?;
     if config.kind == Some(Kind::Review) {
         return Err(Error::bad_input("a review changes nothing, so there is no patch to race for")
             .with_hint("make it a task of a mission for `regatta run`"));
     }
     let prompt = args.prompt()?;
-    let is_head = origin.commit("HEAD").await.as_ref() == Some(&given_base);
-    let checkout =
-        origin.checkout().filter(|repository| repository.has_checkout && is_head).cloned();
+    let conversation = args
+        .from_session
+        .as_deref()
+        .map(|which| Conversation::find(which, origin.checkout()))
+        .transpose()?;
     let snapshot = match (args.include_dirty, &checkout) {
         (false, _) => None,
         (true, Some(repository)) => origin::snapshot(repository).await.map_err(|error| {
@@ -125,16 +107,12 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     };
     let base = snapshot.clone().unwrap_or(given_base.clone());
     let submission = Submission::new(origin, base, config).await?;
-    let Submission { origin, config, base, .. } = &submission;
+    let Submission { origin, config, .. } = &submission;
 
-    let left_out = async {
-        match checkout.as_ref().filter(|_| !args.include_dirty) {
-            Some(repository) => origin::is_dirty(repository).await,
-            None => false,
-        }
-    };
-    let (client, left_out, empty) =
-        tokio::join!(context.connect(), left_out, origin.empty_submodules(base));
+    let checkout = checkout.filter(|_| !args.include_dirty);
+    let warnings =
+        launch::warnings(&submission, checkout.as_ref(), "; --include-dirty takes them along");
+    let (client, warnings) = tokio::join!(context.connect(), warnings);
     let client = client?;
     let entries = match (args.entries.0, List::values(config.agents.clone())) {
         (given, _) if !given.is_empty() => given,
@@ -151,60 +129,27 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         approaches: List::values(config.approaches.clone()),
         ..TaskSpec::default()
     };
-    let mut request =
-        submission.request(&client, vec![task], args.writable, context.server().is_some()).await?;
+    let mut request = submission
+        .request(&client, vec![task], args.mission.writable, context.server().is_some())
+        .await?;
+    request.terms_digest = args.terms.terms.unwrap_or_default();
     let spec = request.spec.get_or_insert_default();
-    (spec.target, spec.land) = (target.unwrap_or_default(), args.land);
+    (spec.target, spec.land) = (target, args.mission.land);
     spec.snapshot_of = snapshot.map(|_| given_base).unwrap_or_default();
-    if left_out {
-        context.printer.warning("the race starts from HEAD, without your uncommitted changes; --include-dirty takes them along");
+    spec.task_key = args.task_key.unwrap_or_default();
+    if let Some(conversation) = conversation {
+        let mut session = conversation.store(&client).await?;
+        request.session_key = std::mem::take(&mut session.key);
+        spec.session = Some(session);
     }
-    if let Some(warning) = empty? {
-        context.printer.warning(&warning);
-    }
-    start(context, client, request, submission.detected.as_ref(), args.detach).await
-}
-
-pub fn refuse_what_cannot_be(context: &Context, has_budget: bool, detach: bool) -> Result<()> {
-    if has_budget {
-        return Err(Error::bad_input(
-            "Regatta cannot cap what an agent spends, so it cannot hold to --budget",
-        )
-        .with_hint("bound the race with --timeout, and set a limit with your model's provider"));
-    }
-    if detach && context.server().is_none() {
-        return Err(Error::bad_input("--detach needs a server to leave the mission to")
-            .with_hint("start `regatta up`, and give its address as --server"));
-    }
-    Ok(())
-}
-
-/// Submits a mission, says what it will do, and sees it through.
-pub async fn start(
-    context: &Context,
-    client: Client,
-    request: SubmitMissionRequest,
-    detected: Option<&Detected>,
-    detach: bool,
-) -> Result<Exit> {
-    if client.hosts().await?.iter().any(|host| !host.confined) {
-        context.printer.warning(
-            "writes are not confined on every host: there, checks and `cmd:` agents can write wherever you can, \
-             and Claude Code and Codex keep their own permission checks on",
-        );
-    }
-    let follower = Follower::new(context, client)?;
-    let mission = follower.client.scheduler().submit_mission(request).await?.into_inner();
-    ui::announce(context.printer, &mission, detected);
-    if detach {
-        context.printer.note(&format!(
-            "`regatta resume {}` follows it, and brings its result here.",
-            mission.id
-        ));
-        context.printer.result(&mission, &mission.id);
+    warnings?.iter().for_each(|warning| context.printer.warning(warning));
+    if args.terms.dry_run {
+        let terms = client.scheduler().preview_mission(request).await?.into_inner();
+        context.printer.result(&terms, &ui::terms(&terms, &client.hosts().await?));
         return Ok(Exit::Success);
     }
-    follower.finish(mission).await
+    launch::submit(context, client, request, submission.detected.as_ref(), args.mission.detach)
+        .await
 }
 
 impl Args {
@@ -216,14 +161,11 @@ impl Args {
             setup: self.setup.clone(),
             kind: self.kind,
             pick: self.pick,
-            timeout: self.timeout,
             idle_timeout: self.idle_timeout,
             check_timeout: self.check_timeout,
             max_candidate_size: self.max_candidate_size,
             labels: List::given(self.labels.clone()),
             memory: self.memory,
-            env: List::given(self.env.clone()),
-            writable: List::given(self.writable.clone()),
             ..self.policy.layer()
         }
     }

@@ -149,7 +149,8 @@ impl Serving<'_> {
             scoring,
             queue: self.args.storage.queue()?,
         };
-        let scheduler = Scheduler::open(self.args.storage.scheduler_mode()?, peers).await?;
+        let rules = services::rules(&self.context.config(None)?, None)?;
+        let scheduler = Scheduler::open(self.args.storage.scheduler_mode()?, peers, rules).await?;
         if let Some(secret) = secret("REGATTA_HOST_TOKEN")? {
             scheduler.seed_host_token("workers", &secret).await?;
         }

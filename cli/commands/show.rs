@@ -1,6 +1,7 @@
 use regatta_proto::GetEvidenceRequest;
 
 use crate::context::Context;
+use crate::decision;
 use crate::error::{Exit, Result};
 use crate::selection::Selection;
 use crate::ui::{self, Printer};
@@ -20,6 +21,7 @@ pub struct Args {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission = client.mission(&args.id).await?;
+    decision::remember(&mission);
     let Selection { task, attempt } = Selection::of(&mission, args.attempt.as_deref())?;
     match task {
         _ if args.evidence => {

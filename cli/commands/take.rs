@@ -50,19 +50,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
                 .with_hint(format!("`regatta show {id}` lists the others"))
         })?;
 
-    // Someone in another worktree of the same repository means that one.
-    let origin = origin::checkout_for(&mission).await?;
-    let here = Repository::discover(".".as_ref())
-        .await
-        .ok()
-        .filter(|here| here.has_checkout && here.common_dir == origin.common_dir);
-    let checkout = here.unwrap_or(origin);
+    let checkout = origin::worktree_for(&mission).await?;
     let place = checkout.root.display();
-    if !checkout.has_checkout {
-        return Err(Error::bad_input(format!("{place} is a bare repository"))
-            .with_hint("run this in one of its worktrees"));
-    }
-
     if !candidate.lfs_files.is_empty() {
         let objects = client.objects_of(&candidate).await?;
         checkout

@@ -48,6 +48,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     };
     let server = Server::start(options, routes, &SERVICES, gatekeeper).await?;
     server.set_ready(true).await;
+    scheduler.start_notifying();
     let token_file = home.token_path().display().to_string();
     let greeting = format!("Serving on {}\nCalls need the token in {token_file}", server.url);
     context.printer.result(&json!({"url": server.url, "tokenFile": token_file}), &greeting);
@@ -57,6 +58,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let wind_down = async {
         scheduler.shut_down().await;
         tokio::join!(worker_host.drain(), async { worker_host.stop_jobs() });
+        scheduler.finish_notifying().await;
     };
     tokio::select! {
         () = wind_down => {}

@@ -3,25 +3,30 @@
 
 #[macro_use]
 mod values;
+mod money;
 mod policy;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use regatta_money::{Dollars, Tokens};
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::text_file;
 use crate::toml_file::TomlFile;
+use money::Holder;
+pub use money::{BudgetArgs, amount};
 pub use policy::PolicyArgs;
 use policy::{CloseCalls, JudgeMode, Ranking, Rule, Weights};
-pub use values::{Governor, Kind, List, Pick, ProviderLimits, Size, Timeout};
+pub use values::{Governor, Kind, List, Pick, ProviderLimits, SigningKey, Size, Timeout, Url};
 use values::{choice, count, list, switch, text};
 
 const MAX_BYTES: usize = 1 << 20;
-/// These widen what a job can reach or are about the machine, so a repository that was merely
-/// cloned must not set them.
-const USER_ONLY: [&str; 10] = [
+/// These widen what a job can reach, or are about the machine or its owner's rules, so a repository
+/// that was merely cloned must not set them.
+const USER_ONLY: &[&str] = &[
     "env",
     "writable",
     "capacity",
@@ -32,6 +37,18 @@ const USER_ONLY: [&str; 10] = [
     "disk_quota",
     "retention",
     "ledger_retention",
+    "prices",
+    "require_budget",
+    "daily_budget",
+    "monthly_budget",
+    "daily_tokens",
+    "monthly_tokens",
+    "holders",
+    "approve_above",
+    "webhook",
+    "webhook_secret",
+    "notify_command",
+    "remind_after",
 ];
 
 /// Declares each setting once: its key, its type, and how its variable is read if it has one.
@@ -78,12 +95,17 @@ settings! {
     close_calls: CloseCalls = choice,
     first: bool = switch,
     repair: bool = switch,
+    repair_models: List = list,
     test_writer: String = text,
     judge: String = text,
     judge_mode: JudgeMode = choice,
     judge_votes: NonZeroU32 = count,
     judge_timeout: Timeout = str::parse,
     reuse_results: Timeout = str::parse,
+    budget: Dollars = str::parse,
+    token_budget: Tokens = str::parse,
+    attempt_budget: Dollars = str::parse,
+    attempt_tokens: Tokens = str::parse,
     env: List = list,
     writable: List = list,
     capacity: NonZeroU32 = count,
@@ -94,6 +116,18 @@ settings! {
     disk_quota: Size = str::parse,
     retention: Timeout = str::parse,
     ledger_retention: Timeout = str::parse,
+    prices: BTreeMap<String, regatta_money::Entry>,
+    require_budget: bool = switch,
+    daily_budget: Dollars = str::parse,
+    monthly_budget: Dollars = str::parse,
+    daily_tokens: Tokens = str::parse,
+    monthly_tokens: Tokens = str::parse,
+    holders: BTreeMap<String, Holder>,
+    approve_above: Dollars = str::parse,
+    webhook: Url = str::parse,
+    webhook_secret: SigningKey = str::parse,
+    notify_command: String = text,
+    remind_after: Timeout = str::parse,
 }
 
 impl Config {
@@ -103,11 +137,13 @@ impl Config {
             Some(path) => Self::read(&path, trusted),
             None => Ok(Self::default()),
         };
+        let users = found(user_config_path(), true)?;
         let project = match given {
             Some(path) => Self::read(path, true)?,
-            None => found(repository.map(|root| root.join("regatta.toml")), false)?,
+            None => found(repository.map(|root| root.join("regatta.toml")), false)?
+                .within_budgets_of(&users),
         };
-        Ok(Self::from_variables()?.over(project).over(found(user_config_path(), true)?))
+        Ok(Self::from_variables()?.over(project).over(users))
     }
 
     fn read(path: &Path, trusted: bool) -> Result<Self> {
@@ -116,7 +152,10 @@ impl Config {
 
     fn parse(text: &str, path: &Path, trusted: bool) -> Result<Self> {
         let file = TomlFile { path, text };
-        let config = file.parse("docs/configuration.md", "[weights] and [[rules]]")?;
+        let config = file.parse(
+            "docs/configuration.md",
+            "[weights], [[rules]], [prices.MODEL] and [holders.NAME]",
+        )?;
         let keys: toml::Table = toml::from_str(text).unwrap_or_default();
         match USER_ONLY.iter().find(|key| !trusted && keys.contains_key(**key)) {
             Some(key) => Err(file

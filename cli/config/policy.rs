@@ -134,6 +134,9 @@ pub struct PolicyArgs {
     /// If none survives, give each agent its failures and one more try
     #[arg(long)]
     repair: bool,
+    /// The model with which an agent repairs, such as claude:opus; implies --repair
+    #[arg(long = "repair-model", value_name = "NAME:MODEL")]
+    repair_models: Vec<String>,
     /// An agent that writes tests from the task alone, to run on every candidate
     #[arg(long, value_name = "AGENT")]
     test_writer: Option<String>,
@@ -157,7 +160,8 @@ impl PolicyArgs {
             ranking: self.ranking,
             close_calls: self.close_calls,
             first: self.first.then_some(true),
-            repair: self.repair.then_some(true),
+            repair: (self.repair || !self.repair_models.is_empty()).then_some(true),
+            repair_models: List::given(self.repair_models.clone()),
             test_writer: self.test_writer.clone(),
             judge: self.judge.clone(),
             judge_mode: self.judge_mode,

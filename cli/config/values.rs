@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::ValueEnum;
 use regatta_proto::TaskKind;
 use schemars::JsonSchema;
@@ -18,6 +19,19 @@ macro_rules! read_as_choice {
 
             fn try_from(text: String) -> Result<Self, String> {
                 choice(&text)
+            }
+        }
+    )*};
+}
+
+/// Has files read these as flags and variables do.
+macro_rules! read_as_text {
+    ($($type:ty),*) => {$(
+        impl TryFrom<String> for $type {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
             }
         }
     )*};
@@ -74,6 +88,16 @@ pub struct Timeout(pub Duration);
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(try_from = "String")]
 pub struct Size(pub u64);
+
+/// An address on the web. Slack's is a secret, so no message repeats one.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(try_from = "String")]
+pub struct Url(pub reqwest::Url);
+
+/// Written as the Standard Webhooks specification has it: `whsec_` and base64.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(try_from = "String")]
+pub struct SigningKey(pub Vec<u8>);
 
 pub fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
     T::from_str(text.trim(), true).map_err(|_| {
@@ -140,14 +164,6 @@ impl FromStr for Timeout {
     }
 }
 
-impl TryFrom<String> for Timeout {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
 read_as_choice!(Kind, Pick, Governor);
 
 impl From<Kind> for TaskKind {
@@ -200,10 +216,28 @@ impl FromStr for Size {
     }
 }
 
-impl TryFrom<String> for Size {
-    type Error = String;
+impl FromStr for Url {
+    type Err = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+    fn from_str(text: &str) -> Result<Self, String> {
+        let url = reqwest::Url::parse(text.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or("that is not an http:// or https:// address".to_owned())
     }
 }
+
+impl FromStr for SigningKey {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const SHORTEST: usize = 24;
+        let key =
+            text.trim().strip_prefix("whsec_").and_then(|key| BASE64_STANDARD.decode(key).ok());
+        key.filter(|key| key.len() >= SHORTEST).map(Self).ok_or(format!(
+            "a webhook's secret is `whsec_` and at least {SHORTEST} bytes in base64, as from `openssl rand -base64 32`"
+        ))
+    }
+}
+
+read_as_text!(Timeout, Size, Url, SigningKey);

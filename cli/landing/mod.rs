@@ -34,6 +34,10 @@ pub async fn land(
     if mission.winner().is_none() {
         return Err(Error::no_winner(&mission));
     }
+    if mission.winner().is_some_and(|winner| winner.candidate.is_none()) {
+        follower.printer.note("No change was needed, so there is nothing to land.");
+        return Ok(mission);
+    }
     let spec = mission.spec.clone().unwrap_or_default();
     let aimed_at = mission
         .landing

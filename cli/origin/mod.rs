@@ -232,6 +232,20 @@ pub async fn checkout_for(mission: &Mission) -> Result<Repository> {
         .with_hint(format!("run this in a clone of it; `regatta diff {} | git apply` brings the change into any checkout", mission.id)))
 }
 
+/// Like [`checkout_for`], but someone in another worktree of that repository means that one.
+pub async fn worktree_for(mission: &Mission) -> Result<Repository> {
+    let origin = checkout_for(mission).await?;
+    let here = Repository::discover(".".as_ref()).await.ok();
+    let checkout = here
+        .filter(|here| here.has_checkout && here.common_dir == origin.common_dir)
+        .unwrap_or(origin);
+    if !checkout.has_checkout {
+        return Err(Error::bad_input(format!("{} is a bare repository", checkout.root.display()))
+            .with_hint("run this in one of its worktrees"));
+    }
+    Ok(checkout)
+}
+
 fn utf8(path: &Path) -> Result<String> {
     let text = path.to_str().map(str::to_owned);
     text.ok_or_else(|| {

@@ -187,9 +187,14 @@ pub async fn leave_branch(client: &Client, mission: &Mission) -> Result<()> {
     let repository = super::checkout_for(mission).await?;
     let objects = client.objects_of(&candidate).await?;
     let parcel = Parcel { candidate: &candidate, folder: objects.path() };
+    let has_rounds = mission.graph.is_none() && mission.tasks.iter().any(|task| task.round > 1);
+    let jobs = if has_rounds { client.jobs(&mission.id).await? } else { Vec::new() };
+    let earlier = jobs
+        .iter()
+        .filter_map(|job| Some(job.result.as_ref()?.candidate.as_ref()?.commit.as_str()));
     let replaceable: Vec<&str> = match &mission.graph {
         Some(graph) => graph.delivered.iter().map(String::as_str).collect(),
-        None => mission.attempts().map(|attempt| attempt.commit.as_str()).collect(),
+        None => mission.attempts().map(|attempt| attempt.commit.as_str()).chain(earlier).collect(),
     };
     match repository.deliver(&mission.branch, parcel, &replaceable).await? {
         None => Ok(()),

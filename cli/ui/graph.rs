@@ -5,7 +5,7 @@ use regatta_proto::{
     AgentResult, Attempt, Mission, MissionState, Task, TaskPhase, TaskSpec, Usage, time,
 };
 
-use super::{Table, scoreboard, scorecards, text};
+use super::{Table, budget, scoreboard, scorecards, text};
 
 /// Past this many, tasks that are done give way to the others.
 const MAX_ROWS: usize = 40;
@@ -57,16 +57,16 @@ pub fn task(mission: &Mission, task: &Task, only: Option<&Attempt>) -> String {
     let said = said
         .filter(|(_, words)| !words.is_empty())
         .map(|(what, words)| format!("{what}: {}", text::safe(words)));
-    let [table, notes] = scoreboard::attempts(task);
+    let [table, notes, told] = scoreboard::attempts(task);
     let outcome: Vec<String> = scoreboard::verdict(task)
         .into_iter()
         .chain(said)
         .chain(remarks(task, usize::MAX))
         .collect();
-    paragraphs([heading, table, notes, scorecards(task, only), outcome.join("\n")])
+    paragraphs([heading, table, notes, told, scorecards(task, only), outcome.join("\n")])
 }
 
-fn paragraphs(parts: [String; 5]) -> String {
+fn paragraphs<const N: usize>(parts: [String; N]) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
@@ -78,7 +78,10 @@ pub fn colour<D>(task: &Task, text: StyledObject<D>) -> StyledObject<D> {
     match task.phase() {
         TaskPhase::Done => text.green(),
         TaskPhase::Failed => text.red(),
-        TaskPhase::Blocked | TaskPhase::Reverted | TaskPhase::AwaitingPick => text.yellow(),
+        TaskPhase::Blocked
+        | TaskPhase::Reverted
+        | TaskPhase::AwaitingPick
+        | TaskPhase::AwaitingAnswer => text.yellow(),
         _ => text.cyan(),
     }
 }
@@ -102,7 +105,7 @@ fn row(task: &Task) -> Vec<String> {
         winner.and_then(|winner| winner.candidate.as_ref()?.stat).map(text::change),
         longest.map(text::duration),
         usage.map(text::tokens),
-        usage.map(text::cost),
+        scoreboard::cost(&task.attempts),
         Some(text::short(&task.commit).to_owned()),
     ];
     cells.map(Option::unwrap_or_default).to_vec()
@@ -118,13 +121,12 @@ fn result(task: &Task) -> Option<&AgentResult> {
 
 /// Why it failed, its notes, and up to `most` of what it found.
 fn remarks(task: &Task, most: usize) -> Vec<String> {
-    let failure = task.failure.iter().map(|it| {
-        if it.hint.is_empty() {
-            it.message.clone()
-        } else {
-            format!("{} ({})", it.message, it.hint)
-        }
-    });
+    let asking = task.attempts.iter().filter(|it| !it.question.is_empty() && most == MAX_FINDINGS);
+    let failure = task
+        .failure
+        .iter()
+        .map(text::failure)
+        .chain(asking.map(|it| format!("{} asks: {}", it.id, it.question)));
     let last_words = task
         .attempts
         .iter()
@@ -174,10 +176,7 @@ fn summary(mission: &Mission) -> String {
         vec![format!("Tasks: {}.", tally(mission.tasks.iter().map(|task| (task.phase(), 1))))];
     let stat = graph.result.and_then(|result| result.stat).filter(|stat| stat.files > 0);
     sentences.extend(stat.map(|stat| format!("Together: {}.", text::change(stat))));
-    sentences.extend(
-        usage(mission.attempts())
-            .map(|used| format!("{} tokens; cost {}.", text::tokens(used), text::cost(used))),
-    );
+    sentences.extend(budget::spent(mission));
     sentences.extend(graph.accepted.then(|| "The reviewer has accepted it.".to_owned()));
     sentences.join(" ")
 }
@@ -197,8 +196,13 @@ fn next_steps(mission: &Mission) -> Table {
     let look = |task: Option<&'_ Task>| task.map(|task| task.id.clone());
     let subject = look(failed).or(look(undecided)).unwrap_or("TASK".to_owned());
     let show = step("show", subject.as_str(), "see a task's attempts and their evidence");
+    let to = scoreboard::answer_arguments(mission);
+    let answer = to.as_deref().and_then(|to| step("answer", to, "have it go on"));
     let steps = match mission.state() {
-        MissionState::Running => vec![show, step("cancel", "", "stop it")],
+        MissionState::AwaitingAnswer => {
+            vec![answer, step("finish", "--task TASK", "score a task without the answer")]
+        }
+        MissionState::Running => vec![answer, show, step("cancel", "", "stop it")],
         MissionState::Interrupted => {
             vec![step("resume", "", "carry on"), step("cancel", "", "give it up")]
         }

@@ -11,7 +11,7 @@ use super::graph::{colour, phase, tally};
 use super::scoreboard::attempt_state;
 use super::{Printer, progress, text};
 
-const PHASE_WIDTH: usize = "awaiting lease".len();
+const PHASE_WIDTH: usize = "awaiting answer".len();
 const MAX_LIVE_LINES: usize = 12;
 const DETAIL_WIDTH: usize = 160;
 
@@ -110,9 +110,11 @@ impl GraphProgress {
 
     fn is_worth_a_line(&self, task: &Task) -> bool {
         match task.phase() {
-            TaskPhase::Done | TaskPhase::Failed | TaskPhase::Reverted | TaskPhase::AwaitingPick => {
-                true
-            }
+            TaskPhase::Done
+            | TaskPhase::Failed
+            | TaskPhase::Reverted
+            | TaskPhase::AwaitingPick
+            | TaskPhase::AwaitingAnswer => true,
             TaskPhase::Running | TaskPhase::AwaitingLease | TaskPhase::Queued => {
                 self.live.is_none()
             }

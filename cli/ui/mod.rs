@@ -3,7 +3,8 @@
 //! Text from users, agents and tools passes through [`text::safe`] on its way here, so that it
 //! cannot move the cursor or retitle the window.
 
-mod announce;
+mod budget;
+mod directions;
 mod graph;
 mod graph_progress;
 mod progress;
@@ -11,6 +12,7 @@ mod rehearsal;
 mod scoreboard;
 mod scorecard;
 mod table;
+mod terms;
 pub mod text;
 
 use std::io::Write;
@@ -21,13 +23,14 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::error::{Error, Exit};
-pub use announce::announce;
+pub use directions::{announce_round, fate_of_note};
 pub use graph::task;
 pub use progress::Progress;
 pub use rehearsal::rehearse;
-pub use scoreboard::mission_state;
+pub use scoreboard::{has_landed, mission_state, remark};
 pub use scorecard::scorecards;
-pub use table::Table;
+pub use table::{Table, csv};
+pub use terms::{announce, terms};
 
 /// Decides what is printed, and where. A reader that has gone away is no error.
 #[derive(Clone, Copy)]
@@ -75,6 +78,19 @@ impl Printer {
 
     pub fn note(self, message: &str) {
         write_line(std::io::stderr(), &text::safe(message));
+    }
+
+    /// Like [`Self::note`], for several lines.
+    pub fn notes(self, lines: &str) {
+        write_line(std::io::stderr(), &text::safe_lines(lines));
+    }
+
+    /// Asks at the terminal. Anything but a yes is a no.
+    pub fn confirm(self, question: &str) -> std::io::Result<bool> {
+        write!(std::io::stderr(), "{question} [y/N] ")?;
+        let mut answer = String::new();
+        std::io::stdin().read_line(&mut answer)?;
+        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     }
 
     pub fn warning(self, message: &str) {

@@ -13,6 +13,7 @@ use super::{Printer, text};
 const REDRAW: Duration = Duration::from_millis(200);
 const STATE_WIDTH: usize = "unverified".len();
 const PLAIN_ACTION_WIDTH: usize = 100;
+const QUESTION_WIDTH: usize = 75;
 
 pub struct Progress {
     /// If the mission is a graph, this shows it, and the rest is idle.
@@ -125,6 +126,9 @@ fn bar() -> ProgressBar {
 pub fn last_action(attempt: &Attempt) -> String {
     match (&attempt.failure, &attempt.report) {
         (Some(failure), _) => failure.message.clone(),
+        _ if !attempt.question.is_empty() => {
+            format!("{} (see `regatta answer`)", text::clipped(&attempt.question, QUESTION_WIDTH))
+        }
         _ if !attempt.activity.is_empty() => attempt.activity.clone(),
         (None, Some(report)) if attempt.state() == AttemptState::Working => {
             report.last_action.clone()

@@ -6,18 +6,19 @@ use std::collections::BTreeSet;
 use regatta_graph::name_some;
 use regatta_graph::order::Order;
 use regatta_graph::paths::{self, Lease};
-use regatta_proto::{Graph, TaskSpec};
+use regatta_proto::{Host, MissionSpec, TaskSpec, Terms};
 use serde_json::json;
 
-use super::{Printer, Table, text};
+use super::terms::{Sheet, summary};
+use super::{Printer, Table, budget, text};
 
 const MAX_STEPS_SHOWN: usize = 30;
 const MAX_CONFLICTS: usize = 100;
 /// As many tasks as the scheduler lets wait for a lease.
 const LOOK_AHEAD: usize = 512;
 
-/// `tasks` have been admitted.
-pub fn rehearse(printer: Printer, graph: &Graph, tasks: &[TaskSpec]) {
+pub fn rehearse(printer: Printer, terms: &Terms, hosts: &[Host]) {
+    let Some(spec @ MissionSpec { graph: Some(graph), tasks, .. }) = &terms.spec else { return };
     let Ok(order) = Order::of(tasks, |_| false) else { return };
     let steps = steps(tasks, &order, graph.parallel as usize);
     let conflicts = conflicts(tasks, &order, &steps.concat());
@@ -62,12 +63,16 @@ pub fn rehearse(printer: Printer, graph: &Graph, tasks: &[TaskSpec]) {
             name_some(&unbound)
         ));
     }
+    let mut sheet = Sheet::default();
+    sheet.add("budget", budget::limits(spec, hosts));
+    summary(&mut sheet, terms);
+    sections.push(sheet.render());
     let conflicts: Vec<_> = conflicts
         .iter()
         .map(|[a, b, ours, theirs]| json!({"tasks": [a, b], "paths": [ours, theirs]}))
         .collect();
     printer.result(
-        &json!({"steps": named, "parallelism": widest, "agents": agents, "conflicts": conflicts}),
+        &json!({"steps": named, "parallelism": widest, "agents": agents, "conflicts": conflicts, "digest": spec.digest, "budget": spec.budget}),
         &sections.join("\n\n"),
     );
 }

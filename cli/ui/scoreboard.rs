@@ -2,11 +2,12 @@
 
 use console::{StyledObject, style};
 use regatta_proto::{
-    Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome, Standing,
-    Task, time,
+    Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome, Spending,
+    Standing, Task, Usage, time,
 };
 
-use super::{Table, text};
+use super::{Table, budget, directions, text};
+use crate::selection;
 
 const HEADINGS: [&str; 12] = [
     "", "attempt", "result", "checks", "tests", "cross", "agree", "judge", "change", "time",
@@ -21,7 +22,11 @@ pub fn render(mission: &Mission, scorecards: &str) -> String {
     for task in &mission.tasks {
         sections.extend(attempts(task));
         sections.push(scorecards.to_owned());
-        sections.push([verdict(task), whereabouts(mission)].concat().join("\n"));
+        sections.push(
+            [verdict(task), Vec::from_iter(budget::spent(mission)), whereabouts(mission)]
+                .concat()
+                .join("\n"),
+        );
     }
     sections.push(next_steps(mission, scorecards.is_empty()).render("  "));
     sections.retain(|section| !section.is_empty());
@@ -29,20 +34,26 @@ pub fn render(mission: &Mission, scorecards: &str) -> String {
 }
 
 pub fn heading(mission: &Mission) -> String {
+    let round = mission.tasks.first().filter(|task| mission.graph.is_none() && task.round > 1);
+    let round = round.map(|task| format!(", round {}", task.round)).unwrap_or_default();
     format!(
-        "Mission {} ({}): {}",
+        "Mission {} ({}{round}): {}",
         mission.id,
         style(mission_state(mission)).bold(),
         text::safe(&mission.title)
     )
 }
 
-/// A task's attempts as a table, and the remarks on them.
-pub fn attempts(task: &Task) -> [String; 2] {
+/// A task's attempts as a table, the remarks on them, and what they were told.
+pub fn attempts(task: &Task) -> [String; 3] {
     let rows = in_ranked_order(task).map(|attempt| row(attempt, task));
     let remarks: Vec<String> =
         in_ranked_order(task).flat_map(|attempt| remarks(attempt, task)).collect();
-    [Table::with_headings(&HEADINGS, rows).render("  "), remarks.join("\n")]
+    [
+        Table::with_headings(&HEADINGS, rows).render("  "),
+        remarks.join("\n"),
+        directions::history(task),
+    ]
 }
 
 pub fn mission_state(mission: &Mission) -> String {
@@ -62,7 +73,10 @@ pub fn colour<D>(attempt: &Attempt, text: StyledObject<D>) -> StyledObject<D> {
     match attempt.state() {
         AttemptState::Passed => text.green(),
         AttemptState::Rejected | AttemptState::Ineligible | AttemptState::Failed => text.red(),
-        AttemptState::Unverified | AttemptState::Unchanged | AttemptState::Stopped => text.yellow(),
+        AttemptState::Unverified
+        | AttemptState::Unchanged
+        | AttemptState::Stopped
+        | AttemptState::Asking => text.yellow(),
         _ => text.cyan(),
     }
 }
@@ -119,9 +133,16 @@ fn row(attempt: &Attempt, task: &Task) -> Vec<String> {
         attempt.candidate.as_ref().and_then(|candidate| candidate.stat).map(text::change),
         attempt.duration.map(|duration| text::duration(time::to_std(Some(duration)))),
         usage.map(text::tokens),
-        usage.map(text::cost),
+        cost([attempt]),
     ];
     cells.map(Option::unwrap_or_default).to_vec()
+}
+
+/// None where no agent has told of any, and no budget was charged.
+pub fn cost<'a>(attempts: impl IntoIterator<Item = &'a Attempt> + Copy) -> Option<String> {
+    let spending = attempts.into_iter().filter_map(|it| it.spending).reduce(Spending::plus);
+    let usage = attempts.into_iter().filter_map(|it| it.report.as_ref()?.usage).reduce(Usage::plus);
+    spending.filter(|it| it.assumed.is_some()).map(text::spent).or(usage.map(text::cost))
 }
 
 fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
@@ -152,8 +173,8 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
 pub fn trouble(attempt: &Attempt) -> Option<String> {
     let scorecard = attempt.scorecard.as_ref();
     Some(match attempt.failure.as_ref().or_else(|| scorecard?.failure.as_ref()) {
-        Some(failure) if failure.hint.is_empty() => failure.message.clone(),
-        Some(failure) => format!("{} ({})", failure.message, failure.hint),
+        Some(failure) => text::failure(failure),
+        None if !attempt.question.is_empty() => format!("asks: {}", attempt.question),
         None if attempt.state() == AttemptState::Unchanged => {
             format!(
                 "changed nothing; last: {}",
@@ -189,6 +210,12 @@ pub fn verdict(task: &Task) -> Vec<String> {
     let mut lines = vec![match (task.winner.as_str(), verdict.outcome()) {
         ("", Outcome::NoSurvivor) => format!("No winner: {reason}."),
         ("", _) => format!("Not picked yet; {reason}."),
+        (winner, _)
+            if task.picked_by_person
+                && task.winning_attempt().is_some_and(|it| it.candidate.is_none()) =>
+        {
+            format!("Winner: {winner}, picked by hand; no change was needed.")
+        }
         (winner, _) if task.picked_by_person => {
             format!("Winner: {winner}, picked by hand; {reason}.")
         }
@@ -253,8 +280,26 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
     let logs = step("logs", "", "see what the agents and checks printed");
     let diffs = step("diff", "", "read the candidates").filter(|_| with_work().is_some());
 
+    let has_agents = mission
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.tasks)
+        .flat_map(|task| &task.attempts)
+        .any(|it| it.agent().is_some());
+    let again = step("continue", "FEEDBACK", "have the agents go on").filter(|_| has_agents);
+    let to = answer_arguments(mission);
+    let answer = to.as_deref().and_then(|to| step("answer", to, "have it go on"));
+    let unchanged = mission.attempts().find(|attempt| attempt.state() == AttemptState::Unchanged);
+    let no_change =
+        unchanged.and_then(|it| step("pick", &it.id, "agree that no change was needed"));
+
     let steps = match mission.state() {
-        MissionState::Running => vec![logs, step("cancel", "", "stop it")],
+        MissionState::Running => vec![answer, logs, step("cancel", "", "stop it")],
+        MissionState::AwaitingAnswer => {
+            vec![answer, step("finish", "", "score the others without it")]
+        }
+        MissionState::NoWinner => vec![logs, diffs, again, no_change],
+        MissionState::Complete if mission.result().is_none() => vec![logs],
         MissionState::Interrupted => {
             vec![step("resume", "", "carry on"), diffs, step("cancel", "", "give it up")]
         }
@@ -262,7 +307,12 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
             vec![logs, step("resume", "", "try again")]
         }
         MissionState::AwaitingPick => {
-            vec![diffs, step("pick", leader, "choose this one, or name another")]
+            vec![
+                diffs,
+                step("pick", leader, "choose this one, or name another"),
+                again,
+                step("abandon", "", "choose none"),
+            ]
         }
         MissionState::Complete if has_landed(mission) => {
             vec![step("diff", "", "read the winning change")]
@@ -289,6 +339,17 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
     commands(mission, show.into_iter().chain(steps.into_iter().flatten()))
 }
 
+/// Those of `regatta answer` after the mission's id, if an agent is asking.
+pub fn answer_arguments(mission: &Mission) -> Option<String> {
+    let (task, attempt) = selection::asking(mission).next()?;
+    Some(format!("--to {} TEXT", selection::name(mission, task, attempt)))
+}
+
+/// What a command is for, as a comment after it.
+pub fn remark(purpose: &str) -> String {
+    style(format!("# {purpose}")).dim().to_string()
+}
+
 /// What to type next: each a command, its argument after the mission's id, and what it is for.
 pub fn commands<'a>(
     mission: &Mission,
@@ -296,10 +357,7 @@ pub fn commands<'a>(
 ) -> Table {
     let mut table = Table::default();
     for (command, argument, purpose) in steps {
-        table.row([
-            format!("regatta {command} {} {argument}", mission.id),
-            style(format!("# {purpose}")).dim().to_string(),
-        ]);
+        table.row([format!("regatta {command} {} {argument}", mission.id), remark(&purpose)]);
     }
     table
 }

@@ -2,6 +2,9 @@
 
 use console::{Alignment, measure_text_width, pad_str};
 
+use super::text;
+use crate::error::{Error, Result};
+
 #[derive(Default)]
 pub struct Table(Vec<Vec<String>>);
 
@@ -50,5 +53,32 @@ impl Table {
             format!("{indent}{}", cells.join("  ").trim_end())
         };
         self.0.iter().map(line).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// Rows as CSV, in which no cell is a formula to a spreadsheet or a command to a terminal.
+pub fn csv(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<String> {
+    let cell = |cell: &String| match text::safe(cell) {
+        cell if cell.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{cell}"),
+        cell => cell,
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(headings).map_err(Error::failed)?;
+    for row in rows {
+        writer.write_record(row.iter().map(cell)).map_err(Error::failed)?;
+    }
+    let bytes = writer.into_inner().map_err(Error::failed)?;
+    Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\n').to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_cell_stays_one_cell_of_text() {
+        let row = ["=1+1", "a,\"b\"", "c\nd", " @x"].map(str::to_owned).to_vec();
+        assert_eq!(
+            super::csv(&["a", "b", "c", "d"], [row]).unwrap(),
+            "a,b,c,d\n'=1+1,\"a,\"\"b\"\"\",c d,' @x"
+        );
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 pub use regatta_proto::words;
-use regatta_proto::{DiffStat, Usage};
+use regatta_proto::{DiffStat, Failure, Spending, Usage, dollars};
 
 /// One line, in which nothing can steer a terminal.
 pub fn safe(text: &str) -> String {
@@ -39,7 +39,11 @@ pub fn duration(duration: Duration) -> String {
 }
 
 pub fn tokens(usage: Usage) -> String {
-    match usage.tokens() {
+    thousands(usage.tokens())
+}
+
+pub fn thousands(count: u64) -> String {
+    match count {
         count @ 0..1000 => count.to_string(),
         count @ 1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
         count => format!("{:.1}M", count as f64 / 1e6),
@@ -48,11 +52,26 @@ pub fn tokens(usage: Usage) -> String {
 
 /// An unknown cost is never shown as zero, and nor is a small one.
 pub fn cost(usage: Usage) -> String {
-    match usage.cost_micro_usd {
-        None => "unknown".to_owned(),
-        Some(1..5000) => "<$0.01".to_owned(),
-        Some(micros) => format!("${:.2}", micros as f64 / 1e6),
+    usage.cost_micro_usd.map_or("unknown".to_owned(), dollars)
+}
+
+/// The money that was measured, and what is not known beside it.
+pub fn spent(Spending { measured, unknown, assumed }: Spending) -> String {
+    let charged = assumed.map(|it| format!(" (charged {it})")).unwrap_or_default();
+    match measured.and_then(|it| it.micro_usd) {
+        Some(money) if unknown == 0 => dollars(money),
+        Some(money) => format!("{} + unknown{charged}", dollars(money)),
+        None => format!("unknown{charged}"),
     }
+}
+
+pub fn tokens_spent(spending: Spending) -> String {
+    spending.measured.and_then(|it| it.tokens).map_or("unknown".to_owned(), thousands)
+}
+
+/// A failure's cause, and what to do about it.
+pub fn failure(Failure { message, hint, .. }: &Failure) -> String {
+    if hint.is_empty() { message.clone() } else { format!("{message} ({hint})") }
 }
 
 pub fn change(stat: DiffStat) -> String {

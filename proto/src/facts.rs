@@ -3,8 +3,9 @@
 use crate::attempt_spec::Entrant;
 use crate::source::Location;
 use crate::{
-    Agent, Attempt, AttemptSpec, Blob, Candidate, CheckResult, Failure, FailureKind, JobResult,
-    Mission, MissionSpec, Role, Scorecard, Source, Task, TaskKind, TaskSpec, Upload, Usage,
+    Agent, Attempt, AttemptSpec, Blob, Candidate, CheckResult, Failure, FailureKind, JobRecord,
+    JobResult, Mission, MissionSpec, Role, Scorecard, Source, Task, TaskKind, TaskSpec, Terms,
+    Upload, Usage,
 };
 
 impl Failure {
@@ -70,6 +71,29 @@ impl MissionSpec {
         const NOWHERE: &Source = &Source { location: None };
         self.source.as_ref().unwrap_or(NOWHERE)
     }
+
+    /// The blobs that it refers to, besides its tasks'.
+    pub fn own_blobs(&self) -> impl Iterator<Item = &Blob> {
+        let packs = self.source().upload().into_iter().flat_map(Upload::blobs);
+        packs.chain(self.session.iter().flat_map(|session| &session.sealed))
+    }
+
+    /// Every agent that it names: the entrants in order, and then the helpers.
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        let entrants = self.tasks.iter().flat_map(|task| &task.attempts);
+        let policy = self.policy.iter();
+        let judges = policy.clone().flat_map(|it| &it.judge).flat_map(|it| &it.agent);
+        let writers = policy.flat_map(|it| &it.test_writer);
+        let reviewers = self.graph.iter().flat_map(|it| &it.reviewer);
+        entrants.filter_map(AttemptSpec::agent).chain(writers).chain(judges).chain(reviewers)
+    }
+}
+
+impl Terms {
+    /// Their spec's.
+    pub fn digest(&self) -> &str {
+        self.spec.as_ref().map_or("", |spec| &spec.digest)
+    }
 }
 
 impl Role {
@@ -107,6 +131,12 @@ impl Agent {
             ("", "") => self.name.clone(),
             ("", detail) | (detail, _) => format!("{}:{detail}", self.name),
         }
+    }
+
+    /// The agent that repairs this one's work.
+    pub fn repairer(&self) -> Self {
+        let model = if self.repair_model.is_empty() { &self.model } else { &self.repair_model };
+        Self { model: model.clone(), ..self.clone() }
     }
 }
 
@@ -199,8 +229,22 @@ impl JobResult {
         candidate
             .chain(&self.link)
             .chain(self.logs.iter().flat_map(|log| &log.blob))
+            .chain(self.session.iter().flat_map(|session| &session.sealed))
             .cloned()
             .collect()
+    }
+
+    /// The result as anyone may see it: without the key to its session.
+    pub fn public(mut self) -> Self {
+        self.session.iter_mut().for_each(|session| session.key.clear());
+        self
+    }
+}
+
+impl JobRecord {
+    /// The record as anyone may see it.
+    pub fn public(self) -> Self {
+        Self { result: self.result.map(JobResult::public), ..self }
     }
 }
 
@@ -214,15 +258,18 @@ impl Usage {
 
     /// The sum of two usages. Its cost is unknown if either one's is.
     pub fn plus(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_add)
+    }
+
+    /// Combines each count of two usages, and their costs if both are known.
+    pub fn zip(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
         Self {
-            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
-            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
-            cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
-            cost_micro_usd: self
-                .cost_micro_usd
-                .zip(other.cost_micro_usd)
-                .map(|(a, b)| a.saturating_add(b)),
+            input_tokens: with(self.input_tokens, other.input_tokens),
+            output_tokens: with(self.output_tokens, other.output_tokens),
+            cache_read_tokens: with(self.cache_read_tokens, other.cache_read_tokens),
+            cache_write_tokens: with(self.cache_write_tokens, other.cache_write_tokens),
+            cache_write_1h_tokens: with(self.cache_write_1h_tokens, other.cache_write_1h_tokens),
+            cost_micro_usd: self.cost_micro_usd.zip(other.cost_micro_usd).map(|(a, b)| with(a, b)),
         }
     }
 }

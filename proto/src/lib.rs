@@ -1,5 +1,6 @@
 //! The `regatta.v1` gRPC package, and the few facts that follow from a message alone.
 
+mod amount;
 mod evidence;
 mod facts;
 pub mod hash;
@@ -11,6 +12,7 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/regatta.v1.serde.rs"));
 }
 
+pub use amount::{dollars, exact_dollars};
 pub use generated::*;
 
 /// The encoded descriptors of every proto, for reflection.

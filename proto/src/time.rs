@@ -45,3 +45,14 @@ pub fn from_micros(micros: i64) -> Timestamp {
 pub fn now_micros() -> i64 {
     to_micros(now())
 }
+
+/// The day in UTC, as `2026-12-31`.
+pub fn day(time: Timestamp) -> String {
+    let time = UNIX_EPOCH + between(Timestamp::default(), time);
+    humantime::format_rfc3339_seconds(time).to_string()[..10].to_owned()
+}
+
+/// Whether `text` is a day as [`day`] writes it.
+pub fn is_day(text: &str) -> bool {
+    humantime::parse_rfc3339(&format!("{text}T00:00:00Z")).is_ok()
+}

@@ -3,15 +3,21 @@
 
 mod claude;
 mod codex;
+mod home;
 mod refusal;
+pub mod session;
+mod tally;
 mod transcript;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use regatta_proto::Agent;
 
+pub use home::{Provider, Route};
+pub use tally::SessionLog;
 pub use transcript::{Transcript, one_line};
 
 /// A host's environment variables.
@@ -35,10 +41,26 @@ pub struct Invocation {
     pub args: Vec<String>,
     /// The host's variables that it needs, such as its key.
     pub env: Vec<String>,
-    /// The folders in which it keeps its sessions and login.
-    pub state_folders: Vec<PathBuf>,
-    /// Files of its own outside those folders.
-    pub state_files: Vec<PathBuf>,
+    /// Variables to set over those.
+    pub set: Environment,
+    /// Where it has to be able to write, besides its worktree.
+    pub writable: Vec<PathBuf>,
+}
+
+/// What a run of an agent is given.
+pub struct Surroundings<'a> {
+    /// The host's variables.
+    pub env: &'a Environment,
+    /// Its own permission checks stay on unless the host confines its writes.
+    pub confined: bool,
+    /// A folder of the job's, which stands in for the one where the agent keeps its settings and sessions.
+    pub home: &'a Path,
+    /// The proxy that stands in for its provider.
+    pub route: Option<Route<'a>>,
+    /// Whether it has a budget, which the provider's own tools would get round.
+    pub is_limited: bool,
+    /// The id of a session in `home` to fork.
+    pub fork: Option<&'a str>,
 }
 
 impl Kind {
@@ -90,20 +112,43 @@ impl Kind {
     pub fn login_check(self, env: &Environment) -> Option<&'static [&'static str]> {
         match self {
             Self::Claude => Some(&["auth", "status"]),
-            Self::Codex if !codex::has_key(env) => Some(&["login", "status"]),
+            Self::Codex if !codex::home::has_key(env) => Some(&["login", "status"]),
             Self::Codex | Self::Command => None,
         }
     }
 
-    /// How to start `agent`. Its own permission checks stay on unless the host has `confined` it.
-    pub fn invocation(self, agent: &Agent, confined: bool, env: &Environment) -> Invocation {
+    /// Whether Regatta can learn what it spends while it runs, and so hold it to a budget.
+    pub fn can_be_capped(self) -> bool {
+        self != Self::Command
+    }
+
+    /// Where it would send its calls, if a proxy can make them in its place. One cannot stand in for a login.
+    pub fn provider(self, env: &Environment) -> Option<Provider> {
         match self {
-            Self::Claude => claude::invocation(agent, confined, env),
-            Self::Codex => codex::invocation(agent, confined, env),
-            Self::Command => Invocation {
+            Self::Claude => claude::home::provider(env),
+            Self::Codex => codex::home::provider(env),
+            Self::Command => None,
+        }
+    }
+
+    /// The folder in which the user's own runs of it keep their settings and sessions.
+    pub fn users_home(self, env: &Environment) -> Option<PathBuf> {
+        match self {
+            Self::Claude => state_folder(env, "CLAUDE_CONFIG_DIR", ".claude"),
+            Self::Codex => state_folder(env, "CODEX_HOME", ".codex"),
+            Self::Command => None,
+        }
+    }
+
+    /// Furnishes the job's home for `agent`, and says how to start it.
+    pub fn invocation(self, agent: &Agent, around: &Surroundings) -> io::Result<Invocation> {
+        match self {
+            Self::Claude => claude::home::furnish(around, claude::invocation(agent, around)),
+            Self::Codex => codex::home::furnish(around, codex::invocation(agent, around)),
+            Self::Command => Ok(Invocation {
                 args: vec!["-c".to_owned(), agent.command.clone()],
                 ..Invocation::default()
-            },
+            }),
         }
     }
 }
@@ -141,4 +186,9 @@ fn names_starting_with(env: &Environment, prefixes: &[&str]) -> Vec<String> {
         .filter(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
         .cloned()
         .collect()
+}
+
+#[cfg(test)]
+fn bare<'a>(env: &'a Environment, home: &'a Path) -> Surroundings<'a> {
+    Surroundings { env, confined: true, home, route: None, is_limited: false, fork: None }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use regatta_proto::{AgentReport, Failure};
 use serde_json::Value;
 
+use crate::tally::Tally;
 use crate::{Kind, claude, codex, refusal};
 
 const MAX_LINE_CHARS: usize = 200;
@@ -15,12 +16,14 @@ const LAST_LINES: usize = 3;
 
 /// What an agent's output has shown so far.
 pub struct Transcript {
-    kind: Kind,
+    pub(crate) kind: Kind,
     worktree: String,
     pub(crate) report: AgentReport,
     pub(crate) failure: Option<Failure>,
-    /// The reply whose usage was counted last; Claude Code repeats it for each content block.
-    pub(crate) counted_reply: String,
+    pub(crate) tally: Tally,
+    /// The run goes on from an earlier session, whose usage some of its figures include.
+    pub(crate) is_forked: bool,
+    pub(crate) started: bool,
     pub(crate) answered: bool,
     pub(crate) used_tools: bool,
     pub(crate) concluded: bool,
@@ -37,7 +40,9 @@ impl Transcript {
             worktree,
             report: AgentReport::default(),
             failure: None,
-            counted_reply: String::new(),
+            tally: Tally::default(),
+            is_forked: false,
+            started: false,
             answered: false,
             used_tools: false,
             concluded: false,
@@ -69,7 +74,17 @@ impl Transcript {
         notes
     }
 
-    /// The session, usage and last action so far.
+    /// Says which model the run was started with, if any was named, and whether it is a fork.
+    pub fn expect(&mut self, model: &str, is_forked: bool) {
+        (self.report.model, self.is_forked) = (model.to_owned(), is_forked);
+    }
+
+    /// Whether the agent got as far as opening its session.
+    pub fn has_started(&self) -> bool {
+        self.started
+    }
+
+    /// The session and last action so far. Usage takes prices, and so is apart.
     pub fn report(&self) -> &AgentReport {
         &self.report
     }

@@ -28,6 +28,9 @@ pub struct Written {
     /// What keeps the task from being done.
     #[serde(default)]
     blockers: Vec<String>,
+    /// With the status `question`: what a person has to answer before the work can go on.
+    #[serde(default)]
+    question: String,
     /// How to undo the work, if reverting its commit is not enough.
     #[serde(default)]
     rollback: String,
@@ -45,6 +48,7 @@ enum Status {
     Done,
     Blocked,
     Failed,
+    Question,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -103,17 +107,28 @@ pub fn parse(json: &str) -> Result<(AgentResult, Vec<Operation>), String> {
     if json.len() > MAX_BYTES {
         return Err(format!("it has more than {} MiB", MAX_BYTES >> 20));
     }
-    let Written { status, summary, findings, blockers, rollback, follow_ups, operations } =
+    let Written { status, summary, findings, blockers, question, rollback, follow_ups, operations } =
         serde_json::from_str(json.trim_start_matches('\u{feff}'))
             .map_err(|error| error.to_string())?;
     let status = match status {
         Status::Done => AgentStatus::Done,
         Status::Blocked => AgentStatus::Blocked,
         Status::Failed => AgentStatus::Failed,
+        Status::Question if question.trim().is_empty() => {
+            return Err("it has no `question`".to_owned());
+        }
+        Status::Question => AgentStatus::Question,
     };
     let follow_ups = follow_ups.into_iter().map(Into::into).collect();
-    let result =
-        AgentResult { status: status.into(), summary, findings, blockers, rollback, follow_ups };
+    let result = AgentResult {
+        status: status.into(),
+        summary,
+        findings,
+        blockers,
+        rollback,
+        follow_ups,
+        question,
+    };
     if serde_json::json!(result).to_string().len() > MAX_REPORT_BYTES {
         return Err(format!(
             "without its operations it has more than {} KiB",
@@ -156,6 +171,7 @@ mod tests {
         for (json, cause) in [
             (r#"{"summary": ""}"#, "missing field `status`"),
             (r#"{"status": "ok"}"#, "unknown variant `ok`"),
+            (r#"{"status": "question"}"#, "it has no `question`"),
             (
                 r#"{"status": "done", "follow_ups": [{"id": "a", "prompt": "", "agents": []}]}"#,
                 "unknown field `agents`",

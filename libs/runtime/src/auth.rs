@@ -93,16 +93,20 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
         ("DispatchService", _) | ("ParentHostService", "ReportHost") => &[Role::Host],
         (
             "SchedulerService",
-            "SubmitMission" | "InterruptMission" | "ResumeMission" | "CancelMission" | "RetryTasks",
+            "SubmitMission" | "PreviewMission" | "InterruptMission" | "ResumeMission"
+            | "CancelMission" | "RetryTasks" | "AnswerQuestion" | "ContinueMission" | "SendNote"
+            | "WithdrawNote" | "FinishRound" | "GetSession",
         ) => &[Role::Submit],
-        ("SchedulerService", "PickWinner" | "BeginLanding" | "FinishLanding" | "RevertTask") => {
-            &[Role::Approve]
-        }
+        (
+            "SchedulerService",
+            "ApproveTerms" | "RejectTerms" | "ViewDecision" | "PickWinner" | "AbandonMission"
+            | "BeginLanding" | "FinishLanding" | "RevertTask",
+        ) => &[Role::Approve],
         ("SchedulerService", "GetMission" | "ListMissions" | "ListJobs" | "WatchMission")
         | (
             "SchedulerService",
             "VerifyMission" | "GetGate" | "ExportProof" | "GetEvidence" | "ExplainPlacement"
-            | "GetUpload",
+            | "GetUpload" | "ListProposals" | "GetSpending" | "GetPrices",
         )
         | ("LedgerService", "ListEntries" | "VerifyChain")
         | ("ParentHostService", "ListHosts")
@@ -168,6 +172,8 @@ mod tests {
             ("SchedulerService/GetMission", &[Read, Submit, Approve, Admin][..]),
             ("SchedulerService/SubmitMission", &[Submit, Admin]),
             ("SchedulerService/PickWinner", &[Approve, Admin]),
+            ("SchedulerService/ApproveTerms", &[Approve, Admin]),
+            ("SchedulerService/ContinueMission", &[Submit, Admin]),
             ("DispatchService/FinishJob", &[Host]),
             ("LedgerService/PutBlob", &[Submit, Approve, Host, Admin]),
             ("LedgerService/AppendEvents", &[]),

@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 use tonic::{Code, Status, Streaming};
 
-use crate::{Connection, Problem, ids, is_transient};
+use crate::{Connection, Problem, ids, is_transient, seal};
 
 const RETRY: Duration = Duration::from_millis(500);
 const CHUNK: usize = 128 << 10;
@@ -60,6 +60,24 @@ impl Blobs {
             return Err(own_disk(format!("failed to read all of `{}`", path.display())).into());
         }
         Ok(blob)
+    }
+
+    /// Stores content so that only the holder of the key that this returns can read it.
+    pub async fn upload_sealed(&self, content: Vec<u8>) -> Result<(Blob, String), Status> {
+        let (sealed, key) = seal::seal(content);
+        let put = || async {
+            let chunks: Vec<_> =
+                sealed.chunks(CHUNK).map(|data| Chunk { data: data.to_vec() }).collect();
+            Ok(self.0.clone().put_blob(futures_util::stream::iter(chunks)).await?.into_inner())
+        };
+        Ok((self.patiently(put).await?, key))
+    }
+
+    /// The content of a sealed blob.
+    pub async fn download_sealed(&self, blob: &Blob, key: &str) -> Result<Vec<u8>, Status> {
+        let get = || async { self.read(blob).await?.map_ok(|chunk| chunk.data).try_concat().await };
+        seal::open(self.patiently(get).await?, key)
+            .ok_or_else(|| Problem::invalid("key", "the key does not open the blob").into())
     }
 
     /// Reads a blob. The stream ends with an error if the content is damaged.

@@ -114,3 +114,12 @@ fn read(path: &Path) -> Result<Vec<u8>, Problem> {
     fs_err::read(path)
         .map_err(|error| Problem::invalid("tls", error).with_hint("give the path of a PEM file"))
 }
+
+/// Makes ring the provider for all TLS in this process. Calling it again changes nothing.
+pub fn install_crypto() {
+    #[expect(
+        deprecated,
+        reason = "ring builds in seconds with only a C compiler; it lacks post-quantum key exchange"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

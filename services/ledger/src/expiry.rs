@@ -30,6 +30,13 @@ impl Ledger {
                         && event.time.is_some_and(|time| to_micros(time) < to_micros(before));
                     match event.detail {
                         Some(Detail::JobFinished(_)) => outputs.extend(event.blobs),
+                        Some(Detail::Submitted(spec)) => {
+                            let session = spec.session.and_then(|session| session.sealed);
+                            let packs =
+                                event.blobs.into_iter().filter(|it| Some(it) != session.as_ref());
+                            wanted.extend(packs.map(|blob| blob.digest));
+                            outputs.extend(session);
+                        }
                         // Later uploads build on the packs of earlier ones.
                         _ => wanted.extend(event.blobs.into_iter().map(|blob| blob.digest)),
                     }
@@ -70,6 +77,6 @@ impl Ledger {
 }
 
 fn ends_the_mission(event: &Event) -> bool {
-    use MissionState::{Cancelled, Complete, NoWinner, Refused};
-    matches!(&event.detail, Some(Detail::StateChanged(it)) if matches!(it.state(), Complete | NoWinner | Cancelled | Refused))
+    use MissionState::{Abandoned, Cancelled, Complete, NoWinner, Refused};
+    matches!(&event.detail, Some(Detail::StateChanged(it)) if matches!(it.state(), Complete | NoWinner | Cancelled | Abandoned | Refused))
 }

@@ -68,7 +68,7 @@ impl LedgerService for Ledger {
         &self,
         request: Request<VerifyChainRequest>,
     ) -> Result<Response<VerifyChainResponse>> {
-        let VerifyChainRequest { mission_id, head } = request.into_inner();
+        let VerifyChainRequest { mission_id, head, skip_blobs } = request.into_inner();
         let mut audit = Audit::new(&mission_id, head.unwrap_or_default());
         let mut after = 0;
         loop {
@@ -80,7 +80,7 @@ impl LedgerService for Ledger {
 
         let mut findings = audit.finish();
         let blobs = findings.blobs.len() as u32;
-        for (digest, sequence) in findings.blobs {
+        for (digest, sequence) in findings.blobs.into_iter().filter(|_| !skip_blobs) {
             if let Err(status) = self.blobs.verify(digest.clone()).await
                 && !(status.code() == Code::NotFound && self.entries.is_buried(&digest).await?)
             {

@@ -3,14 +3,15 @@
 use prost::Message;
 use regatta_proto::parent_host_service_server::ParentHostService;
 use regatta_proto::{
-    DrainHostRequest, DrainHostResponse, Fit, Host, ListHostsRequest, ListHostsResponse, Needs,
-    RankHostsRequest, RankHostsResponse, RemoveHostRequest, RemoveHostResponse, ReportHostRequest,
-    ReportHostResponse,
+    Cooldown, DrainHostRequest, DrainHostResponse, Fit, Host, ListHostsRequest, ListHostsResponse,
+    Needs, RankHostsRequest, RankHostsResponse, RankedHost, RemoveHostRequest, RemoveHostResponse,
+    ReportHostRequest, ReportHostResponse, time,
 };
 use regatta_runtime::{Problem, auth, paging};
 use tonic::{Code, Request, Response, Result};
 
 use crate::registry::State;
+use crate::rendezvous::Known;
 use crate::{ParentHost, rendezvous};
 
 const MAX_REPORT_BYTES: usize = 16 << 10;
@@ -97,6 +98,7 @@ impl ParentHostService for ParentHost {
                 Some(known) if !self.registry.count_placement(known).await? => {}
                 _ => {
                     return Ok(Response::new(RankHostsResponse {
+                        cooldown: cooldown(&needs, &ranking, &hosts),
                         ranking,
                         never: rendezvous::never(&needs, &hosts).unwrap_or_default(),
                     }));
@@ -121,6 +123,28 @@ impl ParentHostService for ParentHost {
         self.registry.set_state(&request.into_inner().name, State::Removed).await?;
         Ok(Response::new(RemoveHostResponse {}))
     }
+}
+
+/// If the agent's provider is cooling down on every host that would take the job: the first to end.
+fn cooldown(needs: &Needs, ranking: &[RankedHost], hosts: &[Known]) -> Option<Cooldown> {
+    let agent = needs.agents.first()?;
+    if hosts.iter().all(|known| known.host.cooldowns.is_empty()) {
+        return None;
+    }
+    let open = ranking.iter().filter(|it| matches!(it.fit(), Fit::Now | Fit::Later));
+    let cooldowns = open.map(|ranked| {
+        hosts
+            .iter()
+            .find(|known| known.host.name == ranked.name)?
+            .host
+            .cooldowns
+            .get(agent)
+            .copied()
+    });
+    cooldowns
+        .collect::<Option<Vec<_>>>()?
+        .into_iter()
+        .min_by_key(|it| it.end_time.map(time::to_micros))
 }
 
 #[cfg(test)]

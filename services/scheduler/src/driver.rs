@@ -24,6 +24,7 @@ impl Scheduler {
     /// Sees to it that the mission is driven, by this process if no other does. `lock` is the
     /// mission's, if the caller has held it since the mission was made.
     pub(crate) fn drive(&self, mission_id: &str, mut lock: Option<FileLock>) {
+        self.start_notifying();
         if !self.attendance.enlist(mission_id) {
             return;
         }
@@ -72,7 +73,7 @@ impl Scheduler {
             if lock.is_none() {
                 lock = self.attendance.try_lock(id)?;
                 match lock {
-                    Some(_) => self.command(id, Input::Recover, Order::Recover).await?,
+                    Some(_) => self.command(id, Input::Recover, Order::Recover, None).await?,
                     None => changes.next().await,
                 }
                 continue;

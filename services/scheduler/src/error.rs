@@ -1,5 +1,6 @@
 //! What can go wrong in the scheduler, and the status that each case becomes.
 
+use regatta_proto::Notification;
 use regatta_runtime::Problem;
 use tonic::{Code, Status};
 
@@ -23,9 +24,23 @@ pub enum Error {
     NoHost(String),
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("{}", .0.message)]
+    Denied(Problem),
+    /// With the reason why they need an approval.
+    #[error("{0}")]
+    Unapproved(String),
+    /// With what to tell a person of it.
+    #[error("{}", .0.message)]
+    OverBudget(Problem, Box<Notification>),
     /// Another service's answer, passed on as it is.
     #[error("{}", .0.message())]
     Peer(#[from] Status),
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Denied(problem)
+    }
 }
 
 impl From<Error> for Status {
@@ -34,6 +49,8 @@ impl From<Error> for Status {
         let precondition = |reason, hint| problem(Code::FailedPrecondition, reason, hint);
         match &error {
             Error::Peer(status) => return status.clone(),
+            Error::Denied(problem) | Error::OverBudget(problem, _) => problem.clone(),
+            Error::Unapproved(_) => precondition("APPROVAL_NEEDED", "`regatta approve` lists what waits for one"),
             Error::Database(sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut) => {
                 problem(Code::Unavailable, "DATABASE", "check that PostgreSQL is running")
             }
@@ -68,9 +85,28 @@ impl From<Error> for Status {
                     "NOT_JUDGED",
                     "`regatta resume` follows the mission to its verdict",
                 ),
-                Refusal::NoCandidate(_) => {
-                    precondition("NO_CANDIDATE", "pick one that finished and changed something")
-                }
+                Refusal::Unfinished { .. } => precondition(
+                    "NO_CANDIDATE",
+                    "`regatta continue` lets it go on, and `regatta take` applies what it has",
+                ),
+                Refusal::Abandoned => precondition("MISSION_ABANDONED", "`regatta take` still applies any of its candidates"),
+                Refusal::StillRunning => precondition("STILL_RUNNING", "`regatta cancel` stops it for good"),
+                Refusal::ViewChanged => precondition("VIEW_CHANGED", "look again with `regatta show`, and then decide"),
+                Refusal::RoundOpen => precondition(
+                    "RACE_OPEN",
+                    "`regatta steer` reaches its agents now, `regatta resume` follows it, and `regatta finish` ends it",
+                ),
+                Refusal::RoundOver => precondition("ROUND_OVER", "`regatta continue` starts another"),
+                Refusal::NoteUndelivered => precondition(
+                    "NOTE_UNDELIVERED",
+                    "`regatta resume` waits until it is, and `regatta steer --withdraw` takes it back",
+                ),
+                Refusal::NoNote => precondition("NO_NOTE", "one that was delivered cannot be taken back; send another"),
+                Refusal::NotAsking(_) => precondition("NOT_ASKING", "`regatta show` has the open questions"),
+                Refusal::TooLittleLeft(_) => precondition(
+                    "BUDGET_TOO_SMALL",
+                    "raise the mission's total with --budget, or continue fewer attempts",
+                ),
                 Refusal::AlreadyPicked(_) | Refusal::AlreadyLanded => {
                     precondition("ALREADY_DECIDED", "`regatta take` applies any other candidate")
                 }

@@ -10,9 +10,11 @@ mod api;
 mod approaches;
 mod attendance;
 mod core;
+mod courier;
 mod driver;
 mod error;
 mod graph;
+mod rules;
 mod source;
 mod store;
 mod sweeper;
@@ -21,10 +23,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use regatta_proto::IncludedFiles;
 use regatta_proto::ledger_service_client::LedgerServiceClient;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
 use regatta_proto::scoring_service_client::ScoringServiceClient;
-use regatta_proto::time;
 use regatta_queue::Queue;
 use regatta_runtime::Connection;
 use regatta_store::Location;
@@ -32,9 +34,11 @@ use regatta_store::Location;
 pub use admission::{MAX_ATTEMPTS, MAX_PROMPT_BYTES, admit};
 pub use api::Gatekeeper;
 use attendance::Attendance;
+use courier::Courier;
 use error::Error;
+pub use rules::{Channel, Periods, Rules};
 pub use source::MAX_INCLUDED_BYTES;
-use store::{Record, Store};
+use store::{Extras, Record, Store};
 
 /// Where the scheduler keeps its state, and so how it shares it.
 pub enum Mode {
@@ -66,6 +70,7 @@ pub struct Peers {
 pub struct Scheduler {
     store: Store,
     attendance: Arc<Attendance>,
+    courier: Arc<Courier>,
     ledger: LedgerServiceClient<Connection>,
     parent_host: ParentHostServiceClient<Connection>,
     scoring: ScoringServiceClient<Connection>,
@@ -75,7 +80,11 @@ pub struct Scheduler {
 impl Scheduler {
     /// Opens the scheduler. A local one runs no mission until a call asks it to; a cluster's
     /// replica takes its share of all of them at once.
-    pub async fn open(mode: Mode, peers: Peers) -> Result<Self, regatta_store::Error> {
+    pub async fn open(
+        mode: Mode,
+        peers: Peers,
+        rules: Rules,
+    ) -> Result<Self, regatta_store::Error> {
         let (database, locks) = match &mode {
             Mode::Local(folder) => {
                 (Location::File(folder.join("scheduler.db")), Some(folder.join("locks")))
@@ -83,7 +92,8 @@ impl Scheduler {
             Mode::Cluster { database_url, .. } => (Location::Postgres(database_url.clone()), None),
         };
         let scheduler = Self {
-            store: Store::open(&database).await?,
+            store: Store::open(&database, rules).await?,
+            courier: Arc::default(),
             attendance: Arc::new(Attendance::new(locks)?),
             // An entry holds its event twice, and an event may hold the longest prompt.
             ledger: LedgerServiceClient::new(peers.ledger)
@@ -94,6 +104,7 @@ impl Scheduler {
         };
         if let Mode::Cluster { claim_timeout, .. } = mode {
             tokio::spawn(scheduler.clone().sweep(claim_timeout));
+            scheduler.start_notifying();
         }
         Ok(scheduler)
     }
@@ -110,8 +121,9 @@ impl Scheduler {
             self.attendance.driven().into_iter().filter(|_| !self.attendance.is_shared())
         {
             let mut changes = self.attendance.subscribe(&mission_id);
-            if let Err(error) =
-                self.command(&mission_id, core::Input::Interrupt, graph::Order::Interrupt).await
+            if let Err(error) = self
+                .command(&mission_id, core::Input::Interrupt, graph::Order::Interrupt, None)
+                .await
             {
                 tracing::warn!(mission_id, %error, "failed to interrupt a mission");
                 continue;
@@ -129,14 +141,17 @@ impl Scheduler {
         task_id: &str,
         input: core::Input,
     ) -> Result<Record, Error> {
-        let files = match &input {
-            core::Input::BeginLanding { files, .. } => files.as_ref(),
-            _ => None,
-        };
-        let (record, has_effects) = self
-            .store
-            .update(mission_id, task_id, files, |race| core::step(race, &input, time::now()))
-            .await?;
+        self.apply_with(mission_id, task_id, input, Extras::default()).await
+    }
+
+    async fn apply_with(
+        &self,
+        mission_id: &str,
+        task_id: &str,
+        input: core::Input,
+        extras: Extras<'_>,
+    ) -> Result<Record, Error> {
+        let (record, has_effects) = self.store.update(mission_id, task_id, &input, extras).await?;
         self.changed(mission_id, has_effects);
         Ok(record)
     }
@@ -147,13 +162,14 @@ impl Scheduler {
         mission_id: &str,
         input: core::Input,
         order: graph::Order,
+        files: Option<&IncludedFiles>,
     ) -> Result<(), Error> {
-        match (self.store.graph(mission_id).await?, &input) {
-            (Some(_), core::Input::BeginLanding { files, .. }) => {
-                self.order(mission_id, order, files.as_ref()).await
-            }
-            (Some(_), _) => self.order(mission_id, order, None).await,
-            (None, _) => self.apply(mission_id, "", input).await.map(drop),
+        match self.store.graph(mission_id).await? {
+            Some(_) => self.order(mission_id, order, files).await,
+            None => self
+                .apply_with(mission_id, "", input, Extras { files, admission: None })
+                .await
+                .map(drop),
         }
     }
 

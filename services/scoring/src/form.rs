@@ -105,8 +105,9 @@ impl<'a> Form<'a> {
 }
 
 pub fn is_unfinished(attempt: &Attempt) -> bool {
-    use AttemptState::{Preparing, Stopped, Waiting, Working};
-    attempt.failure.is_none() && matches!(attempt.state(), Waiting | Preparing | Working | Stopped)
+    use AttemptState::{Asking, Preparing, Stopped, Waiting, Working};
+    attempt.failure.is_none()
+        && matches!(attempt.state(), Waiting | Preparing | Working | Asking | Stopped)
 }
 
 /// Catches by their results the ways of skipping a test that reading the diff did not.

@@ -4,8 +4,9 @@
 //! time. The job that probes holds a lock. So commands that share a home cool down together.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use regatta_proto::{Cooldown, time};
 use regatta_runtime::{FileLock, ids};
 
 use crate::files;
@@ -73,14 +74,22 @@ fn refusals(file: &Path) -> usize {
     files::small_text(file).and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
+/// The cooldown that a provider is in, or has ended without being probed.
+pub fn of(folder: &Path, provider: &str, first: Duration) -> Option<Cooldown> {
+    let (start, end) = span(&folder.join(provider), first)?;
+    Some(Cooldown { start_time: Some(time::at(start)), end_time: Some(time::at(end)) })
+}
+
 /// Whether a cooldown has run its time; none if there is none.
 fn is_over(file: &Path, first: Duration) -> Option<bool> {
-    let since = fs_err::metadata(file).ok()?.modified().ok()?;
-    let length = first * GROWTH[refusals(file).clamp(1, GROWTH.len()) - 1];
-    if since.elapsed().is_ok_and(|elapsed| elapsed > length + FORGET_AFTER)
-        && files::remove(file).is_ok()
-    {
-        return None;
-    }
-    Some(since.elapsed().map_or(true, |elapsed| elapsed >= length))
+    // A start in the future means that the clock was set back.
+    span(file, first).map(|(start, end)| !(start..end).contains(&SystemTime::now()))
+}
+
+fn span(file: &Path, first: Duration) -> Option<(SystemTime, SystemTime)> {
+    let start = fs_err::metadata(file).ok()?.modified().ok()?;
+    let end = start + first * GROWTH[refusals(file).clamp(1, GROWTH.len()) - 1];
+    let is_forgotten =
+        end.elapsed().is_ok_and(|it| it > FORGET_AFTER) && files::remove(file).is_ok();
+    (!is_forgotten).then_some((start, end))
 }

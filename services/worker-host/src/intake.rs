@@ -74,7 +74,7 @@ pub async fn take_jobs(host: Arc<Host>) {
 async fn wait_and_serve(host: &Host, ticket: Ticket, delivery: Delivery) {
     let acquire = || async { Ok(host.governor.acquire(&ticket).await.map_err(Problem::storage)?) };
     let admitted = async {
-        let (folder, limits) = (host.settings.folder.join("cooldowns"), host.settings.limits);
+        let (folder, limits) = (host.cooldowns_folder(), host.settings.limits);
         loop {
             let turn = Turn::wait(&folder, &ticket.provider, limits.cooldown).await;
             let slot = if ticket.light { None } else { insist("take a slot", acquire).await };
@@ -131,7 +131,11 @@ async fn renew(
         match host
             .dispatch
             .clone()
-            .renew_claim(RenewClaimRequest { ticket: Some(ticket.clone()), progress })
+            .renew_claim(RenewClaimRequest {
+                ticket: Some(ticket.clone()),
+                progress,
+                spending: false,
+            })
             .await
         {
             Ok(reply) if reply.get_ref().stop => stop.cancel(),
@@ -144,7 +148,7 @@ async fn renew(
 
 /// Tries until the call succeeds or is refused for good, so that a full disk delays a job and
 /// does not lose it.
-async fn insist<T, F: Future<Output = Result<T, Status>>>(
+pub async fn insist<T, F: Future<Output = Result<T, Status>>>(
     what: &str,
     call: impl Fn() -> F,
 ) -> Option<T> {

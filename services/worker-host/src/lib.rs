@@ -190,6 +190,10 @@ impl Host {
         self.settings.folder.join("mirrors")
     }
 
+    fn cooldowns_folder(&self) -> PathBuf {
+        self.settings.folder.join("cooldowns")
+    }
+
     fn jobs_folder(&self) -> PathBuf {
         self.settings.folder.join("jobs")
     }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
 use crate::governor::Load;
-use crate::{Host, Serves, files};
+use crate::{Host, Serves, cooldown, files};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A cluster's host also reports when a slot is freed, but no more often than this.
@@ -23,12 +23,18 @@ struct Sampler {
     system: Option<System>,
     /// The agents and the load, which change slowly, and when they were looked at.
     agents: Vec<String>,
+    proxied: Vec<String>,
     looked: Option<Instant>,
 }
 
 /// Reports once, so that the host can be given jobs at once, and then goes on in the background.
 pub async fn start(host: Arc<Host>) -> Result<(), Status> {
-    let mut sampler = Sampler { system: System::new().ok(), agents: Vec::new(), looked: None };
+    let mut sampler = Sampler {
+        system: System::new().ok(),
+        agents: Vec::new(),
+        proxied: Vec::new(),
+        looked: None,
+    };
     send(
         &host,
         ReportHostRequest { host: Some(sampler.sample(&host)), joining: true, leaving: false },
@@ -83,6 +89,10 @@ impl Sampler {
                 .filter(installed)
                 .map(|kind| kind.name().to_owned())
                 .collect();
+            let has_key = |name: &&String| {
+                Kind::named(name).is_some_and(|it| it.provider(&settings.environment).is_some())
+            };
+            self.proxied = self.agents.iter().filter(has_key).cloned().collect();
             self.looked = Some(Instant::now());
             if let Some(system) = &mut self.system {
                 system.refresh_cpu_usage();
@@ -101,9 +111,17 @@ impl Sampler {
             _ => "",
         };
         let system = self.system.as_ref();
+        let cooling = |agent: &String| {
+            Some((
+                agent.clone(),
+                cooldown::of(&host.cooldowns_folder(), agent, settings.limits.cooldown)?,
+            ))
+        };
         regatta_proto::Host {
             name: settings.name.clone(),
             agents: self.agents.clone(),
+            proxied: self.proxied.clone(),
+            cooldowns: self.agents.iter().filter_map(cooling).collect(),
             confined: settings.confined,
             sample: system.map(|system| Sample {
                 capacity,

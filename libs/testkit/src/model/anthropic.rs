@@ -11,10 +11,10 @@ pub fn tool_results(request: &Value) -> usize {
         .count()
 }
 
-pub fn events(turn: &Turn, number: usize, request: &Value) -> Vec<Value> {
+pub fn events(turn: &Turn, serial: usize, request: &Value) -> Vec<Value> {
     let tool = |name: &str, input: Value| {
         let block =
-            json!({"type": "tool_use", "id": format!("toolu_{number}"), "name": name, "input": {}});
+            json!({"type": "tool_use", "id": format!("toolu_{serial}"), "name": name, "input": {}});
         (block, json!({"type": "input_json_delta", "partial_json": input.to_string()}), "tool_use")
     };
     let (block, delta, stop_reason) = match turn {
@@ -27,11 +27,11 @@ pub fn events(turn: &Turn, number: usize, request: &Value) -> Vec<Value> {
             json!({"type": "text_delta", "text": text}),
             "end_turn",
         ),
-        Turn::Fail(_) => unreachable!("a failure is no stream"),
+        _ => unreachable!("the server sees to the other turns"),
     };
     let usage = json!({"input_tokens": INPUT_TOKENS, "cache_read_input_tokens": CACHED_TOKENS, "output_tokens": 1});
     let message = json!({
-        "id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": request["model"],
+        "id": format!("msg_{serial}"), "type": "message", "role": "assistant", "model": request["model"],
         "content": [], "usage": usage,
     });
     vec![

@@ -6,15 +6,18 @@
 mod anthropic;
 mod openai;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
+use tokio::sync::watch;
 
 /// What every reply is said to have used.
 const INPUT_TOKENS: u64 = 1000;
@@ -37,31 +40,39 @@ pub enum Turn {
     Say(String),
     /// Answer with this HTTP status.
     Fail(u16),
+    /// Break the reply off before it has said all that it used.
+    Cut,
+    /// End with a message, but not before this many requests have come.
+    Together(usize),
 }
 
-/// Serves the Anthropic Messages and OpenAI Responses protocols on loopback, until dropped.
+/// Serves the Anthropic Messages and OpenAI Responses and Chat Completions protocols on loopback, until dropped.
 pub struct ScriptedModel {
     url: String,
     shared: Arc<Shared>,
-    _runtime: Runtime,
+    runtime: Option<Runtime>,
 }
 
 struct Shared {
     anthropic: Vec<Turn>,
     openai: Vec<Turn>,
-    requests: Mutex<Vec<Value>>,
+    requests: watch::Sender<Vec<Value>>,
+    /// By model: the tokens that a provider would charge for.
+    tokens: Mutex<BTreeMap<String, u64>>,
 }
 
 impl ScriptedModel {
     /// The only key that it accepts.
     pub const KEY: &str = "dummy-key";
 
-    /// Starts a server with one script for each protocol. A script's last turn repeats.
+    /// Starts a server with a script for each maker's protocols. A script's last turn repeats.
     pub fn start(anthropic: Vec<Turn>, openai: Vec<Turn>) -> Self {
-        let shared = Arc::new(Shared { anthropic, openai, requests: Mutex::default() });
+        let requests = watch::Sender::default();
+        let shared = Arc::new(Shared { anthropic, openai, requests, tokens: Mutex::default() });
         let router = Router::new()
-            .route("/v1/messages", post(messages))
-            .route("/v1/responses", post(responses))
+            .route("/v1/messages", post(reply))
+            .route("/v1/responses", post(reply))
+            .route("/v1/chat/completions", post(reply))
             .layer(DefaultBodyLimit::disable())
             .with_state(shared.clone());
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -69,10 +80,14 @@ impl ScriptedModel {
             .enable_all()
             .build()
             .unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        runtime.spawn(async { axum::serve(listener, router).await });
-        Self { url, shared, _runtime: runtime }
+        runtime.spawn(async {
+            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+            axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await
+        });
+        Self { url, shared, runtime: Some(runtime) }
     }
 
     /// Its address, without `/v1`.
@@ -82,63 +97,72 @@ impl ScriptedModel {
 
     /// The body of every request so far.
     pub fn requests(&self) -> Vec<Value> {
-        self.shared.requests.lock().unwrap().clone()
+        self.shared.requests.borrow().clone()
+    }
+
+    /// Its own count of the tokens that it has served, for the models whose names start so.
+    pub fn tokens(&self, model: &str) -> u64 {
+        let tokens = self.shared.tokens.lock().unwrap();
+        tokens.iter().filter(|(name, _)| name.starts_with(model)).map(|(_, count)| count).sum()
     }
 }
 
-async fn messages(
+impl Drop for ScriptedModel {
+    fn drop(&mut self) {
+        // Unlike a plain drop, this may happen inside another runtime.
+        self.runtime.take().unwrap().shutdown_background();
+    }
+}
+
+async fn reply(
     State(shared): State<Arc<Shared>>,
+    uri: Uri,
     headers: HeaderMap,
     Json(request): Json<Value>,
 ) -> Response {
-    let number = anthropic::tool_results(&request);
-    shared.reply(&shared.anthropic, number, &headers, &request, |turn| {
-        anthropic::events(turn, number, &request)
-    })
-}
-
-async fn responses(
-    State(shared): State<Arc<Shared>>,
-    headers: HeaderMap,
-    Json(request): Json<Value>,
-) -> Response {
-    let number = openai::tool_results(&request);
-    shared.reply(&shared.openai, number, &headers, &request, |turn| openai::events(turn, number))
-}
-
-impl Shared {
-    fn reply(
-        &self,
-        script: &[Turn],
-        number: usize,
-        headers: &HeaderMap,
-        request: &Value,
-        events: impl Fn(&Turn) -> Vec<Value>,
-    ) -> Response {
-        self.requests.lock().unwrap().push(request.clone());
-        let keys = ["x-api-key", "authorization"]
-            .map(|name| headers.get(name).and_then(|value| value.to_str().ok()));
-        let has_key = keys
-            .into_iter()
-            .flatten()
-            .any(|key| key.trim_start_matches("Bearer ") == ScriptedModel::KEY);
-        match script.get(number).or(script.last()).filter(|_| has_key).unwrap_or(&Turn::Fail(401)) {
-            Turn::Fail(status) => {
-                let error = json!({"type": "error", "error": {"type": "api_error", "message": "scripted failure"}});
-                (StatusCode::from_u16(*status).unwrap(), Json(error)).into_response()
-            }
-            turn => {
-                let frame = |event: &Value| {
-                    format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())
-                };
-                (
-                    [(header::CONTENT_TYPE, "text/event-stream")],
-                    events(turn).iter().map(frame).collect::<String>(),
-                )
-                    .into_response()
-            }
+    let mut serial = 0;
+    shared.requests.send_modify(|requests| {
+        serial = requests.len();
+        requests.push(request.clone());
+    });
+    let keys = ["x-api-key", "authorization"].map(|name| headers.get(name)?.to_str().ok());
+    let has_key = keys
+        .into_iter()
+        .flatten()
+        .any(|key| key.trim_start_matches("Bearer ") == ScriptedModel::KEY);
+    let (script, number) = match uri.path() {
+        "/v1/messages" => (&shared.anthropic, anthropic::tool_results(&request)),
+        _ => (&shared.openai, openai::tool_results(&request)),
+    };
+    let turn = script.get(number).or(script.last()).filter(|_| has_key).unwrap_or(&Turn::Fail(401));
+    let said = match turn {
+        Turn::Fail(status) => {
+            let error = json!({"type": "error", "error": {"type": "api_error", "message": "scripted failure"}});
+            return (StatusCode::from_u16(*status).unwrap(), Json(error)).into_response();
         }
-    }
+        Turn::Together(count) => {
+            shared.requests.subscribe().wait_for(|all| all.len() >= *count).await.unwrap();
+            &Turn::Say("Together.".to_owned())
+        }
+        Turn::Cut => &Turn::Say("Cut".to_owned()),
+        turn => turn,
+    };
+    let model = request["model"].as_str().unwrap_or_default().to_owned();
+    *shared.tokens.lock().unwrap().entry(model).or_default() +=
+        INPUT_TOKENS + CACHED_TOKENS + OUTPUT_TOKENS;
+    let events = match uri.path() {
+        "/v1/messages" => anthropic::events(said, serial, &request),
+        "/v1/responses" => openai::events(said, serial),
+        _ => openai::chunks(&request),
+    };
+    let frame = |event: &Value| match (event["type"].as_str(), event.as_str()) {
+        (Some(name), _) => format!("event: {name}\ndata: {event}\n\n"),
+        (None, Some(bare)) => format!("data: {bare}\n\n"),
+        (None, None) => format!("data: {event}\n\n"),
+    };
+    let sent = if matches!(turn, Turn::Cut) { &events[..1] } else { &events };
+    ([(header::CONTENT_TYPE, "text/event-stream")], sent.iter().map(frame).collect::<String>())
+        .into_response()
 }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {

@@ -8,10 +8,10 @@ pub fn tool_results(request: &Value) -> usize {
     items(&request["input"]).filter(|item| item["type"] == "function_call_output").count()
 }
 
-pub fn events(turn: &Turn, number: usize) -> Vec<Value> {
+pub fn events(turn: &Turn, serial: usize) -> Vec<Value> {
     let exec = |cmd: &str| {
         let arguments = json!({"cmd": cmd}).to_string();
-        json!({"type": "function_call", "call_id": format!("call_{number}"), "name": "exec_command", "arguments": arguments})
+        json!({"type": "function_call", "call_id": format!("call_{serial}"), "name": "exec_command", "arguments": arguments})
     };
     let item = match turn {
         Turn::Shell(command) => exec(command),
@@ -21,7 +21,7 @@ pub fn events(turn: &Turn, number: usize) -> Vec<Value> {
         Turn::Say(text) => {
             json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
         }
-        Turn::Fail(_) => unreachable!("a failure is no stream"),
+        _ => unreachable!("the server sees to the other turns"),
     };
     // This protocol counts cached tokens as input too.
     let input = INPUT_TOKENS + CACHED_TOKENS;
@@ -29,10 +29,24 @@ pub fn events(turn: &Turn, number: usize) -> Vec<Value> {
         "input_tokens": input, "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
         "output_tokens": OUTPUT_TOKENS, "total_tokens": input + OUTPUT_TOKENS,
     });
-    let id = format!("resp_{number}");
+    let id = format!("resp_{serial}");
     vec![
         json!({"type": "response.created", "response": {"id": id}}),
         json!({"type": "response.output_item.done", "item": item}),
         json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
+    ]
+}
+
+/// A short message as a streamed reply of Chat Completions, which says what it used only if asked.
+pub fn chunks(request: &Value) -> Vec<Value> {
+    let usage = json!({
+        "prompt_tokens": INPUT_TOKENS + CACHED_TOKENS, "prompt_tokens_details": {"cached_tokens": CACHED_TOKENS},
+        "completion_tokens": OUTPUT_TOKENS,
+    });
+    let is_asked = request["stream_options"]["include_usage"] == true;
+    vec![
+        json!({"choices": [{"delta": {"content": "Hello."}, "finish_reason": "stop"}], "usage": null}),
+        json!({"choices": [], "usage": is_asked.then_some(usage)}),
+        json!("[DONE]"),
     ]
 }

@@ -35,6 +35,7 @@ pub fn admit(spec: &mut MissionSpec) -> Checked {
         "spec.snapshot_of",
         "a graph starts from a commit, and not from uncommitted changes",
     )?;
+    require(spec.session.is_none(), "spec.session", "only a race can start from a conversation")?;
     let graph = spec.graph.get_or_insert_default();
     let too_long = format!("the objective is longer than {} KiB", MAX_OBJECTIVE_BYTES >> 10);
     require(graph.objective.len() <= MAX_OBJECTIVE_BYTES, "spec.graph.objective", too_long)?;

@@ -1,6 +1,7 @@
 //! Checks a spec and fills in its defaults, so that nothing later has to doubt it.
 
 mod graph;
+pub mod terms;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use regatta_agents::Kind;
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
-    Agent, MissionSpec, PickMode, Policy, Ranking, TaskKind, TaskSpec, Weights, time,
+    Agent, MissionSpec, PickMode, Policy, Ranking, Session, TaskKind, TaskSpec, Weights, time,
 };
 use regatta_runtime::{Problem, ids};
 
@@ -24,6 +25,7 @@ const MAX_LABELS: usize = 32;
 /// For a command or an approach. Linux passes no argument of more than 128 KiB.
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_ID_BYTES: usize = 40;
+const MAX_DIRECTION_BYTES: usize = 64 << 10;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const DEFAULT_CANDIDATE_BYTES: u64 = 100 << 20;
@@ -88,12 +90,39 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
         )?;
     }
     policy(spec.policy.get_or_insert_default())?;
+    spec.session.iter().try_for_each(session)?;
     match spec.tasks.as_mut_slice() {
         [] => return Err(Problem::invalid("spec.tasks", "a mission must have a task")),
         [only] if spec.graph.is_none() && !graph::needs_one(only) => task("spec.tasks[0]", only)?,
         _ => graph::admit(&mut spec)?,
     }
     Ok(spec)
+}
+
+/// A refusal that is about the mission's circumstances, and no fault in a field.
+pub fn refused(reason: &str, message: impl std::fmt::Display) -> Problem {
+    Problem::new(tonic::Code::FailedPrecondition, reason, message)
+}
+
+/// What a person has to say to agents.
+pub fn direction(field: &str, text: &str) -> Checked {
+    require(!text.trim().is_empty(), field, format!("the {field} is empty"))?;
+    let too_long = format!("the {field} is longer than {} KiB", MAX_DIRECTION_BYTES >> 10);
+    require(text.len() <= MAX_DIRECTION_BYTES, field, too_long)
+}
+
+fn session(session: &Session) -> Checked {
+    let sealed = session.sealed.as_ref().filter(|it| ids::is_hex(&it.digest, &[64]));
+    require(
+        sealed.is_some(),
+        "spec.session.sealed",
+        "a session must be a blob from LedgerService.PutBlob",
+    )?;
+    require(
+        session.key.is_empty(),
+        "spec.session.key",
+        "a spec is public, so a session's key goes in `session_key`",
+    )
 }
 
 fn policy(policy: &mut Policy) -> Checked {
@@ -218,8 +247,10 @@ fn agent(field: &str, agent: &Agent) -> Result<Kind, Problem> {
     } else {
         require(agent.command.is_empty(), field, "only a `cmd` agent takes a command")?;
     }
-    let odd_model = agent.model.starts_with('-') || agent.model.contains(char::is_control);
-    require(!odd_model, field, format!("`{}` is not the name of a model", agent.model))?;
+    for model in [&agent.model, &agent.repair_model] {
+        let is_odd = model.starts_with('-') || model.contains(char::is_control);
+        require(!is_odd, field, format!("`{model}` is not the name of a model"))?;
+    }
     let is_word = agent.effort.len() <= MAX_ID_BYTES
         && agent.effort.bytes().all(|byte| byte.is_ascii_alphanumeric());
     require(

@@ -49,7 +49,11 @@ impl DispatchService for Scheduler {
             let _ = self.queue.acknowledge(&host, &receipt).await;
         }
         let record = claimed?;
-        let mut orders = record.race().orders(job(&record, &ticket, JobState::Running)?);
+        let (race, job) = (record.race(), job(&record, &ticket, JobState::Running)?);
+        let mut orders = race.orders(job);
+        if race.agent_of(job).is_some() && !race.spec.price_version.is_empty() {
+            orders.prices = Some(self.store.prices(&race.spec.price_version).await?);
+        }
         if record.race().spec.source().upload().is_some() && !ticket.light {
             orders.included_files = self.store.included_files(&ticket.mission_id).await?;
         }
@@ -61,7 +65,7 @@ impl DispatchService for Scheduler {
         request: Request<RenewClaimRequest>,
     ) -> Result<Response<RenewClaimResponse>> {
         let caller = auth::caller(&request);
-        let RenewClaimRequest { ticket, progress } = request.into_inner();
+        let RenewClaimRequest { ticket, progress, spending } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
         let held = self
             .store
@@ -73,11 +77,15 @@ impl DispatchService for Scheduler {
         if self.attendance.is_shared() && job.silence > TOUCH_EVERY {
             self.store.touch(&ticket.job_id).await?;
         }
-        if let Some(report) = progress {
+        if progress.is_some() || spending {
             self.apply(
                 &ticket.mission_id,
                 &ticket.task_id,
-                Input::Progress { ticket: ticket.clone(), report },
+                Input::Progress {
+                    ticket: ticket.clone(),
+                    report: progress.map(Box::new),
+                    spending,
+                },
             )
             .await?;
         }

@@ -46,6 +46,6 @@ impl Scheduler {
         } else {
             Vec::new()
         };
-        Ok(ExplainPlacementResponse { job: Some(job.clone()), placements, ranking })
+        Ok(ExplainPlacementResponse { job: Some(job.clone().public()), placements, ranking })
     }
 }

@@ -4,16 +4,22 @@ use prost::Message;
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::scheduler_service_server::SchedulerService;
 use regatta_proto::{
-    BeginLandingRequest, CancelMissionRequest, Evidence, ExplainPlacementRequest,
-    ExplainPlacementResponse, ExportProofRequest, FinishLandingRequest, Gate, GetEvidenceRequest,
-    GetGateRequest, GetMissionRequest, GetUploadRequest, IncludedFiles, InterruptMissionRequest,
-    ListJobsRequest, ListJobsResponse, ListMissionsRequest, ListMissionsResponse, Mission,
-    PickWinnerRequest, ResumeMissionRequest, RetryTasksRequest, RevertTaskRequest, SignedProof,
-    SubmitMissionRequest, Upload, VerifyMissionRequest, VerifyMissionResponse, WatchMissionRequest,
+    AbandonMissionRequest, AnswerQuestionRequest, ApproveTermsRequest, ApproveTermsResponse,
+    BeginLandingRequest, CancelMissionRequest, ContinueMissionRequest, Decision, Direction,
+    DirectionKind, Evidence, ExplainPlacementRequest, ExplainPlacementResponse, ExportProofRequest,
+    FinishLandingRequest, FinishRoundRequest, Gate, GetEvidenceRequest, GetGateRequest,
+    GetMissionRequest, GetPricesRequest, GetSessionRequest, GetSpendingRequest,
+    GetSpendingResponse, GetUploadRequest, IncludedFiles, InterruptMissionRequest, ListJobsRequest,
+    ListJobsResponse, ListMissionsRequest, ListMissionsResponse, ListProposalsRequest,
+    ListProposalsResponse, Mission, PickWinnerRequest, PriceTable, RejectTermsRequest,
+    ResumeMissionRequest, RetryTasksRequest, RevertTaskRequest, SendNoteRequest, Session,
+    SignedProof, SubmitMissionRequest, Terms, Upload, VerifyMissionRequest, VerifyMissionResponse,
+    ViewDecisionRequest, WatchMissionRequest, WithdrawNoteRequest,
 };
 use regatta_runtime::{Problem, auth, paging};
 use tonic::{Request, Response, Result};
 
+use super::directions::direction;
 use super::{Extent, uncancellable, watch};
 use crate::core::{Input, Refusal};
 use crate::graph::{Landed, Order, gate};
@@ -30,6 +36,36 @@ impl SchedulerService for Scheduler {
             scheduler.submit(&caller, request.into_inner()).await.map(Response::new)
         })
         .await
+    }
+
+    async fn preview_mission(
+        &self,
+        request: Request<SubmitMissionRequest>,
+    ) -> Result<Response<Terms>> {
+        self.terms(&auth::caller(&request), request.into_inner().spec.unwrap_or_default())
+            .map(Response::new)
+    }
+
+    async fn list_proposals(
+        &self,
+        request: Request<ListProposalsRequest>,
+    ) -> Result<Response<ListProposalsResponse>> {
+        self.proposals(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn approve_terms(
+        &self,
+        request: Request<ApproveTermsRequest>,
+    ) -> Result<Response<ApproveTermsResponse>> {
+        let (scheduler, caller) = (self.clone(), auth::caller(&request));
+        uncancellable(async move {
+            scheduler.approve(&caller, request.into_inner()).await.map(Response::new)
+        })
+        .await
+    }
+
+    async fn reject_terms(&self, request: Request<RejectTermsRequest>) -> Result<Response<Terms>> {
+        self.reject(&request.into_inner().digest).await.map(Response::new)
     }
 
     async fn get_mission(&self, request: Request<GetMissionRequest>) -> Result<Response<Mission>> {
@@ -78,12 +114,88 @@ impl SchedulerService for Scheduler {
         self.watch(request.into_inner()).await.map(Response::new)
     }
 
+    async fn view_decision(
+        &self,
+        request: Request<ViewDecisionRequest>,
+    ) -> Result<Response<Decision>> {
+        Ok(Response::new(self.view(&auth::caller(&request), request.into_inner()).await?))
+    }
+
     async fn pick_winner(&self, request: Request<PickWinnerRequest>) -> Result<Response<Mission>> {
-        let PickWinnerRequest { mission_id, attempt_id, task_id } = request.into_inner();
-        self.steer(mission_id, async move |it, id| {
-            it.apply(&id, &task_id, Input::Pick { attempt_id }).await.map(drop)
+        let (caller, request) = (auth::caller(&request), request.into_inner());
+        self.steer(request.mission_id.clone(), async move |it, _| it.pick(&caller, request).await)
+            .await
+    }
+
+    async fn abandon_mission(
+        &self,
+        request: Request<AbandonMissionRequest>,
+    ) -> Result<Response<Mission>> {
+        let (caller, request) = (auth::caller(&request), request.into_inner());
+        self.steer(request.mission_id.clone(), async move |it, _| {
+            it.abandon(&caller, request).await
         })
         .await
+    }
+
+    async fn answer_question(
+        &self,
+        request: Request<AnswerQuestionRequest>,
+    ) -> Result<Response<Mission>> {
+        let caller = auth::caller(&request);
+        let AnswerQuestionRequest { mission_id, task_id, attempt_id, text } = request.into_inner();
+        let answer = Direction {
+            attempt_ids: vec![attempt_id],
+            ..direction(DirectionKind::Answer, &caller, "answer", text)?
+        };
+        self.direct(&caller, mission_id, task_id, Input::Answer(answer)).await
+    }
+
+    async fn continue_mission(
+        &self,
+        request: Request<ContinueMissionRequest>,
+    ) -> Result<Response<Mission>> {
+        self.go_again(&auth::caller(&request), request.into_inner()).await
+    }
+
+    async fn send_note(&self, request: Request<SendNoteRequest>) -> Result<Response<Mission>> {
+        let caller = auth::caller(&request);
+        let SendNoteRequest { mission_id, task_id, text, patient } = request.into_inner();
+        let note = Direction { patient, ..direction(DirectionKind::Note, &caller, "note", text)? };
+        self.direct(&caller, mission_id, task_id, Input::Note(note)).await
+    }
+
+    async fn withdraw_note(
+        &self,
+        request: Request<WithdrawNoteRequest>,
+    ) -> Result<Response<Mission>> {
+        let (caller, WithdrawNoteRequest { mission_id, task_id }) =
+            (auth::caller(&request), request.into_inner());
+        self.direct(&caller, mission_id, task_id, Input::WithdrawNote(caller.name.clone())).await
+    }
+
+    async fn finish_round(
+        &self,
+        request: Request<FinishRoundRequest>,
+    ) -> Result<Response<Mission>> {
+        let (caller, FinishRoundRequest { mission_id, task_id }) =
+            (auth::caller(&request), request.into_inner());
+        self.direct(&caller, mission_id, task_id, Input::CallRound(caller.name.clone())).await
+    }
+
+    async fn get_session(&self, request: Request<GetSessionRequest>) -> Result<Response<Session>> {
+        self.session(&auth::caller(&request), request.into_inner()).await.map(Response::new)
+    }
+
+    async fn get_spending(
+        &self,
+        request: Request<GetSpendingRequest>,
+    ) -> Result<Response<GetSpendingResponse>> {
+        self.spending(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn get_prices(&self, _: Request<GetPricesRequest>) -> Result<Response<PriceTable>> {
+        Ok(Response::new(self.store.rules.prices.clone()))
     }
 
     async fn interrupt_mission(
@@ -119,8 +231,11 @@ impl SchedulerService for Scheduler {
         source::check_included(files.as_ref())?;
         let order =
             Order::Aim { target: target.clone(), onto: onto.clone(), upload: upload.clone() };
-        self.steer_either(mission_id, Input::BeginLanding { target, onto, upload, files }, order)
-            .await
+        let input = Input::BeginLanding { target, onto, upload };
+        self.steer(mission_id, async move |it, id| {
+            it.command(&id, input, order, files.as_ref()).await
+        })
+        .await
     }
 
     async fn finish_landing(
@@ -207,7 +322,7 @@ impl Scheduler {
         input: Input,
         order: Order,
     ) -> Result<Response<Mission>> {
-        self.steer(mission_id, async move |it, id| it.command(&id, input, order).await).await
+        self.steer(mission_id, async move |it, id| it.command(&id, input, order, None).await).await
     }
 
     async fn steer_graph(

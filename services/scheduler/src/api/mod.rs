@@ -1,10 +1,14 @@
 //! The gRPC handlers. They check a request, hand it to the core, and shape the answer.
 
+mod approvals;
+mod decisions;
+mod directions;
 mod dispatch;
 mod explain;
 mod missions;
 mod proof;
 mod reading;
+mod spending;
 mod submit;
 mod tokens;
 mod watch;
@@ -15,6 +19,7 @@ use tracing::Instrument;
 
 use crate::Scheduler;
 use crate::error::Error;
+pub use approvals::approval_alert;
 use reading::Extent;
 pub use tokens::Gatekeeper;
 

@@ -15,7 +15,8 @@ use crate::graph::gate;
 impl Scheduler {
     pub(super) async fn audit(&self, mission_id: String) -> Result<VerifyMissionResponse> {
         let head = Some(self.store.journal(&mission_id).await?.head);
-        let request = VerifyChainRequest { mission_id: mission_id.clone(), head };
+        let request =
+            VerifyChainRequest { mission_id: mission_id.clone(), head, skip_blobs: false };
         let mut chain = self.ledger.clone().verify_chain(request).await?.into_inner();
         // Read again, since the mission may have moved on during the audit.
         let issued = self.store.journal(&mission_id).await?.events;

@@ -97,7 +97,7 @@ impl Scheduler {
         let next_page_token =
             jobs.last().filter(|_| more).map(|(at, _)| (at + 1).to_string()).unwrap_or_default();
         Ok(ListJobsResponse {
-            jobs: jobs.into_iter().map(|(_, job)| job).collect(),
+            jobs: jobs.into_iter().map(|(_, job)| job.public()).collect(),
             next_page_token,
         })
     }

@@ -5,62 +5,91 @@ use std::collections::BTreeSet;
 use prost::Message;
 use regatta_agents::Kind;
 use regatta_proto::{
-    Caller, GetBlobRequest, Mission, MissionSpec, RankHostsRequest, Role, SubmitMissionRequest,
-    TaskSpec, Upload, time,
+    Agent, Caller, GetBlobRequest, Mission, MissionSpec, RankHostsRequest, Role,
+    SubmitMissionRequest, TaskSpec, Terms, time,
 };
 use regatta_runtime::{Problem, auth, ids};
-use tonic::{Code, Result};
+use tonic::{Code, Result, Status};
 
 use super::Extent;
-use crate::core::{self, Race, TaskState};
+use crate::admission::{self, refused, terms};
+use crate::core::{Race, TaskState};
 use crate::error::Error;
-use crate::store::Request;
-use crate::{Scheduler, admission, source};
+use crate::store::{Admission, Entry, Request};
+use crate::{Scheduler, source};
 
 const ID_LENGTH: usize = 10;
 const MAX_REQUEST_ID_BYTES: usize = 128;
+const SHORTEST_DIGEST: usize = 16;
 
 impl Scheduler {
+    /// The terms on which a caller's spec would be admitted.
+    pub(super) fn terms(&self, caller: &Caller, spec: MissionSpec) -> Result<Terms> {
+        source::check(&spec, caller)?;
+        if spec.land {
+            auth::require(caller, &[Role::Approve], "submit a mission that lands")?;
+        }
+        let spec = terms::settle(admission::admit(spec)?, &caller.name, &self.store.rules)?;
+        let total = spec.budget.as_ref().and_then(|budget| budget.total).unwrap_or_default();
+        let needs_approval =
+            terms::needs_approval(&spec, total, &self.store.rules).unwrap_or_default();
+        Ok(Terms { spec: Some(spec), needs_approval, ..Terms::default() })
+    }
+
     pub(super) async fn submit(
         &self,
         caller: &Caller,
-        request: SubmitMissionRequest,
+        mut given: SubmitMissionRequest,
     ) -> Result<Mission> {
-        let SubmitMissionRequest { spec, request_id, included_files } = request;
-        let (spec, files) = (spec.unwrap_or_default(), included_files.as_ref());
+        let request_digest = ids::sha256(given.spec.get_or_insert_default().encode_to_vec());
+        let SubmitMissionRequest { spec, request_id, included_files, terms_digest, session_key } =
+            &given;
         if request_id.len() > MAX_REQUEST_ID_BYTES || request_id.contains(char::is_control) {
             let message =
                 format!("a request id is up to {MAX_REQUEST_ID_BYTES} bytes of plain text");
             return Err(Problem::invalid("request_id", message).into());
         }
-        source::check(&spec, caller)?;
-        source::check_included(files)?;
-        if spec.land {
-            auth::require(caller, &[Role::Approve], "submit a mission that lands")?;
-        }
-        let digest = ids::sha256(spec.encode_to_vec());
-        let request =
-            Request { id: Some(request_id.as_str()).filter(|id| !id.is_empty()), digest: &digest };
+        source::check_included(included_files.as_ref())?;
+        let request = Request {
+            id: Some(request_id.as_str()).filter(|id| !id.is_empty()),
+            digest: &request_digest,
+        };
         // A repeat gets its mission back even if it would no longer be admitted.
         if let Some(earlier) = self.store.submitted(&request).await? {
             return Ok(self.mission(&earlier, Extent::All).await?);
         }
-        let (id, spec) = (ids::random(ID_LENGTH), admission::admit(spec)?);
-        let race = Race { mission_id: &id, spec: &spec, state: &TaskState::default() };
-        self.require_hosts(race).await?;
+        let terms = self.terms(caller, spec.clone().unwrap_or_default())?;
+        let spec = terms.spec.clone().unwrap_or_default();
+        if spec.session.is_some() && !ids::is_hex(session_key, &[64]) {
+            return Err(Problem::invalid("session_key", "a session needs its key").into());
+        } else if !spec.digest.starts_with(terms_digest)
+            || (1..SHORTEST_DIGEST).contains(&terms_digest.len())
+        {
+            let message =
+                format!("the terms have the digest {}, which is not the one given", spec.digest);
+            return Err(refused("TERMS_CHANGED", message)
+                .with_hint("read them again with --dry-run")
+                .into());
+        }
+        let probes = self.require_hosts(&spec, spec.agents().collect()).await?;
         self.require_blobs(&spec).await?;
         if let Some(upload) = spec.source().upload() {
             self.store.remember_upload(&caller.name, upload).await?;
         }
 
+        let id = ids::random(ID_LENGTH);
+        let needs_approval = Some(terms.needs_approval.clone()).filter(|why| !why.is_empty());
+        let admission = &Admission { needs_approval, probes, attendance: &self.attendance };
+        let entry = Entry { request, admission, files: included_files.as_ref(), session_key };
         let lock = self.attendance.try_lock(&id).map_err(Error::from)?;
-        let earlier = match spec.graph {
-            Some(_) => self.create_graph(&id, &line(caller, &spec), spec, request, files).await?,
-            None => {
-                self.store
-                    .create(&id, &spec, request, core::start(&id, &spec, time::now()), files)
-                    .await?
-            }
+        let created = match spec.graph {
+            Some(_) => self.create_graph(&id, &line(caller, &spec), spec, entry).await,
+            None => self.store.create(&id, &spec, entry).await,
+        };
+        let earlier = match created {
+            Err(Error::Unapproved(_)) => return Err(self.propose(caller, terms, given).await?),
+            Err(error) => return Err(self.turn_away(error).await),
+            Ok(earlier) => earlier,
         };
         if earlier.is_none() {
             self.drive(&id, lock);
@@ -68,42 +97,62 @@ impl Scheduler {
         Ok(self.mission(earlier.as_ref().unwrap_or(&id), Extent::All).await?)
     }
 
-    /// Refuses a mission with an attempt that no host could ever run.
-    async fn require_hosts(&self, race: Race<'_>) -> Result<()> {
-        let reviewer = race.spec.graph.as_ref().and_then(|graph| graph.reviewer.as_ref());
-        let helpers = [race.judge(), race.spec.policy().test_writer.as_ref(), reviewer]
-            .into_iter()
-            .filter(Option::is_some);
-        let attempts = race.spec.tasks.iter().flat_map(|task| &task.attempts);
-        let mut needs = Vec::new();
-        for need in
-            attempts.map(|attempt| attempt.agent()).chain(helpers).map(|agent| race.needs(agent))
-        {
-            if !needs.contains(&need) {
-                needs.push(need);
+    /// The answer to a caller who was not admitted. If a budget was reached, a person is told too.
+    pub(super) async fn turn_away(&self, error: Error) -> Status {
+        if let Error::OverBudget(_, alert) = &error {
+            self.start_notifying();
+            if let Err(error) = self.store.notify((**alert).clone()).await {
+                tracing::warn!(%error, "failed to store a notification");
             }
         }
-        for needs in needs {
-            let agent = needs.agents.first().and_then(|name| Kind::named(name));
-            let request = RankHostsRequest { key: String::new(), needs: Some(needs), place: false };
-            let never = self.parent_host.clone().rank_hosts(request).await?.into_inner().never;
-            if !never.is_empty() {
-                let missing = agent.filter(|_| never.ends_with("is not installed"));
+        error.into()
+    }
+
+    /// Refuses what no host could ever run, or whose provider is turning every host away. Returns
+    /// the providers that are recovering from that, each with the start of its cooldown.
+    pub(super) async fn require_hosts(
+        &self,
+        spec: &MissionSpec,
+        mut kinds: Vec<&Agent>,
+    ) -> Result<Vec<(String, i64)>> {
+        let race = Race { mission_id: "", spec, state: &TaskState::default() };
+        kinds.sort_by_key(|agent| &agent.name);
+        kinds.dedup_by_key(|agent| &agent.name);
+        let mut probes = Vec::new();
+        for agent in kinds.iter().copied().map(Some).chain(kinds.is_empty().then_some(None)) {
+            let request = RankHostsRequest {
+                key: String::new(),
+                needs: Some(race.needs(agent)),
+                place: false,
+            };
+            let ranked = self.parent_host.clone().rank_hosts(request).await?.into_inner();
+            let name = agent.map_or("", |agent| &agent.name);
+            if !ranked.never.is_empty() {
+                let missing =
+                    Kind::named(name).filter(|_| ranked.never.ends_with("is not installed"));
                 let hint = missing.map_or(
                     "ask for less, or add a host that has it; `regatta hosts` lists them",
                     Kind::install_hint,
                 );
-                return Err(Problem::new(Code::FailedPrecondition, "NEVER_FITS", never)
-                    .with_hint(hint)
-                    .into());
+                return Err(refused("NEVER_FITS", ranked.never).with_hint(hint).into());
             }
+            let Some(cooldown) = ranked.cooldown else { continue };
+            let wait = time::between(time::now(), cooldown.end_time.unwrap_or_default());
+            if !wait.is_zero() {
+                let hint =
+                    format!("submit again in {}s, or race another agent", wait.as_secs() + 1);
+                let message =
+                    format!("the provider of {name} has refused its last calls for a rate limit");
+                return Err(refused("PROVIDER_QUOTA", message).with_hint(hint).into());
+            }
+            probes
+                .push((name.to_owned(), time::to_micros(cooldown.start_time.unwrap_or_default())));
         }
-        Ok(())
+        Ok(probes)
     }
 
     async fn require_blobs(&self, spec: &MissionSpec) -> Result<()> {
-        let packs = spec.source().upload().into_iter().flat_map(Upload::blobs);
-        let blobs = spec.tasks.iter().flat_map(TaskSpec::blobs).chain(packs);
+        let blobs = spec.tasks.iter().flat_map(TaskSpec::blobs).chain(spec.own_blobs());
         for digest in blobs.map(|blob| blob.digest.clone()).collect::<BTreeSet<_>>() {
             self.ledger.clone().get_blob(GetBlobRequest { digest }).await.map_err(|status| {
                 match status.code() {

@@ -124,9 +124,10 @@ impl<'a> Race<'a> {
     /// Every worktree is readied before any attempt starts. Checks are for scoring to ask for.
     fn due_in_race(self) -> Vec<(JobKind, String)> {
         let (kind, attempts): (_, Vec<_>) = if self.under_way() {
-            let ready = self
-                .attempt_specs()
-                .filter(|spec| self.stage(JobKind::Prepare, &spec.id).failure().is_none());
+            let ready = self.attempt_specs().filter(|spec| {
+                let is_held = self.is_left_behind(&spec.id) || self.holds_for_note();
+                !is_held && self.stage(JobKind::Prepare, &spec.id).failure().is_none()
+            });
             (JobKind::Attempt, ready.collect())
         } else {
             (JobKind::Prepare, self.preparers().collect())

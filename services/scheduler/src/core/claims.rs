@@ -60,10 +60,13 @@ impl Step<'_> {
     pub(super) fn note_progress(
         &mut self,
         ticket: &Ticket,
-        report: &AgentReport,
+        report: Option<&AgentReport>,
+        spending: bool,
     ) -> Result<(), Refusal> {
         let index = self.race().claimed(ticket, JobState::Running)?;
-        self.state.jobs[index].progress = Some(report.clone());
+        let job = &mut self.state.jobs[index];
+        job.progress = report.cloned().or(job.progress.take());
+        job.spending |= spending;
         Ok(())
     }
 
@@ -103,11 +106,14 @@ impl Step<'_> {
                     && job.lost_claims + 1 < MAX_LOST_CLAIMS
                     && !self.spec.source().is_local() =>
             {
-                let finished = JobFinished { kind: job.kind, result: Some(result.clone()) };
+                let finished =
+                    JobFinished { kind: job.kind, result: Some(result.clone().public()) };
                 self.record_job(index, Detail::JobFinished(finished)).blobs = result.blobs();
-                self.take_back(ticket, JobState::Running);
+                self.charge(index, &result.charges);
+                self.move_on(index, JobState::Running);
             }
             JobState::Running => {
+                self.charge(index, &result.charges);
                 self.close(index, result.clone());
                 self.give_up_on_provider(index);
                 self.conclude_push(index);
@@ -126,8 +132,11 @@ impl Step<'_> {
         job.progress.take_if(|_| result.report.is_some());
         job.result = Some(result.clone());
         let (kind, blobs) = (job.kind, result.blobs());
-        self.record_job(index, Detail::JobFinished(JobFinished { kind, result: Some(result) }))
-            .blobs = blobs;
+        self.record_job(
+            index,
+            Detail::JobFinished(JobFinished { kind, result: Some(result.public()) }),
+        )
+        .blobs = blobs;
     }
 
     /// Voids every claim, and offers every unfinished job again. A job keeps its id and its host,
@@ -136,6 +145,7 @@ impl Step<'_> {
         let live: Vec<usize> = self.race().live_jobs().map(|(index, _)| index).collect();
         for index in live {
             if self.state.jobs[index].state() == JobState::Running {
+                self.forfeit(index);
                 self.record_job(index, Detail::ClaimVoided(self.claim_of(index)));
                 let job = &mut self.state.jobs[index];
                 job.set_state(JobState::Queued);
@@ -147,7 +157,13 @@ impl Step<'_> {
 
     /// Takes a job from its host, and has it placed again if there is a point in that.
     pub(super) fn take_back(&mut self, ticket: &Ticket, state: JobState) {
-        let Ok(index) = self.race().claimed(ticket, state) else { return };
+        if let Ok(index) = self.race().claimed(ticket, state) {
+            self.forfeit(index);
+            self.move_on(index, state);
+        }
+    }
+
+    fn move_on(&mut self, index: usize, state: JobState) {
         self.record_job(index, Detail::ClaimVoided(self.claim_of(index)));
         let job = &mut self.state.jobs[index];
         job.generation += 1;

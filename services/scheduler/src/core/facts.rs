@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use regatta_proto::{
-    AttemptSpec, Blob, Candidate, Failure, FailureKind, JobKind, JobRecord, JobResult, JobState,
+    AttemptSpec, Candidate, Failure, FailureKind, JobKind, JobRecord, JobResult, JobState,
     MissionSpec, Scorecard, TaskSpec, Ticket,
 };
 use regatta_runtime::ids;
@@ -57,12 +57,6 @@ impl<'a> Race<'a> {
         self.attempt_specs().find(|attempt| attempt.id == attempt_id)
     }
 
-    /// The blobs that the spec refers to.
-    pub fn blobs(self) -> Vec<Blob> {
-        let packs = self.spec.source().upload().into_iter().flat_map(|upload| upload.blobs());
-        self.task().blobs().chain(packs).cloned().collect()
-    }
-
     pub fn ticket(self, job: &JobRecord) -> Ticket {
         Ticket {
             mission_id: self.mission_id.to_owned(),
@@ -81,7 +75,7 @@ impl<'a> Race<'a> {
                 ),
             provider: self.provider(job).filter(|_| !job.stop).unwrap_or_default(),
             priority: self.task().priority,
-            agent: job.kind() == JobKind::Vote || self.provider(job).is_some(),
+            agent: self.agent_of(job).is_some(),
         }
     }
 
@@ -107,7 +101,7 @@ impl<'a> Race<'a> {
     }
 
     pub fn stage(self, kind: JobKind, attempt_id: &str) -> Stage<'a> {
-        self.stage_since(0, kind, attempt_id)
+        self.stage_since(self.stands_from(kind, attempt_id), kind, attempt_id)
     }
 
     pub fn stage_since(self, first_job: u32, kind: JobKind, attempt_id: &str) -> Stage<'a> {
@@ -138,17 +132,21 @@ impl<'a> Race<'a> {
     /// What the job at `index` comes to.
     pub(super) fn stage_of(self, index: usize) -> Stage<'a> {
         let job = &self.state.jobs[index];
-        let forgiven = index < self.state.retry_before as usize && mishap(job).is_some();
+        let is_in_round = index >= self.round_start() || job.kind() == JobKind::Check;
+        let forgiven =
+            is_in_round && index < self.state.retry_before as usize && mishap(job).is_some();
         match &job.result {
             None => Stage::Live(job),
-            Some(result) if result.stopped || forgiven || self.is_to_be_retried(job) => Stage::Due,
+            Some(result) if result.stopped || forgiven => Stage::Due,
+            Some(_) if is_in_round && self.is_to_be_retried(job) => Stage::Due,
             Some(result) => Stage::Done(result),
         }
     }
 
     /// The latest failure since the last retry that says nothing about an attempt's merit.
     pub fn mishap(self) -> Option<&'a Failure> {
-        self.state.jobs.iter().skip(self.state.retry_before as usize).rev().find_map(mishap)
+        let first = self.round_start().max(self.state.retry_before as usize);
+        self.state.jobs.iter().skip(first).rev().find_map(mishap)
     }
 
     /// The attempt in whose worktree the checks are first tried: an agent's, since those are
@@ -176,7 +174,7 @@ impl<'a> Race<'a> {
 
     /// Why the race must not start: a check cannot, or no worktree could be readied.
     pub fn refusal(self) -> Option<&'a Failure> {
-        self.preparers().next()?;
+        self.preparers().next().filter(|_| self.round().is_none())?;
         let failure = |attempt: &AttemptSpec| self.stage(JobKind::Prepare, &attempt.id).failure();
         let all_failed = self.preparers().all(|attempt| failure(attempt).is_some());
         failure(self.prober())
@@ -197,13 +195,27 @@ impl<'a> Race<'a> {
             .as_ref()
     }
 
-    /// The candidate of an attempt that finished its work.
+    /// The run in which an attempt finished its work, whether or not that changed anything.
+    pub fn finished_work(self, attempt_id: &str) -> Option<&'a JobResult> {
+        let result = self.stage(JobKind::Attempt, attempt_id).result()?;
+        (result.failure.is_none() && result.question.is_empty()).then_some(result)
+    }
+
     pub fn finished_candidate(self, attempt_id: &str) -> Option<&'a Candidate> {
-        self.stage(JobKind::Attempt, attempt_id)
-            .result()
-            .filter(|result| result.failure.is_none())?
-            .candidate
-            .as_ref()
+        self.finished_work(attempt_id)?.candidate.as_ref()
+    }
+
+    /// Why an attempt did not finish its work. What refuses the whole mission is not one attempt's failure.
+    pub fn failure_of(self, attempt_id: &str) -> Option<Failure> {
+        let [prepare, work] =
+            [JobKind::Prepare, JobKind::Attempt].map(|kind| self.stage(kind, attempt_id));
+        let failure = prepare.failure().filter(|_| self.refusal().is_none()).or(work.failure());
+        let is_left = self.is_left_behind(attempt_id) && !matches!(work, Stage::Live(_));
+        let left =
+            || Failure::new(FailureKind::LeftBehind, "the round was scored without waiting for it");
+        failure
+            .cloned()
+            .or_else(|| (is_left && self.finished_work(attempt_id).is_none()).then(left))
     }
 
     pub fn checks_digest(self) -> String {
@@ -235,7 +247,11 @@ impl<'a> Race<'a> {
             Some(member) => {
                 member.start.as_ref()?.checked.as_deref().filter(|_| self.task().checks.is_empty())
             }
-            None => self.stage(JobKind::Prepare, &self.prober().id).result(),
+            None => {
+                let probes =
+                    self.jobs(JobKind::Prepare, &self.prober().id).flat_map(|job| &job.result);
+                probes.filter(|result| !result.stopped).rfind(|result| !result.checks.is_empty())
+            }
         };
         let probed = probed.filter(|result| !result.checks.is_empty());
         probed.or(self.stage(JobKind::BaseCheck, "").result())
@@ -243,7 +259,11 @@ impl<'a> Race<'a> {
 
     /// Rises whenever the evidence may have changed.
     pub fn revision(self) -> usize {
-        self.state.earlier_jobs.len() + self.state.jobs.len() - self.live_jobs().count()
+        let TaskState { jobs, earlier_jobs, directions, is_called, .. } = self.state;
+        // Another round is the one thing that undoes a call.
+        let steered =
+            2 * directions.len() - self.pending_note().iter().count() + usize::from(*is_called);
+        earlier_jobs.len() + jobs.len() - self.live_jobs().count() + steered
     }
 
     pub fn winner(self) -> Option<(&'a str, &'a Candidate)> {
@@ -254,9 +274,11 @@ impl<'a> Race<'a> {
     /// How far the winner is on its way to the mission's branch.
     pub fn delivery(self) -> Option<Stage<'a>> {
         let pick = self.state.pick.as_ref()?;
-        // An upload's client makes the branch, and a graph its own, so there is nothing to wait for here.
+        // An upload's client makes the branch, and a graph its own, and a winner that
+        // changed nothing gets none. So there is nothing to wait for here.
         static BY_CLIENT: LazyLock<JobResult> = LazyLock::new(JobResult::default);
-        Some(match self.spec.source().upload().is_some() || self.member().is_some() {
+        let is_others = self.spec.source().upload().is_some() || self.member().is_some();
+        Some(match is_others || self.winner().is_none() {
             true => Stage::Done(&BY_CLIENT),
             false => self.stage_since(pick.first_job, JobKind::Deliver, &pick.attempt_id),
         })
@@ -264,17 +286,17 @@ impl<'a> Race<'a> {
 
     /// The candidate that the mission's branch was last left at.
     pub fn delivered(self) -> Option<&'a Candidate> {
-        let succeeded = |job: &&JobRecord| {
-            job.result.as_ref().is_some_and(|result| result.failure.is_none() && !result.stopped)
+        let is_delivery = |job: &JobRecord| {
+            let succeeded =
+                job.result.as_ref().is_some_and(|it| it.failure.is_none() && !it.stopped);
+            job.kind() == JobKind::Deliver && succeeded
         };
-        let job = self
-            .state
-            .jobs
+        let (before, from) =
+            self.state.jobs.split_at(self.state.jobs.iter().rposition(is_delivery)?);
+        let run = before
             .iter()
-            .rev()
-            .filter(succeeded)
-            .find(|job| job.kind() == JobKind::Deliver)?;
-        self.finished_candidate(&job.attempt_id)
+            .rfind(|job| job.kind() == JobKind::Attempt && job.attempt_id == from[0].attempt_id);
+        run?.result.as_ref()?.candidate.as_ref()
     }
 
     pub fn branch(self) -> String {

@@ -2,7 +2,7 @@
 
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
-    AttemptSpec, Ballot, Exam, ExamResult, Hearing, JobKind, JobRecord, JobResult, Recruit,
+    AttemptSpec, Ballot, Exam, ExamResult, Hearing, JobKind, JobRecord, JobResult, Purpose, Recruit,
 };
 
 use super::facts::Stage;
@@ -58,7 +58,8 @@ impl<'a> Race<'a> {
 
     /// The jobs of a kind whose results stand.
     fn finished(self, kind: JobKind) -> impl Iterator<Item = (&'a JobRecord, &'a JobResult)> {
-        let jobs = self.state.jobs.iter().enumerate().filter(move |(_, job)| job.kind() == kind);
+        let jobs = self.state.jobs.iter().enumerate().skip(self.stands_from(kind, "") as usize);
+        let jobs = jobs.filter(move |(_, job)| job.kind() == kind);
         jobs.filter_map(move |(index, job)| Some((job, self.stage_of(index).result()?)))
     }
 
@@ -67,6 +68,7 @@ impl<'a> Race<'a> {
             .jobs
             .iter()
             .rposition(wanted)
+            .filter(|index| *index >= self.stands_from(self.state.jobs[*index].kind(), "") as usize)
             .map_or(Stage::Due, |index| self.stage_of(index))
             .is_due()
     }
@@ -94,9 +96,12 @@ impl Step<'_> {
 
     pub(super) fn enlist(&mut self, recruit: &Recruit) {
         if self.race().attempt_spec(&recruit.id).is_none() {
+            let is_repair = recruit.purpose() == Purpose::Repair;
+            let agent =
+                recruit.agent.as_ref().map(|it| if is_repair { it.repairer() } else { it.clone() });
             let spec = AttemptSpec {
                 id: recruit.id.clone(),
-                entrant: recruit.agent.clone().map(Entrant::Agent),
+                entrant: agent.map(Entrant::Agent),
                 approach: String::new(),
             };
             self.state.enlisted.push(Enlisted { spec, recruit: recruit.clone() });

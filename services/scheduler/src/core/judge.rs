@@ -1,10 +1,10 @@
-//! From evidence to a winner: consulting scoring, taking its advice, and a person's pick.
+//! From evidence to a winner: consulting scoring, and taking its advice.
 
 use regatta_proto::event::Detail;
-use regatta_proto::{JobKind, LandingState, Outcome, PickMode, Picked, Plan, TaskPhase, Verdict};
+use regatta_proto::{Decided, JobKind, Outcome, PickMode, Picked, Plan, Verdict};
 
 use super::state::{Halt, Pick};
-use super::{Action, Race, Refusal, Step};
+use super::{Action, Race, Step};
 
 impl Race<'_> {
     /// Whether scoring's advice would be acted on.
@@ -12,6 +12,7 @@ impl Race<'_> {
         self.state.verdict.is_none()
             && self.state.halt() == Halt::None
             && self.under_way()
+            && self.pending_note().is_none()
             && self.errand().is_none()
     }
 }
@@ -31,6 +32,7 @@ impl Step<'_> {
         if let Some(verdict) = verdict {
             return self.settle(verdict);
         }
+        self.state.advised = self.race().is_asked().then_some(revision as u32);
         for attempt_id in &plan.check_attempts {
             let race = self.race();
             if race.finished_candidate(attempt_id).is_some()
@@ -59,69 +61,17 @@ impl Step<'_> {
             || (self.spec.pick() == PickMode::Auto
                 && !(verdict.close && self.spec.policy().ask_on_close_call))
         {
-            self.crown(&verdict.leader, false);
+            self.crown(&verdict.leader, None);
         }
     }
 
-    pub(super) fn pick(&mut self, attempt_id: &str) -> Result<(), Refusal> {
-        let race = self.race();
-        if race.attempt_spec(attempt_id).is_none() {
-            let known: Vec<&str> =
-                race.attempt_specs().map(|attempt| attempt.id.as_str()).collect();
-            return Err(Refusal::NoAttempt {
-                given: attempt_id.to_owned(),
-                known: known.join(", "),
-            });
-        }
-        match &race.state.pick {
-            _ if race.state.halt() == Halt::Cancelled => return Err(Refusal::Cancelled),
-            _ if race.refusal().is_some() => return Err(Refusal::Ended),
-            _ if race.state.verdict.is_none() => return Err(Refusal::NotJudged),
-            Some(pick) if race.member().is_some() && pick.attempt_id != attempt_id => {
-                return Err(Refusal::AlreadyPicked(pick.attempt_id.clone()));
-            }
-            None if race.member().is_some_and(|it| it.phase() == TaskPhase::Ready) => {
-                return Err(Refusal::NotJudged);
-            }
-            _ if race.member().is_some() && !race.may_join(attempt_id) => {
-                return Err(Refusal::FailedChecks(attempt_id.to_owned()));
-            }
-            _ if race.finished_candidate(attempt_id).is_none() => {
-                return Err(Refusal::NoCandidate(attempt_id.to_owned()));
-            }
-            _ if race.spec.land && !race.may_land(attempt_id) => {
-                return Err(Refusal::FailedChecks(attempt_id.to_owned()));
-            }
-            Some(pick) if pick.attempt_id == attempt_id => return Ok(()),
-            Some(pick) if pick.by_person => {
-                return Err(Refusal::AlreadyPicked(pick.attempt_id.clone()));
-            }
-            _ => {}
-        }
-        // A push that is held may have arrived all the same.
-        let pushed = race.state.jobs.iter().any(|job| job.kind() == JobKind::Land);
-        if pushed
-            || race.landing().is_some_and(|(landing, _)| landing.state() != LandingState::Held)
-        {
-            return Err(Refusal::AlreadyLanded);
-        }
-        self.state.landing = None;
-        self.crown(attempt_id, true);
-        Ok(())
-    }
-
-    fn crown(&mut self, attempt_id: &str, by_person: bool) {
-        let commit = match self.race().finished_candidate(attempt_id) {
-            Some(candidate) => candidate.commit.clone(),
-            None if self.race().task().is_read_only() && !attempt_id.is_empty() => String::new(),
-            None => return,
-        };
-        let picked = Picked { commit, by_person };
-        self.state.pick = Some(Pick {
-            attempt_id: attempt_id.to_owned(),
-            by_person,
-            first_job: self.state.jobs.len() as u32,
-        });
-        self.record(Detail::Picked(picked)).attempt_id = attempt_id.to_owned();
+    /// `decided` is absent where scoring chose.
+    pub(super) fn crown(&mut self, attempt_id: &str, decided: Option<Decided>) {
+        let Some(work) = self.race().finished_work(attempt_id) else { return };
+        let commit = work.candidate.as_ref().map(|it| it.commit.clone()).unwrap_or_default();
+        let (by_person, first_job) = (decided.is_some(), self.state.jobs.len() as u32);
+        self.state.pick = Some(Pick { attempt_id: attempt_id.to_owned(), by_person, first_job });
+        self.record(Detail::Picked(Picked { commit, by_person, decided })).attempt_id =
+            attempt_id.to_owned();
     }
 }

@@ -134,7 +134,7 @@ impl Step<'_> {
     ) -> Result<(), Refusal> {
         let race = self.race();
         if race.state.halt() == Halt::Cancelled {
-            return Err(Refusal::Cancelled);
+            return Err(race.ended());
         }
         let (winner, _) = race.winner().ok_or(Refusal::NoWinner)?;
         if !race.may_land(winner) {

@@ -19,7 +19,7 @@ pub fn spec_of(terms: &MissionSpec, task: &TaskSpec, state: &TaskState) -> Missi
         }
     }
     if let Some(conflict) = state.member.as_ref().and_then(|member| member.conflict.as_ref()) {
-        let entrant = Some(Entrant::Agent(conflict.agent.clone()));
+        let entrant = Some(Entrant::Agent(conflict.agent.repairer()));
         task.attempts =
             vec![AttemptSpec { id: "repair".to_owned(), entrant, approach: String::new() }];
     }
@@ -67,6 +67,7 @@ impl<'a> Race<'a> {
             }
             _ if verdict.is_some() => (TaskPhase::AwaitingPick, None),
             (MissionState::Running, _) => (TaskPhase::Running, None),
+            (MissionState::AwaitingAnswer, _) => (TaskPhase::AwaitingAnswer, None),
             (MissionState::Interrupted | MissionState::Cancelled, _) => (TaskPhase::Ready, None),
             (_, failure) => (TaskPhase::Failed, failure),
         }
@@ -106,7 +107,6 @@ impl<'a> Race<'a> {
             phase: member.phase,
             failure: member.failure.clone().filter(|_| member.phase() == TaskPhase::Failed),
             commit: member.commit.clone(),
-            round: member.round,
             base: member.start.as_ref().map(|start| start.commit.clone()).unwrap_or_default(),
             notes: [notes, member.notes.clone()].concat(),
             ..Task::default()

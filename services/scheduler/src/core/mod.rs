@@ -6,17 +6,22 @@
 //! has become due, so recovering from a crash is no different from carrying on.
 
 mod advance;
+mod alerts;
 mod claims;
+mod decide;
+mod direct;
 mod errand;
 mod facts;
 mod inquiry;
 mod judge;
 mod land;
 mod member;
+mod money;
 mod orders;
 mod prompts;
 mod push;
 mod retry;
+mod round;
 mod state;
 mod stop;
 #[cfg(test)]
@@ -26,12 +31,15 @@ mod view;
 use regatta_proto::event::Detail;
 use regatta_proto::time::Timestamp;
 use regatta_proto::{
-    AgentReport, Event, Failure, IncludedFiles, JobResult, JobState, MissionSpec, Plan, RankedHost,
-    StateChanged, Ticket, Upload, Verdict,
+    Admitted, AgentReport, Amount, Decided, Direction, Event, Failure, JobResult, JobState,
+    MissionSpec, Plan, RankedHost, StateChanged, Ticket, Upload, Verdict,
 };
 
+pub use alerts::alert;
+pub use decide::digest_of;
 pub use facts::Race;
 pub use member::spec_of;
+pub use money::Purses;
 pub use state::{
     About, Action, Chore, Conflict, Effect, Enqueue, Errand, Halt, Member, Place, TaskState, Tip,
 };
@@ -54,7 +62,9 @@ pub enum Input {
     },
     Progress {
         ticket: Ticket,
-        report: AgentReport,
+        report: Option<Box<AgentReport>>,
+        /// An agent is about to start.
+        spending: bool,
     },
     Finish {
         ticket: Ticket,
@@ -76,6 +86,18 @@ pub enum Input {
     },
     Pick {
         attempt_id: String,
+        decided: Decided,
+    },
+    Abandon(Decided),
+    Answer(Direction),
+    Note(Direction),
+    /// By the caller of this name.
+    WithdrawNote(String),
+    CallRound(String),
+    /// `total` has the measures of the budget that are to change.
+    Continue {
+        feedback: Direction,
+        total: Amount,
     },
     Interrupt,
     Resume,
@@ -84,8 +106,6 @@ pub enum Input {
         target: String,
         onto: String,
         upload: Option<Upload>,
-        /// For the store, which keeps them beside the task and out of its events.
-        files: Option<IncludedFiles>,
     },
     /// The commit that the target was moved to, or why it was not.
     FinishLanding {
@@ -107,8 +127,26 @@ pub enum Refusal {
     NotJudged,
     #[error("there is no attempt `{given}`; the mission has {known}")]
     NoAttempt { given: String, known: String },
-    #[error("{0} has no finished candidate")]
-    NoCandidate(String),
+    #[error("{attempt_id} did not finish, so it cannot be picked: {why}")]
+    Unfinished { attempt_id: String, why: String },
+    #[error("the mission was abandoned")]
+    Abandoned,
+    #[error("the mission is still running")]
+    StillRunning,
+    #[error("the mission has changed since it was shown")]
+    ViewChanged,
+    #[error("the round that is under way has not ended")]
+    RoundOpen,
+    #[error("the round has ended")]
+    RoundOver,
+    #[error("a note to the task's agents has not been delivered")]
+    NoteUndelivered,
+    #[error("no note is waiting to be delivered")]
+    NoNote,
+    #[error("{0} is not waiting for an answer")]
+    NotAsking(String),
+    #[error("too little of the budget is left for another round: {0}")]
+    TooLittleLeft(String),
     #[error("{0} was already picked")]
     AlreadyPicked(String),
     #[error("the mission's winner has landed, or is landing")]
@@ -132,11 +170,18 @@ pub struct Outcome {
 }
 
 /// The first step of a mission that has been admitted.
-pub fn start(mission_id: &str, spec: &MissionSpec, now: Timestamp) -> Outcome {
-    let state = TaskState::default();
+pub fn start(
+    mission_id: &str,
+    spec: &MissionSpec,
+    admitted: Admitted,
+    session_key: &str,
+    now: Timestamp,
+) -> Outcome {
+    let state = TaskState { session_key: session_key.to_owned(), ..TaskState::default() };
     let mut step = Step::new(Race { mission_id, spec, state: &state }, now);
-    let blobs = step.race().blobs();
+    let blobs = step.race().task().blobs().chain(spec.own_blobs()).cloned().collect();
     step.record(Detail::Submitted(spec.clone())).blobs = blobs;
+    step.record(Detail::Admitted(admitted));
     step.conclude(Race { mission_id, spec, state: &state })
 }
 
@@ -148,18 +193,26 @@ pub fn step(race: Race, input: &Input, now: Timestamp) -> Result<Outcome, Refusa
             step.place(ticket, host, ranking, reassigned)
         }
         Input::Claim { ticket, host } => step.claim(ticket, host)?,
-        Input::Progress { ticket, report } => step.note_progress(ticket, report)?,
+        Input::Progress { ticket, report, spending } => {
+            step.note_progress(ticket, report.as_deref(), *spending)?
+        }
         Input::Finish { ticket, host, result } => step.finish(ticket, host, result)?,
         Input::Recover => step.recover(),
         Input::TakeBack { ticket, state } => step.take_back(ticket, *state),
         Input::Advice { revision, plan, verdict } => {
             step.take_advice(*revision, plan, verdict.as_ref())
         }
-        Input::Pick { attempt_id } => step.pick(attempt_id)?,
+        Input::Pick { attempt_id, decided } => step.pick(attempt_id, decided)?,
+        Input::Abandon(decided) => step.abandon(decided)?,
+        Input::Answer(answer) => step.answer(answer)?,
+        Input::Note(note) => step.post_note(note)?,
+        Input::WithdrawNote(by) => step.withdraw_note(format!("{by} withdrew it"))?,
+        Input::CallRound(by) => step.call_round(by)?,
+        Input::Continue { feedback, total } => step.go_again(feedback, *total)?,
         Input::Interrupt => step.interrupt(),
         Input::Resume => step.resume()?,
         Input::Cancel => step.cancel()?,
-        Input::BeginLanding { target, onto, upload, .. } => {
+        Input::BeginLanding { target, onto, upload } => {
             step.begin_landing(target, onto, upload.as_ref())?
         }
         Input::FinishLanding { onto, outcome } => step.finish_landing(onto, outcome)?,
@@ -192,6 +245,7 @@ impl<'a> Step<'a> {
     }
 
     fn conclude(mut self, before: Race) -> Outcome {
+        self.pass_note_on();
         self.advance();
         if before.member().is_some() {
             if self.race().news() != before.news() {

@@ -39,6 +39,8 @@ impl Race<'_> {
             build_folders: self.spec.build_folders.clone(),
             max_candidate_size: self.errand().map_or(self.spec.max_candidate_size, |_| 0),
             included_files: None,
+            prices: None,
+            limit: self.limit(job),
             standards: Some(Standards {
                 checks: self.spec.checks.clone(),
                 rules: self.spec.policy().rules.clone(),
@@ -80,7 +82,7 @@ impl Race<'_> {
             |candidate| Work::RunChecks(RunChecks { checks: self.spec.checks.clone(), candidate });
         Some(match job.kind() {
             JobKind::Prepare => {
-                let probes = job.attempt_id == self.prober().id;
+                let probes = job.attempt_id == self.prober().id && self.round().is_none();
                 Work::Prepare(Prepare {
                     probe_checks: if probes { self.spec.checks.clone() } else { Vec::new() },
                 })
@@ -129,17 +131,22 @@ impl Race<'_> {
                 || (log.name == "setup" && failed.failure.is_some())
         };
         let conflict = self.member().and_then(|member| member.conflict.as_ref());
+        let is_repair = recruit.purpose() == Purpose::Repair
+            || (recruit.id.is_empty()
+                && (conflict.is_some() || self.task().kind() == TaskKind::Repair));
+        let is_diagnosed = self.told(&attempt.id).next().is_some();
+        let (session, sequel) = self.conversation(attempt).unzip();
         RunAgent {
             agent: attempt.agent().cloned(),
-            prompt: self.prompt(attempt),
+            prompt: self.prompt(attempt) + &self.history(&attempt.id),
+            session,
+            sequel: sequel.unwrap_or_default(),
             timeout: self.spec.agent_timeout,
             idle_timeout: self.spec.idle_timeout,
             kept: self.candidate(&attempt.id).or(self.candidate(&recruit.repairs)).cloned(),
             shown: self.shown(&recruit.exhibits),
             failures: failed.logs.iter().filter(|log| has_failed(log)).cloned().collect(),
-            needs_hypothesis: recruit.purpose() == Purpose::Repair
-                || (recruit.id.is_empty()
-                    && (conflict.is_some() || self.task().kind() == TaskKind::Repair)),
+            needs_hypothesis: is_repair && !is_diagnosed,
             conflicting: conflict.map(|conflict| conflict.winner.clone()),
             inputs: self.task().inputs.clone(),
         }

@@ -5,7 +5,7 @@ use regatta_runtime::ids;
 
 use super::{Race, Step};
 
-/// How many of a task's retries one provider may refuse before its attempts are given up.
+/// How many of a round's retries one provider may refuse before its attempts are given up.
 const MAX_REFUSED_RETRIES: usize = 3;
 
 impl<'a> Race<'a> {
@@ -33,7 +33,9 @@ impl<'a> Race<'a> {
     fn has_given_up_on(self, job: &JobRecord) -> bool {
         let provider = self.provider(job);
         let refused_retries = self.attempt_specs().map(|attempt| {
-            let runs = self.jobs(JobKind::Attempt, &attempt.id);
+            let runs = self.state.jobs[self.round_start()..]
+                .iter()
+                .filter(|run| run.attempt_id == attempt.id);
             runs.filter(|run| rate_limit(run).is_some() && self.provider(run) == provider)
                 .skip(1)
                 .count()

@@ -4,8 +4,8 @@
 //! never reused or given another meaning.
 
 use regatta_proto::{
-    Agent, AttemptSpec, Blob, Candidate, Event, Failure, Fit, Gather, Integrate, JobRecord,
-    JobResult, Land, Needs, RankedHost, Recruit, TaskPhase, Ticket, Upload, Verdict,
+    Agent, AttemptSpec, Blob, Budget, Candidate, Direction, Event, Failure, Fit, Gather, Integrate,
+    JobRecord, JobResult, Land, Needs, RankedHost, Recruit, TaskPhase, Ticket, Upload, Verdict,
 };
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -36,6 +36,36 @@ pub struct TaskState {
     /// The jobs of its earlier rounds.
     #[prost(message, repeated, tag = "10")]
     pub earlier_jobs: Vec<JobRecord>,
+    /// What people have told its agents, oldest first.
+    #[prost(message, repeated, tag = "11")]
+    pub directions: Vec<Directed>,
+    /// This round's, if that is not the spec's.
+    #[prost(message, optional, boxed, tag = "12")]
+    pub budget: Option<Box<Budget>>,
+    /// A person has had this round scored without waiting for the rest.
+    #[prost(bool, tag = "13")]
+    pub is_called: bool,
+    /// It was cancelled by a person who had seen its results.
+    #[prost(bool, tag = "14")]
+    pub is_abandoned: bool,
+    /// While an agent is asking: the latest revision that scoring has had its say on.
+    #[prost(uint32, optional, tag = "15")]
+    pub advised: Option<u32>,
+    /// For the spec's session.
+    #[prost(string, tag = "16")]
+    pub session_key: String,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Directed {
+    #[prost(message, required, tag = "1")]
+    pub direction: Direction,
+    /// Once it is delivered: what its attempts did in jobs before this index no longer stands.
+    #[prost(uint32, tag = "2")]
+    pub first_job: u32,
+    /// For feedback: the attempts that its round leaves as they are.
+    #[prost(string, repeated, tag = "3")]
+    pub benched: Vec<String>,
 }
 
 /// What a graph has settled about one of its tasks or errands. Only the graph's steps change it.

@@ -21,7 +21,10 @@ impl Step<'_> {
 
     pub(super) fn cancel(&mut self) -> Result<(), Refusal> {
         match self.race().status().0 {
-            MissionState::Complete | MissionState::NoWinner | MissionState::Refused => {
+            MissionState::Complete
+            | MissionState::NoWinner
+            | MissionState::Refused
+            | MissionState::Abandoned => {
                 return Err(Refusal::Ended);
             }
             _ if self.state.halt() == Halt::Cancelled => {}
@@ -49,7 +52,7 @@ impl Step<'_> {
         match self.state.halt() {
             // Its jobs may still have to be wound up.
             Halt::Cancelled if self.race().live_jobs().next().is_some() => {}
-            Halt::Cancelled => return Err(Refusal::Cancelled),
+            Halt::Cancelled => return Err(self.race().ended()),
             Halt::None if self.race().refusal().is_none() => {}
             _ => {
                 self.state.set_halt(Halt::None);
@@ -79,9 +82,13 @@ impl Step<'_> {
     /// Stops the jobs that run users' programs. One that was ever claimed may have left work on its
     /// host, so only that host can finish it.
     pub(super) fn stop_jobs(&mut self) {
-        let stoppable = self.race().live_jobs().filter(|(_, job)| {
-            !matches!(job.kind(), JobKind::Deliver | JobKind::Land | JobKind::Cleanup)
+        self.stop_those(|kind| {
+            !matches!(kind, JobKind::Deliver | JobKind::Land | JobKind::Cleanup)
         });
+    }
+
+    pub(super) fn stop_those(&mut self, is_to_stop: impl Fn(JobKind) -> bool) {
+        let stoppable = self.race().live_jobs().filter(|(_, job)| is_to_stop(job.kind()));
         for index in stoppable.map(|(index, _)| index).collect::<Vec<_>>() {
             let job = &mut self.state.jobs[index];
             job.stop = true;

@@ -2,7 +2,8 @@
 
 use regatta_proto::{
     AgentReport, Attempt, AttemptSpec, AttemptState, Evidence, Failure, FailureKind, JobKind,
-    JobState, LandingState, Mission, MissionState, Outcome, Purpose, Scorecard, Task, Usage, time,
+    JobState, LandingState, Mission, MissionState, Outcome, Purpose, Scorecard, Spending, Task,
+    Usage, time,
 };
 
 use super::Race;
@@ -38,6 +39,7 @@ impl Race<'_> {
             return plain(MissionState::Running);
         }
         match (self.state.halt(), self.refusal()) {
+            _ if self.state.is_abandoned => return plain(MissionState::Abandoned),
             (Halt::Cancelled, _) => return plain(MissionState::Cancelled),
             (_, Some(failure))
                 if matches!(failure.kind(), FailureKind::Host | FailureKind::HostLost) =>
@@ -49,7 +51,15 @@ impl Race<'_> {
             (Halt::Mishap, _) => return self.mishap().map_or(plain(MissionState::Failed), stuck),
             (Halt::None, None) => {}
         }
-        let Some(verdict) = &self.state.verdict else { return plain(MissionState::Running) };
+        let Some(verdict) = &self.state.verdict else {
+            let is_all_else_done =
+                self.state.advised == Some(self.revision() as u32) && self.is_asked();
+            return plain(if is_all_else_done {
+                MissionState::AwaitingAnswer
+            } else {
+                MissionState::Running
+            });
+        };
         let Some(delivery) = self.delivery() else {
             let none_survived = verdict.outcome() == Outcome::NoSurvivor;
             return plain(if none_survived {
@@ -64,7 +74,9 @@ impl Race<'_> {
             }
             (Some((_, Some(hold))), _) => (MissionState::Held, Some(hold)),
             (None, Some(failure)) => (MissionState::Held, Some(failure.clone())),
-            (None, None) if !self.spec.land => plain(MissionState::Complete),
+            (None, None) if !self.spec.land || self.winner().is_none() => {
+                plain(MissionState::Complete)
+            }
             _ => plain(MissionState::AwaitingLanding),
         }
     }
@@ -89,7 +101,13 @@ impl Race<'_> {
             title: self.title(),
             hold,
             tasks: vec![self.view()],
-            branch: if on_branch { self.branch() } else { String::new() },
+            budget: self.budget().cloned(),
+            spending: self.spending(),
+            branch: if on_branch && self.winner().is_some() {
+                self.branch()
+            } else {
+                String::new()
+            },
             landing: self.landing().map(|(landing, _)| landing),
             ..Mission::default()
         }
@@ -104,6 +122,8 @@ impl Race<'_> {
             picked_by_person: pick.by_person,
             verdict: self.state.verdict.clone(),
             base_scorecard: self.base_scorecard(),
+            directions: self.state.directions.iter().map(|it| it.direction.clone()).collect(),
+            round: self.round_number(),
             ..self.as_member()
         };
         task.attempts
@@ -115,7 +135,17 @@ impl Race<'_> {
         task
     }
 
+    pub(super) fn round_number(self) -> u32 {
+        self.member().map_or(1 + self.feedback().count() as u32, |member| member.round)
+    }
+
     pub fn evidence(self) -> Evidence {
+        let mut policy = self.spec.policy.clone();
+        // No more attempts are to be waited for.
+        if let Some(policy) = policy.as_mut().filter(|_| self.state.is_called) {
+            (policy.repair, policy.test_writer) = (false, None);
+            policy.judge.iter_mut().for_each(|judge| judge.rewrite = false);
+        }
         Evidence {
             base: self.spec.base.clone(),
             checks: self.spec.checks.clone(),
@@ -123,12 +153,13 @@ impl Race<'_> {
             attempts: self.attempts(),
             base_scorecard: self.base_scorecard(),
             await_base: self.spec.await_base,
-            policy: self.spec.policy.clone(),
+            policy,
             kind: self.task().kind,
             exams: self.exam_results(),
             ballots: self.ballots(),
             agents: self
                 .attempt_specs()
+                .filter(|spec| !self.is_benched(&spec.id))
                 .filter_map(|spec| Some((spec.id.clone(), spec.agent()?.clone())))
                 .collect(),
             read_only: self.task().is_read_only(),
@@ -153,8 +184,7 @@ impl Race<'_> {
             Stage::Live(job) if job.state() == JobState::Running => job.start_time,
             _ => None,
         };
-        // What refuses the whole mission is not one attempt's failure.
-        let failure = prepare.failure().filter(|_| self.refusal().is_none()).or(work.failure());
+        let (failure, question) = (self.failure_of(&spec.id), self.question(&spec.id));
         let candidate = self.candidate(&spec.id);
         let mut scorecard = check.result().map(|result| self.scorecard(result, &self.spec.base));
         scorecard
@@ -168,7 +198,12 @@ impl Race<'_> {
         let is_out = standings.any(|standing| standing.attempt_id == spec.id && !standing.survivor);
 
         let state = match (work, &scorecard) {
+            _ if failure.as_ref().is_some_and(|it| it.kind() == FailureKind::LeftBehind) => {
+                AttemptState::Stopped
+            }
             _ if failure.is_some() => AttemptState::Failed,
+            _ if question.is_some() => AttemptState::Asking,
+            (Stage::Done(run), _) if !run.question.is_empty() => AttemptState::Stopped,
             (Stage::Done(_), _) if candidate.is_none() => AttemptState::Unchanged,
             (Stage::Done(_), _) if self.task().is_read_only() => AttemptState::Ineligible,
             (Stage::Done(_), _) if self.spec.checks.is_empty() || purpose == Purpose::Tests => {
@@ -193,7 +228,9 @@ impl Race<'_> {
             state: state.into(),
             commit: candidate.map(|candidate| candidate.commit.clone()).unwrap_or_default(),
             candidate: candidate.cloned(),
-            failure: failure.cloned(),
+            failure,
+            question: question.unwrap_or_default().to_owned(),
+            spending: self.spending_of(&spec.id),
             scorecard,
             report: self.report(&spec.id),
             active_since: [prepare, work, check].iter().find_map(running),
@@ -208,6 +245,10 @@ impl Race<'_> {
         }
     }
 
+    fn spending_of(self, attempt_id: &str) -> Option<Spending> {
+        Spending::of(self.jobs(JobKind::Attempt, attempt_id).flat_map(|job| &job.charges))
+    }
+
     /// The latest run's report, with the usage of all runs.
     pub fn report(self, attempt_id: &str) -> Option<AgentReport> {
         let reports: Vec<&AgentReport> = self
@@ -219,7 +260,10 @@ impl Race<'_> {
                     .or(job.progress.as_ref())
             })
             .collect();
-        let usage = reports.iter().filter_map(|report| report.usage).reduce(Usage::plus);
+        let mut usage = reports.iter().filter_map(|report| report.usage).reduce(Usage::plus);
+        if self.spending_of(attempt_id).is_some_and(|it| it.unknown > 0) {
+            usage.iter_mut().for_each(|usage| usage.cost_micro_usd = None);
+        }
         Some(AgentReport { usage, ..(*reports.last()?).clone() })
     }
 }

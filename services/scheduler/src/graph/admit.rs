@@ -89,6 +89,9 @@ impl Step<'_> {
                 (Some(start), briefing, member.round + 1);
             (member.failure, member.notes) = (None, Vec::new());
             task.restate(self.terms());
+            if let Err(failure) = self.fund(&mut task).await? {
+                return self.fail(task, failure).await;
+            }
         }
         self.enter(&mut task, TaskPhase::Running);
         self.tell(&mut task, Input::Resume).await

@@ -45,7 +45,7 @@ pub fn for_task(graph: &GraphRecord, task: &Record, done: &[Record]) -> String {
     }));
     parts.push(format!(
         "You may end with a structured result: write one JSON object to the file that ${VARIABLE} names, or put it in your \
-         last message, in a code block labelled {FENCE}. It has `status` (done, blocked or failed), and may have `summary`, \
+         last message, in a code block labelled {FENCE}. It has `status` (done, blocked, failed or question), and may have `summary`, \
          `findings` and `blockers` (lists of text), `rollback` (notes), and `follow_ups`: tasks to add, each with `id`, \
          `prompt`, and perhaps `kind`, `needs`, `reads` and `writes`. If you cannot edit files, it may have `operations`, each \
          with an `op` of write (`path`, `content`), replace (`path`, `old`, `new`) or diff (`diff`)."

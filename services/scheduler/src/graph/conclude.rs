@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
-    AttemptSpec, Failure, FailureKind, Gather, MissionState, Paths, TaskKind, TaskPhase, TaskSpec,
+    AttemptSpec, Failure, FailureKind, Gather, JobRecord, Mission, MissionSpec, MissionState,
+    Paths, TaskKind, TaskPhase, TaskSpec,
 };
 
 use super::view::Whole;
@@ -60,16 +61,17 @@ impl Step<'_> {
         let has_news = state.count(&[TaskPhase::Running]) > 0
             || state.queue.batches.iter().any(|it| !it.is_over);
         // The mission that it waits for may in turn be waiting for what only a caller can end.
-        let needs_caller =
-            state.count(&[TaskPhase::AwaitingPick]) > 0 || state.target.clearance.is_some();
+        let for_a_person = state.count(&[TaskPhase::AwaitingPick, TaskPhase::AwaitingAnswer]);
+        let needs_caller = for_a_person > 0 || state.target.clearance.is_some();
         let is_idle = !(has_news || (state.waits && !needs_caller) || state.chore.is_some());
-        let is_settled = is_idle && state.count(&[TaskPhase::Ready, TaskPhase::AwaitingPick]) == 0;
+        let is_settled = is_idle && state.count(&[TaskPhase::Ready]) + for_a_person == 0;
         Ok(match (state.halt(), state.trouble.clone()) {
             // Tidying up need not hold the last steps back.
             (Halt::None, None) if is_settled && state.target.clearance.is_none() => {
                 self.finish(is_busy).await?
             }
             _ if is_busy || !is_idle => RUNNING,
+            _ if state.is_abandoned => (MissionState::Abandoned, None),
             (Halt::Cancelled, _) => (MissionState::Cancelled, None),
             (Halt::Interrupted, _) => (MissionState::Interrupted, None),
             (_, Some(trouble)) => match trouble.kind() {
@@ -80,6 +82,9 @@ impl Step<'_> {
                 _ => (MissionState::Refused, Some(trouble)),
             },
             _ if state.target.clearance.is_some() => awaiting_landing(has_url),
+            _ if state.count(&[TaskPhase::AwaitingAnswer]) > 0 => {
+                (MissionState::AwaitingAnswer, None)
+            }
             _ => (MissionState::AwaitingPick, None),
         })
     }
@@ -95,7 +100,7 @@ impl Step<'_> {
         if state.tip.checked.is_none() {
             self.check_tip().await?;
         } else if graph.reviewer.is_some() && is_whole && state.reviewed != state.tip.tree {
-            self.start_review(graph.reviewer.map(Entrant::Agent)).await?;
+            self.start_review().await?;
         } else if is_busy {
             // The last errand brings every idle worktree along, so they should all be idle.
         } else if state.gathered != state.tip.commit || (has_branch && !is_delivered) {
@@ -108,35 +113,26 @@ impl Step<'_> {
         Ok(RUNNING)
     }
 
-    async fn start_review(&mut self, entrant: Option<Entrant>) -> Result<(), Error> {
+    async fn start_review(&mut self) -> Result<(), Error> {
         self.state().reviewed = self.state().tip.tree.clone();
         match self.tables.find(TaskSpec::FINAL_REVIEW).await? {
             Some(review) => self.move_to(review, TaskPhase::Ready).await?,
-            None => {
-                let review = TaskSpec {
-                    id: TaskSpec::FINAL_REVIEW.to_owned(),
-                    prompt: briefing::FINAL_REVIEW.to_owned(),
-                    kind: TaskKind::Review.into(),
-                    attempts: vec![AttemptSpec {
-                        id: "reviewer".to_owned(),
-                        entrant,
-                        approach: String::new(),
-                    }],
-                    writes: Some(Paths::default()),
-                    ..TaskSpec::default()
-                };
-                self.add_tasks(&[review], &BTreeMap::new()).await?;
-            }
+            None => self.add_tasks(final_review(self.terms()).as_slice(), &BTreeMap::new()).await?,
         }
         self.admit().await
     }
 
-    async fn pass_gate(&mut self) -> Result<Status, Error> {
+    /// The mission with all its tasks and jobs.
+    pub(super) async fn whole(&mut self) -> Result<(Mission, Vec<JobRecord>), Error> {
         let (mut whole, mut position) = (Whole::default(), 0);
         while let Some(last) = whole.add(self.tables.members(position).await?) {
             position = last;
         }
-        let (mission, jobs) = whole.into_mission(&self.tables.graph);
+        Ok(whole.into_mission(&self.tables.graph))
+    }
+
+    async fn pass_gate(&mut self) -> Result<Status, Error> {
+        let (mission, jobs) = self.whole().await?;
         let blockers = gate::of_the_work(&mission, &jobs);
         if let Some(first) = blockers.first() {
             let more = if blockers.len() > 1 {
@@ -164,6 +160,19 @@ impl Step<'_> {
             RUNNING
         })
     }
+}
+
+/// The task that a graph's reviewer is given, if it has one.
+pub fn final_review(terms: &MissionSpec) -> Option<TaskSpec> {
+    let entrant = Some(Entrant::Agent(terms.graph.as_ref()?.reviewer.clone()?));
+    Some(TaskSpec {
+        id: TaskSpec::FINAL_REVIEW.to_owned(),
+        prompt: briefing::FINAL_REVIEW.to_owned(),
+        kind: TaskKind::Review.into(),
+        attempts: vec![AttemptSpec { id: "reviewer".to_owned(), entrant, approach: String::new() }],
+        writes: Some(Paths::default()),
+        ..TaskSpec::default()
+    })
 }
 
 /// For a URL a host is about to push, and nobody has to be waited for.

@@ -113,7 +113,7 @@ impl Step<'_> {
         let state = self.state();
         let is_pushing = has_url && state.target.clearance.is_some();
         let refusal = match state.target.is_wanted {
-            _ if state.halt() == Halt::Cancelled => Some(Refusal::Cancelled),
+            _ if state.halt() == Halt::Cancelled => Some(state.ended()),
             false if state.status() != MissionState::Complete => {
                 Some(Refusal::NotNow("the mission is not complete, so it cannot land".to_owned()))
             }

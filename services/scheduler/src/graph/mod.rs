@@ -12,6 +12,7 @@ mod admit;
 mod batching;
 mod briefing;
 mod conclude;
+mod funding;
 pub mod gate;
 mod landing;
 mod leases;
@@ -26,14 +27,16 @@ use std::collections::BTreeMap;
 
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    Event, Failure, IncludedFiles, MissionSpec, MissionState, StateChanged, TaskSpec, Upload, time,
+    Decided, Event, Failure, IncludedFiles, MissionSpec, MissionState, StateChanged, TaskSpec,
+    Upload, time,
 };
 
 use crate::Scheduler;
 use crate::attendance::Attendance;
 use crate::core::{self, About, Action, Chore, Effect, Errand, Input, Member, TaskState, Tip};
 use crate::error::Error;
-use crate::store::{Record, Request, Tables};
+use crate::store::{Entry, Record, Tables};
+pub use conclude::final_review;
 pub use leases::{Claim, Holder};
 pub use state::{GraphState, Line};
 
@@ -46,6 +49,7 @@ pub enum Order {
     Interrupt,
     Resume,
     Cancel,
+    Abandon(Decided),
     Retry(Vec<String>),
     Revert(String),
     /// The result is to land on `target`, which is at `onto`.
@@ -85,14 +89,14 @@ impl Scheduler {
         id: &str,
         line: &str,
         mut spec: MissionSpec,
-        request: Request<'_>,
-        files: Option<&IncludedFiles>,
+        entry: Entry<'_>,
     ) -> Result<Option<String>, Error> {
         let tasks = std::mem::take(&mut spec.tasks);
-        let mut step = match self.store.create_graph(id, line, &spec, request).await? {
+        let mut step = match self.store.create_graph(id, line, &spec, entry.request).await? {
             Ok(tables) => Step::new(tables, &self.attendance),
             Err(earlier) => return Ok(Some(earlier)),
         };
+        let admitted = step.tables.admit(entry.admission).await?;
         let landings_seen = step.tables.line.landings;
         let is_eager =
             spec.land && spec.graph.as_ref().is_some_and(|graph| graph.reviewer.is_none());
@@ -109,10 +113,12 @@ impl Scheduler {
             status: MissionState::Running.into(),
             ..GraphState::default()
         };
-        let packs = spec.source().upload().into_iter().flat_map(Upload::blobs).cloned().collect();
+        let packs = spec.own_blobs().cloned().collect();
         step.record("", Detail::Submitted(spec)).blobs = packs;
+        step.record("", Detail::Admitted(admitted));
         step.add_tasks(&tasks, &BTreeMap::new()).await?;
-        step.keep(files).await?;
+        step.reserve_for(&tasks).await?;
+        step.keep(entry.files).await?;
         Box::pin(step.go_on()).await?;
         step.tables.commit(step.effects).await.map(|_| None)
     }
@@ -178,6 +184,7 @@ impl<'a> Step<'a> {
             Order::Recover => self.recover().await,
             Order::Interrupt => self.halt(core::Halt::Interrupted).await,
             Order::Cancel => self.halt(core::Halt::Cancelled).await,
+            Order::Abandon(decided) => Box::pin(self.abandon(decided)).await,
             Order::Resume => self.resume().await,
             Order::Retry(ids) => self.retry(ids).await,
             Order::Revert(id) => self.revert(&id).await,
@@ -203,8 +210,12 @@ impl<'a> Step<'a> {
         self.push().await?;
         if matches!(
             status,
-            MissionState::Complete | MissionState::Cancelled | MissionState::Refused
+            MissionState::Complete
+                | MissionState::Cancelled
+                | MissionState::Abandoned
+                | MissionState::Refused
         ) {
+            self.tables.drop_reservations().await?;
             self.tables.set_included_files(None).await?;
             self.tables.drop_claims(None).await?;
         }

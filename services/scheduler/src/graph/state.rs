@@ -5,7 +5,7 @@
 use regatta_proto::{Candidate, Failure, MissionState, TaskPhase, TaskSpec};
 
 use super::queue::Queue;
-use crate::core::{Halt, Tip};
+use crate::core::{Halt, Refusal, Tip};
 
 const MAX_STANDING: usize = 32;
 
@@ -74,6 +74,9 @@ pub struct GraphState {
     /// The latest of the merged tasks' own checks, which later batches have to pass too.
     #[prost(message, repeated, tag = "25")]
     pub standing: Vec<StandingCheck>,
+    /// It was cancelled by a person who had seen its results.
+    #[prost(bool, tag = "26")]
+    pub is_abandoned: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -151,6 +154,11 @@ impl GraphState {
             self.phases[from as usize] -= 1;
         }
         self.phases[to as usize] += 1;
+    }
+
+    /// Why nothing more can be done once it is halted for good.
+    pub fn ended(&self) -> Refusal {
+        if self.is_abandoned { Refusal::Abandoned } else { Refusal::Cancelled }
     }
 
     /// Whether more may be started.

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use regatta_proto::event::Detail;
-use regatta_proto::{MissionState, StopRequested, TaskPhase, TaskSpec};
+use regatta_proto::{Decided, MissionState, StopRequested, TaskPhase, TaskSpec};
 
 use super::Step;
 use super::leases::LEAD;
-use crate::core::{Chore, Halt, Input, Refusal};
+use crate::core::{Chore, Halt, Input, Refusal, digest_of};
 use crate::error::Error;
 use crate::store::Record;
 
 const ALL: usize = usize::MAX;
-const UNDER_WAY: [TaskPhase; 6] = {
+const RACING: [TaskPhase; 5] = {
     use TaskPhase::*;
-    [Ready, AwaitingLease, Running, AwaitingPick, Queued, Merging]
+    [Ready, AwaitingLease, Running, AwaitingAnswer, AwaitingPick]
 };
 
 impl Step<'_> {
@@ -39,8 +39,32 @@ impl Step<'_> {
             _ if cancel => {}
             _ => return Ok(()),
         }
-        state.set_halt(halt);
         self.record("", Detail::StopRequested(StopRequested { cancel }));
+        self.wind_down(halt).await
+    }
+
+    pub(super) async fn abandon(&mut self, decided: Decided) -> Result<(), Error> {
+        let state = self.state();
+        match state.status() {
+            _ if state.halt() == Halt::Cancelled => return Err(state.ended().into()),
+            MissionState::Refused => return Err(Refusal::Ended.into()),
+            MissionState::Running => return Err(Refusal::StillRunning.into()),
+            MissionState::Complete if state.target.landed.is_some() => {
+                return Err(Refusal::AlreadyLanded.into());
+            }
+            _ => {}
+        }
+        if digest_of(&self.whole().await?.0.tasks) != decided.digest {
+            return Err(Refusal::ViewChanged.into());
+        }
+        let state = self.state();
+        (state.is_abandoned, state.target.clearance) = (true, None);
+        self.record("", Detail::Abandoned(decided));
+        self.wind_down(Halt::Cancelled).await
+    }
+
+    async fn wind_down(&mut self, halt: Halt) -> Result<(), Error> {
+        self.state().set_halt(halt);
         // A batch that is cleared may be landing this very moment, and a push has to be heard out.
         let kept = usize::from(self.state().target.clearance.is_some())
             .min(self.state().queue.batches.len());
@@ -54,8 +78,8 @@ impl Step<'_> {
                 self.tell(&mut errand, Input::Cancel).await?;
             }
         }
-        match cancel {
-            true => self.tell_all(&UNDER_WAY[..4], || Input::Cancel).await,
+        match halt == Halt::Cancelled {
+            true => self.tell_all(&RACING, || Input::Cancel).await,
             false => self.tell_all(&[TaskPhase::Running], || Input::Interrupt).await,
         }
     }
@@ -81,7 +105,7 @@ impl Step<'_> {
         match (state.halt(), state.status()) {
             // Its jobs may still have to be wound up.
             (Halt::Cancelled, MissionState::Running) => {}
-            (Halt::Cancelled, _) => return Err(Refusal::Cancelled.into()),
+            (Halt::Cancelled, _) => return Err(state.ended().into()),
             (_, MissionState::Refused) => {}
             _ => (state.halt, state.trouble) = (Halt::None.into(), None),
         }
@@ -90,7 +114,7 @@ impl Step<'_> {
 
     async fn reopen(&mut self) -> Result<(), Error> {
         match (self.state().halt(), self.state().status()) {
-            (Halt::Cancelled, _) => Err(Refusal::Cancelled.into()),
+            (Halt::Cancelled, _) => Err(self.state().ended().into()),
             (_, MissionState::Refused) => Err(Refusal::Ended.into()),
             _ => self.resume().await,
         }
@@ -143,7 +167,9 @@ impl Step<'_> {
         let phase = self.tables.take(id).await?.member().phase();
         let state = self.state();
         let is_landing = state.target.clearance.is_some() || !state.reverting.is_empty();
-        if state.status() == MissionState::Running || state.count(&UNDER_WAY) > 0 || is_landing {
+        let under_way =
+            state.count(&RACING) + state.count(&[TaskPhase::Queued, TaskPhase::Merging]);
+        if state.status() == MissionState::Running || under_way > 0 || is_landing {
             return Err(Refusal::NotNow("the mission still has work under way".to_owned()).into());
         } else if phase != TaskPhase::Done || id == TaskSpec::FINAL_REVIEW {
             return Err(Refusal::NotNow(format!(

@@ -85,7 +85,10 @@ impl Step<'_> {
         let (phase, (progress, failure)) = (task.member().phase(), task.race().progress());
         let had_no_winner =
             task.member().failure.as_ref().is_some_and(|it| it.kind() == FailureKind::NoWinner);
-        let is_racing = matches!(phase, TaskPhase::Running | TaskPhase::AwaitingPick);
+        let is_racing = matches!(
+            phase,
+            TaskPhase::Running | TaskPhase::AwaitingPick | TaskPhase::AwaitingAnswer
+        );
         if phase == progress || !(is_racing || (phase == TaskPhase::Failed && had_no_winner)) {
             return Ok(());
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use regatta_proto::{
     Failure, FailureKind, GraphStatus, JobRecord, Landing, LandingState, Mission, MissionSpec,
-    Scorecard, Task, TaskPhase, TaskSpec,
+    Scorecard, Spending, Task, TaskPhase, TaskSpec,
 };
 
 use super::GraphState;
@@ -85,6 +85,9 @@ impl Whole {
                 format!("{total} {}", if total == 1 { "task" } else { "tasks" })
             }),
             hold: state.hold.clone(),
+            budget: terms.budget.clone(),
+            spending: Spending::of(self.jobs.iter().flat_map(|job| &job.charges))
+                .filter(|_| !status.partial),
             tasks: self.tasks,
             branch: if state.delivered.is_empty() {
                 String::new()

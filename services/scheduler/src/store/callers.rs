@@ -17,20 +17,20 @@ impl Store {
         );
         let created =
             created.bind(&token.name).bind(ids::sha256(secret)).bind(token.encode_to_vec());
-        Ok(created.execute(self.0.write_once()).await?.rows_affected() == 1)
+        Ok(created.execute(self.database.write_once()).await?.rows_affected() == 1)
     }
 
     pub async fn token(&self, secret: &str) -> Result<Option<Token>, Error> {
         let query =
             sqlx::query_scalar("SELECT token FROM tokens WHERE digest = $1 AND revoked = 0")
                 .bind(ids::sha256(secret));
-        query.fetch_optional(self.0.read()).await?.map(decode).transpose()
+        query.fetch_optional(self.database.read()).await?.map(decode).transpose()
     }
 
     /// The tokens in force, by name.
     pub async fn tokens(&self) -> Result<Vec<Token>, Error> {
         let rows = sqlx::query_scalar("SELECT token FROM tokens WHERE revoked = 0")
-            .fetch_all(self.0.read())
+            .fetch_all(self.database.read())
             .await?;
         let mut tokens: Vec<Token> = rows.into_iter().map(decode).collect::<Result<_, _>>()?;
         tokens.sort_by(|a, b| a.name.cmp(&b.name));
@@ -42,7 +42,7 @@ impl Store {
             "UPDATE tokens SET revoked = 1 WHERE name = $1 AND revoked = 0 RETURNING token",
         )
         .bind(name);
-        query.fetch_optional(self.0.write_once()).await?.map(decode).transpose()
+        query.fetch_optional(self.database.write_once()).await?.map(decode).transpose()
     }
 
     /// The seed of the key that signs proofs, which is made on first use.
@@ -50,7 +50,7 @@ impl Store {
         let sql = "INSERT INTO signing_keys VALUES ('proofs', $1) ON CONFLICT (name) DO UPDATE SET name = 'proofs' RETURNING seed";
         Ok(sqlx::query_scalar(sql)
             .bind(ids::sha256(ids::random(64)))
-            .fetch_one(self.0.write_once())
+            .fetch_one(self.database.write_once())
             .await?)
     }
 
@@ -62,7 +62,7 @@ impl Store {
             .bind(caller)
             .bind(&upload.repository)
             .bind(upload.encode_to_vec())
-            .execute(self.0.write_once())
+            .execute(self.database.write_once())
             .await
             .map(drop)?)
     }
@@ -72,7 +72,7 @@ impl Store {
             sqlx::query_scalar("SELECT upload FROM uploads WHERE caller = $1 AND repository = $2")
                 .bind(caller)
                 .bind(repository);
-        query.fetch_optional(self.0.read()).await?.map(decode).transpose()
+        query.fetch_optional(self.database.read()).await?.map(decode).transpose()
     }
 }
 

@@ -32,7 +32,7 @@ impl GraphRecord {
 impl Store {
     /// None if the mission is a race, or there is none.
     pub async fn graph(&self, id: &str) -> Result<Option<GraphRecord>, Error> {
-        load(self.0.read(), id).await
+        load(self.database.read(), id).await
     }
 
     /// Some of a graph's tasks and errands with their positions, from after `position`.
@@ -41,7 +41,7 @@ impl Store {
         graph: &GraphRecord,
         position: i64,
     ) -> Result<Vec<(i64, Record)>, Error> {
-        page(self.0.read(), graph, position).await
+        page(self.database.read(), graph, position).await
     }
 
     /// Those that have been written since a time.
@@ -52,15 +52,18 @@ impl Store {
     ) -> Result<Vec<Record>, Error> {
         let sql = "SELECT spec, state, generation, update_time_us FROM tasks
                    WHERE mission_id = $1 AND update_time_us > $2 ORDER BY update_time_us";
-        let rows: Vec<Row> =
-            sqlx::query_as(sql).bind(&graph.id).bind(since_us).fetch_all(self.0.read()).await?;
+        let rows: Vec<Row> = sqlx::query_as(sql)
+            .bind(&graph.id)
+            .bind(since_us)
+            .fetch_all(self.database.read())
+            .await?;
         rows.into_iter().map(|row| graph.member(row)).collect()
     }
 
     /// The graphs that wait for another mission's lease.
     pub async fn waiting_graphs(&self) -> Result<Vec<String>, Error> {
         Ok(sqlx::query_scalar("SELECT mission_id FROM graphs WHERE waits = 1")
-            .fetch_all(self.0.read())
+            .fetch_all(self.database.read())
             .await?)
     }
 }

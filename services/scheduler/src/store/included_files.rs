@@ -10,7 +10,8 @@ use crate::error::Error;
 impl Store {
     pub async fn included_files(&self, mission_id: &str) -> Result<Option<IncludedFiles>, Error> {
         let query = sqlx::query_scalar("SELECT files FROM included_files WHERE mission_id = $1");
-        let bytes: Option<Vec<u8>> = query.bind(mission_id).fetch_optional(self.0.read()).await?;
+        let bytes: Option<Vec<u8>> =
+            query.bind(mission_id).fetch_optional(self.database.read()).await?;
         Ok(bytes.map(|bytes| IncludedFiles::decode(bytes.as_slice())).transpose()?)
     }
 }

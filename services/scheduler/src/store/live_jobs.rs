@@ -74,7 +74,7 @@ impl Store {
         let row = sqlx::query_as(sql)
             .bind(id)
             .bind(JobState::Running as i64)
-            .fetch_optional(self.0.read())
+            .fetch_optional(self.database.read())
             .await?;
         row.map(decode).transpose()
     }
@@ -85,7 +85,7 @@ impl Store {
         sqlx::query_as(sql)
             .bind(state as i64)
             .bind(LIMIT)
-            .fetch_all(self.0.read())
+            .fetch_all(self.database.read())
             .await?
             .into_iter()
             .map(decode)
@@ -108,7 +108,7 @@ impl Store {
         )
         .bind(JobState::Pending as i64)
         .bind(length)
-        .fetch_all(self.0.read())
+        .fetch_all(self.database.read())
         .await?;
         let mut lines: Vec<Vec<Place>> = Vec::new();
         for (bytes,) in rows {
@@ -132,20 +132,20 @@ impl Store {
             .bind(id)
             .bind(JobState::Pending as i64)
             .bind(lease.as_micros() as i64);
-        Ok(begun.execute(self.0.write_once()).await?.rows_affected() == 1)
+        Ok(begun.execute(self.database.write_once()).await?.rows_affected() == 1)
     }
 
     pub async fn touch(&self, id: &str) -> Result<(), Error> {
         let touch = sqlx::query("UPDATE live_jobs SET touched_us = $1 WHERE id = $2")
             .bind(time::now_micros())
             .bind(id);
-        Ok(touch.execute(self.0.write_once()).await.map(drop)?)
+        Ok(touch.execute(self.database.write_once()).await.map(drop)?)
     }
 
     pub async fn count_jobs(&self, state: JobState) -> Result<i64, Error> {
         let count = sqlx::query_scalar("SELECT COUNT(*) FROM live_jobs WHERE state = $1")
             .bind(state as i64);
-        Ok(count.fetch_one(self.0.read()).await?)
+        Ok(count.fetch_one(self.database.read()).await?)
     }
 }
 

@@ -1,22 +1,35 @@
 //! The scheduler's tables. A step's state and its effects are stored together or not at all.
 
+mod accounts;
+mod admission;
 mod callers;
+mod decisions;
 mod graphs;
 mod included_files;
 mod live_jobs;
+mod notifications;
+mod proposals;
 mod record;
 mod tables;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
 
 use prost::Message;
-use regatta_proto::{Head, IncludedFiles, MissionSpec, time};
+use regatta_proto::{Head, IncludedFiles, JobRecord, MissionSpec, time};
 use regatta_runtime::{ids, trace};
 use regatta_store::{Database, Location, Schema};
 use sqlx::{Any, AnyConnection, Executor};
 
-use crate::core::{Action, Effect, Outcome, Race, Refusal};
+use crate::core::{self, Action, Effect, Input, Outcome};
 use crate::error::Error;
+use crate::rules::Rules;
+pub use admission::Admission;
+pub use decisions::Viewing;
 pub use graphs::GraphRecord;
 pub use live_jobs::{LiveJob, owner};
+pub use proposals::Proposal;
 pub use record::Record;
 use record::load;
 pub use tables::Tables;
@@ -28,16 +41,39 @@ const SCHEMA: Schema = Schema {
         include_str!("../../migrations/0002_cluster.sql"),
         include_str!("../../migrations/0003_included_files.sql"),
         include_str!("../../migrations/0004_graphs.sql"),
+        include_str!("../../migrations/0005_money_and_decisions.sql"),
     ],
 };
 
 #[derive(Clone)]
-pub struct Store(Database);
+pub struct Store {
+    database: Database,
+    pub rules: Arc<Rules>,
+}
+
+/// What goes with a step besides its input.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    /// Kept beside the task, and out of its events.
+    pub files: Option<&'a IncludedFiles>,
+    /// For a step that starts a round.
+    pub admission: Option<&'a Admission<'a>>,
+}
 
 /// What makes a submit repeatable.
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub id: Option<&'a str>,
     pub digest: &'a str,
+}
+
+/// What goes with a new mission besides its spec.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub request: Request<'a>,
+    pub admission: &'a Admission<'a>,
+    pub files: Option<&'a IncludedFiles>,
+    pub session_key: &'a str,
 }
 
 /// How far a mission's events have come.
@@ -51,27 +87,29 @@ pub struct Journal {
 }
 
 impl Store {
-    pub async fn open(location: &Location) -> Result<Self, regatta_store::Error> {
-        Database::open(location, &SCHEMA).await.map(Self)
+    pub async fn open(location: &Location, rules: Rules) -> Result<Self, regatta_store::Error> {
+        Ok(Self { database: Database::open(location, &SCHEMA).await?, rules: rules.into() })
     }
 
     pub async fn is_reachable(&self) -> bool {
-        self.0.is_reachable().await
+        self.database.is_reachable().await
     }
 
-    /// Stores a new mission, unless the request was seen before: then that mission's id is returned.
+    /// Admits and stores a race, unless the request was seen before: then that mission's id is returned.
     pub async fn create(
         &self,
         id: &str,
         spec: &MissionSpec,
-        request: Request<'_>,
-        first: Outcome,
-        files: Option<&IncludedFiles>,
+        entry: Entry<'_>,
     ) -> Result<Option<String>, Error> {
-        let mut transaction = self.0.write().await?;
-        if let Some(earlier) = insert_mission(&mut transaction, id, spec, &request).await? {
+        let mut transaction = self.database.write().await?;
+        if let Some(earlier) = insert_mission(&mut transaction, id, spec, &entry.request).await? {
             return Ok(Some(earlier));
         }
+        let worst_case = spec.budget.as_ref().and_then(|it| it.worst_case).unwrap_or_default();
+        let admitted =
+            entry.admission.pass(&mut transaction, &self.rules, id, spec, worst_case).await?;
+        let first = core::start(id, spec, admitted, entry.session_key, time::now());
         sqlx::query("INSERT INTO tasks (mission_id, id, generation, state, update_time_us) VALUES ($1, $2, 1, $3, $4)")
             .bind(id)
             .bind(&spec.tasks[0].id)
@@ -80,8 +118,8 @@ impl Store {
             .execute(&mut *transaction)
             .await?;
         let record = load(&mut *transaction, id, "").await?;
-        live_jobs::index(&mut transaction, &record, &[]).await?;
-        included_files::keep(&mut transaction, &record, files).await?;
+        index(&mut transaction, &self.rules, &record, &[]).await?;
+        included_files::keep(&mut transaction, &record, entry.files).await?;
         post(&mut transaction, id, first.effects).await?;
         transaction.commit().await?;
         Ok(None)
@@ -89,12 +127,12 @@ impl Store {
 
     /// The mission that an earlier submit with this request id made.
     pub async fn submitted(&self, request: &Request<'_>) -> Result<Option<String>, Error> {
-        earlier_mission(self.0.read(), request).await
+        earlier_mission(self.database.read(), request).await
     }
 
     /// A race's only task needs no id.
     pub async fn load(&self, id: &str, task_id: &str) -> Result<Record, Error> {
-        load(self.0.read(), id, task_id).await
+        load(self.database.read(), id, task_id).await
     }
 
     /// Takes a step and stores it by compare-and-swap. Also says whether it has effects.
@@ -102,22 +140,30 @@ impl Store {
         &self,
         id: &str,
         task_id: &str,
-        files: Option<&IncludedFiles>,
-        step: impl Fn(Race) -> Result<Outcome, Refusal>,
+        input: &Input,
+        extras: Extras<'_>,
     ) -> Result<(Record, bool), Error> {
         loop {
-            let mut transaction = self.0.write().await?;
+            let mut transaction = self.database.write().await?;
             let mut record = load(&mut *transaction, id, task_id).await?;
-            let Outcome { state, effects } = step(record.race())?;
+            let Outcome { state, effects } = core::step(record.race(), input, time::now())?;
             if state == record.state && effects.is_empty() {
                 transaction.rollback().await?;
                 return Ok((record, false));
             }
+            let was_open = record.race().is_open();
             let before = std::mem::replace(&mut record.state, state);
             if record.swap(&mut transaction).await? {
                 let has_effects = !effects.is_empty();
-                live_jobs::index(&mut transaction, &record, &before.jobs).await?;
-                included_files::keep(&mut transaction, &record, files).await?;
+                if let Some(admission) = extras.admission {
+                    let worst_case = record.race().reserved().unwrap_or_default();
+                    admission
+                        .pass(&mut transaction, &self.rules, id, &record.spec, worst_case)
+                        .await?;
+                }
+                admission::index(&mut transaction, &record, was_open).await?;
+                index(&mut transaction, &self.rules, &record, &before.jobs).await?;
+                included_files::keep(&mut transaction, &record, extras.files).await?;
                 post(&mut transaction, id, effects).await?;
                 transaction.commit().await?;
                 return Ok((record, has_effects));
@@ -136,7 +182,7 @@ impl Store {
         )
         .bind(position.unwrap_or(i64::MAX))
         .bind(limit as i64)
-        .fetch_all(self.0.read())
+        .fetch_all(self.database.read())
         .await?)
     }
 
@@ -144,7 +190,7 @@ impl Store {
         let sql = "SELECT events, head_sequence, head_hash, traceparent
                    FROM journals JOIN missions ON missions.id = mission_id WHERE mission_id = $1";
         let row: Option<(i64, i64, String, String)> =
-            sqlx::query_as(sql).bind(named(id)?).fetch_optional(self.0.read()).await?;
+            sqlx::query_as(sql).bind(named(id)?).fetch_optional(self.database.read()).await?;
         let (events, sequence, hash, traceparent) =
             row.ok_or_else(|| Error::NoMission(id.to_owned()))?;
         Ok(Journal {
@@ -157,7 +203,7 @@ impl Store {
     /// The missions with effects to carry out, each with the position of its oldest.
     pub async fn outboxes(&self) -> Result<Vec<(String, i64)>, Error> {
         Ok(sqlx::query_as("SELECT mission_id, MIN(position) FROM outbox GROUP BY mission_id")
-            .fetch_all(self.0.read())
+            .fetch_all(self.database.read())
             .await?)
     }
 
@@ -168,7 +214,7 @@ impl Store {
         )
         .bind(id)
         .bind(limit as i64)
-        .fetch_all(self.0.read())
+        .fetch_all(self.database.read())
         .await?;
         rows.into_iter()
             .map(|(position, bytes)| Ok((position, Effect::decode(bytes.as_slice())?)))
@@ -177,7 +223,7 @@ impl Store {
 
     /// Drops the effects up to `position`, which took the ledger's chain to `head`.
     pub async fn acknowledge(&self, id: &str, position: i64, head: &Head) -> Result<(), Error> {
-        let mut transaction = self.0.write().await?;
+        let mut transaction = self.database.write().await?;
         sqlx::query("DELETE FROM outbox WHERE mission_id = $1 AND position <= $2")
             .bind(id)
             .bind(position)
@@ -191,6 +237,21 @@ impl Store {
             .await?;
         Ok(transaction.commit().await?)
     }
+}
+
+/// Brings all that is kept beside a task in line with a step that began from the jobs `before`.
+async fn index(
+    connection: &mut AnyConnection,
+    rules: &Rules,
+    record: &Record,
+    before: &[JobRecord],
+) -> Result<(), Error> {
+    live_jobs::index(connection, record, before).await?;
+    accounts::index(connection, record, before).await?;
+    if !rules.channels.is_empty() {
+        notifications::post(connection, rules, record.race().alerts()).await?;
+    }
+    Ok(())
 }
 
 /// Stores a mission's own rows, unless the request was seen before: then that mission's id is returned.

@@ -3,22 +3,29 @@
 //! It holds the graph's line from start to end, so graphs that could contend for a lease step one
 //! at a time. It takes tasks' rows as it goes and the journal last, as a task's own step does.
 
+use std::sync::Arc;
+
 use prost::Message;
 use regatta_proto::time::{self, from_micros};
-use regatta_proto::{IncludedFiles, JobRecord, MissionSpec, MissionState, TaskPhase, TaskSpec};
+use regatta_proto::{
+    Admitted, Amount, IncludedFiles, JobRecord, MissionSpec, MissionState, TaskPhase, TaskSpec,
+};
 use regatta_runtime::ids;
 use sqlx::{Any, Transaction};
 
 use super::record::{Row, no_task};
 use super::{
-    GraphRecord, Record, Request, Store, graphs, included_files, insert_mission, live_jobs, post,
+    Admission, GraphRecord, Record, Request, Store, accounts, graphs, included_files, index,
+    insert_mission, live_jobs, post,
 };
 use crate::core::{Effect, TaskState};
 use crate::error::Error;
 use crate::graph::{Claim, GraphState, Holder, Line};
+use crate::rules::Rules;
 
 pub struct Tables {
     transaction: Transaction<'static, Any>,
+    rules: Arc<Rules>,
     pub graph: Box<GraphRecord>,
     pub line: Line,
     as_loaded: Box<(GraphState, Line)>,
@@ -33,7 +40,7 @@ impl Store {
         terms: &MissionSpec,
         request: Request<'_>,
     ) -> Result<Result<Tables, String>, Error> {
-        let mut transaction = self.0.write().await?;
+        let mut transaction = self.database.write().await?;
         let insert = sqlx::query("INSERT INTO lines VALUES ($1, $2) ON CONFLICT DO NOTHING");
         insert.bind(line).bind(Vec::<u8>::new()).execute(&mut *transaction).await?;
         if let Some(earlier) = insert_mission(&mut transaction, id, terms, &request).await? {
@@ -41,16 +48,20 @@ impl Store {
         }
         let insert = sqlx::query("INSERT INTO graphs VALUES ($1, $2, 0, 0, 0, $3)");
         insert.bind(id).bind(line).bind(Vec::<u8>::new()).execute(&mut *transaction).await?;
-        Tables::open(transaction, id).await.map(Ok)
+        Tables::open(transaction, self, id).await.map(Ok)
     }
 
     pub async fn open_graph(&self, id: &str) -> Result<Tables, Error> {
-        Tables::open(self.0.write().await?, id).await
+        Tables::open(self.database.write().await?, self, id).await
     }
 }
 
 impl Tables {
-    async fn open(mut transaction: Transaction<'static, Any>, id: &str) -> Result<Self, Error> {
+    async fn open(
+        mut transaction: Transaction<'static, Any>,
+        store: &Store,
+        id: &str,
+    ) -> Result<Self, Error> {
         let lock = "UPDATE lines SET state = state WHERE id = (SELECT line FROM graphs WHERE mission_id = $1) RETURNING state";
         let line: Vec<u8> = sqlx::query_scalar(lock).bind(id).fetch_one(&mut *transaction).await?;
         let graph = graphs::load(&mut *transaction, id)
@@ -59,6 +70,7 @@ impl Tables {
         let line = Line::decode(&*line)?;
         Ok(Self {
             transaction,
+            rules: store.rules.clone(),
             as_loaded: Box::new((graph.state.clone(), line.clone())),
             graph: graph.into(),
             line,
@@ -143,7 +155,7 @@ impl Tables {
     pub async fn save(&mut self, record: &mut Record, before: &[JobRecord]) -> Result<(), Error> {
         let is_current = record.swap(&mut self.transaction).await?;
         debug_assert!(is_current, "{} was taken twice", record.task.id);
-        live_jobs::index(&mut self.transaction, record, before).await
+        index(&mut self.transaction, &self.rules, record, before).await
     }
 
     /// The first tasks in a phase.
@@ -221,6 +233,48 @@ impl Tables {
             None => sqlx::query("DELETE FROM leases WHERE mission_id = $1"),
         };
         Ok(query.bind(&self.graph.id).execute(&mut *self.transaction).await.map(drop)?)
+    }
+
+    /// Lets a new graph in, or refuses it.
+    pub async fn admit(&mut self, admission: &Admission<'_>) -> Result<Admitted, Error> {
+        let GraphRecord { id, terms, .. } = &*self.graph;
+        let worst_case = terms.budget.as_ref().and_then(|it| it.worst_case).unwrap_or_default();
+        admission.pass(&mut self.transaction, &self.rules, id, terms, worst_case).await
+    }
+
+    pub async fn reservation(&mut self, task_id: &str) -> Result<Option<Amount>, Error> {
+        accounts::reservation(&mut self.transaction, &self.graph.id, task_id).await
+    }
+
+    /// Sets money aside for a task, or with none gives up what it has.
+    pub async fn reserve(&mut self, task_id: &str, amount: Option<Amount>) -> Result<(), Error> {
+        accounts::reserve(
+            &mut self.transaction,
+            &self.graph.id,
+            task_id,
+            &self.graph.terms.holder,
+            amount,
+        )
+        .await
+    }
+
+    pub async fn drop_reservations(&mut self) -> Result<(), Error> {
+        let delete =
+            sqlx::query("DELETE FROM reservations WHERE mission_id = $1").bind(&self.graph.id);
+        Ok(delete.execute(&mut *self.transaction).await.map(drop)?)
+    }
+
+    /// What neither the mission nor its holder has spent or reserved. It stays so until this step ends.
+    pub async fn free_funds(&mut self, total: Amount) -> Result<Amount, Error> {
+        accounts::lock(&mut self.transaction).await?;
+        let own = total
+            .minus(accounts::committed_by_mission(&mut self.transaction, &self.graph.id).await?);
+        let periods =
+            accounts::periods(&mut self.transaction, &self.rules, &self.graph.terms.holder).await?;
+        Ok(periods
+            .iter()
+            .fold(own, |free, it| free.least(it.limit.minus(it.committed)))
+            .in_measures_of(total))
     }
 
     /// Keeps an upload's included files, or with none drops them.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use regatta_graph::name_some;
 use regatta_graph::result::Operation;
 use regatta_launcher::{Ending, Exit};
-use regatta_proto::{AgentReport, Candidate, Failure, FailureKind, RunAgent, Usage};
+use regatta_proto::{AgentReport, AgentStatus, Candidate, Failure, FailureKind, RunAgent, Usage};
 
 use super::conversation::{Conversation, kind_of};
 use super::structured::failure_in;
@@ -17,7 +17,8 @@ use crate::worktree::{Builder, Worktree};
 
 /// A worktree's note of the latest candidate that its files hold or build on.
 const HOLDS: &str = "candidate";
-const CARRY_ON: &str = "\nAn earlier run at this task was interrupted. Whatever it had changed is still here: \
+const MAX_QUESTION_CHARS: usize = 4000;
+const CARRY_ON: &str = "\nYour run at this task was interrupted. Whatever it had changed is still here: \
                         look at `git status`, and carry on from there.\n";
 
 impl Run<'_> {
@@ -73,20 +74,10 @@ impl Run<'_> {
                 Ok(Exit { ending: Ending::Stopped, duration: Duration::ZERO, started: None })
             }
             _ => {
-                let mut prompt = self.whole_prompt(work).await?;
-                match &diagnosis {
-                    Some(said) => {
-                        prompt += &format!(
-                            "\nYour hypothesis is: {}\nNow put that right.\n",
-                            said.hypothesis
-                        )
-                    }
-                    None if has_work || work.kept.is_some() => prompt += CARRY_ON,
-                    None => {}
-                }
                 fs_err::write(worktree.note(HOLDS), kept_commit)?;
                 self.mark(State::Working).await?;
-                self.converse(&mut conversation, &worktree, work, &prompt).await
+                let hypothesis = diagnosis.as_ref().map(|said| said.hypothesis.as_str());
+                self.work_on(&mut conversation, &worktree, work, hypothesis).await
             }
         };
 
@@ -98,7 +89,12 @@ impl Run<'_> {
             given.filter(|(result, _)| failure_in(result).is_none()).map_or(&[][..], |(_, it)| it);
         let captured = self.capture(mirror, &worktree, operations).await;
         let concluded = self.conclude(&mut conversation).await;
+        let concluded = concluded.and(self.keep_session(&conversation, &worktree).await);
         let result = given.map(|(result, _)| result.clone());
+        let question = result
+            .as_ref()
+            .filter(|it| it.status() == AgentStatus::Question)
+            .map(|it| it.question.clone());
         let owned_up = result.as_ref().and_then(failure_in);
         self.result.report.get_or_insert_default().result = result;
         if let Some((report, AgentReport { usage, hypothesis, .. })) =
@@ -117,10 +113,46 @@ impl Run<'_> {
         if let Some(failure) = said.err().or(misfit) {
             return Err(failure.into());
         }
+        if let Some(question) = question {
+            self.result.question = question.trim().chars().take(MAX_QUESTION_CHARS).collect();
+            return Ok(());
+        }
         if work.conflicting.is_some() {
             self.require_no_markers(mirror).await?;
         }
         self.inspect(mirror, reply?).await
+    }
+
+    /// Runs the agent in a fork of its latest session, or else with the whole prompt.
+    async fn work_on(
+        &mut self,
+        conversation: &mut Conversation,
+        worktree: &Worktree<'_>,
+        work: &RunAgent,
+        hypothesis: Option<&str>,
+    ) -> Result<Exit, Error> {
+        let last_words = match hypothesis {
+            Some(cause) => format!("\nYour hypothesis is: {cause}\nNow put that right.\n"),
+            None if conversation.log.exists() => CARRY_ON.to_owned(),
+            None => String::new(),
+        };
+        let past = self.take_up(conversation.kind, work).await?;
+        let fork = match self.left_here(conversation) {
+            Some(id) => Some((id, String::new())),
+            None => past.fork.map(|id| (id, work.sequel.clone())),
+        };
+        if let Some((id, sequel)) = fork {
+            let prompt = self.whole_prompt(&RunAgent { prompt: sequel, ..work.clone() }).await?
+                + &last_words;
+            let exit = self.converse(conversation, worktree, work, &prompt, Some(&id)).await?;
+            // Another version of the agent may be unable to read the session.
+            if conversation.transcript.has_started() || !matches!(exit.ending, Ending::Exited(1..))
+            {
+                return Ok(exit);
+            }
+        }
+        let prompt = self.whole_prompt(work).await? + &past.recap + &last_words;
+        self.converse(conversation, worktree, work, &prompt, None).await
     }
 
     /// Inspection looks for them only in code, and a conflict may be in any file.
@@ -169,6 +201,7 @@ impl Run<'_> {
         operations: &[Operation],
     ) -> Result<Option<Failure>, Error> {
         let misfit;
+        self.result.kept_worktree = worktree.root().display().to_string();
         (self.result.candidate, misfit) =
             self.candidate_in(mirror, worktree, operations).await.map_err(|error| {
                 let kept = format!("the work is kept in {}", worktree.root().display());
@@ -184,6 +217,7 @@ impl Run<'_> {
                     .with_hint(kept),
                 }
             })?;
+        self.result.kept_worktree.clear();
         fs_err::write(
             worktree.note(HOLDS),
             self.result.candidate.as_ref().map_or("", |candidate| &candidate.commit),

@@ -5,11 +5,12 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use regatta_agents::{Kind, Transcript};
+use regatta_agents::{Invocation, Kind, Surroundings, Transcript};
 use regatta_graph::result;
 use regatta_launcher::{Ending, Exit, MAX_LINE_BYTES, Process};
-use regatta_proto::{Failure, FailureKind, RunAgent, time};
+use regatta_proto::{AgentReport, Failure, FailureKind, RunAgent, Usage, time};
 
+use super::metering::Meter;
 use super::process::{Finished, describe, supervised};
 use super::{Error, Run, log_path, temporary_folder};
 use crate::files;
@@ -23,11 +24,14 @@ const MAX_REPLY_BYTES: u64 = 64 << 10;
 /// Reads an agent's log as it grows.
 pub struct Conversation {
     name: String,
-    kind: Kind,
+    pub kind: Kind,
     pub log: PathBuf,
     reader: Option<BufReader<fs_err::File>>,
     line: Vec<u8>,
     pub transcript: Transcript,
+    usage: Option<Usage>,
+    /// Set if it was stopped for what it had spent.
+    overspent: Option<Failure>,
 }
 
 pub fn kind_of(work: &RunAgent) -> Result<Kind, Failure> {
@@ -38,17 +42,59 @@ pub fn kind_of(work: &RunAgent) -> Result<Kind, Failure> {
 }
 
 impl Run<'_> {
-    /// Runs the agent to its end.
+    /// Runs the agent to its end, in a fork of a session that is in the job's home if one is named.
     pub(super) async fn converse(
         &mut self,
         conversation: &mut Conversation,
         worktree: &Worktree<'_>,
         work: &RunAgent,
         prompt: &str,
+        fork: Option<&str>,
     ) -> Result<Exit, Error> {
-        let (settings, kind) = (&self.host.settings, conversation.kind);
+        let (settings, kind, home) = (&self.host.settings, conversation.kind, self.agent_home());
         let agent = work.agent.clone().unwrap_or_default();
-        let mut invocation = kind.invocation(&agent, settings.confined, &settings.environment);
+        // What the log has so far is no part of this run.
+        conversation.catch_up().await?;
+        let mut transcript = Transcript::new(kind, Some(&worktree.root()));
+        transcript.expect(&agent.model, fork.is_some());
+        let mut meter = self.meter(kind, &mut transcript).await?;
+        let around = Surroundings {
+            env: &settings.environment,
+            confined: settings.confined,
+            home: &home,
+            route: meter.route(),
+            is_limited: self.job.limit.is_some(),
+            fork,
+        };
+        let invocation = kind.invocation(&agent, &around)?;
+        let process = self.agent_process(conversation, worktree, work, prompt, invocation)?;
+        self.announce_spending().await?;
+
+        (conversation.transcript, conversation.overspent) = (transcript, None);
+        let exit = self.attend(conversation, &process, &mut meter).await;
+        let caught_up = conversation.catch_up().await;
+        // It may have given up by itself when it was refused.
+        if meter.read(&mut conversation.transcript).1 && !conversation.has_succeeded() {
+            conversation.overspent =
+                Some(self.out_of_budget("it was stopped at its share of the budget"));
+        }
+        if !matches!(exit, Ok(Exit { ending: Ending::NotStarted(_), .. })) {
+            let (usage, charges) = meter.close(&conversation.transcript);
+            conversation.usage = usage;
+            self.result.charges.extend(charges);
+        }
+        Ok(caught_up.and(exit)?)
+    }
+
+    fn agent_process(
+        &mut self,
+        conversation: &Conversation,
+        worktree: &Worktree<'_>,
+        work: &RunAgent,
+        prompt: &str,
+        mut invocation: Invocation,
+    ) -> Result<Process, Error> {
+        let (kind, agent) = (conversation.kind, work.agent.clone().unwrap_or_default());
         let inputs = temporary_folder(&self.folder).join("inputs");
         if !work.inputs.is_empty() {
             invocation.attach(
@@ -74,7 +120,10 @@ impl Run<'_> {
                 time::to_std(work.timeout),
             )?
         };
-        process.writable.iter_mut().for_each(|places| places.push(outbox.clone()));
+        process
+            .writable
+            .iter_mut()
+            .for_each(|places| places.extend([outbox.clone(), self.agent_home()]));
         let told = [
             (result::VARIABLE, result.into()),
             ("REGATTA_INPUTS", inputs.into()),
@@ -82,29 +131,41 @@ impl Run<'_> {
             ("REGATTA_EFFORT", agent.effort.into()),
         ];
         process.env.extend(told.map(|(name, value): (_, OsString)| (name.to_owned(), value)));
+        Ok(process)
+    }
+
+    async fn attend(
+        &mut self,
+        conversation: &mut Conversation,
+        process: &Process,
+        meter: &mut Meter,
+    ) -> io::Result<Exit> {
         let stop = self.stop.child_token();
-        let mut running = std::pin::pin!(supervised(self.host, &process, &stop));
+        let mut running = std::pin::pin!(supervised(self.host, process, &stop));
         let (mut behind, mut last_at_work) = (false, Instant::now());
         loop {
             if let Ok(exit) =
                 tokio::time::timeout(if behind { Duration::ZERO } else { FOLLOW }, &mut running)
                     .await
             {
-                return Ok(exit?);
+                return exit;
             }
-            // Progress is a nicety; a log that cannot be read is reported once the agent has ended.
+            // A log that cannot be read is reported once the agent has ended.
             behind = conversation.read_some().unwrap_or(false);
+            let (usage, is_spent) = meter.read(&mut conversation.transcript);
             let transcript = &conversation.transcript;
             if transcript.was_answered() {
                 self.turn.answered();
             }
             if !transcript.has_concluded() {
                 last_at_work = Instant::now();
-            } else if last_at_work.elapsed() > LINGER {
+            }
+            if (is_spent && !transcript.has_concluded()) || last_at_work.elapsed() > LINGER {
                 stop.cancel();
             }
-            if *self.progress.borrow() != *transcript.report() {
-                self.progress.send_replace(transcript.report().clone());
+            let report = AgentReport { usage, ..transcript.report().clone() };
+            if *self.progress.borrow() != report {
+                self.progress.send_replace(report);
             }
         }
     }
@@ -112,7 +173,11 @@ impl Run<'_> {
     /// Puts the run's report and its log in the job's result.
     pub(super) async fn conclude(&mut self, conversation: &mut Conversation) -> Result<(), Error> {
         conversation.catch_up().await?;
-        self.result.report = Some(conversation.transcript.report().clone());
+        let Conversation { transcript, usage, .. } = &*conversation;
+        // An earlier claim's run has only its log to tell of it.
+        let usage =
+            usage.or_else(|| transcript.usage(&self.job.prices.clone().unwrap_or_default()));
+        self.result.report = Some(AgentReport { usage, ..transcript.report().clone() });
         if conversation.log.exists() { self.keep_log(&conversation.name).await } else { Ok(()) }
     }
 }
@@ -122,12 +187,24 @@ impl Conversation {
     pub fn new(folder: &Path, name: &str, kind: Kind, worktree: &Worktree) -> Self {
         let (log, transcript) =
             (log_path(folder, name), Transcript::new(kind, Some(&worktree.root())));
-        Self { name: name.to_owned(), kind, log, reader: None, line: Vec::new(), transcript }
+        Self {
+            name: name.to_owned(),
+            kind,
+            log,
+            reader: None,
+            line: Vec::new(),
+            transcript,
+            usage: None,
+            overspent: None,
+        }
     }
 
     /// An agent fails by its exit status, or by saying so. One that gave its result has finished,
     /// however it was made to leave.
     pub fn outcome(&self, exit: Exit, did_work: bool) -> Result<(), Error> {
+        if let Some(failure) = &self.overspent {
+            return Err(failure.clone().into());
+        }
         let transcript = &self.transcript;
         let cut_short =
             matches!(exit.ending, Ending::Stopped | Ending::TimedOut | Ending::Silent(_));
@@ -149,6 +226,10 @@ impl Conversation {
             ),
         };
         Err(failure.into())
+    }
+
+    fn has_succeeded(&self) -> bool {
+        self.transcript.has_concluded() && self.transcript.failure().is_none()
     }
 
     /// Its closing message, or for a `cmd:` agent the end of its output.

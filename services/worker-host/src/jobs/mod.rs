@@ -10,11 +10,13 @@ mod deliver;
 mod examine;
 mod import;
 mod integrate;
+mod metering;
 mod patch;
 mod probe;
 mod process;
 mod question;
 mod ready;
+mod session;
 mod source;
 mod structured;
 
@@ -206,6 +208,11 @@ impl<'a> Run<'a> {
 
     async fn mark(&self, state: State) -> Result<(), Error> {
         Ok(self.host.pool.mark(&self.job.worktree_key, state).await?)
+    }
+
+    /// The private home of its agent. It outlives a crash, as the job's folder does.
+    fn agent_home(&self) -> PathBuf {
+        self.folder.join("home")
     }
 
     /// Holds patterns for what the mission's checks leave on the base, which is no agent's work.

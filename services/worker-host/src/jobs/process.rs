@@ -130,9 +130,7 @@ impl Run<'_> {
             access.env.iter().chain(&invocation.env),
         );
         self.tell_it_where_it_is(&mut env, worktree)?;
-        for folder in &invocation.state_folders {
-            fs_err::create_dir_all(folder)?;
-        }
+        env.extend(invocation.set);
         let writable = settings.confined.then(|| {
             // A cache that holds the user's repository or Regatta's home would open those up too.
             let guarded = [
@@ -145,11 +143,7 @@ impl Run<'_> {
                 fs_err::canonicalize(cache)
                     .is_ok_and(|cache| !guarded.iter().any(|path| path.starts_with(&cache)))
             };
-            let usual = [
-                surroundings::caches(&settings.environment),
-                invocation.state_folders,
-                invocation.state_files,
-            ];
+            let usual = [surroundings::caches(&settings.environment), invocation.writable];
             let usual = usual.into_iter().flatten().filter(harmless);
             usual
                 .chain([worktree.root(), temporary])

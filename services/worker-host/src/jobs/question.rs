@@ -73,7 +73,7 @@ impl Run<'_> {
         if self.stop.is_cancelled() {
             return Err(Error::Stopped);
         }
-        let exit = self.converse(&mut conversation, worktree, work, prompt).await;
+        let exit = self.converse(&mut conversation, worktree, work, prompt, None).await;
         self.conclude(&mut conversation).await?;
         conversation.outcome(exit?, true)?;
         Ok(conversation.reply()?)

@@ -71,7 +71,7 @@ pub fn failure_in(result: &AgentResult) -> Option<Failure> {
     let (kind, state) = match result.status() {
         AgentStatus::Blocked => (FailureKind::Blocked, "is blocked"),
         AgentStatus::Failed => (FailureKind::Agent, "has failed"),
-        AgentStatus::Done | AgentStatus::Unspecified => return None,
+        AgentStatus::Done | AgentStatus::Question | AgentStatus::Unspecified => return None,
     };
     let why = one_line(&if result.blockers.is_empty() {
         result.summary.clone()

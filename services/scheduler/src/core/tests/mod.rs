@@ -7,9 +7,9 @@ use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::event::Detail;
 use regatta_proto::source::Location;
 use regatta_proto::{
-    Agent, AttemptSpec, AttemptState, Candidate, CheckResult, Event, Exam, Hearing, JobKind,
-    JobResult, JobState, MissionSpec, MissionState, Outcome as VerdictOutcome, Plan, Recruit,
-    Source, TaskSpec, Ticket, Verdict,
+    Agent, AttemptSpec, AttemptState, Budget, Candidate, CheckResult, Event, Exam, Hearing,
+    JobKind, JobResult, JobState, MissionSpec, MissionState, Outcome as VerdictOutcome, Plan,
+    Recruit, Source, TaskSpec, Ticket, Verdict,
 };
 
 use super::*;
@@ -30,6 +30,23 @@ pub fn spec(attempts: usize) -> MissionSpec {
             ..TaskSpec::default()
         }],
         ..MissionSpec::default()
+    }
+}
+
+pub fn dollars(whole: u64) -> Amount {
+    Amount { micro_usd: Some(whole * 1_000_000), tokens: None }
+}
+
+/// A race of Claude Code with each of these models, for so many dollars.
+pub fn budgeted(models: &[&str], total: u64) -> MissionSpec {
+    let mut spec = spec(models.len());
+    for (attempt, model) in spec.tasks[0].attempts.iter_mut().zip(models) {
+        let agent = Agent { name: "claude".into(), model: (*model).into(), ..Agent::default() };
+        attempt.entrant = Some(Entrant::Agent(agent));
+    }
+    MissionSpec {
+        budget: Some(Budget { total: Some(dollars(total)), ..Budget::default() }),
+        ..spec
     }
 }
 
@@ -61,7 +78,8 @@ struct World {
 impl World {
     fn new(spec: MissionSpec) -> Self {
         let spec = crate::admission::admit(spec).unwrap();
-        let first = start("m", &spec, Timestamp::default());
+        let spec = crate::admission::terms::settle(spec, "root", &crate::Rules::default()).unwrap();
+        let first = start("m", &spec, Admitted::default(), "", Timestamp::default());
         let mut world = Self {
             spec,
             state: TaskState::default(),
@@ -93,6 +111,12 @@ impl World {
 
     fn apply(&mut self, input: Input) -> Result<(), Refusal> {
         step(self.race(), &input, Timestamp::default()).map(|outcome| self.store(outcome))
+    }
+
+    /// A person's pick of what there is now.
+    fn pick(&self, attempt_id: &str) -> Input {
+        let decided = Decided { by: "root".into(), digest: digest_of([&self.race().view()]) };
+        Input::Pick { attempt_id: attempt_id.to_owned(), decided }
     }
 
     fn count(&self, is: impl Fn(&Detail) -> bool) -> usize {

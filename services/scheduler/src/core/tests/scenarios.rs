@@ -39,11 +39,7 @@ fn judged(pick: PickMode) -> World {
 }
 
 fn begin_landing(onto: &str) -> Input {
-    Input::BeginLanding { target: "main".into(), onto: onto.into(), upload: None, files: None }
-}
-
-fn pick(attempt_id: &str) -> Input {
-    Input::Pick { attempt_id: attempt_id.into() }
+    Input::BeginLanding { target: "main".into(), onto: onto.into(), upload: None }
 }
 
 #[test]
@@ -95,7 +91,7 @@ fn a_hosts_failure_is_no_verdict_and_a_resume_tries_that_job_again() {
 #[test]
 fn a_person_may_overrule_the_pick_but_not_another_person() {
     let mut world = judged(PickMode::Auto);
-    world.apply(pick("cmd-2")).unwrap();
+    world.apply(world.pick("cmd-2")).unwrap();
     let Some(Work::Deliver(delivery)) = world.race().orders(world.state.jobs.last().unwrap()).work
     else {
         panic!()
@@ -104,7 +100,7 @@ fn a_person_may_overrule_the_pick_but_not_another_person() {
         (delivery.candidate.unwrap().commit.as_str(), delivery.previous.as_str()),
         ("cmd-2", "cmd-1")
     );
-    assert_eq!(world.apply(pick("cmd-1")), Err(Refusal::AlreadyPicked("cmd-2".into())));
+    assert_eq!(world.apply(world.pick("cmd-1")), Err(Refusal::AlreadyPicked("cmd-2".into())));
 }
 
 #[test]
@@ -112,7 +108,7 @@ fn only_a_winner_that_passed_can_land() {
     let mut world = judged(PickMode::Manual);
     assert_eq!(world.status(), MissionState::AwaitingPick);
     assert_eq!(world.apply(begin_landing("x")), Err(Refusal::NoWinner));
-    world.apply(pick("cmd-2")).unwrap();
+    world.apply(world.pick("cmd-2")).unwrap();
     assert_eq!(world.apply(begin_landing("x")), Err(Refusal::FailedChecks("cmd-2".into())));
 }
 
@@ -173,7 +169,7 @@ fn a_result_from_a_voided_claim_is_recorded_and_not_used() {
 #[test]
 fn a_failed_delivery_holds_until_a_resume_tries_again() {
     let mut world = judged(PickMode::Manual);
-    world.apply(pick("cmd-1")).unwrap();
+    world.apply(world.pick("cmd-1")).unwrap();
     world.finish(Deliver, "cmd-1", failed(FailureKind::Repository));
     assert_eq!(world.status(), MissionState::Held);
     world.apply(Input::Resume).unwrap();

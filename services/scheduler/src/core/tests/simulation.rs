@@ -91,16 +91,11 @@ impl Simulation {
             Move::Interrupt => Some(Input::Interrupt),
             Move::Resume => Some(Input::Resume),
             Move::Cancel => Some(Input::Cancel),
-            Move::Pick => Some(Input::Pick { attempt_id: format!("cmd-{}", dice % 3 + 1) }),
+            Move::Pick => Some(world.pick(&world.some_attempt(dice))),
             Move::Land => {
                 let onto = [world.spec.base.as_str(), "moved"][dice % 2].to_owned();
                 Some(match dice % 3 {
-                    0 => Input::BeginLanding {
-                        target: "main".into(),
-                        onto,
-                        upload: None,
-                        files: None,
-                    },
+                    0 => Input::BeginLanding { target: "main".into(), onto, upload: None },
                     _ => Input::FinishLanding { onto, outcome: Ok(format!("landed-{dice}")) },
                 })
             }
@@ -147,6 +142,11 @@ impl Simulation {
 }
 
 impl World {
+    fn some_attempt(&self, dice: usize) -> String {
+        let attempts = &self.spec.tasks[0].attempts;
+        attempts[dice % attempts.len()].id.clone()
+    }
+
     fn job_in(&self, state: JobState, dice: usize) -> Option<&JobRecord> {
         let jobs: Vec<_> = self.state.jobs.iter().filter(|job| job.state() == state).collect();
         jobs.get(dice % jobs.len().max(1)).copied()

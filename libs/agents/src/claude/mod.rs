@@ -1,10 +1,13 @@
 //! Claude Code, in print mode with its JSON event stream.
 
+pub mod home;
+
+use regatta_money::reported;
 use regatta_proto::{Agent, Usage};
 use serde_json::Value;
 
 use crate::transcript::{count, items, one_line, text};
-use crate::{Environment, Invocation, Transcript, names_starting_with, refusal, state_folder};
+use crate::{Invocation, Surroundings, Transcript, names_starting_with, refusal, session};
 
 /// Not all of `CLAUDE_CODE_*`: inside a Claude Code session, some of those describe that session.
 const VARIABLES: [&str; 12] = [
@@ -27,11 +30,8 @@ const CLOUDS: [(&str, &[&str]); 2] = [
     ("CLAUDE_CODE_USE_VERTEX", &["CLOUD_ML_REGION", "GOOGLE_", "VERTEX_"]),
 ];
 
-pub fn invocation(
-    Agent { model, effort, .. }: &Agent,
-    confined: bool,
-    env: &Environment,
-) -> Invocation {
+pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) -> Invocation {
+    let Surroundings { env, confined, home, fork, .. } = *around;
     let mut args = vec![
         "-p",
         "--output-format",
@@ -48,6 +48,10 @@ pub fn invocation(
     if !effort.is_empty() {
         args.extend(["--effort", effort]);
     }
+    let forked = fork.map(|id| home.join(session::claude_file(id)).display().to_string());
+    if let Some(file) = &forked {
+        args.extend(["--resume", file, "--fork-session"]);
+    }
     let clouds = CLOUDS
         .iter()
         .filter(|(switch, _)| env.contains_key(*switch))
@@ -56,12 +60,7 @@ pub fn invocation(
     Invocation {
         args: args.into_iter().map(str::to_owned).collect(),
         env: names_starting_with(env, &prefixes),
-        state_folders: state_folder(env, "CLAUDE_CONFIG_DIR", ".claude").into_iter().collect(),
-        state_files: env
-            .get("HOME")
-            .map(|home| std::path::Path::new(home).join(".claude.json"))
-            .into_iter()
-            .collect(),
+        ..Invocation::default()
     }
 }
 
@@ -72,6 +71,7 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
     match (text(&event["type"]), text(&event["subtype"])) {
         ("system", "init") => {
             transcript.concluded = false;
+            transcript.started = true;
             transcript.report.model = one_line(text(&event["model"]));
             vec![format!("started with {}", transcript.report.model)]
         }
@@ -96,12 +96,8 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
 }
 
 fn reply(transcript: &mut Transcript, message: &Value) -> Vec<String> {
-    // These figures date from the start of the reply. The result replaces them with true ones.
-    if transcript.counted_reply != text(&message["id"]) {
-        transcript.counted_reply = text(&message["id"]).to_owned();
-        transcript.report.usage =
-            Some(transcript.report.usage.unwrap_or_default().plus(usage(&message["usage"])));
-    }
+    // These figures date from the start of the reply. The session file and the result have true ones.
+    count_reply(transcript, message);
     transcript.used_tools |=
         items(&message["content"]).iter().any(|block| block["type"] == "tool_use");
     let note = |block: &Value| match text(&block["type"]) {
@@ -118,20 +114,22 @@ fn reply(transcript: &mut Transcript, message: &Value) -> Vec<String> {
 }
 
 fn result(transcript: &mut Transcript, event: &Value) -> Vec<String> {
-    // `usage` leaves out a request that a limit cut short; the figures by model have it.
-    let by_model =
-        event["modelUsage"].as_object().into_iter().flat_map(|models| models.values()).map(
-            |model| Usage {
-                input_tokens: count(&model["inputTokens"]),
-                output_tokens: count(&model["outputTokens"]),
-                cache_read_tokens: count(&model["cacheReadInputTokens"]),
-                cache_write_tokens: count(&model["cacheCreationInputTokens"]),
-                cost_micro_usd: None,
-            },
-        );
-    let tokens = by_model.reduce(Usage::plus).unwrap_or_else(|| usage(&event["usage"]));
-    let cost_micro_usd = event["total_cost_usd"].as_f64().map(|usd| (usd * 1e6).round() as u64);
-    transcript.report.usage = Some(Usage { cost_micro_usd, ..tokens });
+    // After a fork, only these figures leave the earlier runs out.
+    let recent = by_model(&event["model_usage_since_last_result"]);
+    transcript.tally.total = match transcript.is_forked {
+        true => transcript.tally.total.into_iter().chain(recent).reduce(Usage::plus),
+        false => {
+            // `usage` leaves out a request that a limit cut short; the figures by model have it.
+            let tokens =
+                by_model(&event["modelUsage"]).unwrap_or_else(|| reported(&event["usage"]));
+            Some(Usage { cost_micro_usd: cost(&event["total_cost_usd"]), ..tokens })
+        }
+    };
+    let mut models = event["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+    // It prices a model that it does not know like its default one.
+    if models.any(|model| model["costBasis"] == "unknown") {
+        transcript.tally.total.iter_mut().for_each(|total| total.cost_micro_usd = None);
+    }
 
     transcript.concluded = true;
     // The subtype says "success" even after an API error.
@@ -149,14 +147,31 @@ fn result(transcript: &mut Transcript, event: &Value) -> Vec<String> {
     items(&event["permission_denials"]).iter().map(denied).collect()
 }
 
-fn usage(usage: &Value) -> Usage {
-    Usage {
-        input_tokens: count(&usage["input_tokens"]),
-        output_tokens: count(&usage["output_tokens"]),
-        cache_read_tokens: count(&usage["cache_read_input_tokens"]),
-        cache_write_tokens: count(&usage["cache_creation_input_tokens"]),
-        cost_micro_usd: None,
+/// Notes the usage of a reply, as the stream or the session file has it.
+pub fn count_reply(transcript: &mut Transcript, message: &Value) {
+    if message["model"] != "<synthetic>" {
+        transcript.tally.note(
+            text(&message["id"]),
+            text(&message["model"]),
+            reported(&message["usage"]),
+        );
     }
+}
+
+fn by_model(models: &Value) -> Option<Usage> {
+    let usage = |model: &Value| Usage {
+        input_tokens: count(&model["inputTokens"]),
+        output_tokens: count(&model["outputTokens"]),
+        cache_read_tokens: count(&model["cacheReadInputTokens"]),
+        cache_write_tokens: count(&model["cacheCreationInputTokens"]),
+        cache_write_1h_tokens: count(&model["cacheCreationEphemeral1hInputTokens"]),
+        cost_micro_usd: cost(&model["costUSD"]),
+    };
+    models.as_object()?.values().map(usage).reduce(Usage::plus)
+}
+
+fn cost(usd: &Value) -> Option<u64> {
+    usd.as_f64().map(|usd| (usd * 1e6).round() as u64)
 }
 
 #[cfg(test)]
@@ -165,7 +180,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Kind;
+    use crate::{Environment, Kind, bare};
 
     fn transcript(events: &[Value]) -> Transcript {
         let mut transcript = Transcript::new(Kind::Claude, Some("/work".as_ref()));
@@ -182,12 +197,16 @@ mod tests {
         let edit =
             json!({"type": "tool_use", "name": "Edit", "input": {"file_path": "/work/src/a.rs"}});
         let talk = json!({"type": "text", "text": "Looking."});
-        let report = transcript(&[block("1", &talk), block("1", &edit), block("2", &edit)]).report;
+        let transcript = transcript(&[block("1", &talk), block("1", &edit), block("2", &edit)]);
+        let report = transcript.report();
         assert_eq!(
             (report.session_id.as_str(), report.last_action.as_str()),
             ("s", "Edit src/a.rs")
         );
-        assert_eq!(report.usage, Some(Usage { input_tokens: 20, ..Usage::default() }));
+        assert_eq!(
+            transcript.usage(&Default::default()),
+            Some(Usage { input_tokens: 20, ..Usage::default() })
+        );
     }
 
     #[test]
@@ -207,7 +226,8 @@ mod tests {
     #[test]
     fn commands_are_allowed_only_under_confinement() {
         let allows_bash = |confined| {
-            invocation(&Agent::default(), confined, &Environment::new())
+            let env = Environment::new();
+            invocation(&Agent::default(), &Surroundings { confined, ..bare(&env, "".as_ref()) })
                 .args
                 .contains(&"Bash".to_owned())
         };
@@ -217,12 +237,8 @@ mod tests {
     #[test]
     fn it_gets_its_own_keys_and_no_others() {
         let passed = |names: &[&str]| {
-            invocation(
-                &Agent::default(),
-                true,
-                &names.iter().map(|name| (name.to_string(), "1".into())).collect(),
-            )
-            .env
+            let env = names.iter().map(|name| (name.to_string(), "1".into())).collect();
+            invocation(&Agent::default(), &bare(&env, "".as_ref())).env
         };
         let keys = ["ANTHROPIC_API_KEY", "AWS_PROFILE", "CLAUDE_CODE_ENTRYPOINT", "OPENAI_API_KEY"];
         assert_eq!(passed(&keys), ["ANTHROPIC_API_KEY"]);

@@ -1,0 +1,44 @@
+use regatta_money::{Dollars, Tokens};
+use regatta_proto::ContinueMissionRequest;
+
+use crate::context::Context;
+use crate::error::{Exit, Result};
+use crate::follow::Follower;
+use crate::selection::Selection;
+use crate::{config, origin, ui};
+
+/// Start another round of a race, in which each agent goes on from its own work with your feedback
+#[derive(clap::Args)]
+pub struct Args {
+    /// The mission
+    id: String,
+    /// What the agents are to change
+    feedback: String,
+    /// Only this attempt, by id or number; the others stay in the race as they are [default: every agent's]
+    #[arg(long = "attempt", value_name = "ATTEMPT")]
+    attempts: Vec<String>,
+    /// A new total for the mission, with all its rounds
+    #[arg(long, value_name = "USD")]
+    budget: Option<Dollars>,
+    /// The same in tokens
+    #[arg(long, value_name = "TOKENS")]
+    token_budget: Option<Tokens>,
+}
+
+pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let client = context.connect().await?;
+    let mission = client.mission(&args.id).await?;
+    let named =
+        args.attempts.iter().map(|given| Ok(Selection::attempt_of(&mission, given)?.1.id.clone()));
+    let request = ContinueMissionRequest {
+        mission_id: mission.id.clone(),
+        feedback: args.feedback,
+        attempt_ids: named.collect::<Result<_>>()?,
+        total: Some(config::amount(args.budget, args.token_budget)),
+        included_files: origin::included_files_for(&mission).await?,
+    };
+    let follower = Follower::new(context, client.clone())?;
+    let mission = client.scheduler().continue_mission(request).await?.into_inner();
+    ui::announce_round(context.printer, &mission);
+    follower.finish(mission).await
+}

@@ -1,0 +1,205 @@
+//! A mission's terms: in brief as it starts, and in full for whoever has to approve them.
+
+use bytesize::ByteSize;
+use regatta_proto::{
+    Agent, Host, Mission, MissionSpec, PickMode, Policy, TaskKind, TaskSpec, Terms, time,
+};
+
+use super::{Printer, Table, budget, text};
+use crate::detect::Detected;
+
+pub const LABEL_WIDTH: usize = 40;
+/// The columns before a section's lines.
+const INDENT: usize = 11;
+const APPROACH_WIDTH: usize = 48;
+
+/// Named sections, of which the empty ones are left out.
+#[derive(Default)]
+pub struct Sheet(Vec<String>);
+
+impl Sheet {
+    pub fn add(&mut self, name: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut name = Some(name);
+        for entry in lines {
+            for line in text::safe_lines(entry.as_ref()).lines() {
+                self.0.push(
+                    format!("  {:9}{line}", name.take().unwrap_or_default()).trim_end().to_owned(),
+                );
+            }
+        }
+    }
+
+    pub fn render(&self) -> String {
+        self.0.join("\n")
+    }
+}
+
+pub fn announce(printer: Printer, mission: &Mission, hosts: &[Host], detected: Option<&Detected>) {
+    let Some(spec) = &mission.spec else { return };
+    let mut sheet = Sheet::default();
+    sheet.add("base", [base(spec)]);
+    let mut lineup = Table::default();
+    for attempt in
+        spec.tasks.iter().filter(|_| spec.graph.is_none()).flat_map(|task| &task.attempts)
+    {
+        lineup.row([
+            attempt.id.clone(),
+            text::clipped(&attempt.label(), LABEL_WIDTH),
+            text::clipped(&attempt.approach, APPROACH_WIDTH),
+        ]);
+    }
+    let width = console::Term::stderr()
+        .size_checked()
+        .map_or(usize::MAX, |(_, columns)| usize::from(columns).saturating_sub(INDENT));
+    sheet.add("lineup", lineup.render("").lines().map(|line| text::clipped(line, width)));
+    conditions(&mut sheet, spec, hosts, detected, LABEL_WIDTH);
+    sheet.add("landing", spec.land.then(|| format!("on {}", spec.target)));
+    printer.notes(&format!(
+        "Mission {}: {}\n{}\n",
+        mission.id,
+        text::safe(&mission.title),
+        sheet.render()
+    ));
+}
+
+/// With nothing cut short.
+pub fn terms(terms: &Terms, hosts: &[Host]) -> String {
+    let (spec, mut sheet) = (&terms.spec.clone().unwrap_or_default(), Sheet::default());
+    sheet.add("for", [&spec.holder]);
+    sheet.add("base", [base(spec)]);
+    sheet.add("goal", spec.graph.iter().map(|graph| &graph.objective));
+    spec.tasks.iter().for_each(|it| task(&mut sheet, it, spec.graph.is_some()));
+    conditions(&mut sheet, spec, hosts, None, usize::MAX);
+    let access = spec.access.clone().unwrap_or_default();
+    let env = access.env.iter().map(|name| format!("the variable {name}"));
+    sheet.add("access", env.chain(access.writable.iter().map(|path| format!("writing to {path}"))));
+    let memory = (spec.memory > 0).then(|| format!("{} of memory", ByteSize(spec.memory)));
+    sheet.add("hosts", spec.labels.iter().map(|label| format!("the label {label}")).chain(memory));
+    let picker = if spec.pick() == PickMode::Manual { "by a person" } else { "automatically" };
+    let landing =
+        if spec.land { format!(", and landed on {}", spec.target) } else { String::new() };
+    sheet.add("result", [format!("picked {picker}, left as a branch{landing}")]);
+    summary(&mut sheet, terms);
+    format!("Terms {:.16}\n{}", spec.digest, sheet.render())
+}
+
+/// What binds terms, and whether they can start.
+pub fn summary(sheet: &mut Sheet, terms: &Terms) {
+    sheet.add("prices", terms.spec.iter().map(|spec| &spec.price_version));
+    sheet.add("digest", [terms.digest()]);
+    let given = format!("given by {}", terms.approver);
+    sheet.add("approval", [if terms.approver.is_empty() { &terms.needs_approval } else { &given }]);
+}
+
+fn base(spec: &MissionSpec) -> String {
+    let base = match spec.snapshot_of.as_str() {
+        "" => text::short(&spec.base).to_owned(),
+        head => format!("{} with your uncommitted changes,", text::short(head)),
+    };
+    format!("{base} in {}", spec.source().place())
+}
+
+fn task(sheet: &mut Sheet, task: &TaskSpec, is_named: bool) {
+    let listed = |name: &str, values: &[String]| {
+        (!values.is_empty()).then(|| format!("{name}: {}", values.join(", ")))
+    };
+    let inputs: Vec<String> = task.inputs.iter().map(|input| input.name.clone()).collect();
+    let lines = [
+        is_named.then(|| format!("[{}]", task.id)),
+        Some(task.prompt.clone()),
+        Some(task.role_prompt.clone()),
+        (task.kind() != TaskKind::Unspecified)
+            .then(|| format!("kind: {}", text::words(task.kind().as_str_name()))),
+        listed("needs", &task.needs),
+        task.writes
+            .as_ref()
+            .map(|it| listed("writes", &it.patterns).unwrap_or("read-only".to_owned())),
+        listed("inputs", &inputs),
+        listed("checks", &task.checks),
+    ];
+    sheet.add("task", lines.into_iter().flatten());
+    sheet.add(
+        "lineup",
+        task.attempts.iter().map(|attempt| {
+            let repairer = attempt.agent().map(|it| &it.repair_model).filter(|it| !it.is_empty());
+            let repairs =
+                repairer.map(|model| format!(", repairing with {model}")).unwrap_or_default();
+            format!("{}  {}{repairs}  {}", attempt.id, attempt.label(), attempt.approach)
+        }),
+    );
+}
+
+/// What holds for all of a mission's tasks. Agents are named in at most `width` columns.
+fn conditions(
+    sheet: &mut Sheet,
+    spec: &MissionSpec,
+    hosts: &[Host],
+    detected: Option<&Detected>,
+    width: usize,
+) {
+    let label = |agent: &Agent| text::clipped(&agent.label(), width);
+    let chosen = |command: &String| match detected
+        .filter(|found| found.check == command || found.setup == Some(command))
+    {
+        Some(found) => format!("{command}  (chosen from {})", found.from),
+        None => command.clone(),
+    };
+    if let Some(graph) = &spec.graph {
+        let attempts =
+            text::count(spec.tasks.iter().map(|task| task.attempts.len()).sum(), "attempt");
+        let (tasks, more) = (spec.tasks.len(), graph.max_follow_ups());
+        sheet.add("tasks", [format!("{tasks}, with {attempts}; their agents may add {more}")]);
+        sheet.add("reviewer", graph.reviewer.iter().map(label));
+    }
+    sheet.add(
+        "session",
+        spec.session.iter().map(|session| {
+            let has_others = spec
+                .tasks
+                .iter()
+                .flat_map(|task| &task.attempts)
+                .filter_map(|it| it.agent())
+                .any(|it| it.name != session.agent);
+            format!(
+                "{} forks {}{}",
+                session.agent,
+                session.id,
+                if has_others { "; other agents are told how it ended" } else { "" }
+            )
+        }),
+    );
+    sheet.add("setup", [chosen(&spec.setup)]);
+    sheet.add(
+        "checks",
+        match spec.checks.as_slice() {
+            [] if spec.graph.is_some() => vec!["only each task's own".to_owned()],
+            [] => {
+                vec!["none: nothing will count as verified, and the pick will be yours".to_owned()]
+            }
+            checks => checks.iter().map(chosen).collect(),
+        },
+    );
+    let [agent, check] = [spec.agent_timeout, spec.check_timeout]
+        .map(|it| humantime::format_duration(time::to_std(it)));
+    sheet.add("timeout", [format!("{agent} for each agent, {check} for each check")]);
+    sheet.add("budget", budget::limits(spec, hosts));
+    sheet.add("policy", policy(spec.policy(), label));
+}
+
+/// What the policy may spend beyond the lineup, or leave undone.
+fn policy(policy: &Policy, label: impl Fn(&Agent) -> String) -> Vec<String> {
+    let judge = policy.judge.as_ref().map(|judge| {
+        let (name, votes) = (
+            judge.agent.as_ref().map(&label).unwrap_or_default(),
+            text::count(judge.votes as usize, "vote"),
+        );
+        format!("{name} judges, with {votes}{}", if judge.rewrite { " and a rewrite" } else { "" })
+    });
+    let lines = [
+        policy.test_writer.as_ref().map(|writer| format!("{} writes tests", label(writer))),
+        judge,
+        policy.repair.then(|| "if none survives, each agent gets one more try".to_owned()),
+        policy.first.then(|| "the first survivor ends the race".to_owned()),
+    ];
+    lines.into_iter().flatten().collect()
+}

@@ -1,0 +1,144 @@
+//! Claude Code's settings and key, and what a job gets of them.
+
+use std::io;
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use crate::home::{self, variable};
+use crate::{Environment, Invocation, Kind, Provider, Surroundings};
+
+const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+/// In the order in which it prefers them.
+const KEYS: [&str; 2] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"];
+const CLOUDS: [&str; 4] = ["BEDROCK", "VERTEX", "FOUNDRY", "MANTLE"];
+const SHARED: [&str; 6] = ["agents", "commands", "hooks", "output-styles", "rules", "skills"];
+const LOGIN: &str = ".credentials.json";
+
+pub fn provider(env: &Environment) -> Option<Provider> {
+    let settings = settings(env);
+    let is_on = |cloud| {
+        setting(&settings, env, &format!("CLAUDE_CODE_USE_{cloud}"))
+            .is_some_and(|value| !matches!(&*value, "0" | "false"))
+    };
+    let key = KEYS.iter().find_map(|name| setting(&settings, env, name));
+    let base_url =
+        setting(&settings, env, BASE_URL).unwrap_or("https://api.anthropic.com".to_owned());
+    (key.is_some() && !CLOUDS.iter().any(is_on)).then_some(Provider { base_url, key })
+}
+
+pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<Invocation> {
+    let Surroundings { env, home: own, route, .. } = *around;
+    let users = Kind::Claude.users_home(env).unwrap_or_default();
+    home::link(&users, own, |name| {
+        SHARED.contains(&name) || name.ends_with(".md") || (name == LOGIN && route.is_none())
+    })?;
+    home::link(&users.join("plugins"), &own.join("plugins"), |name| {
+        !matches!(name, "store" | "data")
+    })?;
+
+    let moved = variable(env, "CLAUDE_CONFIG_DIR");
+    let beside = moved.clone().or(variable(env, "HOME")).unwrap_or_default();
+    let mut state = object(&Path::new(&beside).join(".claude.json"));
+    state.remove("projects");
+    let mut settings = settings(env);
+    match route {
+        Some(route) => {
+            let names = KEYS.iter().filter(|name| setting(&settings, env, name).is_some());
+            invocation.set.extend(names.map(|name| ((*name).to_owned(), route.key.into())));
+            invocation.set.insert(BASE_URL.to_owned(), route.url.into());
+            route.apply(provider(env), env, &mut invocation);
+            if let Some(variables) = settings.get_mut("env").and_then(Value::as_object_mut) {
+                variables.retain(|name, _| name != BASE_URL && !KEYS.contains(&name.as_str()));
+            }
+            settings.remove("apiKeyHelper");
+            state.remove("primaryApiKey");
+        }
+        None => {
+            // The login stays where it is, since a refresh in a copy would log the user out.
+            let place = moved.unwrap_or_default().into();
+            invocation.set.insert("CLAUDE_SECURESTORAGE_CONFIG_DIR".to_owned(), place);
+            invocation.writable.push(users);
+        }
+    }
+    home::write(&own.join("settings.json"), &Value::Object(settings).to_string())?;
+    home::write(&own.join(".claude.json"), &Value::Object(state).to_string())?;
+    invocation.set.insert("CLAUDE_CONFIG_DIR".to_owned(), own.into());
+    Ok(invocation)
+}
+
+/// A variable as Claude Code sees it: its settings come before its environment.
+fn setting(settings: &Map<String, Value>, env: &Environment, name: &str) -> Option<String> {
+    match settings.get("env").and_then(|variables| variables.get(name)) {
+        Some(Value::String(value)) => Some(value.clone()).filter(|value| !value.is_empty()),
+        Some(value) => Some(value.to_string()),
+        None => variable(env, name),
+    }
+}
+
+fn settings(env: &Environment) -> Map<String, Value> {
+    Kind::Claude
+        .users_home(env)
+        .map(|users| object(&users.join("settings.json")))
+        .unwrap_or_default()
+}
+
+fn object(path: &Path) -> Map<String, Value> {
+    let text = fs_err::read_to_string(path).unwrap_or_default();
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use regatta_proto::Agent;
+
+    use super::*;
+    use crate::{Route, bare};
+
+    #[test]
+    fn a_job_gets_the_users_settings_without_their_key_or_their_sessions() {
+        let folder = tempfile::tempdir().unwrap();
+        let (users, own) = (folder.path().join(".claude"), folder.path().join("job"));
+        fs_err::create_dir_all(users.join("projects")).unwrap();
+        let settings = r#"{"theme": "dark", "env": {"ANTHROPIC_API_KEY": "real", "ANTHROPIC_BASE_URL": "http://gateway"}}"#;
+        for (name, text) in
+            [("settings.json", settings), ("CLAUDE.md", "Be brief."), (LOGIN, "real")]
+        {
+            fs_err::write(users.join(name), text).unwrap();
+        }
+        let env = Environment::from([
+            ("HOME".into(), folder.path().into()),
+            (KEYS[1].into(), "old".into()),
+        ]);
+        assert_eq!(
+            provider(&env),
+            Some(Provider { base_url: "http://gateway".into(), key: Some("real".into()) })
+        );
+
+        let route = Some(Route { url: "http://proxy", key: "throwaway" });
+        let invocation = Kind::Claude
+            .invocation(&Agent::default(), &Surroundings { route, ..bare(&env, &own) })
+            .unwrap();
+        assert_eq!(
+            [&invocation.set[KEYS[1]], &invocation.set[BASE_URL]],
+            ["throwaway", "http://proxy"]
+        );
+        assert_eq!(
+            fs_err::read_to_string(own.join("settings.json")).unwrap(),
+            r#"{"env":{},"theme":"dark"}"#
+        );
+        assert_eq!(
+            ["CLAUDE.md", LOGIN, "projects"].map(|name| own.join(name).exists()),
+            [true, false, false]
+        );
+    }
+
+    #[test]
+    fn a_login_or_a_cloud_has_no_proxy() {
+        let has_proxy = |names: &[&str]| {
+            provider(&names.iter().map(|it| (it.to_string(), "1".into())).collect()).is_some()
+        };
+        let found = [&[KEYS[0]][..], &[], &[KEYS[1], "CLAUDE_CODE_USE_BEDROCK"]].map(has_proxy);
+        assert_eq!(found, [true, false, false]);
+    }
+}

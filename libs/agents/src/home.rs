@@ -1,0 +1,83 @@
+//! A job's private agent home. It has the user's settings, and none of their sessions or history.
+
+use std::io;
+use std::path::Path;
+
+use crate::{Environment, Invocation};
+
+/// Where an agent's calls go, and with what key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Provider {
+    /// As the agent's own settings would have it.
+    pub base_url: String,
+    /// Absent for a server that asks for none.
+    pub key: Option<String>,
+}
+
+/// A proxy, and the throwaway key that it takes.
+#[derive(Clone, Copy)]
+pub struct Route<'a> {
+    /// Stands in for [`Provider::base_url`].
+    pub url: &'a str,
+    /// Stands in for [`Provider::key`].
+    pub key: &'a str,
+}
+
+impl Route<'_> {
+    /// Keeps the real key from the job under whatever name the host has it, and its calls off any web proxy.
+    pub(crate) fn apply(
+        self,
+        provider: Option<Provider>,
+        env: &Environment,
+        invocation: &mut Invocation,
+    ) {
+        let real = provider.and_then(|provider| provider.key).filter(|key| !key.is_empty());
+        let holders = env.iter().filter(|(name, value)| {
+            real.as_ref().is_some_and(|real| *value == real.as_str())
+                && invocation.env.contains(name)
+        });
+        let holders: Vec<_> = holders.map(|(name, _)| (name.clone(), self.key.into())).collect();
+        invocation.set.extend(holders);
+        for name in ["NO_PROXY", "no_proxy"] {
+            let others =
+                variable(env, name).or(variable(env, "NO_PROXY")).or(variable(env, "no_proxy"));
+            let hosts = match others {
+                Some(others) if others == "*" => others,
+                Some(others) => format!("{others},127.0.0.1"),
+                None => "127.0.0.1".to_owned(),
+            };
+            invocation.set.insert(name.to_owned(), hosts.into());
+        }
+    }
+}
+
+/// A variable that is set, and not empty.
+pub(crate) fn variable(env: &Environment, name: &str) -> Option<String> {
+    env.get(name)?.to_str().filter(|value| !value.is_empty()).map(str::to_owned)
+}
+
+/// Links each entry of the user's folder for which `wanted` holds into the job's.
+pub(crate) fn link(users: &Path, own: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<()> {
+    // An earlier run in this job may have left a link here.
+    if own.is_symlink() {
+        fs_err::remove_file(own)?;
+    }
+    fs_err::create_dir_all(own)?;
+    for entry in fs_err::read_dir(users).into_iter().flatten().flatten() {
+        let place = own.join(entry.file_name());
+        if entry.file_name().to_str().is_some_and(&wanted)
+            && fs_err::symlink_metadata(&place).is_err()
+        {
+            fs_err::os::unix::fs::symlink(std::path::absolute(entry.path())?, place)?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes a file anew, and so not through a link that stands in its place.
+pub(crate) fn write(path: &Path, content: &str) -> io::Result<()> {
+    match fs_err::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => fs_err::write(path, content),
+    }
+}

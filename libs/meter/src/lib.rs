@@ -1,0 +1,123 @@
+//! The metering proxy. It stands between one run of an agent and its provider, holds the real key,
+//! and counts what each call cost.
+//!
+//! Before a call is sent, the most that it could cost is set aside. A call for which that is not
+//! left is refused, so spending stays within the reservation however many run at once. A call whose
+//! usage never arrives is charged all that was set aside for it.
+
+mod account;
+mod call;
+mod relay;
+mod reply;
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use axum::Router;
+use axum::serve::ListenerExt;
+use regatta_proto::{Amount, Charge, Limit, PriceTable, Usage};
+use regatta_runtime::ids;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use account::Account;
+use relay::Relay;
+
+const KEY_LENGTH: usize = 40;
+
+/// Where calls really go.
+#[derive(Clone)]
+pub struct Upstream {
+    /// The path of each call is added to this.
+    pub base_url: String,
+    /// Sent in whichever header the agent put its throwaway key. A local model needs none.
+    pub key: Option<String>,
+}
+
+/// A proxy on loopback, which serves until it is dropped.
+pub struct Proxy {
+    url: String,
+    relay: Arc<Relay>,
+    _serving: DropGuard,
+}
+
+/// What a run has spent.
+#[derive(Debug, Default)]
+pub struct Bill {
+    /// One for each model, and one more for each whose calls were cut off.
+    pub charges: Vec<Charge>,
+    /// Of the calls that reported it.
+    pub usage: Option<Usage>,
+}
+
+impl Proxy {
+    /// Starts one. Without a limit it only counts.
+    pub async fn start(
+        upstream: Upstream,
+        prices: PriceTable,
+        limit: Option<Limit>,
+    ) -> io::Result<Self> {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let closed = CancellationToken::new();
+        let relay = Arc::new(Relay {
+            upstream,
+            key: format!("regatta-{}", ids::random(KEY_LENGTH)),
+            account: Arc::new(Account::new(prices, limit)),
+            client: client()?,
+            closed: closed.clone(),
+        });
+        let router = Router::new().fallback(relay::handle).with_state(relay.clone());
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let serving =
+            axum::serve(listener, router).with_graceful_shutdown(closed.clone().cancelled_owned());
+        tokio::spawn(serving.into_future());
+        Ok(Self { url, relay, _serving: closed.drop_guard() })
+    }
+
+    /// What the agent takes for its provider's base URL.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The throwaway key, which is good only here.
+    pub fn key(&self) -> &str {
+        &self.relay.key
+    }
+
+    /// Whether it has refused a call because too little was left.
+    pub fn has_refused(&self) -> bool {
+        self.relay.account.has_refused()
+    }
+
+    /// What the calls that have ended used.
+    pub fn usage(&self) -> Option<Usage> {
+        self.relay.account.usage()
+    }
+
+    /// The most that all calls so far can have cost, those under way included.
+    pub fn at_most(&self) -> Amount {
+        self.relay.account.at_most()
+    }
+
+    /// Cuts off the calls that are under way, and says what all came to.
+    pub fn close(self) -> Bill {
+        self.relay.account.close()
+    }
+}
+
+/// One for the whole process, since making one reads the system's certificates.
+fn client() -> io::Result<reqwest::Client> {
+    static CLIENT: OnceLock<Result<reqwest::Client, String>> = OnceLock::new();
+    let client = CLIENT.get_or_init(|| {
+        regatta_runtime::transport::install_crypto();
+        // A redirect would take the key to wherever it leads.
+        let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        builder.build().map_err(|error| regatta_runtime::transport::causes(&error))
+    });
+    client
+        .clone()
+        .map_err(|cause| io::Error::other(format!("the metering proxy cannot start: {cause}")))
+}
+
+#[cfg(test)]
+mod tests;

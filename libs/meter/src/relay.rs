@@ -1,0 +1,184 @@
+//! One request's way through the proxy.
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::stream;
+use regatta_runtime::{auth, transport};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use crate::Upstream;
+use crate::account::{Account, Hold, Refusal};
+use crate::call::{self, Call};
+use crate::reply::Reader;
+
+/// Twice what Anthropic takes.
+const MAX_REQUEST_BYTES: usize = 64 << 20;
+/// The ends of the paths whose cost is counted, and of those that cost nothing.
+const METERED: [&str; 4] = ["/messages", "/responses", "/responses/compact", CHAT];
+const FREE: [&str; 3] = ["/messages/count_tokens", "/responses/input_tokens", "/models"];
+const CHAT: &str = "/chat/completions";
+const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
+/// About one connection, and so not passed on. Without `Accept-Encoding` a reply can be read.
+const OWN_HEADERS: [HeaderName; 5] = [
+    header::HOST,
+    header::CONNECTION,
+    header::CONTENT_LENGTH,
+    header::TRANSFER_ENCODING,
+    header::ACCEPT_ENCODING,
+];
+
+pub struct Relay {
+    pub upstream: Upstream,
+    /// The throwaway one.
+    pub key: String,
+    pub account: Arc<Account>,
+    pub client: reqwest::Client,
+    pub closed: CancellationToken,
+}
+
+/// An answer of the proxy's own.
+struct Denial(StatusCode, String);
+
+pub async fn handle(State(relay): State<Arc<Relay>>, request: Request) -> Response {
+    match relay.closed.run_until_cancelled(relay.pass_on(request)).await {
+        Some(answer) => answer.into_response(),
+        None => Denial(StatusCode::GONE, "the job has ended".to_owned()).into_response(),
+    }
+}
+
+impl Relay {
+    async fn pass_on(&self, request: Request) -> Result<Response, Denial> {
+        let (Parts { method, uri, mut headers, .. }, body) = request.into_parts();
+        self.swap_key(&mut headers)?;
+        let is = |ends: &[&str]| ends.iter().any(|end| uri.path().ends_with(end));
+        let is_metered = method == Method::POST && is(&METERED);
+        if headers.contains_key(header::UPGRADE) {
+            // On this status Codex turns to plain HTTP at once.
+            return Err(Denial(
+                StatusCode::UPGRADE_REQUIRED,
+                "WebSockets are not metered".to_owned(),
+            ));
+        } else if !is_metered && !is(&FREE) {
+            return Err(Denial(
+                StatusCode::NOT_FOUND,
+                format!("{method} {} is not metered", uri.path()),
+            ));
+        }
+        let mut body = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|_| {
+            let message = format!(
+                "the request was cut off, or has more than {} MiB",
+                MAX_REQUEST_BYTES >> 20
+            );
+            Denial(StatusCode::PAYLOAD_TOO_LARGE, message)
+        })?;
+        let mut hold = None;
+        if is_metered {
+            let call = Call::read(&body)?;
+            if call.is_streamed && is(&[CHAT]) {
+                body = call::asking_for_usage(&body)?.into();
+            }
+            hold = Some(self.account.hold(&call).await?);
+        }
+
+        OWN_HEADERS.iter().for_each(|name| drop(headers.remove(name)));
+        let path = uri.path_and_query().map_or("", |it| it.as_str());
+        let url = format!("{}{path}", self.upstream.base_url.trim_end_matches('/'));
+        match self.client.request(method, url).headers(headers).body(body).send().await {
+            Ok(reply) => Ok(self.pass_back(reply, hold)),
+            Err(error) => {
+                if let Some(hold) = hold.filter(|_| error.is_connect() || error.is_builder()) {
+                    hold.settle(None);
+                }
+                let cause = transport::causes(&error.without_url());
+                Err(Denial(
+                    StatusCode::BAD_GATEWAY,
+                    format!("the provider did not answer: {cause}"),
+                ))
+            }
+        }
+    }
+
+    /// Puts the real key wherever the throwaway one is.
+    fn swap_key(&self, headers: &mut HeaderMap) -> Result<(), Denial> {
+        let mut is_known = false;
+        for (name, scheme) in [(API_KEY, ""), (header::AUTHORIZATION, "Bearer ")] {
+            let given = headers.get(&name).and_then(|it| it.to_str().ok()?.strip_prefix(scheme));
+            if given.is_some_and(|given| auth::same_token(given, &self.key)) {
+                is_known = true;
+                headers.remove(&name);
+                if let Some(key) = &self.upstream.key {
+                    let real = HeaderValue::try_from(format!("{scheme}{}", key.trim()));
+                    let unfit = "the host's API key has characters that no key has";
+                    headers.insert(
+                        name,
+                        real.map_err(|_| Denial(StatusCode::UNAUTHORIZED, unfit.to_owned()))?,
+                    );
+                }
+            }
+        }
+        is_known
+            .then_some(())
+            .ok_or(Denial(StatusCode::UNAUTHORIZED, "that is not this job's key".to_owned()))
+    }
+
+    fn pass_back(&self, reply: reqwest::Response, mut hold: Option<Hold>) -> Response {
+        let (status, mut headers) = (reply.status(), reply.headers().clone());
+        OWN_HEADERS.iter().for_each(|name| drop(headers.remove(name)));
+        if let Some(hold) = hold.take_if(|_| !status.is_success()) {
+            hold.settle(None);
+        }
+        let content_type = headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let reader = Reader::new(hold, !content_type.is_some_and(|it| it.contains("json")));
+        // Each piece is read before the agent gets it, so its next call is judged on what this one cost.
+        let pieces = stream::try_unfold(
+            (reply, reader, self.closed.clone()),
+            async |(mut reply, mut reader, closed)| {
+                let piece: Option<Bytes> =
+                    closed.run_until_cancelled(reply.chunk()).await.transpose()?.flatten();
+                match &piece {
+                    Some(piece) => reader.read(piece),
+                    None => reader.end(),
+                }
+                Ok::<_, reqwest::Error>(piece.map(|piece| (piece, (reply, reader, closed))))
+            },
+        );
+        (status, headers, Body::from_stream(pieces)).into_response()
+    }
+}
+
+impl From<Refusal> for Denial {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Spent => {
+                Self(StatusCode::PAYMENT_REQUIRED, "the budget does not cover this call".to_owned())
+            }
+            Refusal::Unpriced(why) => {
+                Self(StatusCode::BAD_REQUEST, format!("{why}, and this job has a budget"))
+            }
+        }
+    }
+}
+
+impl From<serde_json::Error> for Denial {
+    fn from(error: serde_json::Error) -> Self {
+        Self(StatusCode::BAD_REQUEST, format!("the request cannot be metered: {error}"))
+    }
+}
+
+/// In a shape that clients of either protocol read.
+impl IntoResponse for Denial {
+    fn into_response(self) -> Response {
+        let error = json!({"type": "regatta_error", "message": format!("Regatta: {}", self.1)});
+        let headers = [
+            ("content-type", "application/json"),
+            ("x-should-retry", if self.0.is_server_error() { "true" } else { "false" }),
+        ];
+        (self.0, headers, json!({"type": "error", "error": error}).to_string()).into_response()
+    }
+}

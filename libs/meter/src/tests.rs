@@ -1,0 +1,133 @@
+//! The proxy over real sockets, before the scripted model.
+
+use futures_util::future::join_all;
+use regatta_testkit::{ScriptedModel, Turn};
+use serde_json::{Value, json};
+
+use super::*;
+
+/// At a dollar for a million tokens of any kind, a scripted call costs this many millionths.
+const CALL: u64 = 4050;
+const RESERVE: u64 = 10_000;
+const PATHS: [&str; 3] = ["/v1/messages", "/v1/responses", "/v1/chat/completions"];
+
+fn model(turn: Turn) -> ScriptedModel {
+    ScriptedModel::start(vec![turn.clone()], vec![turn])
+}
+
+async fn proxy(url: &str, share: Option<u64>) -> Proxy {
+    let row = json!({"m": {"input": 1, "output": 1, "context": RESERVE - 100, "max_output": 100}});
+    let prices = regatta_money::extended(&serde_json::from_value(row).unwrap());
+    let money = |micro_usd| Some(Amount { micro_usd: Some(micro_usd), tokens: None });
+    let limit = share.map(|it| Limit { share: money(it), reservation: money(it + RESERVE) });
+    let upstream = Upstream { base_url: url.to_owned(), key: Some(ScriptedModel::KEY.to_owned()) };
+    Proxy::start(upstream, prices, limit).await.unwrap()
+}
+
+async fn send(proxy: &Proxy, path: &str, key: &str, body: Value) -> (u16, String) {
+    let request = client().unwrap().post(format!("{}{path}", proxy.url())).bearer_auth(key);
+    let reply = request
+        .header("content-type", "application/json")
+        .body(body.to_string())
+        .send()
+        .await
+        .unwrap();
+    (reply.status().as_u16(), reply.text().await.unwrap_or_default())
+}
+
+async fn call(proxy: &Proxy, path: &str) -> u16 {
+    send(proxy, path, proxy.key(), json!({"model": "m", "stream": true})).await.0
+}
+
+fn cost(bill: &Bill) -> Vec<(Option<u64>, bool)> {
+    bill.charges.iter().map(|it| (it.amount().micro_usd, it.unknown)).collect()
+}
+
+#[tokio::test]
+async fn each_protocol_is_counted_and_stopped_at_its_share() {
+    for path in PATHS {
+        let model = model(Turn::Say("Hello.".into()));
+        let proxy = proxy(model.url(), Some(2 * CALL + 1)).await;
+        let mut statuses = Vec::new();
+        for _ in 0..4 {
+            statuses.push(call(&proxy, path).await);
+        }
+        assert_eq!((statuses, proxy.has_refused()), (vec![200, 200, 200, 402], true), "{path}");
+        assert_eq!(
+            (cost(&proxy.close()), model.tokens("m")),
+            (vec![(Some(3 * CALL), false)], 3 * CALL)
+        );
+    }
+}
+
+#[tokio::test]
+async fn calls_at_once_go_together_and_stay_within_the_reservation() {
+    let model = model(Turn::Together(4));
+    let proxy = proxy(model.url(), Some(3 * CALL)).await;
+    let statuses = join_all((0..40).map(|_| call(&proxy, PATHS[0]))).await;
+    let served = statuses.iter().filter(|status| **status == 200).count() as u64;
+    assert!(served >= 4 && served * CALL <= 3 * CALL + RESERVE, "{statuses:?}");
+    assert_eq!(
+        (cost(&proxy.close()), model.tokens("m")),
+        (vec![(Some(served * CALL), false)], served * CALL)
+    );
+}
+
+#[tokio::test]
+async fn a_cut_reply_is_charged_its_worst_case_and_a_refused_call_nothing() {
+    let (cut, failing) = (model(Turn::Cut), model(Turn::Fail(500)));
+    for (url, status, charged) in
+        [(cut.url(), 200, true), (failing.url(), 500, false), ("no url", 502, false)]
+    {
+        let proxy = proxy(url, Some(CALL)).await;
+        assert_eq!(call(&proxy, PATHS[0]).await, status);
+        let charges = cost(&proxy.close());
+        assert_eq!(charges.len(), usize::from(charged));
+        assert!(
+            charges.iter().all(|(cost, unknown)| *unknown && cost.unwrap() >= CALL),
+            "{charges:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_counted_does_not_reach_the_provider() {
+    let model = model(Turn::Say("Hello.".into()));
+    let proxy = proxy(model.url(), Some(CALL)).await;
+    let (key, plain) = (proxy.key(), json!({"model": "m"}));
+    for (path, key, body, status, words) in [
+        (PATHS[0], ScriptedModel::KEY, plain.clone(), 401, "not this job's key"),
+        ("/v1/messages/batches", key, plain, 404, "is not metered"),
+        (PATHS[0], key, json!([]), 400, "cannot be metered"),
+        (PATHS[0], key, json!({"model": "other"}), 400, "no price for the model `other`"),
+        (PATHS[0], key, json!({"model": "m", "speed": "fast"}), 400, "the `fast` service"),
+        (
+            PATHS[1],
+            key,
+            json!({"model": "m", "tools": [{"type": "web_search"}]}),
+            400,
+            "`web_search`",
+        ),
+    ] {
+        let reply = send(&proxy, path, key, body).await;
+        assert!(reply.0 == status && reply.1.contains(words), "{reply:?}");
+    }
+    assert_eq!((model.requests().len(), proxy.has_refused()), (0, false));
+}
+
+#[tokio::test]
+async fn usage_is_found_however_the_reply_is_cut_into_pieces() {
+    let streamed = "event: message_start\r\ndata: {\"type\":\"message_start\",\"message\":{\"usage\":{\"input_tokens\":7,\"output_tokens\":1}}}\r\n\r\n\
+                    data: {\"type\":\"message_delta\",\"delta\":{\"stop_reason\":\"end_turn\"},\"usage\":{\"output_tokens\":5}}";
+    let whole = "{\n\"usage\": {\"input_tokens\": 7, \"output_tokens\": 5}}";
+    for (text, is_streamed) in [(streamed, true), (whole, false)] {
+        for size in 1..text.len() {
+            let account = Arc::new(Account::new(PriceTable::default(), None));
+            let hold = account.hold(&call::Call::read(br#"{"model": "m"}"#).unwrap()).await.ok();
+            let mut reader = reply::Reader::new(hold, is_streamed);
+            text.as_bytes().chunks(size).for_each(|piece| reader.read(piece));
+            reader.end();
+            assert_eq!(account.usage().map(|usage| usage.tokens()), Some(12), "{size}");
+        }
+    }
+}

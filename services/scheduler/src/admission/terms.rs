@@ -1,0 +1,291 @@
+//! A mission's terms: its spec with the prices pinned, the budget shared out, and one digest over all.
+
+use prost::Message;
+use regatta_agents::Kind;
+use regatta_money::Tariff;
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::source::Location;
+use regatta_proto::{Agent, Amount, Budget, MissionSpec, PriceTable, Upload};
+use regatta_runtime::{Problem, ids};
+
+use super::{Checked, refused, require};
+use crate::core::{Purses, Race, TaskState, spec_of};
+use crate::graph::final_review;
+use crate::rules::Rules;
+
+const MAX_TASK_KEY_BYTES: usize = 256;
+
+/// Completes an admitted spec that `holder` has submitted.
+pub fn settle(mut spec: MissionSpec, holder: &str, rules: &Rules) -> Result<MissionSpec, Problem> {
+    let is_plain =
+        spec.task_key.len() <= MAX_TASK_KEY_BYTES && !spec.task_key.contains(char::is_control);
+    require(
+        is_plain,
+        "spec.task_key",
+        format!("a task's key is up to {MAX_TASK_KEY_BYTES} bytes of plain text"),
+    )?;
+    let is_priced = spec.agents().any(can_be_capped);
+    spec.price_version = if is_priced { rules.prices.version.clone() } else { String::new() };
+    holder.clone_into(&mut spec.holder);
+    if let Some(given) = spec.budget.take() {
+        share_out(&mut spec, &given, &rules.prices)?;
+    }
+    require_budget(&spec, rules)?;
+    spec.digest = digest(&spec);
+    Ok(spec)
+}
+
+/// Protobuf's encoding has fields in order, maps sorted and defaults left out, so it is canonical
+/// here, and stays so when fields are added.
+fn digest(spec: &MissionSpec) -> String {
+    let mut terms = MissionSpec { digest: String::new(), ..spec.clone() };
+    // The base binds the content, however it was packed and wherever it was checked out.
+    if let Some(Location::Upload(upload)) =
+        terms.source.as_mut().and_then(|it| it.location.as_mut())
+    {
+        *upload = Upload {
+            bundles: Vec::new(),
+            lfs_objects: Vec::new(),
+            checkout: String::new(),
+            ..upload.clone()
+        };
+    }
+    ids::sha256(terms.encode_to_vec())
+}
+
+/// Stands for a race's task in its repository.
+pub fn task_identity(spec: &MissionSpec) -> String {
+    let repository =
+        spec.source().upload().map_or(spec.source().place(), |upload| &upload.repository);
+    let entrants: Vec<_> = spec.tasks[0].attempts.iter().map(|it| it.encode_to_vec()).collect();
+    ids::sha256(match spec.task_key.as_str() {
+        "" => {
+            format!("{:?}", (repository, &spec.base, &spec.tasks[0].prompt, &spec.checks, entrants))
+        }
+        key => format!("{:?}", (repository, key)),
+    })
+}
+
+pub fn check_amount(field: &str, amount: Amount) -> Checked {
+    let is_sound = !amount.is_used_up() && amount.map(|it| it.min(Amount::MAX)) == amount;
+    require(is_sound, field, "a budget must be more than zero, and at most a billion dollars")
+}
+
+fn share_out(spec: &mut MissionSpec, given: &Budget, prices: &PriceTable) -> Checked {
+    let (total, attempt) = (given.total.unwrap_or_default(), given.attempt.unwrap_or_default());
+    check_amount("spec.budget.total", total)?;
+    check_amount("spec.budget.attempt", attempt)?;
+    let measures = total.plus(attempt);
+    require(
+        !measures.is_empty(),
+        "spec.budget",
+        "a budget needs a total, or an amount for each attempt",
+    )?;
+    if let Some(agent) = spec.agents().find(|agent| !can_be_capped(agent)) {
+        let message = format!(
+            "`{}` does not tell what it spends, so it cannot be held to a budget",
+            agent.label()
+        );
+        return Err(refused("CANNOT_CAP", message)
+            .with_hint("leave it out, or leave the budget out: the race is then a comparison, bounded by --timeout alone"));
+    }
+
+    let mut budget = Budget { total: given.total, attempt: given.attempt, ..Budget::default() };
+    for agent in agents_mut(spec) {
+        // What an agent would choose by itself, or mean by an alias, cannot be priced in advance.
+        if measures.micro_usd.is_some() {
+            let named = if agent.model.is_empty() { &agent.name } else { &agent.model };
+            agent.model = regatta_money::model(prices, named).to_owned();
+            agent.repair_model = regatta_money::model(prices, &agent.repair_model).to_owned();
+        }
+        for model in [agent.model.clone(), agent.repairer().model] {
+            let tariff = Tariff::of(prices, &model);
+            if measures.micro_usd.is_some() && !tariff.has_rates() {
+                let message = format!(
+                    "the model `{model}` has no price, so it cannot be given a budget in dollars"
+                );
+                return Err(refused("NO_PRICE", message)
+                    .with_hint(format!("add [prices.\"{model}\"] to your own config, or cap its tokens with --token-budget")));
+            }
+            budget.reserves.insert(model, tariff.reserve().in_measures_of(measures));
+        }
+    }
+
+    spec.budget = Some(budget.clone());
+    let purses = purses(spec);
+    let too_small = |why: String| {
+        refused("BUDGET_TOO_SMALL", format!("the budget does not cover the worst case: {why}"))
+            .with_hint("raise it, or enter fewer attempts or cheaper models; `regatta prices` has each model's reserve")
+    };
+    let asked = purses.worst_case(attempt).in_measures_of(attempt).beyond(total);
+    if !asked.is_empty() {
+        let has = total.in_measures_of(asked);
+        return Err(too_small(format!(
+            "the attempts' budgets and their reserves come to {asked}, with {has} to spend"
+        )));
+    }
+    budget = purses.split(&budget, total).ok_or_else(|| too_small(purses.shortfall(total)))?;
+    let total = total.zip(budget.worst_case.unwrap_or_default(), Option::or);
+    require(
+        total.map(|it| it.min(Amount::MAX)) == total,
+        "spec.budget.attempt",
+        "the attempts' budgets come to more than a billion dollars",
+    )?;
+    spec.budget = Some(Budget { total: Some(total), ..budget });
+    Ok(())
+}
+
+/// Of all its tasks together.
+fn purses(spec: &mut MissionSpec) -> Purses {
+    let state = &TaskState::default();
+    let of = |spec: &MissionSpec| Race { mission_id: "", spec, state }.purses();
+    if spec.graph.is_none() {
+        return of(spec);
+    }
+    let tasks = std::mem::take(&mut spec.tasks);
+    let all = tasks.iter().cloned().chain(final_review(spec));
+    let purses =
+        all.map(|task| of(&spec_of(spec, &task, state))).fold(Purses::default(), Purses::plus);
+    spec.tasks = tasks;
+    purses
+}
+
+/// A comparison is the one way to run an agent that cannot be capped, and no way round the rules for the others.
+pub fn require_budget(spec: &MissionSpec, rules: &Rules) -> Checked {
+    let periods = rules.periods_of(&spec.holder);
+    let (total, limited) = (
+        spec.budget.as_ref().and_then(|it| it.total).unwrap_or_default(),
+        periods.day.plus(periods.month),
+    );
+    let lacking = limited.zip(total, |limit, has| limit.filter(|_| has.is_none()));
+    let could_be_capped = spec.agents().next().is_some() && spec.agents().all(can_be_capped);
+    let (what, flag) = match lacking {
+        _ if !could_be_capped => return Ok(()),
+        Amount { micro_usd: Some(_), .. } => ("a budget in dollars", "--budget"),
+        Amount { tokens: Some(_), .. } => ("a budget in tokens", "--token-budget"),
+        _ if rules.requires_budget && total.is_empty() => {
+            ("a budget", "--budget or --token-budget")
+        }
+        _ => return Ok(()),
+    };
+    Err(refused(
+        "BUDGET_REQUIRED",
+        format!("policy requires {what}, and every agent here can be held to one"),
+    )
+    .with_hint(format!("give {flag}")))
+}
+
+/// Why terms with this total need an approval, if they do.
+pub fn needs_approval(spec: &MissionSpec, total: Amount, rules: &Rules) -> Option<String> {
+    let above = Amount { micro_usd: Some(rules.approve_above?), tokens: None };
+    spec.agents().next()?;
+    let could_cost = match total.in_measures_of(above) {
+        money if money.is_empty() => "has no budget in dollars".to_owned(),
+        money if money.fits(above) => return None,
+        money => format!("may spend {money}"),
+    };
+    Some(format!("the mission {could_cost}, and policy wants an approval above {above}"))
+}
+
+fn can_be_capped(agent: &Agent) -> bool {
+    Kind::named(&agent.name).is_some_and(Kind::can_be_capped)
+}
+
+fn agents_mut(spec: &mut MissionSpec) -> impl Iterator<Item = &mut Agent> {
+    let attempts = spec.tasks.iter_mut().flat_map(|task| &mut task.attempts);
+    let entrants = attempts.filter_map(|attempt| match &mut attempt.entrant {
+        Some(Entrant::Agent(agent)) => Some(agent),
+        _ => None,
+    });
+    let helpers = spec.policy.iter_mut().flat_map(|it| {
+        it.test_writer.iter_mut().chain(it.judge.iter_mut().flat_map(|it| &mut it.agent))
+    });
+    entrants.chain(helpers).chain(spec.graph.iter_mut().flat_map(|it| &mut it.reviewer))
+}
+
+#[cfg(test)]
+mod tests {
+    use regatta_proto::{Bundle, Judge, Source};
+
+    use super::*;
+    use crate::core::tests::{budgeted, dollars, spec};
+
+    fn settled(spec: MissionSpec) -> Result<MissionSpec, Problem> {
+        settle(crate::admit(spec)?, "root", &Rules::default())
+    }
+
+    fn share(spec: MissionSpec) -> String {
+        settled(spec)
+            .map_or_else(|it| it.message, |it| it.budget.unwrap().share.unwrap().to_string())
+    }
+
+    #[test]
+    fn the_total_is_split_evenly_after_the_reserves_of_all_who_may_run() {
+        // The costliest call to this model is $0.72.
+        let haiku = || budgeted(&["claude-haiku-4-5"; 2], 10);
+        assert_eq!(share(haiku()), "$4.28");
+
+        let mut judged = haiku();
+        let agent = judged.tasks[0].attempts[0].agent().cloned();
+        judged.policy.get_or_insert_default().judge = Some(Judge { agent, ..Judge::default() });
+        assert_eq!(share(judged), "$1.28");
+
+        let mut repaired = budgeted(&["claude-haiku-4-5"], 11);
+        repaired.policy.get_or_insert_default().repair = true;
+        agents_mut(&mut repaired).for_each(|agent| agent.repair_model = "opus".into());
+        assert_eq!(share(repaired), "$0.44");
+
+        let mut each = haiku();
+        each.budget.as_mut().unwrap().attempt = Some(dollars(5));
+        assert!(share(each).ends_with("come to $11.44, with $10.00 to spend"));
+        assert!(share(budgeted(&["", ""], 10)).ends_with("comes to $21.12, with $10.00 to spend"));
+    }
+
+    #[test]
+    fn any_edit_changes_the_digest_and_packing_does_not() {
+        let digest = |edit: fn(&mut MissionSpec)| {
+            let upload = Upload { repository: "r".into(), ..Upload::default() };
+            let mut spec = MissionSpec {
+                source: Some(Source { location: Some(Location::Upload(upload)) }),
+                ..budgeted(&["opus", "sonnet"], 50)
+            };
+            edit(&mut spec);
+            settled(spec).unwrap().digest
+        };
+        let edits: [fn(&mut MissionSpec); 11] = [
+            |_| {},
+            |it| it.tasks[0].prompt.push('!'),
+            |it| it.base = "c".repeat(40),
+            |it| it.setup = "make".into(),
+            |it| it.checks.push("lint".into()),
+            |it| it.tasks[0].attempts.reverse(),
+            |it| agents_mut(it).for_each(|agent| agent.repair_model = "fable".into()),
+            |it| it.access.get_or_insert_default().env.push("SECRET".into()),
+            |it| it.agent_timeout = Some(std::time::Duration::from_secs(9).into()),
+            |it| it.budget.as_mut().unwrap().total = Some(dollars(51)),
+            |it| (it.land, it.target) = (true, "main".into()),
+        ];
+        assert_eq!(std::collections::BTreeSet::from(edits.map(digest)).len(), edits.len());
+        let repacked = digest(|it| {
+            if let Some(Location::Upload(upload)) = &mut it.source.as_mut().unwrap().location {
+                upload.bundles.push(Bundle::default());
+            }
+        });
+        assert_eq!(repacked, digest(|_| {}));
+    }
+
+    #[test]
+    fn a_comparison_is_no_way_round_a_required_budget() {
+        let rules = Rules { requires_budget: true, ..Rules::default() };
+        let reason =
+            |spec| settle(crate::admit(spec).unwrap(), "root", &rules).err().map(|it| it.reason);
+        let mut lineup = MissionSpec { budget: None, ..budgeted(&["opus"], 50) };
+        assert_eq!(reason(lineup.clone()).unwrap(), "BUDGET_REQUIRED");
+        lineup.tasks[0].attempts.extend(spec(1).tasks.remove(0).attempts);
+        assert_eq!(reason(lineup.clone()), None);
+        assert_eq!(
+            reason(MissionSpec { budget: budgeted(&[], 50).budget, ..lineup }).unwrap(),
+            "CANNOT_CAP"
+        );
+    }
+}

@@ -1,0 +1,90 @@
+//! Terms that need an approval: proposing, approving and rejecting them.
+
+use prost::Message;
+use regatta_proto::{
+    ApproveTermsRequest, ApproveTermsResponse, Caller, Cause, ListProposalsRequest,
+    ListProposalsResponse, Notification, SubmitMissionRequest, Terms, time,
+};
+use regatta_runtime::{Problem, paging};
+use tonic::{Code, Result, Status};
+
+use crate::Scheduler;
+use crate::admission::refused;
+use crate::core;
+use crate::store::Proposal;
+
+impl Scheduler {
+    /// Keeps terms for an approver to read, and returns the refusal for their submitter.
+    pub(super) async fn propose(
+        &self,
+        caller: &Caller,
+        terms: Terms,
+        request: SubmitMissionRequest,
+    ) -> Result<Status> {
+        let terms = Terms { create_time: Some(time::now()), ..terms };
+        let (digest, alert) = (terms.digest().to_owned(), approval_alert(&terms));
+        let refusal = refused("APPROVAL_NEEDED", &terms.needs_approval).with_hint(format!(
+            "`regatta approve {digest:.16}` shows the terms, approves them and starts the mission"
+        ));
+        self.store.propose(&digest, &Proposal { terms, request, caller: caller.clone() }).await?;
+        self.store.notify(alert).await?;
+        self.start_notifying();
+        Ok(refusal.into())
+    }
+
+    pub(super) async fn proposals(
+        &self,
+        request: ListProposalsRequest,
+    ) -> Result<ListProposalsResponse> {
+        let size = paging::size(request.page_size)?;
+        let found = self.store.proposals(&request.page_token, size + 1).await?;
+        let mut proposals: Vec<Terms> = found.into_iter().map(|it| it.terms).collect();
+        let more = paging::cut(&mut proposals, size, Message::encoded_len);
+        let next_page_token =
+            proposals.last().filter(|_| more).map(|it| it.digest().to_owned()).unwrap_or_default();
+        Ok(ListProposalsResponse { proposals, next_page_token })
+    }
+
+    pub(super) async fn approve(
+        &self,
+        approver: &Caller,
+        request: ApproveTermsRequest,
+    ) -> Result<ApproveTermsResponse> {
+        let ApproveTermsRequest { digest, start } = request;
+        let found = self.store.approve(&digest, &approver.name).await?;
+        let Proposal { terms, request, mut caller } = found.ok_or_else(no_proposal)?;
+        if !start {
+            return Ok(ApproveTermsResponse { terms: Some(terms), mission: None });
+        }
+        if !caller.root {
+            let token = self.store.tokens().await?.into_iter().find(|it| it.name == caller.name);
+            let revoked = || {
+                refused("HOLDER_REVOKED", format!("the token `{}` has been revoked", caller.name))
+            };
+            caller.roles = token.ok_or_else(|| revoked().with_hint("reject its terms"))?.roles;
+        }
+        let request = SubmitMissionRequest { terms_digest: digest, ..request };
+        Ok(ApproveTermsResponse {
+            mission: Some(self.submit(&caller, request).await?),
+            terms: Some(terms),
+        })
+    }
+
+    pub(super) async fn reject(&self, digest: &str) -> Result<Terms> {
+        Ok(self.store.reject(digest).await?.ok_or_else(no_proposal)?.terms)
+    }
+}
+
+pub fn approval_alert(terms: &Terms) -> Notification {
+    let (digest, holder) = (terms.digest(), terms.spec.as_ref().map_or("", |spec| &spec.holder));
+    let text = format!(
+        "Regatta needs an approval for `{holder}`: {}. Run `regatta approve {digest:.16}`.",
+        terms.needs_approval
+    );
+    core::alert(Cause::ApprovalNeeded, digest, text)
+}
+
+fn no_proposal() -> Problem {
+    Problem::new(Code::NotFound, "NO_PROPOSAL", "no terms with that digest are waiting")
+        .with_hint("`regatta approve` lists those that are; any edit gives terms another digest")
+}

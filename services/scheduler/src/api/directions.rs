@@ -1,0 +1,130 @@
+//! What callers tell a task's agents, and the conversations that come of it.
+
+use regatta_proto::{
+    Caller, ContinueMissionRequest, Direction, DirectionKind, GetSessionRequest, Mission,
+    MissionState, Role, Session,
+};
+use regatta_runtime::{Problem, auth};
+use tonic::{Code, Response, Result};
+
+use super::Extent;
+use crate::admission::{self, refused, terms};
+use crate::core::Input;
+use crate::error::Error;
+use crate::store::{Admission, Extras};
+use crate::{Scheduler, source};
+
+/// `field` names the text in an error.
+pub fn direction(
+    kind: DirectionKind,
+    sender: &Caller,
+    field: &str,
+    text: String,
+) -> Result<Direction> {
+    admission::direction(field, &text)?;
+    Ok(Direction { kind: kind.into(), text, sender: sender.name.clone(), ..Direction::default() })
+}
+
+impl Scheduler {
+    /// Takes a step of one task, in a mission that is the caller's to direct.
+    pub(super) async fn direct(
+        &self,
+        caller: &Caller,
+        id: String,
+        task_id: String,
+        input: Input,
+    ) -> Result<Response<Mission>> {
+        require_own(caller, &self.store.load(&id, &task_id).await?.race().spec.holder, "direct")?;
+        let is_note = matches!(input, Input::Note(_) | Input::WithdrawNote(_));
+        // A note waits for whoever resumes the mission, and does not resume it.
+        if is_note && self.mission(&id, Extent::IfSmall).await?.state() == MissionState::Interrupted
+        {
+            self.apply(&id, &task_id, input).await?;
+            return Ok(Response::new(self.mission(&id, Extent::IfSmall).await?));
+        }
+        self.steer(id, async move |it, id| it.apply(&id, &task_id, input).await.map(drop)).await
+    }
+
+    pub(super) async fn go_again(
+        &self,
+        caller: &Caller,
+        request: ContinueMissionRequest,
+    ) -> Result<Response<Mission>> {
+        let ContinueMissionRequest { mission_id: id, feedback, attempt_ids, total, included_files } =
+            request;
+        let feedback = Direction {
+            attempt_ids,
+            ..direction(DirectionKind::Feedback, caller, "feedback", feedback)?
+        };
+        let total = total.unwrap_or_default();
+        terms::check_amount("total", total)?;
+        source::check_included(included_files.as_ref())?;
+        if self.store.graph(&id).await?.is_some() {
+            let refusal =
+                refused("NOT_NOW", "only a race has rounds with feedback, and this is a graph");
+            return Err(refusal
+                .with_hint(format!("race on its result with `regatta race --base regatta/{id}`"))
+                .into());
+        }
+        let (record, rules) = (self.store.load(&id, "").await?, &self.store.rules);
+        let (race, spec) = (record.race(), record.race().spec);
+        require_own(caller, &spec.holder, "continue")?;
+        terms::require_budget(spec, rules)?;
+        // An approval covers the total that it was given for, and one round of what has none.
+        let approved = race.budget().and_then(|budget| budget.total).unwrap_or_default();
+        let asked = total.zip(approved, Option::or);
+        let is_covered = approved.micro_usd.is_some() && asked.fits(approved);
+        if let Some(why) = terms::needs_approval(spec, asked, rules).filter(|_| !is_covered) {
+            let hint = format!(
+                "a new race can be approved; `--base regatta/{id}` starts it from this one's winner"
+            );
+            return Err(refused(
+                "APPROVAL_VOID",
+                format!("no approval covers another round: {why}"),
+            )
+            .with_hint(hint)
+            .into());
+        }
+        let is_named =
+            |id: &String| feedback.attempt_ids.is_empty() || feedback.attempt_ids.contains(id);
+        let agents = race.attempt_specs().filter(|it| is_named(&it.id)).filter_map(|it| it.agent());
+        let probes = self.require_hosts(spec, agents.collect::<Vec<_>>()).await?;
+        self.steer(id, async move |it, id| {
+            let admission = Admission { needs_approval: None, probes, attendance: &it.attendance };
+            let extras = Extras { files: included_files.as_ref(), admission: Some(&admission) };
+            match it.apply_with(&id, "", Input::Continue { feedback, total }, extras).await {
+                Err(error) => Err(it.turn_away(error).await.into()),
+                Ok(_) => Ok(()),
+            }
+        })
+        .await
+    }
+
+    pub(super) async fn session(
+        &self,
+        caller: &Caller,
+        request: GetSessionRequest,
+    ) -> Result<Session> {
+        let (record, attempt_id) =
+            (self.store.load(&request.mission_id, &request.task_id).await?, &request.attempt_id);
+        require_own(caller, &record.race().spec.holder, "read the conversations of")?;
+        record.race().require_attempt(attempt_id).map_err(Error::from)?;
+        let none = || {
+            Problem::new(
+                Code::NotFound,
+                "NO_SESSION",
+                format!("{attempt_id} has left no conversation"),
+            )
+            .with_hint("only Claude Code and Codex have one, once their run has ended")
+        };
+        Ok(record.race().session(attempt_id).ok_or_else(none)?.1.clone())
+    }
+}
+
+/// What agents are told is done in the holder's name, with their money and their conversation.
+fn require_own(caller: &Caller, holder: &str, verb: &str) -> Result<(), Problem> {
+    match caller.name == holder {
+        true => Ok(()),
+        false => auth::require(caller, &[Role::Admin], &format!("{verb} a mission of `{holder}`")),
+    }
+}

@@ -1,0 +1,47 @@
+//! Reports of what has been charged.
+
+use regatta_proto::{Dimension, GetSpendingRequest, GetSpendingResponse, Spending, time};
+use regatta_runtime::Problem;
+use tonic::{Code, Result};
+
+use crate::Scheduler;
+
+const MAX_ROWS: usize = 100_000;
+
+impl Scheduler {
+    pub(super) async fn spending(
+        &self,
+        request: GetSpendingRequest,
+    ) -> Result<GetSpendingResponse> {
+        for (field, day) in [("first_day", &request.first_day), ("last_day", &request.last_day)] {
+            if !day.is_empty() && !time::is_day(day) {
+                return Err(Problem::invalid(field, format!("`{day}` is not a day"))
+                    .with_hint("write it as 2026-12-31")
+                    .into());
+            }
+        }
+        let known: std::collections::BTreeSet<_> =
+            request.by().filter(|it| *it != Dimension::Unspecified).collect();
+        if known.len() < request.by.len() {
+            return Err(Problem::invalid("by", "a dimension is unknown, or given twice").into());
+        } else if !request.mission_id.is_empty() {
+            self.store.journal(&request.mission_id).await?;
+        }
+        let rows = self.store.spending(&request, MAX_ROWS + 1).await?;
+        if rows.len() > MAX_ROWS {
+            let problem = Problem::new(
+                Code::OutOfRange,
+                "TOO_MANY_ROWS",
+                format!("the report has more than {MAX_ROWS} rows"),
+            );
+            return Err(problem.with_hint("ask for fewer days, or keep less apart").into());
+        }
+        let reserved =
+            Some(self.store.reserved(&request.mission_id).await?).filter(|it| !it.is_empty());
+        Ok(GetSpendingResponse {
+            reserved,
+            total: rows.iter().filter_map(|row| row.spending).reduce(Spending::plus),
+            rows,
+        })
+    }
+}

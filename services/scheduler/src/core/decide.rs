@@ -1,0 +1,106 @@
+//! A person's decision on what they were shown: picking a winner, or abandoning the mission.
+
+use prost::Message;
+use regatta_proto::event::Detail;
+use regatta_proto::{AttemptSpec, Blob, Decided, JobKind, MissionState, Task, TaskPhase};
+use regatta_runtime::ids;
+
+use super::state::Halt;
+use super::{Race, Refusal, Step};
+
+/// Stands for all that a person is shown of these tasks.
+pub fn digest_of<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> String {
+    ids::sha256(
+        tasks.into_iter().flat_map(Task::encode_length_delimited_to_vec).collect::<Vec<u8>>(),
+    )
+}
+
+impl<'a> Race<'a> {
+    pub fn require_attempt(self, attempt_id: &str) -> Result<&'a AttemptSpec, Refusal> {
+        self.attempt_spec(attempt_id).ok_or_else(|| {
+            let known: Vec<&str> =
+                self.attempt_specs().map(|attempt| attempt.id.as_str()).collect();
+            Refusal::NoAttempt { given: attempt_id.to_owned(), known: known.join(", ") }
+        })
+    }
+
+    /// Why nothing more can be done with a task that is halted for good.
+    pub(super) fn ended(self) -> Refusal {
+        if self.state.is_abandoned { Refusal::Abandoned } else { Refusal::Cancelled }
+    }
+
+    /// Whether a person may pick the attempt, as far as that follows from the task.
+    pub fn may_pick(self, attempt_id: &str) -> Result<(), Refusal> {
+        self.require_attempt(attempt_id)?;
+        let other = self.state.pick.as_ref().filter(|pick| pick.attempt_id != attempt_id);
+        let has_change = self.finished_candidate(attempt_id).is_some();
+        let must_pass = self.member().is_some() || self.spec.land;
+        let has_passed = if self.member().is_some() {
+            self.may_join(attempt_id)
+        } else {
+            self.may_land(attempt_id)
+        };
+        let is_to_run_again = self.state.pick.is_none()
+            && self.member().is_some_and(|it| it.phase() == TaskPhase::Ready);
+        Err(match other {
+            _ if self.state.halt() == Halt::Cancelled => self.ended(),
+            _ if self.refusal().is_some() => Refusal::Ended,
+            _ if self.state.verdict.is_none() || is_to_run_again => Refusal::NotJudged,
+            Some(pick) if pick.by_person || self.member().is_some() => {
+                Refusal::AlreadyPicked(pick.attempt_id.clone())
+            }
+            _ if self.finished_work(attempt_id).is_none() => {
+                let why = self
+                    .failure_of(attempt_id)
+                    .map_or("it was stopped".to_owned(), |it| it.message);
+                Refusal::Unfinished { attempt_id: attempt_id.to_owned(), why }
+            }
+            _ if has_change && must_pass && !has_passed => {
+                Refusal::FailedChecks(attempt_id.to_owned())
+            }
+            Some(_) if self.may_have_landed() => Refusal::AlreadyLanded,
+            _ => return Ok(()),
+        })
+    }
+
+    /// The blobs that an attempt's evidence rests on: its change, and the logs of its agent and its checks.
+    pub fn evidence_of(self, attempt_id: &str) -> Vec<Blob> {
+        let results = [self.stage(JobKind::Attempt, attempt_id), self.check_stage(attempt_id).0];
+        let results = results.into_iter().filter_map(|stage| stage.result());
+        results
+            .flat_map(|it| regatta_proto::JobResult { session: None, ..it.clone() }.blobs())
+            .collect()
+    }
+
+    fn require_as_seen(self, decided: &Decided) -> Result<(), Refusal> {
+        (digest_of([&self.view()]) == decided.digest).then_some(()).ok_or(Refusal::ViewChanged)
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn pick(&mut self, attempt_id: &str, decided: &Decided) -> Result<(), Refusal> {
+        let race = self.race();
+        race.may_pick(attempt_id)?;
+        race.require_as_seen(decided)?;
+        if race.state.pick.as_ref().is_none_or(|pick| pick.attempt_id != attempt_id) {
+            self.state.landing = None;
+            self.crown(attempt_id, Some(decided.clone()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn abandon(&mut self, decided: &Decided) -> Result<(), Refusal> {
+        let race = self.race();
+        match race.status().0 {
+            _ if race.state.halt() == Halt::Cancelled => return Err(race.ended()),
+            MissionState::Refused => return Err(Refusal::Ended),
+            MissionState::Running => return Err(Refusal::StillRunning),
+            _ if race.may_have_landed() => return Err(Refusal::AlreadyLanded),
+            _ => race.require_as_seen(decided)?,
+        }
+        self.state.set_halt(Halt::Cancelled);
+        self.state.is_abandoned = true;
+        self.record(Detail::Abandoned(decided.clone()));
+        Ok(())
+    }
+}

@@ -1,0 +1,252 @@
+//! What has been charged and what is reserved, by task, mission and holder.
+
+use prost::Message;
+use regatta_proto::{
+    Amount, Dimension, GetSpendingRequest, JobRecord, PriceTable, Spending, SpendingRow, time,
+};
+use sqlx::{AnyConnection, AssertSqlSafe, Row};
+
+use super::{Record, Store};
+use crate::error::Error;
+use crate::rules::Rules;
+
+/// PostgreSQL would make a sum of integers a decimal.
+const SUMS: &str = "CAST(SUM(micro_usd) AS BIGINT), CAST(SUM(tokens) AS BIGINT)";
+
+type Measures = (Option<i64>, Option<i64>);
+
+/// One of a holder's budgets over time, as it stands.
+pub struct Period {
+    /// "day" or "month".
+    pub name: &'static str,
+    /// Such as `2026-12`.
+    pub date: String,
+    pub limit: Amount,
+    /// Charged in it, or reserved now.
+    pub committed: Amount,
+}
+
+/// Brings the charges and the reservation in line with a step that began from the jobs `before`.
+pub async fn index(
+    connection: &mut AnyConnection,
+    record: &Record,
+    before: &[JobRecord],
+) -> Result<(), Error> {
+    let race = record.race();
+    for (index, job) in record.state.jobs.iter().enumerate() {
+        let booked = before.get(index).map_or(0, |job| job.charges.len());
+        for (position, charge) in job.charges.iter().enumerate().skip(booked) {
+            let (agent, (micro_usd, tokens)) =
+                (race.agent_of(job).cloned().unwrap_or_default(), columns(charge.amount()));
+            let model = if charge.model.is_empty() { &agent.model } else { &charge.model };
+            sqlx::query("INSERT INTO charges VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
+                .bind(&job.id)
+                .bind(position as i64)
+                .bind(&record.id)
+                .bind(&record.spec.holder)
+                .bind(&agent.name)
+                .bind(model.replace('\0', ""))
+                .bind(time::day(record.update_time))
+                .bind(i64::from(charge.unknown))
+                .bind(micro_usd)
+                .bind(tokens)
+                .execute(&mut *connection)
+                .await?;
+        }
+    }
+    // A graph's task that has not started keeps what it was admitted with.
+    if race.budget().is_some()
+        && race.member().is_none_or(|it| it.start.is_some() && it.errand.is_none())
+    {
+        reserve(connection, &record.id, &race.task().id, &record.spec.holder, race.reserved())
+            .await?;
+    }
+    Ok(())
+}
+
+pub async fn reserve(
+    connection: &mut AnyConnection,
+    id: &str,
+    task_id: &str,
+    holder: &str,
+    amount: Option<Amount>,
+) -> Result<(), Error> {
+    let query = match amount.map(columns) {
+        Some((micro_usd, tokens)) => sqlx::query(
+            "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT (mission_id, task_id) DO UPDATE SET micro_usd = $4, tokens = $5",
+        )
+        .bind(id)
+        .bind(task_id)
+        .bind(holder)
+        .bind(micro_usd)
+        .bind(tokens),
+        None => sqlx::query("DELETE FROM reservations WHERE mission_id = $1 AND task_id = $2")
+            .bind(id)
+            .bind(task_id),
+    };
+    Ok(query.execute(connection).await.map(drop)?)
+}
+
+pub async fn reservation(
+    connection: &mut AnyConnection,
+    id: &str,
+    task_id: &str,
+) -> Result<Option<Amount>, Error> {
+    let query = sqlx::query_as(
+        "SELECT micro_usd, tokens FROM reservations WHERE mission_id = $1 AND task_id = $2",
+    );
+    Ok(query.bind(id).bind(task_id).fetch_optional(connection).await?.map(amount))
+}
+
+/// Until the transaction ends, no other can commit money.
+pub async fn lock(connection: &mut AnyConnection) -> Result<(), Error> {
+    Ok(sqlx::query("UPDATE admissions SET count = count + 1")
+        .execute(connection)
+        .await
+        .map(drop)?)
+}
+
+/// What a mission has been charged and has reserved.
+pub async fn committed_by_mission(
+    connection: &mut AnyConnection,
+    id: &str,
+) -> Result<Amount, Error> {
+    committed(connection, "mission_id", id, "").await
+}
+
+/// Those of a holder's budgets that are set.
+pub async fn periods(
+    connection: &mut AnyConnection,
+    rules: &Rules,
+    holder: &str,
+) -> Result<Vec<Period>, Error> {
+    let (today, limits, mut periods) =
+        (time::day(time::now()), rules.periods_of(holder), Vec::new());
+    for (name, limit, date) in
+        [("day", limits.day, &today[..]), ("month", limits.month, &today[..7])]
+    {
+        if !limit.is_empty() {
+            let committed = committed(connection, "holder", holder, date)
+                .await?
+                .plus(Amount::ZERO)
+                .in_measures_of(limit);
+            periods.push(Period { name, date: date.to_owned(), limit, committed });
+        }
+    }
+    Ok(periods)
+}
+
+/// One statement, so that money which a step turns from reserved into charged is counted exactly once.
+async fn committed(
+    connection: &mut AnyConnection,
+    column: &'static str,
+    value: &str,
+    since: &str,
+) -> Result<Amount, Error> {
+    let sql = format!(
+        "SELECT {SUMS} FROM (
+             SELECT micro_usd, tokens FROM charges WHERE {column} = $1 AND day >= $2
+             UNION ALL SELECT micro_usd, tokens FROM reservations WHERE {column} = $1
+         ) AS both_kinds"
+    );
+    Ok(amount(
+        sqlx::query_as(AssertSqlSafe(sql)).bind(value).bind(since).fetch_one(connection).await?,
+    ))
+}
+
+/// Keeps a table under its version, for as long as missions may be charged by it.
+pub async fn pin(connection: &mut AnyConnection, prices: &PriceTable) -> Result<(), Error> {
+    let insert = sqlx::query("INSERT INTO price_tables VALUES ($1, $2) ON CONFLICT DO NOTHING");
+    Ok(insert
+        .bind(&prices.version)
+        .bind(prices.encode_to_vec())
+        .execute(connection)
+        .await
+        .map(drop)?)
+}
+
+impl Store {
+    pub async fn prices(&self, version: &str) -> Result<PriceTable, Error> {
+        if version == self.rules.prices.version {
+            return Ok(self.rules.prices.clone());
+        }
+        let query =
+            sqlx::query_scalar("SELECT prices FROM price_tables WHERE version = $1").bind(version);
+        let bytes: Vec<u8> = query.fetch_one(self.database.read()).await?;
+        Ok(PriceTable::decode(&*bytes)?)
+    }
+
+    /// By one mission, or with an empty id by all.
+    pub async fn reserved(&self, mission_id: &str) -> Result<Amount, Error> {
+        let sql = format!("SELECT {SUMS} FROM reservations WHERE $1 = '' OR mission_id = $1");
+        Ok(amount(
+            sqlx::query_as(AssertSqlSafe(sql))
+                .bind(mission_id)
+                .fetch_one(self.database.read())
+                .await?,
+        ))
+    }
+
+    /// Up to `limit` sums, in the order of their keys.
+    pub async fn spending(
+        &self,
+        request: &GetSpendingRequest,
+        limit: usize,
+    ) -> Result<Vec<SpendingRow>, Error> {
+        let keys: Vec<&str> = request
+            .by()
+            .map(|it| match it {
+                Dimension::Day | Dimension::Unspecified => "day",
+                Dimension::Mission => "mission_id",
+                Dimension::Agent => "agent",
+                Dimension::Model => "model",
+                Dimension::Holder => "holder",
+            })
+            .collect();
+        let sum = |column: &str, unknown: u8| {
+            format!("CAST(SUM(CASE WHEN unknown = {unknown} THEN {column} END) AS BIGINT)")
+        };
+        let sums = [sum("micro_usd", 0), sum("tokens", 0), sum("micro_usd", 1), sum("tokens", 1)]
+            .join(", ");
+        let grouped =
+            if keys.is_empty() { String::new() } else { format!("GROUP BY {}", keys.join(", ")) };
+        let sql = format!(
+            "SELECT {sums}, COUNT(CASE WHEN unknown = 1 OR micro_usd IS NULL THEN 1 END){} FROM charges
+             WHERE day >= $1 AND ($2 = '' OR day <= $2) AND ($3 = '' OR mission_id = $3) {grouped} LIMIT $4",
+            keys.iter().map(|key| format!(", {key}")).collect::<String>()
+        );
+        let query = sqlx::query(AssertSqlSafe(sql))
+            .bind(&request.first_day)
+            .bind(&request.last_day)
+            .bind(&request.mission_id);
+        let mut rows = Vec::new();
+        for row in query.bind(limit as i64).fetch_all(self.database.read()).await? {
+            let sum = |at: usize| {
+                Ok::<_, Error>(
+                    Some(amount((row.try_get(at)?, row.try_get(at + 1)?)))
+                        .filter(|it| !it.is_empty()),
+                )
+            };
+            let spending = Spending {
+                measured: sum(0)?,
+                assumed: sum(2)?,
+                unknown: row.try_get::<i64, _>(4)? as u32,
+            };
+            let keys = (5..row.len()).map(|at| row.try_get(at)).collect::<Result<_, _>>()?;
+            rows.push(SpendingRow { keys, spending: Some(spending) });
+        }
+        // Here, since the two databases order text differently.
+        rows.sort_by(|a, b| a.keys.cmp(&b.keys));
+        Ok(rows)
+    }
+}
+
+fn columns(amount: Amount) -> Measures {
+    let column = |measure: u64| measure.min(Amount::MAX) as i64;
+    (amount.micro_usd.map(column), amount.tokens.map(column))
+}
+
+fn amount((micro_usd, tokens): Measures) -> Amount {
+    Amount { micro_usd: micro_usd.map(i64::unsigned_abs), tokens: tokens.map(i64::unsigned_abs) }
+}

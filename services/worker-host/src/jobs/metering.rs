@@ -1,0 +1,123 @@
+//! Holding a run of an agent to its budget, twice over: by its own account of what it has used, and
+//! where it has an API key by a proxy that refuses the call which could break its reservation.
+
+use regatta_agents::{Kind, Route, SessionLog, Transcript};
+use regatta_meter::{Proxy, Upstream};
+use regatta_proto::{
+    Amount, Charge, Failure, FailureKind, Limit, PriceTable, RenewClaimRequest, Usage,
+};
+
+use super::{Error, Run};
+use crate::intake::insist;
+
+/// One run's meter.
+pub struct Meter {
+    prices: PriceTable,
+    limit: Option<Limit>,
+    proxy: Option<Proxy>,
+    /// Absent for an agent that tells of no usage.
+    session_log: Option<SessionLog>,
+}
+
+impl Run<'_> {
+    /// Readies the metering of the run that `transcript` is about to follow, unless nothing is left for it.
+    pub(super) async fn meter(
+        &self,
+        kind: Kind,
+        transcript: &mut Transcript,
+    ) -> Result<Meter, Error> {
+        let spent: Amount = self.result.charges.iter().map(Charge::amount).sum();
+        let left = |amount: Option<Amount>| amount.map(|it| it.minus(spent));
+        let limit = self
+            .job
+            .limit
+            .map(|it| Limit { share: left(it.share), reservation: left(it.reservation) });
+        if limit.and_then(|it| it.share).is_some_and(Amount::is_used_up) {
+            return Err(self.out_of_budget("nothing was left of its share of the budget").into());
+        }
+        let prices = self.job.prices.clone().unwrap_or_default();
+        let proxy = match kind.provider(&self.host.settings.environment) {
+            Some(it) => Some(
+                Proxy::start(
+                    Upstream { base_url: it.base_url, key: it.key },
+                    prices.clone(),
+                    limit,
+                )
+                .await?,
+            ),
+            None => None,
+        };
+        let session_log =
+            kind.can_be_capped().then(|| SessionLog::begin(&self.agent_home(), transcript));
+        Ok(Meter { prices, limit, proxy, session_log })
+    }
+
+    /// Has the scheduler note that this claim may cost something from now on.
+    pub(super) async fn announce_spending(&self) -> Result<(), Error> {
+        if self.job.limit.is_none() {
+            return Ok(());
+        }
+        let request =
+            RenewClaimRequest { ticket: Some(self.ticket.clone()), progress: None, spending: true };
+        let announce = || async { self.host.dispatch.clone().renew_claim(request.clone()).await };
+        match self.stop.run_until_cancelled(insist("announce an agent", announce)).await.flatten() {
+            Some(reply) if !reply.get_ref().stop => Ok(()),
+            _ => Err(Error::Stopped),
+        }
+    }
+
+    pub(super) fn out_of_budget(&self, message: &str) -> Failure {
+        let id = &self.ticket.mission_id;
+        Failure::new(FailureKind::Budget, message)
+            .with_hint(format!("its work so far is kept, and `regatta diff {id}` shows it"))
+    }
+}
+
+impl Meter {
+    pub fn route(&self) -> Option<Route<'_>> {
+        self.proxy.as_ref().map(|proxy| Route { url: proxy.url(), key: proxy.key() })
+    }
+
+    /// What the run has used so far, and whether it has to stop.
+    pub fn read(&mut self, transcript: &mut Transcript) -> (Option<Usage>, bool) {
+        self.session_log.iter_mut().for_each(|log| log.read(transcript));
+        let told = transcript.usage(&self.prices);
+        // The proxy lets it finish what its last call asked for, and stops it at the next.
+        let seen = self.proxy.as_ref().filter(|proxy| has_seen_all(proxy.at_most(), told));
+        if let Some(proxy) = seen {
+            return (proxy.usage(), proxy.has_refused());
+        }
+        let left = self
+            .limit
+            .and_then(|it| it.share)
+            .zip(told)
+            .map(|(share, told)| share.minus(told.into()));
+        (
+            told,
+            left.is_some_and(Amount::is_used_up)
+                || self.proxy.as_ref().is_some_and(Proxy::has_refused),
+        )
+    }
+
+    /// What the run came to. If it never started, that is nothing.
+    pub fn close(self, transcript: &Transcript) -> (Option<Usage>, Vec<Charge>) {
+        let told = transcript.usage(&self.prices);
+        if let Some(proxy) = self.proxy.filter(|proxy| has_seen_all(proxy.at_most(), told)) {
+            let bill = proxy.close();
+            return (bill.usage, bill.charges);
+        }
+        // A reply that has no usage was not free.
+        let is_silent = self.session_log.is_none() || (told.is_none() && transcript.was_answered());
+        let unknown = Charge {
+            amount: self.limit.and_then(|it| it.reservation),
+            unknown: true,
+            ..Charge::default()
+        };
+        (told, if is_silent { vec![unknown] } else { transcript.charges(&self.prices) })
+    }
+}
+
+/// An agent that tells of more than its proxy can have served has found another way to a provider.
+fn has_seen_all(served: Amount, told: Option<Usage>) -> bool {
+    told.is_none_or(|told| told.tokens() <= served.tokens.unwrap_or(0))
+}
