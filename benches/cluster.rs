@@ -77,9 +77,9 @@ async fn run(
     count: usize,
 ) -> Result<Vec<Vec<JobRecord>>> {
     let mut ids = Vec::new();
-    for _ in 0..count {
-        let request =
-            SubmitMissionRequest { spec: Some(spec.clone()), ..SubmitMissionRequest::default() };
+    for number in 0..count {
+        let spec = Some(MissionSpec { task_key: number.to_string(), ..spec.clone() });
+        let request = SubmitMissionRequest { spec, ..SubmitMissionRequest::default() };
         ids.push(scheduler.submit_mission(request).await?.into_inner().id);
     }
     let mut missions = Vec::new();

@@ -105,7 +105,7 @@ impl Follower {
         mission: Mission,
         done: &str,
     ) -> Result<Exit> {
-        if before.state() != MissionState::Running && mission.state() == MissionState::Running {
+        if before.state() != MissionState::Running && mission.state() != MissionState::Interrupted {
             self.printer.note(done);
             return self.finish(mission).await;
         }

@@ -22,7 +22,7 @@ use crate::common::*;
 pub struct Up {
     running: Running,
     pub url: String,
-    token: String,
+    pub token: String,
 }
 
 pub fn up(world: &World) -> Up {
@@ -102,7 +102,7 @@ async fn every_step_is_streamed_and_is_in_the_chain() {
     };
     assert_eq!(
         events.iter().map(step).collect::<Vec<_>>().join(", "),
-        "submitted, placed on local, Prepare, jobfinished, Attempt, jobfinished, Check, jobfinished, ranked, picked, \
+        "submitted, admitted, placed on local, Prepare, jobfinished, Attempt, jobfinished, Check, jobfinished, ranked, picked, \
          Deliver, jobfinished, Cleanup, jobfinished, statechanged"
     );
 
@@ -154,7 +154,7 @@ async fn a_submit_can_be_repeated_lists_are_paged_and_errors_have_details() {
         submit(submission(&world, "a", "false")).await.unwrap_err().reason,
         "REQUEST_ID_REUSED"
     );
-    let second = submit(submission(&world, "b", "true")).await;
+    let second = submit(submission(&world, "b", "echo other")).await;
 
     let list = async |page_token| {
         scheduler.clone().list_missions(ListMissionsRequest { page_size: 1, page_token }).await

@@ -40,7 +40,7 @@ fn each_bad_race_names_its_cause_and_the_next_step() {
         (&["--env", "KEY=secret"], "takes a variable's name", "export KEY"),
         (&["--detach"], "--detach needs a server", "regatta up"),
         (&["--memory", "lots"], "is not a size", "8GB"),
-        (&["--budget", "5"], "cannot hold to --budget", "--timeout"),
+        (&["--budget", "5"], "cannot be held to a budget", "--timeout"),
         (&["--config", "nope.toml"], "nope.toml", "check the path"),
     ] {
         refused(

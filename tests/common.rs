@@ -13,6 +13,8 @@ pub const BIG_FIX: &str = "cmd:echo right > answer; echo more > notes";
 pub const WRONG: &str = "cmd:echo worse > answer";
 /// Shell code that blocks until the test makes the mark `go`.
 pub const WAIT: &str = r#"until [ -e "$MARKS/go" ]; do sleep 0.05; done"#;
+/// Shell code that ends an agent with a question, unless its prompt has the answer `Blue`.
+pub const ASK: &str = r#"grep -q Blue || { echo '{"status": "question", "question": "Which <colour>?"}' > "$REGATTA_RESULT"; exit; }"#;
 
 /// For a test that holds wherever the services run: on a cluster if `REGATTA_TEST_CLUSTER` is set,
 /// and otherwise inside each command.
@@ -42,6 +44,13 @@ pub fn race_args<'a>(agents: &[&'a str], more: &[&'a str]) -> Vec<&'a str> {
 
 pub fn race(world: &World, agents: &[&str], more: &[&str]) -> Ran {
     world.regatta(&race_args(agents, more))
+}
+
+/// Starts so many races of one lineup, each for a task of its own.
+pub fn start_races(world: &World, count: usize, agents: &[&str], more: &[&str]) -> Vec<Running> {
+    let start =
+        |key: String| world.start(&race_args(agents, &[more, &["--task-key", &key]].concat()));
+    (0..count).map(|number| start(number.to_string())).collect()
 }
 
 /// A task of a mission file, whose one agent runs `script`. `more` are its other lines.

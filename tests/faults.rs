@@ -41,10 +41,11 @@ impl Scene {
         let agent = format!(
             r#"cmd:echo $$ >> "$MARKS/started"; {gate}; echo $REGATTA_ATTEMPT_ID > $REGATTA_MISSION_ID"#
         );
+        let key = self.missions.len().to_string();
         let id = detach(
             &self.world,
             &agent,
-            &["--repo", &self.url, "--land", "-n", attempts, "--check", "true"],
+            &["--repo", &self.url, "--land", "-n", attempts, "--check", "true", "--task-key", &key],
         );
         self.missions.push(id.clone());
         id

@@ -188,9 +188,8 @@ fn a_landing_that_is_killed_is_finished_once() {
 #[test]
 fn missions_that_land_at_once_all_arrive() {
     let world = world();
-    let races = ["cmd:touch $REGATTA_MISSION_ID"; 8]
-        .map(|agent| world.start(&race_args(&[agent], &["--check", "true", "--land"])));
-    for running in races {
+    let agent = "cmd:touch $REGATTA_MISSION_ID";
+    for running in start_races(&world, 8, &[agent], &["--check", "true", "--land"]) {
         running.finish().expect(0);
     }
     assert_eq!(

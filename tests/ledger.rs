@@ -65,6 +65,10 @@ fn nothing_more_is_done_on_a_chain_that_was_cut() {
     let world = laptop();
     let mission = race(&world, &[FIX], &["--pick", "manual"]).expect(3).mission();
     tamper(&world, "DELETE FROM entries WHERE sequence > 5");
-    world.regatta(&["pick", mission.id(), "cmd-1"]).expect(4).says("regatta verify");
+    world
+        .regatta(&["pick", mission.id(), "cmd-1"])
+        .expect(2)
+        .says("no longer whole")
+        .says("regatta verify");
     assert_eq!(world.git(&["branch", "--list", "regatta/*"]), "");
 }

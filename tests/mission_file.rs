@@ -47,7 +47,8 @@ fn a_dry_run_shows_order_parallelism_and_conflicts_however_the_file_was_saved() 
         "mission.toml",
         format!("\u{feff}checks = 'true'\n{}", tasks.concat()).replace('\n', "\r\n"),
     );
-    insta::assert_snapshot!(world.regatta(&["run", "mission.toml", "--dry-run"]).expect(0).stdout, @r"
+    let shown = world.regatta(&["run", "mission.toml", "--dry-run"]).expect(0).stdout;
+    insta::assert_snapshot!(shown.split_once("  digest").unwrap().0, @r"
     The mission is valid: 4 tasks in 3 steps, with up to 2 tasks and 4 agents at once.
 
       step  tasks
@@ -59,6 +60,9 @@ fn a_dry_run_shows_order_parallelism_and_conflicts_however_the_file_was_saved() 
       api (src/api) and all (src/**/*.rs)
 
     These have no `writes`, so a clash shows only when they are merged: docs
+
+      budget   none: this is a comparison, bounded by the clock alone
+               cmd agents do not tell what they spend, and cannot be capped
     ");
 }
 

@@ -5,16 +5,20 @@ use crate::common::*;
 #[test]
 fn a_manual_pick_waits_for_a_person() {
     let world = world();
-    let waiting = race(&world, &[FIX, BIG_FIX, "cmd:true"], &["--pick", "manual", "--land"])
-        .expect(3)
-        .says("regatta pick")
-        .mission();
+    let waiting = race(
+        &world,
+        &[FIX, BIG_FIX, "cmd:echo half > answer; false"],
+        &["--pick", "manual", "--land"],
+    )
+    .expect(3)
+    .says("regatta pick")
+    .mission();
     let id = waiting.id();
     assert_eq!((waiting.state(), waiting.winner()), ("AWAITING_PICK", ""));
     world.regatta(&["diff", id]).says("# cmd-1\ndiff").says("# cmd-2\ndiff");
     world.regatta(&["land", id]).expect(3).says("regatta pick");
     world.regatta(&["pick", id, "cmd-9"]).expect(2).says("give one of cmd-1, cmd-2, cmd-3");
-    world.regatta(&["pick", id, "cmd-3"]).expect(2).says("cmd-3 has no finished candidate");
+    world.regatta(&["pick", id, "cmd-3"]).expect(2).says("cmd-3 did not finish");
 
     let picked = world.regatta(&["pick", id, "cmd-2", "--json"]).expect(0).mission();
     assert_eq!(

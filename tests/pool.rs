@@ -36,7 +36,7 @@ fn commands_at_once_never_share_a_worktree() {
     let agent = format!(
         r#"cmd:{WHERE}; until [ $(wc -l < "$MARKS/places") = 12 ]; do sleep 0.05; done; echo right > answer"#
     );
-    for running in [(); 4].map(|()| world.start(&race_args(&[&agent], &["-n", "3"]))) {
+    for running in start_races(&world, 4, &[&agent], &["-n", "3"]) {
         running.finish().expect(0);
     }
     let places: std::collections::HashSet<_> = world.await_mark("places").into_iter().collect();

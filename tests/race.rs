@@ -23,6 +23,8 @@ fn the_smallest_survivor_wins_and_the_output_says_why() {
                cmd-5  cmd:echo right > answer; echo oops; exi…  Make the smallest change that does the job, reu…
       checks   grep -q right answer
       timeout  30m for each agent, 30m for each check
+      budget   none: this is a comparison, bounded by the clock alone
+               cmd agents do not tell what they spend, and cannot be capped
     ");
     insta::assert_snapshot!(masked(&world, &ran.stdout), @r"
     Mission MISSION_ID (complete): Give the right answer
@@ -154,7 +156,7 @@ fn two_commands_share_the_hosts_capacity() {
     world.set("REGATTA_CAPACITY", "1");
     let alone =
         r#"cmd:mkdir "$MARKS/busy" && sleep 0.2 && rm -r "$MARKS/busy" && echo right > answer"#;
-    for running in [(); 2].map(|()| world.start(&race_args(&[alone], &["-n", "3"]))) {
+    for running in start_races(&world, 2, &[alone], &["-n", "3"]) {
         assert_eq!(running.finish().expect(0).mission().states(), ["PASSED"; 3]);
     }
 }

@@ -299,7 +299,7 @@ fn jobs_at_once_have_their_own_ports_and_temporary_folders() {
     let world = laptop();
     let agent = r#"cmd:test $PORT = $REGATTA_PORT && test -w "$TMPDIR" && echo $PORT $REGATTA_PORT_COUNT $TMPDIR >> "$MARKS/seen" &&
         until [ $(wc -l < "$MARKS/seen") = 6 ]; do sleep 0.05; done; echo right > answer"#;
-    for running in [(); 2].map(|()| world.start(&race_args(&[agent], &["-n", "3"]))) {
+    for running in start_races(&world, 2, &[agent], &["-n", "3"]) {
         running.finish().expect(0);
     }
     let (mut ports, mut folders) =

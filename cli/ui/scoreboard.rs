@@ -221,7 +221,7 @@ pub fn verdict(task: &Task) -> Vec<String> {
         }
         _ => format!("Winner: {reason}."),
     }];
-    if verdict.outcome() == Outcome::BestOfSeveral {
+    if verdict.outcome() == Outcome::BestOfSeveral && !task.picked_by_person {
         lines.push(format!("The call was {}.", if verdict.close { "close" } else { "clear" }));
     }
     lines.extend(verdict.notes.iter().map(|note| format!("Note: {}.", text::safe(note))));

@@ -133,6 +133,6 @@ mod tests {
         let table = built_in();
         assert!(table.aliases.values().all(|model| table.models.contains_key(model)));
         let digest = hex::encode(Sha256::digest(table.encode_to_vec()));
-        assert_eq!((&*table.version, &digest[..8]), ("2026-12-25", "XXXXXXXX"), "change both");
+        assert_eq!((&*table.version, &digest[..8]), ("2026-12-25", "72109956"), "change both");
     }
 }

@@ -83,7 +83,11 @@ impl<'a> Race<'a> {
         };
         let reserve =
             |agent: &Agent| budget.reserves.get(&agent.model).copied().unwrap_or_default();
-        let own = self.attempt_specs().filter(|spec| self.purse(&spec.id) == spec.id);
+        // Scoring cannot add a purse by adding an attempt. Those of its helpers follow from the policy.
+        let own = self.attempt_specs().filter(|spec| {
+            self.purse(&spec.id) == spec.id
+                && self.recruit(&spec.id).is_none_or(|it| it.purpose() == Purpose::Repair)
+        });
         let mut purses: BTreeMap<String, Amount> = own
             .filter_map(|spec| {
                 let agent = spec.agent()?;

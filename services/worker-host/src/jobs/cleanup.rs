@@ -30,6 +30,8 @@ impl Run<'_> {
                 discard(self.host, &job_id);
             }
         }
+        // Nothing comes after this job to do the same for it.
+        discard(self.host, &self.ticket.job_id);
         self.host.pool.release(self.ticket).await?;
         if let Some(candidate) = &work.follow
             && let Err(error) = self

@@ -113,10 +113,13 @@ impl World {
         step(self.race(), &input, Timestamp::default()).map(|outcome| self.store(outcome))
     }
 
-    /// A person's pick of what there is now.
+    /// A person's decision on what there is now.
+    fn decided(&self) -> Decided {
+        Decided { by: "root".into(), digest: digest_of([&self.race().view()]) }
+    }
+
     fn pick(&self, attempt_id: &str) -> Input {
-        let decided = Decided { by: "root".into(), digest: digest_of([&self.race().view()]) };
-        Input::Pick { attempt_id: attempt_id.to_owned(), decided }
+        Input::Pick { attempt_id: attempt_id.to_owned(), decided: self.decided() }
     }
 
     fn count(&self, is: impl Fn(&Detail) -> bool) -> usize {

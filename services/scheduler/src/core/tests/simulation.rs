@@ -4,7 +4,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use regatta_proto::job::Work;
-use regatta_proto::{Failure, FailureKind, JobRecord, Judge, LandingState};
+use regatta_proto::{
+    Charge, DirectionKind, Failure, FailureKind, JobRecord, Judge, LandingState, Spending,
+};
 
 use super::*;
 
@@ -15,6 +17,7 @@ const HOSTS: [&str; 3] = ["a", "b", "c"];
 enum Move {
     Deliver,
     DeliverTwice,
+    Announce,
     Finish,
     FinishLate,
     LoseHost,
@@ -26,6 +29,12 @@ enum Move {
     Cancel,
     Pick,
     Land,
+    Answer,
+    Note,
+    Withdraw,
+    Call,
+    Continue,
+    Abandon,
 }
 
 fn moves() -> impl Strategy<Value = Vec<(Move, usize)>> {
@@ -33,6 +42,7 @@ fn moves() -> impl Strategy<Value = Vec<(Move, usize)>> {
     let weighted = [
         (400, Deliver),
         (40, DeliverTwice),
+        (40, Announce),
         (200, Finish),
         (25, FinishLate),
         (30, LoseHost),
@@ -44,6 +54,12 @@ fn moves() -> impl Strategy<Value = Vec<(Move, usize)>> {
         (1, Cancel),
         (15, Pick),
         (30, Land),
+        (25, Answer),
+        (10, Note),
+        (3, Withdraw),
+        (4, Call),
+        (20, Continue),
+        (2, Abandon),
     ];
     let one = prop::strategy::Union::new_weighted(
         weighted.map(|(weight, one)| (weight, Just(one))).to_vec(),
@@ -72,6 +88,11 @@ impl Simulation {
                 Some(world.reply_to(action))
             }
             Move::Deliver | Move::DeliverTwice => None,
+            Move::Announce => world.job_in(JobState::Running, dice).map(|job| Input::Progress {
+                ticket: world.race().ticket(job),
+                report: None,
+                spending: true,
+            }),
             Move::Finish => {
                 world.job_in(JobState::Running, dice).map(|job| world.result(job, dice))
             }
@@ -92,6 +113,22 @@ impl Simulation {
             Move::Resume => Some(Input::Resume),
             Move::Cancel => Some(Input::Cancel),
             Move::Pick => Some(world.pick(&world.some_attempt(dice))),
+            Move::Answer => Some(Input::Answer(direction(
+                DirectionKind::Answer,
+                vec![world.some_attempt(dice)],
+            ))),
+            Move::Note => Some(Input::Note(Direction {
+                patient: dice.is_multiple_of(2),
+                ..direction(DirectionKind::Note, Vec::new())
+            })),
+            Move::Withdraw => Some(Input::WithdrawNote("root".into())),
+            Move::Call => Some(Input::CallRound("root".into())),
+            Move::Continue => {
+                let some = dice.is_multiple_of(2).then(|| world.some_attempt(dice / 2));
+                let feedback = direction(DirectionKind::Feedback, some.into_iter().collect());
+                Some(Input::Continue { feedback, total: Amount::default() })
+            }
+            Move::Abandon => Some(Input::Abandon(world.decided())),
             Move::Land => {
                 let onto = [world.spec.base.as_str(), "moved"][dice % 2].to_owned();
                 Some(match dice % 3 {
@@ -132,13 +169,18 @@ impl Simulation {
                 .collect();
             self.world.outbox.extend(offers);
             self.world.flush();
-            if !matches!(self.world.status(), MissionState::Running | MissionState::Interrupted) {
-                return;
+            match self.world.status() {
+                MissionState::Running | MissionState::Interrupted => self.play(Move::Finish, 1),
+                MissionState::AwaitingAnswer => self.play(Move::Call, 0),
+                _ => return,
             }
-            self.play(Move::Finish, 1);
         }
         panic!("the mission never came to rest");
     }
+}
+
+fn direction(kind: DirectionKind, attempt_ids: Vec<String>) -> Direction {
+    Direction { kind: kind.into(), text: "Like so.".into(), attempt_ids, ..Direction::default() }
 }
 
 impl World {
@@ -164,6 +206,9 @@ impl World {
             Some(Work::RunAgent(_)) if dice.is_multiple_of(7) => {
                 JobResult { failure: Some(Failure::new(FailureKind::RateLimit, "")), ..plain }
             }
+            Some(Work::RunAgent(_)) if dice.is_multiple_of(6) => {
+                JobResult { question: "Which?".into(), ..produced(&job.id) }
+            }
             Some(Work::RunAgent(_) | Work::Merge(_)) => produced(&job.id),
             Some(Work::RunChecks(run)) => {
                 checked(&run.candidate.unwrap_or_default().tree, !dice.is_multiple_of(5))
@@ -173,24 +218,28 @@ impl World {
             }
             Some(_) => plain,
         };
+        // An agent spends anything up to all that it may.
+        let most = self.race().limit(job).and_then(|limit| limit.reservation);
+        let amount = most.map(|it| it.map(|all| all * (dice as u64 % 4) / 3));
+        let charges = Vec::from_iter(amount.map(|_| Charge { amount, ..Charge::default() }));
         Input::Finish {
             ticket: self.race().ticket(job),
             host: job.host.clone(),
-            result: Box::new(result),
+            result: Box::new(JobResult { charges, ..result }),
         }
     }
 
     fn check_invariants(&self) {
         let race = self.race();
         for attempt in race.attempt_specs() {
-            let mut earlier_runs = race
-                .jobs(JobKind::Attempt, &attempt.id)
-                .rev()
-                .skip(1)
-                .map(|job| job.result.as_ref().unwrap());
+            let runs = race.jobs(JobKind::Attempt, &attempt.id).flat_map(|job| &job.result);
+            let finished = runs.filter(|result| !result.stopped && result.failure.is_none());
+            let is_running = race
+                .live_jobs()
+                .any(|(_, job)| (job.kind(), &job.attempt_id) == (JobKind::Attempt, &attempt.id));
             assert!(
-                earlier_runs.all(|result| result.stopped || result.failure.is_some()),
-                "a finished attempt ran again"
+                finished.count() + usize::from(is_running) <= 1 + race.told(&attempt.id).count(),
+                "a finished attempt ran again unasked"
             );
             assert!(
                 race.live_jobs().filter(|(_, job)| job.attempt_id == attempt.id).count() <= 1,
@@ -207,9 +256,18 @@ impl World {
             "a job was tried past its limit"
         );
         assert!(
-            self.count(|detail| matches!(detail, Detail::Ranked(_))) <= 1,
-            "the task has two outcomes"
+            self.count(|detail| matches!(detail, Detail::Ranked(_))) <= 1 + race.feedback().count(),
+            "a round has two outcomes"
         );
+        let committed = race
+            .spending()
+            .map(Spending::charged)
+            .into_iter()
+            .chain(race.reserved())
+            .sum::<Amount>();
+        let total = race.budget().and_then(|budget| budget.total).unwrap_or_default();
+        assert!(committed.fits(total), "{committed} is spent or reserved, of {total}");
+        assert!(race.is_open() || race.pending_note().is_none(), "a note outlived its round");
 
         let results =
             || self.state.jobs.iter().filter_map(|job| Some((job.kind(), job.result.as_ref()?)));
@@ -241,13 +299,17 @@ fn whatever_happens_every_mission_ends_once() {
         ..ProptestConfig::default()
     };
     let outcome = TestRunner::new(config).run(
-        &(1..4usize, any::<bool>(), any::<bool>(), moves()),
-        |(attempts, by_url, judged, moves)| {
+        &(1..4usize, any::<[bool; 3]>(), moves()),
+        |(attempts, [by_url, judged, has_budget], moves)| {
             let mut spec = if by_url {
                 MissionSpec { land: true, ..url_spec(attempts) }
             } else {
                 spec(attempts)
             };
+            if has_budget {
+                let MissionSpec { tasks, budget, .. } = budgeted(&vec!["opus"; attempts], 300);
+                spec = MissionSpec { tasks, budget, ..spec };
+            }
             let agent = spec.tasks[0].attempts[0].agent().cloned();
             spec.policy.get_or_insert_default().judge =
                 judged.then(|| Judge { agent, ..Judge::default() });

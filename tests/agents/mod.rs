@@ -3,6 +3,9 @@
 //! They run only from the folder in `REGATTA_TEST_AGENTS`, and only where there is no network
 //! but loopback. `.ci/run` arranges both.
 
+mod budgets;
+mod sessions;
+
 use std::path::PathBuf;
 
 use regatta_testkit::{ScriptedModel, Turn, World, is_alive};
@@ -80,10 +83,7 @@ fn the_agents_on_the_path_race_and_their_streams_are_read() {
         );
         assert_eq!(text(&report["sessionId"]).len(), 36);
     }
-    let cost = |index| {
-        mission.attempt(index)["report"]["usage"].get("costMicroUsd").map(|cost| text(cost) != "0")
-    };
-    assert_eq!([cost(0), cost(1)], [Some(true), None]);
+    assert_eq!(mission.0["spending"].get("unknown"), None);
     world
         .regatta(&["logs", mission.id()])
         .says("Write ")
