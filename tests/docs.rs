@@ -55,6 +55,14 @@ fn the_example_config_is_accepted() {
 }
 
 #[test]
+fn the_example_prices_are_accepted() {
+    let world = laptop();
+    let config = block(include_str!("../docs/budgets.md"), "toml", "# config.toml");
+    world.write("../home/.config/regatta/config.toml", config);
+    world.regatta(&["prices"]).expect(0).says("my-model");
+}
+
+#[test]
 fn the_example_mission_is_accepted() {
     let world = laptop();
     world.write(
