@@ -6,8 +6,9 @@ use regatta_proto::scheduler_service_client::SchedulerServiceClient;
 use regatta_proto::token_service_client::TokenServiceClient;
 use regatta_proto::worker_host_service_client::WorkerHostServiceClient;
 use regatta_proto::{
-    Candidate, GetMissionRequest, Host, JobRecord, ListHostsRequest, ListJobsRequest,
-    ListMissionsRequest, ListProposalsRequest, ListTokensRequest, Mission, Terms, Token,
+    Candidate, GetMissionRequest, Host, ItemRow, JobRecord, ListHostsRequest, ListJobsRequest,
+    ListMissionsRequest, ListProposalsRequest, ListPullsRequest, ListRowsRequest,
+    ListTokensRequest, Mission, Pull, Terms, Token,
 };
 use regatta_runtime::Connection;
 use regatta_runtime::blobs::Blobs;
@@ -120,6 +121,36 @@ impl Client {
             Ok((page.proposals, page.next_page_token))
         })
         .await
+    }
+
+    /// Those of a repository, or of one mission there.
+    pub async fn pulls(&self, repository: &str, mission_id: &str) -> Result<Vec<Pull>> {
+        pages(usize::MAX, async |page_size, page_token| {
+            let (repository, mission_id) = (repository.to_owned(), mission_id.to_owned());
+            let request = ListPullsRequest { repository, mission_id, page_size, page_token };
+            let page = self.scheduler().list_pulls(request).await?.into_inner();
+            Ok((page.pulls, page.next_page_token))
+        })
+        .await
+    }
+
+    /// Hands over one at a time, since a fan-out may have more than memory should hold.
+    pub async fn each_row(
+        &self,
+        mut request: ListRowsRequest,
+        mut visit: impl AsyncFnMut(ItemRow) -> Result<()>,
+    ) -> Result<()> {
+        request.page_size = PAGE_SIZE;
+        loop {
+            let page = self.scheduler().list_rows(request.clone()).await?.into_inner();
+            for entry in page.entries {
+                visit(entry).await?;
+            }
+            if page.next_page_token.is_empty() {
+                return Ok(());
+            }
+            request.page_token = page.next_page_token;
+        }
     }
 
     pub async fn hosts(&self) -> Result<Vec<Host>> {

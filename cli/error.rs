@@ -25,7 +25,7 @@ pub enum Exit {
 impl From<&Mission> for Exit {
     fn from(mission: &Mission) -> Self {
         match mission.state() {
-            MissionState::Complete => Self::Success,
+            MissionState::Complete | MissionState::Previewed => Self::Success,
             MissionState::NoWinner
             | MissionState::Held
             | MissionState::Cancelled

@@ -11,6 +11,9 @@ use tonic::Status;
 use crate::client::{self, Client};
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
+use crate::fanout::report;
+use crate::origin::Origin;
+use crate::pulls::publish;
 use crate::ui::{Printer, Progress};
 use crate::{decision, landing, origin};
 
@@ -84,10 +87,15 @@ impl Follower {
                 && !self.interrupted
             {
                 true => landing::land(&mut self, mission.clone(), None).await,
-                false => Ok(mission.clone()),
+                false => self.publish(mission.clone()).await,
             }
         };
         match result.await {
+            Ok(mission) if mission.tally.is_some() => {
+                report::print(&self.client, self.printer, &mission)
+                    .await
+                    .map(|()| (&mission).into())
+            }
             Ok(mission) => Ok(self.conclude(&mission)),
             // The race has run and has a winner, which the caller still needs to hear of.
             Err(error) => {
@@ -96,6 +104,27 @@ impl Follower {
                 Ok(if error.exit == Exit::BadInput { Exit::NoResult } else { error.exit })
             }
         }
+    }
+
+    /// Opens the pull request that a finished mission is to have.
+    async fn publish(&self, mut mission: Mission) -> Result<Mission> {
+        let is_done = mission.state() == MissionState::Complete
+            || (mission.state() == MissionState::Held && mission.tally.is_some());
+        let grant = mission.spec.as_ref().and_then(|spec| spec.grant.clone());
+        if let Some(grant) =
+            grant.filter(|_| is_done && !mission.branch.is_empty() && !self.interrupted)
+        {
+            let published =
+                publish::mission(&self.client, &Origin::of(&mission).await?, &mission, &grant)
+                    .await;
+            mission.pull = Some(published.map_err(|error| {
+                let again = format!("`regatta land {} --pr` tries again", mission.id);
+                let hint =
+                    if error.hint.is_empty() { again } else { format!("{}; {again}", error.hint) };
+                error.with_hint(hint)
+            })?);
+        }
+        Ok(mission)
     }
 
     /// Ends a command that has spoken to agents. A mission that was under way `before` is left to whoever runs it.

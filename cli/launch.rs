@@ -1,7 +1,9 @@
-//! What `race`, `run` and `plan` share: their common flags, and the step from a request to a mission.
+//! What `race`, `run`, `plan` and `fanout` share: their common flags, and the step from a request to a mission.
+
+use std::ffi::OsString;
 
 use regatta_git::Repository;
-use regatta_proto::SubmitMissionRequest;
+use regatta_proto::{Grant, MissionSpec, SubmitMissionRequest};
 
 use crate::client::Client;
 use crate::config::{BudgetArgs, Config, List, Timeout};
@@ -10,6 +12,7 @@ use crate::detect::Detected;
 use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
 use crate::origin::{self, Origin};
+use crate::pulls::publish;
 use crate::submission::Submission;
 use crate::ui;
 
@@ -22,9 +25,12 @@ pub struct MissionArgs {
     /// The commit to start from
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     base: String,
-    /// Also commit the result to the branch that the mission starts from
-    #[arg(long)]
-    pub land: bool,
+    /// Also commit the result to the branch that the mission starts from; `--land pr` opens a pull request instead
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "branch", hide_possible_values = true)]
+    pub land: Option<Land>,
+    /// Open that pull request as a draft
+    #[arg(long, requires = "land")]
+    draft: bool,
     /// The time limit for each agent, such as 90s or 20m [default: 30m]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Timeout>,
@@ -39,6 +45,23 @@ pub struct MissionArgs {
     pub detach: bool,
     #[command(flatten)]
     budget: BudgetArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Land {
+    Branch,
+    Pr,
+}
+
+/// Joins `--land pr` into one word. Any other word after `--land` is the task, and no value of the flag's.
+pub fn join_land(mut words: Vec<OsString>) -> Vec<OsString> {
+    let flags = words.iter().position(|it| it == "--").unwrap_or(words.len());
+    if let Some(at) =
+        words[..flags].windows(2).position(|pair| pair[0] == "--land" && pair[1] == "pr")
+    {
+        words.splice(at..at + 2, ["--land=pr".into()]);
+    }
+    words
 }
 
 /// Reading a mission's terms, and holding it to them.
@@ -56,10 +79,23 @@ pub struct TermsArgs {
 pub struct Start {
     pub origin: Origin,
     pub base: String,
-    pub target: String,
+    pub aim: Aim,
     pub config: Config,
     /// The checkout, if the base is its HEAD.
     pub checkout: Option<Repository>,
+}
+
+/// Where a mission's result is to go.
+pub struct Aim {
+    target: String,
+    land: bool,
+    grant: Option<Grant>,
+}
+
+impl Aim {
+    pub fn set(self, spec: &mut MissionSpec) {
+        (spec.target, spec.land, spec.grant) = (self.target, self.land, self.grant);
+    }
 }
 
 impl MissionArgs {
@@ -70,14 +106,26 @@ impl MissionArgs {
                 .with_hint("start `regatta up`, and give its address as --server"));
         }
         let origin = Origin::open(self.repo.as_deref()).await?;
-        let (base, target) = origin.starting_point(&self.base, self.land).await?;
+        let (base, target) = origin.starting_point(&self.base, self.land.is_some()).await?;
         let (env, writable) = (List::given(self.env.clone()), List::given(self.writable.clone()));
-        let flags = Config { timeout: self.timeout, env, writable, ..self.budget.layer() };
+        let flags = Config {
+            timeout: self.timeout,
+            draft: self.draft.then_some(true),
+            env,
+            writable,
+            ..self.budget.layer()
+        };
         let config =
             flags.over(layer).over(context.config(origin.checkout().map(|it| it.root.as_path()))?);
         let is_head = self.base == "HEAD" || origin.commit("HEAD").await.as_ref() == Some(&base);
         let checkout = origin.checkout().filter(|it| it.has_checkout && is_head).cloned();
-        Ok(Start { origin, base, target: target.unwrap_or_default(), config, checkout })
+        let target = target.unwrap_or_default();
+        let grant = match self.land {
+            Some(Land::Pr) => Some(publish::grant(&origin, &config, &target).await?),
+            _ => None,
+        };
+        let aim = Aim { target, land: self.land == Some(Land::Branch), grant };
+        Ok(Start { origin, base, aim, config, checkout })
     }
 }
 

@@ -10,6 +10,7 @@ mod conversation;
 mod decision;
 mod detect;
 mod error;
+mod fanout;
 mod follow;
 mod home;
 mod landing;
@@ -17,6 +18,7 @@ mod launch;
 mod lineup;
 mod mission_file;
 mod origin;
+mod pulls;
 mod selection;
 mod services;
 mod serving;
@@ -58,16 +60,19 @@ fn main() -> ExitCode {
             regatta_launcher::supervise().map(|()| Exit::Success).map_err(Error::from),
         );
     }
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
-        let asked_for_text =
-            matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
-        if !asked_for_text && std::env::args_os().any(|arg| arg == "--json") {
-            let message = error.to_string();
-            let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
-            Printer::new(true).error_document(&Error::bad_input(cause));
-        }
-        error.exit()
-    });
+    let cli = Cli::try_parse_from(launch::join_land(std::env::args_os().collect())).unwrap_or_else(
+        |error| {
+            let asked_for_text =
+                matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+            if !asked_for_text && std::env::args_os().any(|arg| arg == "--json") {
+                let message = error.to_string();
+                let cause =
+                    message.lines().next().unwrap_or_default().trim_start_matches("error: ");
+                Printer::new(true).error_document(&Error::bad_input(cause));
+            }
+            error.exit()
+        },
+    );
     finish(Printer::new(cli.global.json), run(cli))
 }
 

@@ -270,6 +270,7 @@ impl MissionFile {
             attempts.extend(std::iter::repeat_n(attempt, copies));
         }
         Ok(TaskSpec {
+            item: None,
             id: task.id.clone(),
             prompt: task.prompt.clone(),
             kind: task.kind.or(config.kind).map_or(TaskKind::Unspecified, Into::into).into(),

@@ -17,13 +17,15 @@ pub struct Submission {
     pub config: Config,
     /// The project's own check, if the settings have none.
     pub detected: Option<Detected>,
+    /// Those that hosts need besides the base and the entrants' branches.
+    pub commits: Vec<String>,
 }
 
 impl Submission {
     pub async fn new(origin: Origin, base: String, config: Config) -> Result<Self> {
         let detected =
             if config.checks.is_none() { origin.detect_check(&base).await? } else { None };
-        Ok(Self { origin, base, config, detected })
+        Ok(Self { origin, base, config, detected, commits: Vec::new() })
     }
 
     pub fn checks(&self) -> Vec<String> {
@@ -52,7 +54,8 @@ impl Submission {
                 _ => None,
             }
         });
-        let commits: Vec<String> = [self.base.clone()].into_iter().chain(branches).collect();
+        let commits: Vec<String> =
+            [self.base.clone()].into_iter().chain(branches).chain(self.commits.clone()).collect();
         let source = self.origin.source(client, &commits).await?;
         // A cluster's hosts have their own paths, which the user's config knows nothing of.
         let writable = if source.path().is_some() || !remote {

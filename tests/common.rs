@@ -1,6 +1,6 @@
 //! The words that the tests are written in.
 
-use regatta_testkit::{Ran, Running, World, wait_for};
+use regatta_testkit::{Ran, Running, StandIn, World, wait_for};
 use serde_json::Value;
 
 /// Fails on the base.
@@ -101,6 +101,32 @@ pub fn subjects(world: &World, branch: &str) -> Vec<String> {
         .collect()
 }
 
+/// Starts a `--json` fan-out that runs the items of this inventory.
+pub fn start_fanout(world: &World, inventory: &str, args: &[&str]) -> Running {
+    world.write("../items", inventory);
+    world.start(&[&["fanout", "--inventory", "../items", "--execute", "--json"], args].concat())
+}
+
+pub fn fanout(world: &World, inventory: &str, args: &[&str]) -> Ran {
+    start_fanout(world, inventory, args).finish()
+}
+
+/// Pushes a branch on which `script` has made a commit, and opens a pull request for it as another user would.
+pub fn open_pull(
+    world: &World,
+    forge: &StandIn,
+    branch: &str,
+    script: &str,
+    draft: bool,
+) -> String {
+    world.sh(&format!(
+        "git checkout -q --detach; {script}; git add -A; git commit -qm Change; git push -q origin HEAD:refs/heads/{branch}; git checkout -q -"
+    ));
+    let asked =
+        serde_json::json!({"title": branch, "head": branch, "base": "main", "draft": draft});
+    text(&forge.call("POST", "pulls", asked)["head"]["sha"]).to_owned()
+}
+
 /// The id of the newest mission, once there is one.
 pub fn latest(world: &World) -> String {
     wait_for("a mission", || {
@@ -190,6 +216,21 @@ impl Mission {
             .iter()
             .map(|attempt| text(&attempt["state"]).trim_start_matches("ATTEMPT_STATE_"))
             .collect()
+    }
+
+    /// A fan-out's, each as its id and its kind.
+    pub fn rows(&self) -> Vec<String> {
+        self.0["rows"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| format!("{} {}", text(&row["id"]), text(&row["kind"])))
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn reason(&self, row: usize) -> &str {
+        text(&self.0["rows"][row]["reason"])
     }
 
     pub fn branch(&self) -> String {

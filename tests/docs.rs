@@ -63,6 +63,18 @@ fn the_example_prices_are_accepted() {
 }
 
 #[test]
+fn the_example_recipe_is_accepted() {
+    let world = laptop();
+    world.write("tests/test_a.py", "");
+    world.write("flaky.toml", block(include_str!("../docs/fanout.md"), "toml", "# flaky.toml"));
+    world.commit("Add a test");
+    world
+        .regatta(&["fanout", "Be brief.", "--recipe", "flaky.toml", "--agent", FIX])
+        .expect(0)
+        .says(r#"Does "tests/test_a.py" depend"#);
+}
+
+#[test]
 fn the_example_mission_is_accepted() {
     let world = laptop();
     world.write(

@@ -3,12 +3,14 @@
 mod abandon;
 mod adopt;
 mod answer;
+mod apply;
 mod approve;
 mod cancel;
 mod r#continue;
 mod demo;
 mod diff;
 mod doctor;
+mod fanout;
 mod finish;
 mod gate;
 mod gc;
@@ -26,6 +28,7 @@ mod race;
 mod resume;
 mod retry;
 mod revert;
+mod rows;
 mod run;
 mod schema;
 mod serve;
@@ -34,6 +37,7 @@ mod spend;
 mod stats;
 mod steer;
 mod take;
+mod tend;
 mod tokens;
 mod up;
 mod verify;
@@ -46,6 +50,10 @@ pub enum Command {
     Race(Box<race::Args>),
     Run(run::Args),
     Plan(plan::Args),
+    Fanout(Box<fanout::Args>),
+    Rows(rows::Args),
+    Apply(apply::Args),
+    Tend(tend::Args),
     List(list::Args),
     Show(show::Args),
     Diff(diff::Args),
@@ -98,6 +106,10 @@ impl Command {
     pub async fn run(self, context: &mut Context) -> Result<Exit> {
         match self {
             Self::Race(args) => race::run(context, *args).await,
+            Self::Fanout(args) => fanout::run(context, *args).await,
+            Self::Rows(args) => rows::run(context, args).await,
+            Self::Apply(args) => apply::run(context, args).await,
+            Self::Tend(args) => tend::run(context, args).await,
             Self::List(args) => list::run(context, args).await,
             Self::Show(args) => show::run(context, args).await,
             Self::Diff(args) => diff::run(context, args).await,

@@ -66,7 +66,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     if args.objective.trim().is_empty() {
         return Err(Error::bad_input("the objective is empty")
             .with_hint("say what the mission is to achieve"));
-    } else if args.mission.land && !args.run {
+    } else if args.mission.land.is_some() && !args.run {
         return Err(Error::bad_input("a plan alone has nothing to land").with_hint("add --run"));
     } else if !std::path::absolute(&args.out)?.parent().is_some_and(|folder| folder.is_dir()) {
         return Err(Error::bad_input(format!("there is no folder for {out}"))

@@ -1,6 +1,7 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use regatta_forge::{Address, Issue};
 use regatta_proto::{TaskKind, TaskSpec};
 use regatta_scheduler::MAX_PROMPT_BYTES;
 
@@ -29,6 +30,9 @@ pub struct Args {
     /// Read the task from a file, or from standard input with `-`
     #[arg(long, value_name = "FILE")]
     task_file: Option<PathBuf>,
+    /// Take the task from an issue on GitHub, which a pull request then closes
+    #[arg(long, value_name = "URL", conflicts_with_all = ["task", "task_file"])]
+    issue: Option<String>,
     /// Start from a snapshot of your uncommitted changes; the checkout is left alone
     #[arg(long)]
     include_dirty: bool,
@@ -82,13 +86,20 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let Start { origin, base: given_base, target, config, checkout } =
+    let Start { origin, base: given_base, aim, config, checkout } =
         args.mission.start(context, args.layer()).await?;
     if config.kind == Some(Kind::Review) {
         return Err(Error::bad_input("a review changes nothing, so there is no patch to race for")
             .with_hint("make it a task of a mission for `regatta run`"));
     }
-    let prompt = args.prompt()?;
+    let issue = match &args.issue {
+        Some(url) => Some(issue(url).await?),
+        None => None,
+    };
+    let prompt = match &issue {
+        Some(it) => format!("{}\n\n{}", it.title, it.body.replace("\r\n", "\n")),
+        None => args.prompt()?,
+    };
     let conversation = args
         .from_session
         .as_deref()
@@ -134,9 +145,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         .await?;
     request.terms_digest = args.terms.terms.unwrap_or_default();
     let spec = request.spec.get_or_insert_default();
-    (spec.target, spec.land) = (target, args.mission.land);
+    aim.set(spec);
     spec.snapshot_of = snapshot.map(|_| given_base).unwrap_or_default();
-    spec.task_key = args.task_key.unwrap_or_default();
+    spec.task_key = args.task_key.or(issue.map(|it| it.url)).unwrap_or_default();
     if let Some(conversation) = conversation {
         let mut session = conversation.store(&client).await?;
         request.session_key = std::mem::take(&mut session.key);
@@ -150,6 +161,17 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     }
     launch::submit(context, client, request, submission.detected.as_ref(), args.mission.detach)
         .await
+}
+
+async fn issue(url: &str) -> Result<Issue> {
+    let found = Address::of(url).filter(|(_, rest)| rest.len() == 2 && rest[0] == "issues");
+    let (address, number) = found
+        .and_then(|(address, rest)| Some((address, rest[1].parse().ok()?)))
+        .ok_or_else(|| {
+            Error::bad_input(format!("`{url}` is not the address of an issue"))
+                .with_hint("one looks like https://github.com/OWNER/NAME/issues/7")
+        })?;
+    Ok(crate::pulls::forge(&address).await?.issue(number).await?)
 }
 
 impl Args {

@@ -42,8 +42,7 @@ pub async fn run_file(
     terms: TermsArgs,
     spent: Amount,
 ) -> Result<Exit> {
-    let Start { origin, base, target, config, checkout } =
-        args.start(context, file.layer()).await?;
+    let Start { origin, base, aim, config, checkout } = args.start(context, file.layer()).await?;
     let mut submission = Submission::new(origin, base, config).await?;
     let Tasks { graph, mut tasks, mut inputs } = tasks(&client, file, &mut submission).await?;
     let mut stored = std::collections::BTreeMap::new();
@@ -59,7 +58,8 @@ pub async fn run_file(
         submission.request(&client, tasks, args.writable, context.server().is_some()).await?;
     request.terms_digest = terms.terms.unwrap_or_default();
     let spec = request.spec.get_or_insert_default();
-    (spec.target, spec.land, spec.graph) = (target, args.land, Some(graph));
+    aim.set(spec);
+    spec.graph = Some(graph);
     spec.budget
         .iter_mut()
         .flat_map(|it| &mut it.total)

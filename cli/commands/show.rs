@@ -35,6 +35,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         Some(task) if mission.graph.is_some() => {
             context.printer.result(&mission, &ui::task(&mission, task, attempt))
         }
+        None if mission.tally.is_some() => {
+            crate::fanout::report::print(&client, context.printer, &mission).await?
+        }
         _ => context.printer.mission_with(
             &mission,
             &task.map(|task| ui::scorecards(task, attempt)).unwrap_or_default(),

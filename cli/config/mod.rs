@@ -5,6 +5,7 @@
 mod values;
 mod money;
 mod policy;
+mod publishing;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -20,6 +21,7 @@ use money::Holder;
 pub use money::{BudgetArgs, amount};
 pub use policy::PolicyArgs;
 use policy::{CloseCalls, JudgeMode, Ranking, Rule, Weights};
+use publishing::Grant;
 pub use values::{Governor, Kind, List, Pick, ProviderLimits, SigningKey, Size, Timeout, Url};
 use values::{choice, count, list, switch, text};
 
@@ -45,6 +47,7 @@ const USER_ONLY: &[&str] = &[
     "monthly_tokens",
     "holders",
     "approve_above",
+    "grants",
     "webhook",
     "webhook_secret",
     "notify_command",
@@ -106,6 +109,9 @@ settings! {
     token_budget: Tokens = str::parse,
     attempt_budget: Dollars = str::parse,
     attempt_tokens: Tokens = str::parse,
+    branch_prefix: String = text,
+    draft: bool = switch,
+    grants: Vec<Grant>,
     env: List = list,
     writable: List = list,
     capacity: NonZeroU32 = count,
@@ -154,7 +160,7 @@ impl Config {
         let file = TomlFile { path, text };
         let config = file.parse(
             "docs/configuration.md",
-            "[weights], [[rules]], [prices.MODEL] and [holders.NAME]",
+            "[weights], [[rules]], [[grants]], [prices.MODEL] and [holders.NAME]",
         )?;
         let keys: toml::Table = toml::from_str(text).unwrap_or_default();
         match USER_ONLY.iter().find(|key| !trusted && keys.contains_key(**key)) {

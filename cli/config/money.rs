@@ -62,6 +62,7 @@ impl Config {
             periods: periods(Holder::default()),
             holders: holders.map(|(name, own)| (name.clone(), periods(*own))).collect(),
             approve_above: self.approve_above.map(|it| it.0),
+            grants: self.grants.iter().flatten().cloned().map(Into::into).collect(),
             channels: Vec::new(),
             remind_after: self.remind_after.map_or(Rules::REMIND_AFTER, |it| it.0),
         }

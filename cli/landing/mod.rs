@@ -172,26 +172,38 @@ async fn carry_out(
 }
 
 /// Makes commits with exactly these trees and messages, and the user's identity and signature. Returns the last.
-async fn commit_as_user(
-    mut git: Git,
+pub async fn commit_as_user(
+    git: Git,
     commits: Vec<Commit>,
     onto: &str,
 ) -> Result<String, regatta_git::Error> {
-    if git.command(["var", "GIT_COMMITTER_IDENT"]).run().await.is_err() {
-        git = git.with_regatta_identity();
-    }
-    let signs = git.command(["config", "--type=bool", "commit.gpgsign"]).answer().await?.as_deref()
-        == Some("true");
-    let mut tip = onto.to_owned();
+    let (user, mut tip) = (as_user(git).await?, onto.to_owned());
     for Commit { tree, message, .. } in commits {
-        let command =
-            git.command(["commit-tree", &tree, "-p", &tip]).args(signs.then_some("--gpg-sign"));
-        tip = command.attached().input(message).text().await?;
+        tip = commit_tree(&user, &tree, &[&tip], message).await?;
     }
     Ok(tip)
 }
 
-fn winners_commit(mission: &Mission, candidate: &Candidate) -> Commit {
+/// Git with an identity, and whether the user signs their commits.
+pub async fn as_user(mut git: Git) -> Result<(Git, bool), regatta_git::Error> {
+    if git.command(["var", "GIT_COMMITTER_IDENT"]).run().await.is_err() {
+        git = git.with_regatta_identity();
+    }
+    let signs = git.command(["config", "--type=bool", "commit.gpgsign"]).answer().await?;
+    Ok((git, signs.as_deref() == Some("true")))
+}
+
+pub async fn commit_tree(
+    (git, signs): &(Git, bool),
+    tree: &str,
+    parents: &[&str],
+    message: String,
+) -> Result<String, regatta_git::Error> {
+    let command = git.command(["commit-tree", tree]).args(parents.iter().flat_map(|it| ["-p", it]));
+    command.args(signs.then_some("--gpg-sign")).attached().input(message).text().await
+}
+
+pub fn winners_commit(mission: &Mission, candidate: &Candidate) -> Commit {
     let prompt = mission
         .spec
         .iter()
@@ -200,13 +212,18 @@ fn winners_commit(mission: &Mission, candidate: &Candidate) -> Commit {
         .next()
         .unwrap_or_default();
     let winner = mission.winner().map(|attempt| attempt.id.as_str()).unwrap_or_default();
+    commit_of(candidate, &mission.title, prompt, &mission.id, winner)
+}
+
+pub fn commit_of(
+    candidate: &Candidate,
+    title: &str,
+    prompt: &str,
+    mission_id: &str,
+    winner: &str,
+) -> Commit {
     let Candidate { commit, tree, base, .. } = candidate.clone();
-    Commit {
-        id: commit,
-        tree,
-        parent: base,
-        message: message(&mission.title, prompt, &mission.id, winner),
-    }
+    Commit { id: commit, tree, parent: base, message: message(title, prompt, mission_id, winner) }
 }
 
 fn message(title: &str, prompt: &str, mission_id: &str, winner: &str) -> String {

@@ -53,6 +53,14 @@ impl Origin {
         })
     }
 
+    /// Where a mission came from.
+    pub async fn of(mission: &Mission) -> Result<Self> {
+        match mission.spec.as_ref().and_then(|spec| spec.source().url()) {
+            Some(url) => Self::open(Some(url)).await,
+            None => checkout_for(mission).await.map(Self::Checkout),
+        }
+    }
+
     pub fn checkout(&self) -> Option<&Repository> {
         match self {
             Self::Checkout(repository) => Some(repository),
@@ -171,8 +179,17 @@ impl Origin {
     }
 
     pub async fn detect_check(&self, base: &str) -> Result<Option<Detected>> {
+        self.with_commit(base, async |git| detect::check(&git, base).await).await
+    }
+
+    /// Reads a commit, which for a URL is first fetched alone.
+    pub async fn with_commit<T>(
+        &self,
+        base: &str,
+        read: impl AsyncFnOnce(Git) -> Result<T>,
+    ) -> Result<T> {
         match self {
-            Self::Checkout(repository) => detect::check(&repository.git(), base).await,
+            Self::Checkout(repository) => read(repository.git()).await,
             Self::Url(url, _) => {
                 let copy = tempfile::tempdir()?;
                 let git = Git::user(copy.path()).with_env("GIT_DIR", copy.path());
@@ -192,7 +209,7 @@ impl Origin {
                     .attached()
                     .run()
                     .await?;
-                detect::check(&git, base).await
+                read(git).await
             }
         }
     }

@@ -10,6 +10,13 @@ use super::{Table, budget, scoreboard, scorecards, text};
 /// Past this many, tasks that are done give way to the others.
 const MAX_ROWS: usize = 40;
 const MAX_FINDINGS: usize = 5;
+const HEADINGS: [&str; 8] =
+    ["task", "state", "winner", "change", "time", "tokens", "cost", "commit"];
+
+/// A line for each of its tasks.
+pub fn tasks_of(mission: &Mission) -> String {
+    Table::with_headings(&HEADINGS, mission.tasks.iter().map(row)).render("")
+}
 
 pub fn render(mission: &Mission) -> String {
     let mut shown: Vec<(usize, &Task)> = mission.tasks.iter().enumerate().collect();
@@ -18,9 +25,8 @@ pub fn render(mission: &Mission) -> String {
     });
     shown.truncate(MAX_ROWS);
     shown.sort_by_key(|(position, _)| *position);
-    let headings = ["task", "state", "winner", "change", "time", "tokens", "cost", "commit"];
     let mut table =
-        Table::with_headings(&headings, shown.iter().map(|(_, task)| row(task))).render("  ");
+        Table::with_headings(&HEADINGS, shown.iter().map(|(_, task)| row(task))).render("  ");
     if mission.tasks.len() > shown.len() {
         table += &format!("\n  and {} more", mission.tasks.len() - shown.len());
     }

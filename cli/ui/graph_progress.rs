@@ -1,12 +1,13 @@
 //! A running graph: a line when a task starts or ends, and in a terminal live lines for those at work.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
 use regatta_proto::{Mission, MissionState, Task, TaskPhase};
 
+use super::fanout::Pace;
 use super::graph::{colour, phase, tally};
 use super::scoreboard::attempt_state;
 use super::{Printer, progress, text};
@@ -14,6 +15,7 @@ use super::{Printer, progress, text};
 const PHASE_WIDTH: usize = "awaiting answer".len();
 const MAX_LIVE_LINES: usize = 12;
 const DETAIL_WIDTH: usize = 160;
+const COUNTS_EVERY: Duration = Duration::from_secs(2);
 
 pub struct GraphProgress {
     printer: Printer,
@@ -26,6 +28,8 @@ pub struct GraphProgress {
     landed: String,
     has_waited: bool,
     has_seen_base: bool,
+    /// For a fan-out, with when its counts last had a line of their own.
+    pace: Option<(Pace, Instant)>,
     pub live: Option<ProgressBar>,
 }
 
@@ -50,6 +54,7 @@ impl GraphProgress {
                 .unwrap_or_default(),
             has_waited: false,
             has_seen_base: false,
+            pace: mission.tally.as_ref().map(|tally| (Pace::new(tally), Instant::now())),
             live: Some(bar).filter(|bar| !bar.is_hidden()),
         }
     }
@@ -100,7 +105,14 @@ impl GraphProgress {
         {
             self.say_timed("waiting for another mission's lease or merge");
         }
-        if let Some(bar) = &self.live {
+        if let Some(((pace, said), tally)) = self.pace.as_mut().zip(mission.tally.as_ref()) {
+            let line = pace.line(tally);
+            if self.live.is_none() && said.elapsed() > COUNTS_EVERY {
+                *said = Instant::now();
+                self.say_timed(&line);
+            }
+            self.live.iter().for_each(|bar| bar.set_message(self.live_lines(&line)));
+        } else if let Some(bar) = &self.live {
             let counts = graph.phases.iter().filter_map(|(name, count)| {
                 Some((TaskPhase::from_str_name(name)?, *count as usize))
             });

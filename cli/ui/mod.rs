@@ -5,6 +5,7 @@
 
 mod budget;
 mod directions;
+pub mod fanout;
 mod graph;
 mod graph_progress;
 mod progress;
@@ -24,12 +25,12 @@ use serde_json::json;
 
 use crate::error::{Error, Exit};
 pub use directions::{announce_round, fate_of_note};
-pub use graph::task;
+pub use graph::{task, tasks_of};
 pub use progress::Progress;
 pub use rehearsal::rehearse;
-pub use scoreboard::{has_landed, mission_state, remark};
+pub use scoreboard::{cost as cost_of, has_landed, mission_state, remark, scoreboard_of};
 pub use scorecard::scorecards;
-pub use table::{Table, csv};
+pub use table::{Table, csv, csv_line, markdown_line};
 pub use terms::{announce, terms};
 
 /// Decides what is printed, and where. A reader that has gone away is no error.
@@ -58,7 +59,9 @@ impl Printer {
 
     /// The same, with the candidates' scorecards in it.
     pub fn mission_with(self, mission: &Mission, scorecards: &str) {
-        let scoreboard = if mission.graph.is_some() {
+        let scoreboard = if mission.tally.is_some() {
+            fanout::render(mission, &[])
+        } else if mission.graph.is_some() {
             graph::render(mission)
         } else {
             scoreboard::render(mission, scorecards)
@@ -67,6 +70,11 @@ impl Printer {
             write_line(std::io::stderr(), &console::strip_ansi_codes(&scoreboard));
         }
         self.result(mission, &scoreboard);
+        self.hold(mission);
+    }
+
+    /// Says why a mission is stuck, if it is.
+    pub fn hold(self, mission: &Mission) {
         if let Some(hold) = &mission.hold {
             self.complain(
                 if Exit::from(mission) == Exit::NoResult { "held" } else { "error" },

@@ -44,6 +44,12 @@ pub fn heading(mission: &Mission) -> String {
     )
 }
 
+/// A task's attempts and its verdict, and nothing else.
+pub fn scoreboard_of(task: &Task) -> String {
+    let parts = attempts(task).into_iter().chain([verdict(task).join("\n")]);
+    parts.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
 /// A task's attempts as a table, the remarks on them, and what they were told.
 pub fn attempts(task: &Task) -> [String; 3] {
     let rows = in_ranked_order(task).map(|attempt| row(attempt, task));
@@ -246,6 +252,9 @@ pub fn whereabouts(mission: &Mission) -> Vec<String> {
             text::short(&landing.commit)
         ));
     }
+    lines.extend(mission.pull.iter().filter(|it| it.number > 0).map(|it| {
+        format!("Pull request: {} ({})", text::safe(&it.url), text::words(it.state().as_str_name()))
+    }));
     let landed = mission.landing.as_ref().and_then(|landing| landing.candidate.as_ref());
     let result = landed.filter(|_| mission.graph.is_none()).or(mission.result());
     if mission.spec.as_ref().is_some_and(|spec| spec.source().url().is_none()) {
@@ -314,7 +323,7 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
                 step("abandon", "", "choose none"),
             ]
         }
-        MissionState::Complete if has_landed(mission) => {
+        MissionState::Complete if has_landed(mission) || mission.pull.is_some() => {
             vec![step("diff", "", "read the winning change")]
         }
         MissionState::Complete

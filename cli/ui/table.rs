@@ -58,17 +58,36 @@ impl Table {
 
 /// Rows as CSV, in which no cell is a formula to a spreadsheet or a command to a terminal.
 pub fn csv(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<String> {
-    let cell = |cell: &String| match text::safe(cell) {
-        cell if cell.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{cell}"),
-        cell => cell,
-    };
+    let headings = headings.iter().map(|it| it.to_string()).collect();
+    let lines = [headings].into_iter().chain(rows).map(|row| csv_line(&row));
+    Ok(lines.collect::<Result<Vec<_>>>()?.join("\n"))
+}
+
+/// One row of that, without its line end.
+pub fn csv_line(row: &[String]) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(headings).map_err(Error::failed)?;
-    for row in rows {
-        writer.write_record(row.iter().map(cell)).map_err(Error::failed)?;
-    }
+    writer.write_record(row.iter().map(|it| no_formula(it))).map_err(Error::failed)?;
     let bytes = writer.into_inner().map_err(Error::failed)?;
     Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\n').to_owned())
+}
+
+/// One row of a Markdown table, in which no text is markup or mentions a person.
+pub fn markdown_line(row: &[String]) -> String {
+    let escape = |c: char| match c {
+        '@' => "@\u{200b}".to_owned(),
+        '\\' | '|' | '`' | '*' | '_' | '~' | '[' | ']' | '<' | '>' | '&' | '$' => format!("\\{c}"),
+        c => c.to_string(),
+    };
+    let cells: Vec<String> =
+        row.iter().map(|it| no_formula(it).chars().map(escape).collect()).collect();
+    format!("| {} |", cells.join(" | "))
+}
+
+fn no_formula(cell: &str) -> String {
+    match text::safe(cell) {
+        cell if cell.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{cell}"),
+        cell => cell,
+    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use regatta_proto::{
-    Agent, Host, Mission, MissionSpec, PickMode, Policy, TaskKind, TaskSpec, Terms, time,
+    Agent, Grant, Host, Mission, MissionSpec, PickMode, Policy, TaskKind, TaskSpec, Terms, time,
 };
 
 use super::{Printer, Table, budget, text};
@@ -53,7 +53,7 @@ pub fn announce(printer: Printer, mission: &Mission, hosts: &[Host], detected: O
         .map_or(usize::MAX, |(_, columns)| usize::from(columns).saturating_sub(INDENT));
     sheet.add("lineup", lineup.render("").lines().map(|line| text::clipped(line, width)));
     conditions(&mut sheet, spec, hosts, detected, LABEL_WIDTH);
-    sheet.add("landing", spec.land.then(|| format!("on {}", spec.target)));
+    sheet.add("landing", spec.land.then(|| format!("on {}", spec.target)).or(publication(spec)));
     printer.notes(&format!(
         "Mission {}: {}\n{}\n",
         mission.id,
@@ -79,6 +79,7 @@ pub fn terms(terms: &Terms, hosts: &[Host]) -> String {
     let landing =
         if spec.land { format!(", and landed on {}", spec.target) } else { String::new() };
     sheet.add("result", [format!("picked {picker}, left as a branch{landing}")]);
+    sheet.add("publish", publication(spec));
     summary(&mut sheet, terms);
     format!("Terms {:.16}\n{}", spec.digest, sheet.render())
 }
@@ -89,6 +90,12 @@ pub fn summary(sheet: &mut Sheet, terms: &Terms) {
     sheet.add("digest", [terms.digest()]);
     let given = format!("given by {}", terms.approver);
     sheet.add("approval", [if terms.approver.is_empty() { &terms.needs_approval } else { &given }]);
+}
+
+fn publication(spec: &MissionSpec) -> Option<String> {
+    let Grant { repository, base, branch_prefix, draft } = spec.grant.as_ref()?;
+    let kind = if *draft { "a draft pull request" } else { "a pull request" };
+    Some(format!("as {kind} from {branch_prefix}… into {base} of {repository}"))
 }
 
 fn base(spec: &MissionSpec) -> String {
@@ -144,7 +151,9 @@ fn conditions(
         Some(found) => format!("{command}  (chosen from {})", found.from),
         None => command.clone(),
     };
-    if let Some(graph) = &spec.graph {
+    if let Some(fanout) = &spec.fanout {
+        super::fanout::terms(sheet, fanout, label);
+    } else if let Some(graph) = &spec.graph {
         let attempts =
             text::count(spec.tasks.iter().map(|task| task.attempts.len()).sum(), "attempt");
         let (tasks, more) = (spec.tasks.len(), graph.max_follow_ups());
@@ -172,6 +181,7 @@ fn conditions(
     sheet.add(
         "checks",
         match spec.checks.as_slice() {
+            [] if spec.fanout.is_some() => Vec::new(),
             [] if spec.graph.is_some() => vec!["only each task's own".to_owned()],
             [] => {
                 vec!["none: nothing will count as verified, and the pick will be yours".to_owned()]
@@ -181,7 +191,13 @@ fn conditions(
     );
     let [agent, check] = [spec.agent_timeout, spec.check_timeout]
         .map(|it| humantime::format_duration(time::to_std(it)));
-    sheet.add("timeout", [format!("{agent} for each agent, {check} for each check")]);
+    sheet.add(
+        "timeout",
+        [match &spec.fanout {
+            Some(fanout) if fanout.attempts.is_empty() => format!("{agent} for each item"),
+            _ => format!("{agent} for each agent, {check} for each check"),
+        }],
+    );
     sheet.add("budget", budget::limits(spec, hosts));
     sheet.add("policy", policy(spec.policy(), label));
 }

@@ -1,11 +1,13 @@
 //! Methods on messages that more than one service needs to agree on.
 
+use std::sync::LazyLock;
+
 use crate::attempt_spec::Entrant;
 use crate::source::Location;
 use crate::{
-    Agent, Attempt, AttemptSpec, Blob, Candidate, CheckResult, Failure, FailureKind, JobRecord,
-    JobResult, Mission, MissionSpec, Role, Scorecard, Source, Task, TaskKind, TaskSpec, Terms,
-    Upload, Usage,
+    Agent, Attempt, AttemptSpec, Blob, Candidate, CheckResult, Failure, FailureKind, Fanout,
+    Inventory, JobRecord, JobResult, Mission, MissionSpec, Recipe, Role, Row, Scorecard, Source,
+    Task, TaskKind, TaskSpec, Terms, Upload, Usage,
 };
 
 impl Failure {
@@ -75,18 +77,52 @@ impl MissionSpec {
     /// The blobs that it refers to, besides its tasks'.
     pub fn own_blobs(&self) -> impl Iterator<Item = &Blob> {
         let packs = self.source().upload().into_iter().flat_map(Upload::blobs);
-        packs.chain(self.session.iter().flat_map(|session| &session.sealed))
+        let inventory = self.fanout.iter().flat_map(|it| &it.inventory().items);
+        packs.chain(self.session.iter().flat_map(|session| &session.sealed)).chain(inventory)
+    }
+
+    /// Whether it is a fan-out that will run no item.
+    pub fn is_inert(&self) -> bool {
+        let has_work = |it: &Fanout| it.inventory().count > 0 && it.inventory().fault.is_empty();
+        self.fanout.as_ref().is_some_and(|it| !(it.execute && has_work(it)))
     }
 
     /// Every agent that it names: the entrants in order, and then the helpers.
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
         let entrants = self.tasks.iter().flat_map(|task| &task.attempts);
+        let entrants = entrants.chain(self.fanout.iter().flat_map(|it| &it.attempts));
         let policy = self.policy.iter();
         let judges = policy.clone().flat_map(|it| &it.judge).flat_map(|it| &it.agent);
         let writers = policy.flat_map(|it| &it.test_writer);
         let reviewers = self.graph.iter().flat_map(|it| &it.reviewer);
         entrants.filter_map(AttemptSpec::agent).chain(writers).chain(judges).chain(reviewers)
     }
+}
+
+impl Fanout {
+    /// The inventory, which every admitted fan-out has.
+    pub fn inventory(&self) -> &Inventory {
+        static NONE: LazyLock<Inventory> = LazyLock::new(Inventory::default);
+        self.inventory.as_ref().unwrap_or(&NONE)
+    }
+
+    /// The recipe, likewise.
+    pub fn recipe(&self) -> &Recipe {
+        static NONE: LazyLock<Recipe> = LazyLock::new(Recipe::default);
+        self.recipe.as_ref().unwrap_or(&NONE)
+    }
+}
+
+impl Recipe {
+    /// Whether what its items change is kept.
+    pub fn keeps_changes(&self) -> bool {
+        self.writes.as_ref().is_none_or(|it| !it.patterns.is_empty())
+    }
+}
+
+impl Row {
+    /// The kind of a row that says nothing of its item, but why not.
+    pub const HOLD: &str = "hold";
 }
 
 impl Terms {
@@ -195,6 +231,11 @@ impl TaskSpec {
     pub fn is_read_only(&self) -> bool {
         self.kind() == TaskKind::Review
             || self.writes.as_ref().is_some_and(|it| it.patterns.is_empty())
+    }
+
+    /// For an item that has a repository of its own: that item.
+    pub fn elsewhere(&self) -> Option<&crate::Item> {
+        self.item.as_ref().filter(|item| item.source.is_some())
     }
 
     /// The blobs that it refers to.

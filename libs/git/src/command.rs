@@ -302,7 +302,14 @@ impl Error {
             stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let errors: Vec<&str> = lines
             .iter()
-            .filter_map(|line| line.strip_prefix("fatal: ").or(line.strip_prefix("error: ")))
+            .filter_map(|line| {
+                // Why a push was refused is in the remote's words, and not in git's own last line.
+                let refusal = line
+                    .strip_prefix("! ")
+                    .and_then(|it| Some(it.rsplit_once(" (")?.1.trim_end_matches(')')));
+                let line = line.trim_start_matches("remote: ");
+                line.strip_prefix("fatal: ").or(line.strip_prefix("error: ")).or(refusal)
+            })
             .collect();
         let chosen = if errors.is_empty() { lines } else { errors };
         Self::Failed {

@@ -1,9 +1,11 @@
 //! What the client, the scheduler and hosts have to agree on about a graph of tasks. All of it is pure.
 
+pub mod item;
 pub mod order;
 pub mod paths;
 pub mod proof;
 pub mod result;
+pub mod rows;
 
 /// Some names, of which a long list shows only the first.
 pub fn name_some<T: AsRef<str>>(names: &[T]) -> String {

@@ -31,6 +31,9 @@ pub struct Written {
     /// With the status `question`: what a person has to answer before the work can go on.
     #[serde(default)]
     question: String,
+    /// For a fan-out's item: which of the recipe's kinds of row applies.
+    #[serde(default)]
+    row: String,
     /// How to undo the work, if reverting its commit is not enough.
     #[serde(default)]
     rollback: String,
@@ -107,9 +110,18 @@ pub fn parse(json: &str) -> Result<(AgentResult, Vec<Operation>), String> {
     if json.len() > MAX_BYTES {
         return Err(format!("it has more than {} MiB", MAX_BYTES >> 20));
     }
-    let Written { status, summary, findings, blockers, question, rollback, follow_ups, operations } =
-        serde_json::from_str(json.trim_start_matches('\u{feff}'))
-            .map_err(|error| error.to_string())?;
+    let Written {
+        status,
+        summary,
+        findings,
+        blockers,
+        question,
+        row,
+        rollback,
+        follow_ups,
+        operations,
+    } = serde_json::from_str(json.trim_start_matches('\u{feff}'))
+        .map_err(|error| error.to_string())?;
     let status = match status {
         Status::Done => AgentStatus::Done,
         Status::Blocked => AgentStatus::Blocked,
@@ -128,6 +140,7 @@ pub fn parse(json: &str) -> Result<(AgentResult, Vec<Operation>), String> {
         rollback,
         follow_ups,
         question,
+        row,
     };
     if serde_json::json!(result).to_string().len() > MAX_REPORT_BYTES {
         return Err(format!(

@@ -95,6 +95,11 @@ impl Exit {
         serde_json::from_slice(&fs_err::read(Self::path(log)).ok()?).ok()
     }
 
+    /// Its status, if it exited by itself.
+    pub fn code(&self) -> Option<i32> {
+        if let Ending::Exited(code) = self.ending { Some(code) } else { None }
+    }
+
     fn path(log: &Path) -> PathBuf {
         log.with_extension("exit")
     }

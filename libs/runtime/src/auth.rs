@@ -100,13 +100,14 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
         (
             "SchedulerService",
             "ApproveTerms" | "RejectTerms" | "ViewDecision" | "PickWinner" | "AbandonMission"
-            | "BeginLanding" | "FinishLanding" | "RevertTask",
+            | "BeginLanding" | "FinishLanding" | "RevertTask" | "RecordApplied" | "PutPull",
         ) => &[Role::Approve],
         ("SchedulerService", "GetMission" | "ListMissions" | "ListJobs" | "WatchMission")
         | (
             "SchedulerService",
             "VerifyMission" | "GetGate" | "ExportProof" | "GetEvidence" | "ExplainPlacement"
-            | "GetUpload" | "ListProposals" | "GetSpending" | "GetPrices",
+            | "GetUpload" | "ListProposals" | "GetSpending" | "GetPrices" | "ListRows"
+            | "ListPulls",
         )
         | ("LedgerService", "ListEntries" | "VerifyChain")
         | ("ParentHostService", "ListHosts")

@@ -3,16 +3,52 @@
 #![expect(clippy::unwrap_used, reason = "a fixture that cannot be built fails its test")]
 
 mod cluster;
+mod forge;
 mod model;
 mod process;
 mod world;
 
 use std::time::{Duration, Instant};
 
+use axum::serve::ListenerExt;
+
 pub use cluster::{Cluster, Machine};
+pub use forge::{Fault, StandIn};
 pub use model::{ScriptedModel, Turn};
 pub use process::{Ran, Running, is_alive};
 pub use world::World;
+
+/// Serves on loopback until it is dropped.
+struct Server {
+    url: String,
+    runtime: Option<tokio::runtime::Runtime>,
+}
+
+impl Server {
+    fn start(router: axum::Router) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        runtime.spawn(async {
+            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+            let router = router.layer(axum::extract::DefaultBodyLimit::disable());
+            axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await
+        });
+        Self { url, runtime: Some(runtime) }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Unlike a plain drop, this may happen inside another runtime.
+        self.runtime.take().unwrap().shutdown_background();
+    }
+}
 
 /// Polls until `condition` gives a value. The limit only keeps a broken test from hanging.
 #[track_caller]

@@ -56,14 +56,31 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Sees an event that was added from outside into the ledger, before a command that has nothing else to wait for ends.
+    pub(crate) async fn flush(&self, id: &str) -> Result<(), Error> {
+        match self.attendance.try_lock(id)? {
+            Some(_lock) if self.status(id).await? != MissionState::Running => {
+                self.empty_outbox(id).await
+            }
+            _ => {
+                self.changed(id, true);
+                Ok(())
+            }
+        }
+    }
+
+    async fn status(&self, id: &str) -> Result<MissionState, Error> {
+        Ok(match self.store.graph(id).await? {
+            Some(graph) => graph.state.status(),
+            None => self.store.load(id, "").await?.race().status().0,
+        })
+    }
+
     /// Whether a mission is over or waiting for a caller, with nothing left to carry out.
     pub(crate) async fn is_at_rest(&self, id: &str) -> Result<bool, Error> {
         // In this order: the step that ends a mission also posts effects.
-        let status = match self.store.graph(id).await? {
-            Some(graph) => graph.state.status(),
-            None => self.store.load(id, "").await?.race().status().0,
-        };
-        Ok(status != MissionState::Running && self.store.outbox(id, 1).await?.is_empty())
+        Ok(self.status(id).await? != MissionState::Running
+            && self.store.outbox(id, 1).await?.is_empty())
     }
 
     async fn attend(&self, id: &str, mut lock: Option<FileLock>) -> Result<(), Error> {

@@ -19,6 +19,7 @@ mod source;
 mod store;
 mod sweeper;
 
+use regatta_runtime::blobs::Blobs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -72,6 +73,7 @@ pub struct Scheduler {
     attendance: Arc<Attendance>,
     courier: Arc<Courier>,
     ledger: LedgerServiceClient<Connection>,
+    blobs: Blobs,
     parent_host: ParentHostServiceClient<Connection>,
     scoring: ScoringServiceClient<Connection>,
     queue: Queue,
@@ -95,6 +97,7 @@ impl Scheduler {
             store: Store::open(&database, rules).await?,
             courier: Arc::default(),
             attendance: Arc::new(Attendance::new(locks)?),
+            blobs: Blobs::new(peers.ledger.clone()),
             // An entry holds its event twice, and an event may hold the longest prompt.
             ledger: LedgerServiceClient::new(peers.ledger)
                 .max_decoding_message_size(16 * MAX_PROMPT_BYTES),

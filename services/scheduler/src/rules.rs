@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regatta_proto::{Amount, Notification, PriceTable};
+use regatta_proto::{Amount, Grant, Notification, PriceTable};
 
 /// Prices, budgets over time, when an approval is needed, and whom to tell.
 pub struct Rules {
@@ -18,6 +18,8 @@ pub struct Rules {
     pub holders: BTreeMap<String, Periods>,
     /// Terms that could cost more millionths of a dollar than this need an approval.
     pub approve_above: Option<u64>,
+    /// If there are any, a pull request may be opened only under one of them.
+    pub grants: Vec<Grant>,
     /// Where notifications go.
     pub channels: Vec<Arc<dyn Channel>>,
     /// When a decision that is still open is notified once more.
@@ -51,6 +53,7 @@ impl Default for Rules {
             periods: Periods::default(),
             holders: BTreeMap::new(),
             approve_above: None,
+            grants: Vec::new(),
             channels: Vec::new(),
             remind_after: Self::REMIND_AFTER,
         }

@@ -9,15 +9,15 @@ mod openai;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use tokio::runtime::Runtime;
 use tokio::sync::watch;
+
+use crate::Server;
 
 /// What every reply is said to have used.
 const INPUT_TOKENS: u64 = 1000;
@@ -48,9 +48,8 @@ pub enum Turn {
 
 /// Serves the Anthropic Messages and OpenAI Responses and Chat Completions protocols on loopback, until dropped.
 pub struct ScriptedModel {
-    url: String,
+    server: Server,
     shared: Arc<Shared>,
-    runtime: Option<Runtime>,
 }
 
 struct Shared {
@@ -73,26 +72,13 @@ impl ScriptedModel {
             .route("/v1/messages", post(reply))
             .route("/v1/responses", post(reply))
             .route("/v1/chat/completions", post(reply))
-            .layer(DefaultBodyLimit::disable())
             .with_state(shared.clone());
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .unwrap();
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        runtime.spawn(async {
-            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-            axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await
-        });
-        Self { url, shared, runtime: Some(runtime) }
+        Self { server: Server::start(router), shared }
     }
 
     /// Its address, without `/v1`.
     pub fn url(&self) -> &str {
-        &self.url
+        &self.server.url
     }
 
     /// The body of every request so far.
@@ -104,13 +90,6 @@ impl ScriptedModel {
     pub fn tokens(&self, model: &str) -> u64 {
         let tokens = self.shared.tokens.lock().unwrap();
         tokens.iter().filter(|(name, _)| name.starts_with(model)).map(|(_, count)| count).sum()
-    }
-}
-
-impl Drop for ScriptedModel {
-    fn drop(&mut self) {
-        // Unlike a plain drop, this may happen inside another runtime.
-        self.runtime.take().unwrap().shutdown_background();
     }
 }
 

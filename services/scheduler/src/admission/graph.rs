@@ -7,7 +7,7 @@ use regatta_runtime::{Problem, ids};
 
 use super::{Checked, MAX_CHECKS, agent, require, text};
 
-const MAX_TASKS: usize = 20_000;
+pub const MAX_TASKS: usize = 20_000;
 const MAX_OBJECTIVE_BYTES: usize = 64 << 10;
 const MAX_PATTERNS: usize = 256;
 const MAX_INPUTS: usize = 16;
@@ -98,7 +98,7 @@ pub fn follow_up(proposed: &mut TaskSpec, parent: &TaskSpec, terms: &MissionSpec
     task("follow_ups", proposed, &terms.checks)
 }
 
-fn task(place: &str, task: &mut TaskSpec, missions_checks: &[String]) -> Checked {
+pub fn task(place: &str, task: &mut TaskSpec, missions_checks: &[String]) -> Checked {
     let field = |name: &str| format!("{place}.{name}");
     require(!task.id.is_empty(), field("id"), "a task needs an id")?;
     let is_reserved =

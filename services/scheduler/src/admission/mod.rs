@@ -1,5 +1,6 @@
 //! Checks a spec and fills in its defaults, so that nothing later has to doubt it.
 
+pub mod fanout;
 mod graph;
 pub mod terms;
 
@@ -91,8 +92,18 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
     }
     policy(spec.policy.get_or_insert_default())?;
     spec.session.iter().try_for_each(session)?;
+    spec.grant.iter().try_for_each(|grant| branch_name("spec.grant.base", &grant.base))?;
+    require(
+        !spec.land || spec.grant.is_none(),
+        "spec.grant",
+        "a result either lands or is published",
+    )?;
+    fanout::admit(&mut spec)?;
+    let may_be_empty = spec.fanout.is_some() || spec.graph.as_ref().is_some_and(|it| it.draft);
     match spec.tasks.as_mut_slice() {
-        [] => return Err(Problem::invalid("spec.tasks", "a mission must have a task")),
+        [] if !may_be_empty => {
+            return Err(Problem::invalid("spec.tasks", "a mission must have a task"));
+        }
         [only] if spec.graph.is_none() && !graph::needs_one(only) => task("spec.tasks[0]", only)?,
         _ => graph::admit(&mut spec)?,
     }
@@ -167,6 +178,7 @@ fn policy(policy: &mut Policy) -> Checked {
 fn task(place: &str, task: &mut TaskSpec) -> Checked {
     let field = |name: &str| format!("{place}.{name}");
     id(&field("id"), &mut task.id, "race")?;
+    require(task.item.is_none(), field("item"), "only a fan-out gives a task an item")?;
     require(TaskKind::try_from(task.kind).is_ok(), field("kind"), "the kind of task is unknown")?;
     let count = task.attempts.len();
     let counted = format!("a race has 1 to {MAX_ATTEMPTS} attempts, not {count}");

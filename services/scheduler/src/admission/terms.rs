@@ -50,6 +50,8 @@ fn digest(spec: &MissionSpec) -> String {
             ..upload.clone()
         };
     }
+    // The same items are the same terms, whenever they were read.
+    terms.fanout.iter_mut().flat_map(|it| &mut it.inventory).for_each(|it| it.read_time = None);
     ids::sha256(terms.encode_to_vec())
 }
 
@@ -141,6 +143,16 @@ fn purses(spec: &mut MissionSpec) -> Purses {
     let of = |spec: &MissionSpec| Race { mission_id: "", spec, state }.purses();
     if spec.graph.is_none() {
         return of(spec);
+    } else if let Some(fanout) = &spec.fanout {
+        // Only the items that are under way can overrun, so the reserves pass from one to the next.
+        let Purses { count, reserves } =
+            of(&spec_of(spec, &super::fanout::template(fanout, 1), state));
+        let items = u64::from(fanout.inventory().count);
+        let at_once = items.min(fanout.concurrency.into());
+        return Purses {
+            count: count * items,
+            reserves: reserves.map(|it| it.saturating_mul(at_once)),
+        };
     }
     let tasks = std::mem::take(&mut spec.tasks);
     let all = tasks.iter().cloned().chain(final_review(spec));
@@ -193,6 +205,7 @@ fn can_be_capped(agent: &Agent) -> bool {
 
 fn agents_mut(spec: &mut MissionSpec) -> impl Iterator<Item = &mut Agent> {
     let attempts = spec.tasks.iter_mut().flat_map(|task| &mut task.attempts);
+    let attempts = attempts.chain(spec.fanout.iter_mut().flat_map(|it| &mut it.attempts));
     let entrants = attempts.filter_map(|attempt| match &mut attempt.entrant {
         Some(Entrant::Agent(agent)) => Some(agent),
         _ => None,

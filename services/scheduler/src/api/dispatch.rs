@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use regatta_proto::dispatch_service_server::DispatchService;
 use regatta_proto::{
-    ClaimJobRequest, Failure, FinishJobRequest, FinishJobResponse, Job, JobRecord, JobState,
-    ReadQueueRequest, ReadQueueResponse, RenewClaimRequest, RenewClaimResponse, Ticket,
+    Caller, ClaimJobRequest, ExchangeItemRequest, Failure, FinishJobRequest, FinishJobResponse,
+    ItemRow, Job, JobRecord, JobState, ReadQueueRequest, ReadQueueResponse, RenewClaimRequest,
+    RenewClaimResponse, Ticket,
 };
 use regatta_runtime::{Problem, auth};
 use tonic::{Request, Response, Result};
@@ -13,7 +14,7 @@ use tonic::{Request, Response, Result};
 use crate::Scheduler;
 use crate::core::{Input, Refusal};
 use crate::error::Error;
-use crate::store::Record;
+use crate::store::{LiveJob, Record};
 
 const READ_WAIT: Duration = Duration::from_secs(1);
 /// Hosts call more often than this, to learn quickly of a stop; the database need not hear of each call.
@@ -54,7 +55,10 @@ impl DispatchService for Scheduler {
         if race.agent_of(job).is_some() && !race.spec.price_version.is_empty() {
             orders.prices = Some(self.store.prices(&race.spec.price_version).await?);
         }
-        if record.race().spec.source().upload().is_some() && !ticket.light {
+        if race.spec.source().upload().is_some()
+            && race.task().elsewhere().is_none()
+            && !ticket.light
+        {
             orders.included_files = self.store.included_files(&ticket.mission_id).await?;
         }
         Ok(Response::new(orders))
@@ -67,13 +71,7 @@ impl DispatchService for Scheduler {
         let caller = auth::caller(&request);
         let RenewClaimRequest { ticket, progress, spending } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
-        let held = self
-            .store
-            .running_job(&ticket.job_id)
-            .await?
-            .filter(|job| job.place.ticket.generation == ticket.generation);
-        let job = held.ok_or(Error::Refused(Refusal::StaleTicket))?;
-        auth::require_host(&caller, &job.host)?;
+        let job = self.held(&caller, &ticket).await?;
         if self.attendance.is_shared() && job.silence > TOUCH_EVERY {
             self.store.touch(&ticket.job_id).await?;
         }
@@ -90,6 +88,22 @@ impl DispatchService for Scheduler {
             .await?;
         }
         Ok(Response::new(RenewClaimResponse { stop: job.stop }))
+    }
+
+    async fn exchange_item(
+        &self,
+        request: Request<ExchangeItemRequest>,
+    ) -> Result<Response<ItemRow>> {
+        let caller = auth::caller(&request);
+        let ExchangeItemRequest { ticket, row } = request.into_inner();
+        let ticket = ticket.unwrap_or_default();
+        let job = self.held(&caller, &ticket).await?;
+        if job.place.ticket.mission_id != ticket.mission_id
+            || self.store.graph(&ticket.mission_id).await?.is_none()
+        {
+            return Err(Error::Refused(Refusal::StaleTicket).into());
+        }
+        Ok(Response::new(self.exchange(&ticket, &job.host, row).await?))
     }
 
     async fn finish_job(
@@ -111,6 +125,17 @@ impl DispatchService for Scheduler {
             .await?;
         job(&record, &ticket, JobState::Finished)?;
         Ok(Response::new(FinishJobResponse {}))
+    }
+}
+
+impl Scheduler {
+    /// The running job that a ticket holds, if the caller is its host.
+    async fn held(&self, caller: &Caller, ticket: &Ticket) -> Result<LiveJob> {
+        let running = self.store.running_job(&ticket.job_id).await?;
+        let job = running.filter(|job| job.place.ticket.generation == ticket.generation);
+        let job = job.ok_or(Error::Refused(Refusal::StaleTicket))?;
+        auth::require_host(caller, &job.host)?;
+        Ok(job)
     }
 }
 

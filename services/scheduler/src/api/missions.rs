@@ -16,6 +16,10 @@ use regatta_proto::{
     SignedProof, SubmitMissionRequest, Terms, Upload, VerifyMissionRequest, VerifyMissionResponse,
     ViewDecisionRequest, WatchMissionRequest, WithdrawNoteRequest,
 };
+use regatta_proto::{
+    ListPullsRequest, ListPullsResponse, ListRowsRequest, ListRowsResponse, Pull,
+    RecordAppliedRequest, RowApplied,
+};
 use regatta_runtime::{Problem, auth, paging};
 use tonic::{Request, Response, Result};
 
@@ -69,7 +73,45 @@ impl SchedulerService for Scheduler {
     }
 
     async fn get_mission(&self, request: Request<GetMissionRequest>) -> Result<Response<Mission>> {
-        Ok(Response::new(self.mission(&request.into_inner().mission_id, Extent::All).await?))
+        let mission_id = request.into_inner().mission_id;
+        let mut mission = self.mission(&mission_id, Extent::All).await?;
+        if mission.tally.is_some() {
+            let page = self
+                .rows(ListRowsRequest { mission_id, page_size: i32::MAX, ..Default::default() })
+                .await?;
+            mission.rows = page.entries.into_iter().filter_map(|it| it.row).collect();
+        }
+        let pulls = self
+            .pulls(ListPullsRequest { mission_id: mission.id.clone(), ..Default::default() })
+            .await?
+            .pulls;
+        mission.pull = pulls.into_iter().find(|it| it.branch.ends_with(&mission.id));
+        Ok(Response::new(mission))
+    }
+
+    async fn list_rows(
+        &self,
+        request: Request<ListRowsRequest>,
+    ) -> Result<Response<ListRowsResponse>> {
+        self.rows(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn record_applied(
+        &self,
+        request: Request<RecordAppliedRequest>,
+    ) -> Result<Response<RowApplied>> {
+        self.applied(&auth::caller(&request), request.into_inner()).await.map(Response::new)
+    }
+
+    async fn put_pull(&self, request: Request<Pull>) -> Result<Response<Pull>> {
+        self.keep_pull(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn list_pulls(
+        &self,
+        request: Request<ListPullsRequest>,
+    ) -> Result<Response<ListPullsResponse>> {
+        self.pulls(request.into_inner()).await.map(Response::new)
     }
 
     async fn list_missions(

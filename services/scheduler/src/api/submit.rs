@@ -26,9 +26,12 @@ impl Scheduler {
     /// The terms on which a caller's spec would be admitted.
     pub(super) fn terms(&self, caller: &Caller, spec: MissionSpec) -> Result<Terms> {
         source::check(&spec, caller)?;
-        if spec.land {
+        if spec.land || spec.grant.is_some() {
             auth::require(caller, &[Role::Approve], "submit a mission that lands")?;
         }
+        spec.grant
+            .iter()
+            .try_for_each(|grant| super::pulls::require_granted(grant, &self.store.rules.grants))?;
         let spec = terms::settle(admission::admit(spec)?, &caller.name, &self.store.rules)?;
         let total = spec.budget.as_ref().and_then(|budget| budget.total).unwrap_or_default();
         let needs_approval =
@@ -71,19 +74,21 @@ impl Scheduler {
                 .with_hint("read them again with --dry-run")
                 .into());
         }
-        let probes = self.require_hosts(&spec, spec.agents().collect()).await?;
+        let probes =
+            self.require_hosts(&spec, spec.agents().filter(|_| !spec.is_inert()).collect()).await?;
         self.require_blobs(&spec).await?;
         if let Some(upload) = spec.source().upload() {
             self.store.remember_upload(&caller.name, upload).await?;
         }
 
         let id = ids::random(ID_LENGTH);
-        let needs_approval = Some(terms.needs_approval.clone()).filter(|why| !why.is_empty());
+        let needs_approval =
+            Some(terms.needs_approval.clone()).filter(|why| !why.is_empty() && !spec.is_inert());
         let admission = &Admission { needs_approval, probes, attendance: &self.attendance };
         let entry = Entry { request, admission, files: included_files.as_ref(), session_key };
         let lock = self.attendance.try_lock(&id).map_err(Error::from)?;
         let created = match spec.graph {
-            Some(_) => self.create_graph(&id, &line(caller, &spec), spec, entry).await,
+            Some(_) => self.create_graph(&id, &line(caller, &spec), spec, entry, caller).await,
             None => self.store.create(&id, &spec, entry).await,
         };
         let earlier = match created {

@@ -4,6 +4,7 @@
 use regatta_proto::job::Work;
 use regatta_proto::{
     Candidate, Cleanup, Deliver, Failure, JobKind, JobRecord, JobResult, Prepare, RunChecks,
+    RunItems,
 };
 
 use super::facts::Stage;
@@ -31,6 +32,7 @@ impl<'a> Race<'a> {
             }
             Chore::Batch(_) => vec![Integrate, MergeCheck],
             Chore::Push(_) => vec![Land],
+            Chore::Lane(()) => vec![JobKind::Items],
             Chore::Result(_) if replaces.is_some() && self.spec.source().upload().is_none() => {
                 vec![Gather, Deliver]
             }
@@ -91,6 +93,10 @@ impl<'a> Race<'a> {
             (JobKind::Integrate, Chore::Batch(work)) => Work::Integrate(work),
             (JobKind::Land, Chore::Push(work)) => Work::Land(work),
             (JobKind::Gather, Chore::Result(work)) => Work::Gather(work),
+            (JobKind::Items, _) => Work::RunItems(RunItems {
+                recipe: self.spec.fanout.as_ref()?.recipe.clone(),
+                timeout: self.spec.agent_timeout,
+            }),
             (JobKind::Deliver, _) => Work::Deliver(Deliver {
                 candidate,
                 branch: self.branch(),

@@ -75,7 +75,8 @@ impl<'a> Race<'a> {
                 ),
             provider: self.provider(job).filter(|_| !job.stop).unwrap_or_default(),
             priority: self.task().priority,
-            agent: self.agent_of(job).is_some(),
+            // How many items run at once is the user's to say, and not to be cut down to the cores.
+            agent: self.agent_of(job).is_some() || job.kind() == JobKind::Items,
         }
     }
 

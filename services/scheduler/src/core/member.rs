@@ -18,6 +18,9 @@ pub fn spec_of(terms: &MissionSpec, task: &TaskSpec, state: &TaskState) -> Missi
             spec.source = Some(Source { location: Some(Location::Upload(upload.clone())) });
         }
     }
+    if let Some(item) = task.elsewhere() {
+        spec.source.clone_from(&item.source);
+    }
     if let Some(conflict) = state.member.as_ref().and_then(|member| member.conflict.as_ref()) {
         let entrant = Some(Entrant::Agent(conflict.agent.repairer()));
         task.attempts =
@@ -52,7 +55,10 @@ impl<'a> Race<'a> {
             _ if self.live_jobs().any(|(_, job)| job.kind() == JobKind::Attempt) => {
                 (TaskPhase::Running, None)
             }
-            _ if self.winner().is_some() => (TaskPhase::Queued, None),
+            // A change to another repository is not for this one's merge queue.
+            _ if self.winner().is_some() && self.task().elsewhere().is_none() => {
+                (TaskPhase::Queued, None)
+            }
             _ if self.state.pick.is_some() => (TaskPhase::Done, None),
             _ if verdict.is_some_and(|it| it.outcome() == Outcome::NoSurvivor) => {
                 let reason = match self.attempt_specs().collect::<Vec<_>>()[..] {

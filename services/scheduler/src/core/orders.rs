@@ -41,6 +41,8 @@ impl Race<'_> {
             included_files: None,
             prices: None,
             limit: self.limit(job),
+            item: self.task().item.clone(),
+            probes: self.spec.fanout.iter().flat_map(|it| it.recipe().probes.clone()).collect(),
             standards: Some(Standards {
                 checks: self.spec.checks.clone(),
                 rules: self.spec.policy().rules.clone(),
@@ -118,7 +120,9 @@ impl Race<'_> {
             JobKind::Cleanup => {
                 Work::Cleanup(Cleanup { mission_goes_on: self.member().is_some(), follow: None })
             }
-            JobKind::Integrate | JobKind::Gather | JobKind::Unspecified => return None,
+            JobKind::Integrate | JobKind::Gather | JobKind::Items | JobKind::Unspecified => {
+                return None;
+            }
         })
     }
 
@@ -138,7 +142,19 @@ impl Race<'_> {
         let (session, sequel) = self.conversation(attempt).unzip();
         RunAgent {
             agent: attempt.agent().cloned(),
-            prompt: self.prompt(attempt) + &self.history(&attempt.id),
+            prompt: match &self.task().item {
+                // It is a command for each item, and has its item on standard input wherever it runs.
+                Some(item)
+                    if self
+                        .spec
+                        .fanout
+                        .as_ref()
+                        .is_some_and(|it| !it.recipe().command.is_empty()) =>
+                {
+                    format!("{}\n", item.json)
+                }
+                _ => self.prompt(attempt) + &self.history(&attempt.id),
+            },
             session,
             sequel: sequel.unwrap_or_default(),
             timeout: self.spec.agent_timeout,

@@ -150,7 +150,7 @@ pub struct Conflict {
 /// Jobs that a graph runs for itself, one after another.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Errand {
-    #[prost(oneof = "Chore", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Chore", tags = "1, 2, 3, 4, 7")]
     pub chore: Option<Chore>,
     /// For a batch: checks that have passed already, and stand if it comes to the same tree.
     #[prost(message, optional, boxed, tag = "5")]
@@ -172,6 +172,9 @@ pub enum Chore {
     Push(Land),
     #[prost(message, tag = "4")]
     Result(Gather),
+    /// Run a fan-out's command on one item after another.
+    #[prost(message, tag = "7")]
+    Lane(()),
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

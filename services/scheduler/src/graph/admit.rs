@@ -5,7 +5,7 @@ use regatta_proto::{TaskPhase, TaskSpec};
 
 use super::leases::LEAD;
 use super::{Claim, Step, briefing};
-use crate::core::{Halt, Input, TaskState};
+use crate::core::{Halt, Input, TaskState, Tip};
 use crate::error::Error;
 use crate::store::Record;
 
@@ -76,7 +76,10 @@ impl Step<'_> {
     async fn launch(&mut self, mut task: Record) -> Result<(), Error> {
         if task.state.halt() != Halt::Interrupted {
             let briefing = self.brief(&task).await?;
-            let mut start = self.state().tip.clone();
+            let mut start = match task.task.elsewhere() {
+                Some(item) => Tip::in_source(&item.base, None),
+                None => self.state().tip.clone(),
+            };
             start.checked.iter_mut().for_each(|run| run.checks.truncate(self.terms().checks.len()));
             let TaskState { member, jobs, earlier_jobs, .. } = std::mem::take(&mut task.state);
             task.state = TaskState {

@@ -1,5 +1,6 @@
 //! Making the merge queue's batches, and voiding them.
 
+use regatta_proto::TaskSpec;
 use std::collections::HashSet;
 
 use regatta_proto::{Contribution, Integrate, TaskPhase};
@@ -72,7 +73,9 @@ impl Step<'_> {
             .and_then(|last| last.merged.clone())
             .unwrap_or(state.tip.clone());
         let errand = Errand { chore: Some(Chore::Batch(work)), known, replaces: None };
-        let errand = self.start_errand("merge", errand, onto, checks).await?;
+        let errand = self
+            .start_errand("merge", errand, onto, TaskSpec { checks, ..TaskSpec::default() })
+            .await?;
         self.state().queue.batches.push(Batch { errand, tasks, ..Batch::default() });
         Ok(())
     }
@@ -113,7 +116,9 @@ impl Step<'_> {
         let errand = Errand { chore: Some(Chore::Batch(work)), ..Errand::default() };
         let state = self.state();
         let checks = state.checks_without(&state.reverting);
-        let errand = self.start_errand(name, errand, onto, checks).await?;
+        let errand = self
+            .start_errand(name, errand, onto, TaskSpec { checks, ..TaskSpec::default() })
+            .await?;
         self.state().queue.batches.push(Batch { errand, ..Batch::default() });
         Ok(())
     }

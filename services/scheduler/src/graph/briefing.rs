@@ -87,7 +87,11 @@ fn subject(task: &Record) -> String {
 
 pub fn commit_message(task: &Record) -> String {
     let (race, subject) = (task.race(), subject(task));
-    let prompt = task.task.prompt.trim();
+    // The rest of an item's prompt is about how to answer.
+    let prompt = match task.task.item {
+        Some(_) => task.task.prompt.split("\n\n---\n").next().unwrap_or_default(),
+        None => task.task.prompt.trim(),
+    };
     let rest = prompt.trim_start_matches(['#', ' ']).strip_prefix(&subject).unwrap_or(prompt);
     let rollback = result_of(task).map(|it| it.rollback).filter(|it| !it.trim().is_empty());
     let parts = [

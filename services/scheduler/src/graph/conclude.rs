@@ -57,14 +57,16 @@ impl Step<'_> {
     pub(super) async fn conclude(&mut self) -> Result<Status, Error> {
         let is_busy = !self.tables.at_work(1).await?.is_empty();
         let has_url = self.terms().source().url().is_some();
+        let is_feeding = self.items_left() > 0 && self.state().goes_on();
         let state = self.state();
-        let has_news = state.count(&[TaskPhase::Running]) > 0
+        let has_news = state.count(&[TaskPhase::Running]) + state.lanes.len() > 0
             || state.queue.batches.iter().any(|it| !it.is_over);
         // The mission that it waits for may in turn be waiting for what only a caller can end.
         let for_a_person = state.count(&[TaskPhase::AwaitingPick, TaskPhase::AwaitingAnswer]);
         let needs_caller = for_a_person > 0 || state.target.clearance.is_some();
         let is_idle = !(has_news || (state.waits && !needs_caller) || state.chore.is_some());
-        let is_settled = is_idle && state.count(&[TaskPhase::Ready]) + for_a_person == 0;
+        let is_settled =
+            is_idle && !is_feeding && state.count(&[TaskPhase::Ready]) + for_a_person == 0;
         Ok(match (state.halt(), state.trouble.clone()) {
             // Tidying up need not hold the last steps back.
             (Halt::None, None) if is_settled && state.target.clearance.is_none() => {
@@ -85,16 +87,18 @@ impl Step<'_> {
             _ if state.count(&[TaskPhase::AwaitingAnswer]) > 0 => {
                 (MissionState::AwaitingAnswer, None)
             }
+            _ if for_a_person == 0 && is_feeding => RUNNING,
             _ => (MissionState::AwaitingPick, None),
         })
     }
 
     async fn finish(&mut self, is_busy: bool) -> Result<Status, Error> {
         let graph = self.terms().graph.clone().unwrap_or_default();
+        let is_fanout = self.terms().fanout.is_some();
         let state = self.state();
         let unfinished = state.count(&[TaskPhase::Waiting, TaskPhase::Failed]);
         let is_whole = unfinished == usize::from(state.review() == TaskPhase::Failed);
-        let has_branch = !graph.draft && (state.has_merged || is_whole);
+        let has_branch = !graph.draft && (state.has_merged || (is_whole && !is_fanout));
         let is_delivered =
             state.result.as_ref().is_some_and(|it| state.delivered.last() == Some(&it.commit));
         if state.tip.checked.is_none() {
@@ -134,6 +138,7 @@ impl Step<'_> {
     async fn pass_gate(&mut self) -> Result<Status, Error> {
         let (mission, jobs) = self.whole().await?;
         let blockers = gate::of_the_work(&mission, &jobs);
+        let done = self.verdict().unwrap_or((MissionState::Complete, None));
         if let Some(first) = blockers.first() {
             let more = if blockers.len() > 1 {
                 format!(" (and {} more)", blockers.len() - 1)
@@ -152,7 +157,7 @@ impl Step<'_> {
         let state = self.state();
         match state.result.clone().filter(|_| state.target.is_wanted && state.tip.link.is_some()) {
             Some(result) => self.land_result(result).await?,
-            None => return Ok((MissionState::Complete, None)),
+            None => return Ok(done),
         }
         Ok(if self.state().target.clearance.is_some() {
             awaiting_landing(has_url)

@@ -48,7 +48,8 @@ pub fn final_commit(mission: &Mission) -> (String, Option<Scorecard>) {
 pub fn of_the_work(mission: &Mission, jobs: &[JobRecord]) -> Vec<Blocker> {
     let is_accounted_for = |task: &&Task| match task.phase() {
         TaskPhase::Unspecified => !task.winner.is_empty(),
-        TaskPhase::Failed if task.id == TaskSpec::FINAL_REVIEW => true,
+        // A fan-out answers for its items by their rows.
+        TaskPhase::Failed if task.id == TaskSpec::FINAL_REVIEW || mission.tally.is_some() => true,
         phase => matches!(phase, TaskPhase::Done | TaskPhase::Reverted),
     };
     let unfinished = mission.tasks.iter().filter(|task| !is_accounted_for(task));

@@ -110,11 +110,16 @@ impl Step<'_> {
 
     pub(super) async fn aim(&mut self, branch: String, onto: Tip) -> Result<(), Error> {
         let has_url = self.terms().source().url().is_some();
+        // What a fan-out has done can land while its holds wait.
+        let done = self.verdict().unwrap_or((MissionState::Complete, None));
         let state = self.state();
         let is_pushing = has_url && state.target.clearance.is_some();
         let refusal = match state.target.is_wanted {
             _ if state.halt() == Halt::Cancelled => Some(state.ended()),
-            false if state.status() != MissionState::Complete => {
+            false
+                if (state.status(), &state.hold) != (done.0, &done.1)
+                    || state.result.is_none() && done.0 != MissionState::Complete =>
+            {
                 Some(Refusal::NotNow("the mission is not complete, so it cannot land".to_owned()))
             }
             true if branch != state.target.branch

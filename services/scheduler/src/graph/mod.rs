@@ -12,6 +12,7 @@ mod admit;
 mod batching;
 mod briefing;
 mod conclude;
+mod fanout;
 mod funding;
 pub mod gate;
 mod landing;
@@ -27,8 +28,8 @@ use std::collections::BTreeMap;
 
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    Decided, Event, Failure, IncludedFiles, MissionSpec, MissionState, StateChanged, TaskSpec,
-    Upload, time,
+    Caller, Decided, Event, Failure, IncludedFiles, ItemRow, MissionSpec, MissionState, Row,
+    StateChanged, TaskSpec, Ticket, Upload, time,
 };
 
 use crate::Scheduler;
@@ -90,8 +91,14 @@ impl Scheduler {
         line: &str,
         mut spec: MissionSpec,
         entry: Entry<'_>,
+        caller: &Caller,
     ) -> Result<Option<String>, Error> {
         let tasks = std::mem::take(&mut spec.tasks);
+        // Before the transaction, which is not to wait for another service.
+        let inventory = tempfile::NamedTempFile::new()?;
+        if let Some(items) = spec.fanout.as_ref().and_then(|it| it.inventory().items.as_ref()) {
+            self.blobs.download(items, inventory.path()).await?;
+        }
         let mut step = match self.store.create_graph(id, line, &spec, entry.request).await? {
             Ok(tables) => Step::new(tables, &self.attendance),
             Err(earlier) => return Ok(Some(earlier)),
@@ -118,9 +125,26 @@ impl Scheduler {
         step.record("", Detail::Admitted(admitted));
         step.add_tasks(&tasks, &BTreeMap::new()).await?;
         step.reserve_for(&tasks).await?;
+        Box::pin(step.freeze(std::io::BufReader::new(inventory), caller)).await?;
         step.keep(entry.files).await?;
         Box::pin(step.go_on()).await?;
         step.tables.commit(step.effects).await.map(|_| None)
+    }
+
+    /// Takes a row from one of a fan-out's lanes, and gives it an item if one is left.
+    pub(crate) async fn exchange(
+        &self,
+        ticket: &Ticket,
+        host: &str,
+        row: Option<Row>,
+    ) -> Result<ItemRow, Error> {
+        let mut step =
+            Step::new(self.store.open_graph(&ticket.mission_id).await?, &self.attendance);
+        let next = step.exchange(ticket, host, row).await?;
+        if step.tables.commit(step.effects).await? {
+            self.changed(&ticket.mission_id, true);
+        }
+        Ok(next)
     }
 
     /// Takes one step of a graph.
@@ -175,6 +199,9 @@ impl<'a> Step<'a> {
                 for id in ids.iter().filter(|id| !id.is_empty()) {
                     let member = self.tables.take(id).await?;
                     match member.race().errand() {
+                        Some(it) if it.chore == Some(Chore::Lane(())) => {
+                            Box::pin(self.review_lane(member)).await?
+                        }
                         Some(_) => Box::pin(self.review_errand(member)).await?,
                         None => self.review_task(member).await?,
                     }
@@ -186,6 +213,9 @@ impl<'a> Step<'a> {
             Order::Cancel => self.halt(core::Halt::Cancelled).await,
             Order::Abandon(decided) => Box::pin(self.abandon(decided)).await,
             Order::Resume => self.resume().await,
+            Order::Retry(_) | Order::Revert(_) if self.terms().fanout.is_some() => {
+                Err(core::Refusal::NotNow("a fan-out's rows are final".to_owned()).into())
+            }
             Order::Retry(ids) => self.retry(ids).await,
             Order::Revert(id) => self.revert(&id).await,
             Order::Aim { target, onto, upload } => {
@@ -198,12 +228,17 @@ impl<'a> Step<'a> {
     /// Starts all that is due, and works out where the mission then stands.
     async fn go_on(&mut self) -> Result<(), Error> {
         self.state().waits = false;
+        if let Some((status, hold)) = self.verdict().filter(|_| self.terms().is_inert()) {
+            self.report(status, hold);
+            return Ok(());
+        }
         if self.state().goes_on() && !self.state().is_open && self.state().chore.is_none() {
             self.start_chore("base", Chore::Open(()), None).await?;
         }
         if self.state().is_open {
             Box::pin(self.judge_batches()).await?;
             self.admit().await?;
+            Box::pin(self.feed()).await?;
             Box::pin(self.form_batches()).await?;
         }
         let (status, hold) = Box::pin(self.conclude()).await?;
@@ -251,19 +286,15 @@ impl<'a> Step<'a> {
         self.tables.save(member, &before).await
     }
 
-    /// Starts an errand from `start`, with these checks after the mission's. Returns its id.
+    /// Starts an errand from `start`, with the checks and the host of `task`. Returns its id.
     async fn start_errand(
         &mut self,
         name: &str,
         errand: Errand,
         start: Tip,
-        checks: Vec<String>,
+        task: TaskSpec,
     ) -> Result<String, Error> {
-        let task = TaskSpec {
-            id: format!("_{name}-{}", self.state().members + 1),
-            checks,
-            ..TaskSpec::default()
-        };
+        let task = TaskSpec { id: format!("_{name}-{}", self.state().members + 1), ..task };
         let member = Member {
             start: Some(Tip { checked: None, ..start }),
             errand: Some(errand.into()),
@@ -285,7 +316,7 @@ impl<'a> Step<'a> {
     ) -> Result<(), Error> {
         let (errand, tip) =
             (Errand { chore: Some(chore), replaces, known: None }, self.state().tip.clone());
-        self.state().chore = Some(self.start_errand(name, errand, tip, Vec::new()).await?);
+        self.state().chore = Some(self.start_errand(name, errand, tip, TaskSpec::default()).await?);
         Ok(())
     }
 

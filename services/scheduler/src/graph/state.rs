@@ -2,6 +2,8 @@
 //!
 //! As in the core's state, a tag is never reused or given another meaning.
 
+use std::collections::BTreeMap;
+
 use regatta_proto::{Candidate, Failure, MissionState, TaskPhase, TaskSpec};
 
 use super::queue::Queue;
@@ -77,6 +79,17 @@ pub struct GraphState {
     /// It was cancelled by a person who had seen its results.
     #[prost(bool, tag = "26")]
     pub is_abandoned: bool,
+    /// For a fan-out: how many of its items have been handed out, and those of them that came back undone.
+    #[prost(uint32, tag = "27")]
+    pub handed_out: u32,
+    #[prost(uint32, repeated, tag = "28")]
+    pub handed_back: Vec<u32>,
+    /// By the errand's id: the position of the item that each lane has, or 0.
+    #[prost(btree_map = "string, uint32", tag = "29")]
+    pub lanes: BTreeMap<String, u32>,
+    /// How many rows of each kind it has.
+    #[prost(btree_map = "string, uint32", tag = "30")]
+    pub rows: BTreeMap<String, u32>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

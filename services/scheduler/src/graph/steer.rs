@@ -31,7 +31,7 @@ impl Step<'_> {
     pub(super) async fn halt(&mut self, halt: Halt) -> Result<(), Error> {
         let (state, cancel) = (self.state(), halt == Halt::Cancelled);
         match state.status() {
-            MissionState::Complete | MissionState::Refused if cancel => {
+            MissionState::Complete | MissionState::Refused | MissionState::Previewed if cancel => {
                 return Err(Refusal::Ended.into());
             }
             _ if state.halt() == halt || state.halt() == Halt::Cancelled => return Ok(()),
@@ -65,6 +65,7 @@ impl Step<'_> {
 
     async fn wind_down(&mut self, halt: Halt) -> Result<(), Error> {
         self.state().set_halt(halt);
+        Box::pin(self.close_lanes()).await?;
         // A batch that is cleared may be landing this very moment, and a push has to be heard out.
         let kept = usize::from(self.state().target.clearance.is_some())
             .min(self.state().queue.batches.len());

@@ -71,6 +71,9 @@ impl Step<'_> {
         phase: TaskPhase,
     ) -> Result<(), Error> {
         self.enter(&mut task, phase);
+        if matches!(phase, TaskPhase::Done | TaskPhase::Failed) {
+            Box::pin(self.conclude_item(&task, phase)).await?;
+        }
         let jobs = task.state.jobs.clone();
         self.tables.save(&mut task, &jobs).await
     }
@@ -83,8 +86,9 @@ impl Step<'_> {
     /// Acts on how a task's own race has come out.
     pub(super) async fn review_task(&mut self, mut task: Record) -> Result<(), Error> {
         let (phase, (progress, failure)) = (task.member().phase(), task.race().progress());
-        let had_no_winner =
-            task.member().failure.as_ref().is_some_and(|it| it.kind() == FailureKind::NoWinner);
+        // An item's row is final.
+        let had_no_winner = task.task.item.is_none()
+            && task.member().failure.as_ref().is_some_and(|it| it.kind() == FailureKind::NoWinner);
         let is_racing = matches!(
             phase,
             TaskPhase::Running | TaskPhase::AwaitingPick | TaskPhase::AwaitingAnswer
@@ -144,7 +148,7 @@ impl Step<'_> {
         let graph = self.terms().graph.clone().unwrap_or_default();
         let mut tasks =
             super::briefing::result_of(parent).map(|it| it.follow_ups).unwrap_or_default();
-        if tasks.is_empty() || graph.draft {
+        if tasks.is_empty() || graph.draft || parent.task.item.is_some() {
             return Ok(Ok(()));
         }
         if self.state().follow_ups as usize + tasks.len() > graph.max_follow_ups() as usize {

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use regatta_graph::rows;
 use regatta_proto::{
-    Failure, FailureKind, GraphStatus, JobRecord, Landing, LandingState, Mission, MissionSpec,
-    Scorecard, Spending, Task, TaskPhase, TaskSpec,
+    Failure, FailureKind, GraphStatus, HoldCause, JobRecord, Landing, LandingState, Mission,
+    MissionSpec, Scorecard, Spending, Task, TaskPhase, TaskSpec,
 };
 
 use super::GraphState;
@@ -78,7 +79,15 @@ impl Whole {
             waits_for_others: state.waits,
         };
         let objective = terms.graph.as_ref().and_then(|it| title(&it.objective));
+        let tally = terms.fanout.as_ref().map(|it| rows::tally(it.inventory(), state.rows.clone()));
+        let verdict = tally
+            .as_ref()
+            .map(|it| if it.cause() == HoldCause::Unspecified { "complete" } else { "hold" });
         let mission = Mission {
+            verdict: verdict.unwrap_or_default().to_owned(),
+            tally,
+            rows: Vec::new(),
+            pull: None,
             id: id.clone(),
             state: state.status,
             title: objective.unwrap_or_else(|| {

@@ -38,7 +38,7 @@ impl Admission<'_> {
         for (provider, cooldown) in &self.probes {
             self.take_probe(connection, id, provider, *cooldown).await?;
         }
-        if spec.agents().next().is_some() || spec.graph.is_some() {
+        if (spec.agents().next().is_some() || spec.graph.is_some()) && !spec.is_inert() {
             require_funds(connection, rules, &spec.holder, worst_case).await?;
         }
         let approver = match &self.needs_approval {

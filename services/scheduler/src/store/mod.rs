@@ -6,9 +6,11 @@ mod callers;
 mod decisions;
 mod graphs;
 mod included_files;
+mod items;
 mod live_jobs;
 mod notifications;
 mod proposals;
+mod pulls;
 mod record;
 mod tables;
 #[cfg(test)]
@@ -17,7 +19,8 @@ mod tests;
 use std::sync::Arc;
 
 use prost::Message;
-use regatta_proto::{Head, IncludedFiles, JobRecord, MissionSpec, time};
+use regatta_proto::event::Detail;
+use regatta_proto::{Event, Head, IncludedFiles, JobRecord, MissionSpec, time};
 use regatta_runtime::{ids, trace};
 use regatta_store::{Database, Location, Schema};
 use sqlx::{Any, AnyConnection, Executor};
@@ -42,6 +45,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../../migrations/0003_included_files.sql"),
         include_str!("../../migrations/0004_graphs.sql"),
         include_str!("../../migrations/0005_money_and_decisions.sql"),
+        include_str!("../../migrations/0006_fanouts_and_pulls.sql"),
     ],
 };
 
@@ -169,6 +173,13 @@ impl Store {
                 return Ok((record, has_effects));
             }
         }
+    }
+
+    /// Adds an event that no step of the mission's own has made.
+    pub async fn annotate(&self, id: &str, detail: Detail) -> Result<(), Error> {
+        let mut transaction = self.database.write().await?;
+        annotate(&mut transaction, id, detail).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// The positions and ids of up to `limit` missions before `position`, newest first.
@@ -304,6 +315,16 @@ async fn earlier_mission(
         }
         row => Ok(row.map(|(id, _)| id)),
     }
+}
+
+async fn annotate(connection: &mut AnyConnection, id: &str, detail: Detail) -> Result<(), Error> {
+    let event = Event {
+        mission_id: id.to_owned(),
+        time: Some(time::now()),
+        detail: Some(detail),
+        ..Event::default()
+    };
+    post(connection, id, vec![Effect { action: Some(Action::Record(event.into())) }]).await
 }
 
 /// Puts effects in the outbox, and gives the events among them their sequence numbers.

@@ -24,7 +24,7 @@ use crate::graph::{Claim, GraphState, Holder, Line};
 use crate::rules::Rules;
 
 pub struct Tables {
-    transaction: Transaction<'static, Any>,
+    pub(super) transaction: Transaction<'static, Any>,
     rules: Arc<Rules>,
     pub graph: Box<GraphRecord>,
     pub line: Line,

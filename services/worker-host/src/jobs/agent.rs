@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use prost::Message;
 use regatta_graph::name_some;
 use regatta_graph::result::Operation;
 use regatta_launcher::{Ending, Exit};
-use regatta_proto::{AgentReport, AgentStatus, Candidate, Failure, FailureKind, RunAgent, Usage};
+use regatta_proto::{
+    AgentReport, AgentStatus, Candidate, Failure, FailureKind, JobResult, RunAgent, Usage,
+};
 
 use super::conversation::{Conversation, kind_of};
 use super::structured::failure_in;
@@ -51,17 +54,31 @@ impl Run<'_> {
             state = State::Used;
         }
         let (has_work, mut diagnosis) = (matches!(state, State::Working | State::Captured), None);
+        // In a file, so that a later claim has it too.
+        let noted = self.folder.join("evidence");
         if has_work {
             conversation.catch_up().await?;
         } else if self.stop.is_cancelled() {
             return Err(Error::Stopped);
         } else {
+            if let Some(item) = self.job.item.as_ref().filter(|_| !self.job.probes.is_empty()) {
+                self.set_up(&worktree, &self.job.base, Builder::Checks).await?;
+                let evidence = self.gather_evidence(&worktree, item).await?;
+                fs_err::write(
+                    &noted,
+                    JobResult { evidence, ..JobResult::default() }.encode_to_vec(),
+                )?;
+                state = State::Used;
+            }
             if work.needs_hypothesis {
                 self.start_from(&worktree, State::Used, work).await?;
                 (diagnosis, state) = (Some(self.hypothesis(&worktree, work).await?), State::Used);
             }
             self.start_from(&worktree, state, work).await?;
         }
+
+        self.result.evidence =
+            JobResult::decode(&*files::read_or_empty(&noted)?).unwrap_or_default().evidence;
 
         let exit = match Exit::recorded(&conversation.log).filter(|_| has_work) {
             // It ended while its host was gone, or just before.
@@ -81,6 +98,7 @@ impl Run<'_> {
             }
         };
 
+        self.result.exit_code = exit.as_ref().ok().and_then(Exit::code);
         // The log and the usage are wanted even if the work cannot be captured.
         let reply = conversation.catch_up().await.and_then(|()| conversation.reply());
         let said = self.structured_result(reply.as_deref().unwrap_or_default());

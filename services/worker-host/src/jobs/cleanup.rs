@@ -3,7 +3,7 @@
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
-use regatta_proto::{Candidate, Cleanup};
+use regatta_proto::{Candidate, Cleanup, Ticket};
 use regatta_runtime::FileLock;
 
 use super::{Error, Run, discard};
@@ -33,6 +33,11 @@ impl Run<'_> {
         // Nothing comes after this job to do the same for it.
         discard(self.host, &self.ticket.job_id);
         self.host.pool.release(self.ticket).await?;
+        // Lanes that still read it keep others out by its lock.
+        self.host
+            .pool
+            .release(&Ticket { task_id: super::items::SHARED.to_owned(), ..self.ticket.clone() })
+            .await?;
         if let Some(candidate) = &work.follow
             && let Err(error) = self
                 .follow(candidate, if work.mission_goes_on { FOLLOWERS } else { usize::MAX })

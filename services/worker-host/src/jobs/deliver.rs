@@ -58,7 +58,20 @@ impl Run<'_> {
             })?
             .ok_or_else(|| held("there is no such branch"))?;
         if tip == candidate.base {
-            return Err(held(&refusal.to_string()).into());
+            let (cause, id) = (refusal.to_string(), &self.ticket.mission_id);
+            // In the words of GitHub's branch protection and its rulesets, and of GitLab.
+            let is_protected = ["protected branch", "rule violations"]
+                .iter()
+                .any(|it| cause.to_lowercase().contains(it));
+            let way_round = format!(
+                "the branch is protected; `regatta land {id} --pr` opens a pull request, as `--land pr` does"
+            );
+            return Err(if is_protected {
+                held(&cause).with_hint(way_round)
+            } else {
+                held(&cause)
+            }
+            .into());
         }
         // An earlier claim of this job may have pushed, and others on top of that.
         self.require_commit(mirror, &tip).await?;

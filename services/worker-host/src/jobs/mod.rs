@@ -7,9 +7,11 @@ mod checks;
 mod cleanup;
 mod conversation;
 mod deliver;
+mod evidence;
 mod examine;
 mod import;
 mod integrate;
+mod items;
 mod metering;
 mod patch;
 mod probe;
@@ -138,6 +140,18 @@ impl<'a> Run<'a> {
         std::mem::take(&mut self.result)
     }
 
+    /// The same claim, for a part of its work that has orders of its own.
+    fn part<'p>(&self, job: &'p Job, ticket: &'p Ticket) -> Run<'p>
+    where
+        'a: 'p,
+    {
+        let progress = self.progress.clone();
+        Run {
+            folder: self.folder.clone(),
+            ..Run::new(self.host, job, ticket, self.stop, progress, Turn::default())
+        }
+    }
+
     /// Removes what the job kept for a later claim.
     pub fn discard(self) {
         discard(self.host, &self.ticket.job_id);
@@ -159,14 +173,7 @@ impl<'a> Run<'a> {
         if self.ticket.generation > 1 {
             regatta_launcher::sweep(&self.ticket.job_id, PATIENCE).await;
         }
-        let temporary = temporary_folder(&self.folder);
-        files::remove(&temporary)?;
-        std::fs::DirBuilder::new().mode(0o700).create(&temporary).map_err(|error| {
-            std::io::Error::new(
-                error.kind(),
-                format!("failed to create `{}`: {error}", temporary.display()),
-            )
-        })?;
+        self.empty_temporary_folder()?;
 
         let job = self.job;
         match &job.work {
@@ -182,6 +189,7 @@ impl<'a> Run<'a> {
             Some(Work::Merge(work)) => self.merge(&self.mirror().await?, work).await,
             Some(Work::Integrate(work)) => self.integrate(&self.mirror().await?, work).await,
             Some(Work::Gather(work)) => self.gather(&self.mirror().await?, work).await,
+            Some(Work::RunItems(work)) => self.run_items(work).await,
             Some(Work::Deliver(work)) => self.deliver(work).await,
             Some(Work::Land(work)) => self.land(&self.mirror().await?, work).await,
             None => {
@@ -189,6 +197,15 @@ impl<'a> Run<'a> {
                     .into())
             }
         }
+    }
+
+    fn empty_temporary_folder(&self) -> std::io::Result<()> {
+        let temporary = temporary_folder(&self.folder);
+        files::remove(&temporary)?;
+        std::fs::DirBuilder::new().mode(0o700).create(&temporary).map_err(|error| {
+            let message = format!("failed to create `{}`: {error}", temporary.display());
+            std::io::Error::new(error.kind(), message)
+        })
     }
 
     /// The worktree that this job's key holds.

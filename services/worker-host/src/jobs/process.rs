@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use regatta_agents::{Environment, Invocation, Kind, one_line};
+use regatta_graph::item::Fields;
 use regatta_launcher::{Ending, Exit, Process};
-use regatta_proto::{Failure, FailureKind, Log, time};
+use regatta_proto::{Failure, FailureKind, Item, Log, time};
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, Run, log_path, temporary_folder};
@@ -130,6 +131,7 @@ impl Run<'_> {
             access.env.iter().chain(&invocation.env),
         );
         self.tell_it_where_it_is(&mut env, worktree)?;
+        env.extend(self.job.item.iter().flat_map(item_variables));
         env.extend(invocation.set);
         let writable = settings.confined.then(|| {
             // A cache that holds the user's repository or Regatta's home would open those up too.
@@ -146,7 +148,8 @@ impl Run<'_> {
             let usual = [surroundings::caches(&settings.environment), invocation.writable];
             let usual = usual.into_iter().flatten().filter(harmless);
             usual
-                .chain([worktree.root(), temporary])
+                .chain((!worktree.is_shared).then(|| worktree.root()))
+                .chain([temporary])
                 .chain(access.writable.iter().map(PathBuf::from))
                 .collect()
         });
@@ -209,6 +212,15 @@ impl Run<'_> {
         });
         Ok(())
     }
+}
+
+pub fn item_variables(item: &Item) -> Vec<(String, std::ffi::OsString)> {
+    let fields = Fields::of(item);
+    let each = fields
+        .iter()
+        .flat_map(Fields::variables)
+        .chain([("REGATTA_ITEM".to_owned(), item.json.clone())]);
+    each.map(|(name, value)| (name, value.into())).collect()
 }
 
 /// Runs a process. It counts as stopped, and so is run again, only if it was told to stop.

@@ -83,6 +83,9 @@ impl Run<'_> {
     pub(super) async fn whole_prompt(&self, work: &RunAgent) -> Result<String, Error> {
         // No text inside can end its own fence, since it cannot know this.
         let (mut prompt, fence) = (work.prompt.clone(), format!("===== {}", ids::random(12)));
+        if self.job.item.as_ref().is_some_and(|item| prompt.trim_end() != item.json) {
+            prompt += &super::evidence::in_prompt(&self.result.evidence);
+        }
         if !work.inputs.is_empty() {
             // Made anew, since an earlier run in this job may have left a link there.
             let folder = temporary_folder(&self.folder).join("inputs");

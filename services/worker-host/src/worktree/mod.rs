@@ -7,6 +7,7 @@
 mod builds;
 mod capture;
 mod cargo;
+mod changes;
 mod included;
 mod job_repository;
 mod reads;
@@ -28,6 +29,7 @@ use rustix::fs::{AtFlags, Mode, chmod, statat};
 use crate::files;
 use crate::mirror::{self, Mirror};
 pub use builds::Builder;
+pub use changes::Changes;
 pub use included::Included;
 pub use reports::junit_reports;
 
@@ -40,7 +42,9 @@ pub struct Worktree<'a> {
     pub mirror: &'a Mirror,
     folder: PathBuf,
     /// A job whose claim was voided may not have ended by the time its worktree is given to another.
-    _alone: FileLock,
+    _lock: FileLock,
+    /// Other jobs are in it too, so none may write to it.
+    pub is_shared: bool,
 }
 
 /// What a reset is to leave.
@@ -60,7 +64,19 @@ impl<'a> Worktree<'a> {
         Ok(Self {
             mirror,
             folder: mirror::worktrees_folder(&mirror.folder).join(&name),
-            _alone: mirror.lock(&name).await?,
+            _lock: mirror.lock(&name).await?,
+            is_shared: false,
+        })
+    }
+
+    /// Enters it beside other jobs that only read.
+    pub async fn share(mirror: &'a Mirror, number: i64) -> io::Result<Self> {
+        let name = number.to_string();
+        Ok(Self {
+            mirror,
+            folder: mirror::worktrees_folder(&mirror.folder).join(&name),
+            _lock: FileLock::shared(&mirror.folder.join("locks").join(&name)).await?,
+            is_shared: true,
         })
     }
 
@@ -68,7 +84,7 @@ impl<'a> Worktree<'a> {
     pub fn try_enter(mirror: &'a Mirror, number: i64) -> io::Result<Option<Self>> {
         let folder = mirror::worktrees_folder(&mirror.folder).join(number.to_string());
         let alone = mirror.try_lock(&number.to_string())?.filter(|_| folder.join("index").exists());
-        Ok(alone.map(|_alone| Self { mirror, folder, _alone }))
+        Ok(alone.map(|_lock| Self { mirror, folder, _lock, is_shared: false }))
     }
 
     /// Where jobs run.

@@ -1,0 +1,153 @@
+use regatta_forge::Address;
+use serde_json::json;
+
+use crate::config::{BudgetArgs, Config, List, Timeout};
+use crate::context::Context;
+use crate::error::{Error, Exit, Result};
+use crate::follow::Follower;
+use crate::lineup;
+use crate::origin::Origin;
+use crate::pulls::tend::{Caps, Standing, Tender};
+use crate::pulls::{Upstream, publish};
+use crate::submission::Submission;
+use crate::ui::{Table, text};
+
+/// See pull requests through to merge: check, review, repair and catch up
+#[derive(clap::Args)]
+pub struct Args {
+    /// The repository [default: the one around the current folder]
+    #[arg(long, value_name = "DIR|URL")]
+    repo: Option<String>,
+    /// Tend this pull request too, from now on
+    #[arg(long, value_name = "NUMBER|URL")]
+    adopt: Vec<String>,
+    /// Go on until Ctrl-C, with a pause this long between passes
+    #[arg(long, value_name = "DURATION")]
+    every: Option<Timeout>,
+    /// An agent that repairs [default: the configured ones, or the first on PATH]
+    #[arg(long = "agent", value_name = "NAME[:MODEL]")]
+    agents: Vec<String>,
+    /// The agent that reviews each head, or `none` [default: the first that repairs]
+    #[arg(long, value_name = "AGENT")]
+    reviewer: Option<String>,
+    /// A shell command that each head must pass [default: the project's own tests]
+    #[arg(long = "check", value_name = "CMD")]
+    checks: Vec<String>,
+    /// Leave pull requests alone that were opened longer ago than this
+    #[arg(long, value_name = "DURATION", default_value = "30d")]
+    max_age: Timeout,
+    /// How the forge is to merge
+    #[arg(long, value_name = "METHOD", default_value = "merge", value_parser = ["merge", "squash"])]
+    merge_method: String,
+    #[command(flatten)]
+    caps: Caps,
+    #[command(flatten)]
+    budget: BudgetArgs,
+}
+
+pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let origin = Origin::open(args.repo.as_deref()).await?;
+    let (agents, checks) = (List::given(args.agents), List::given(args.checks));
+    let config = Config { agents, checks, ..args.budget.layer() }
+        .over(context.config(origin.checkout().map(|it| it.root.as_path()))?);
+    let (upstream, client) = (Upstream::of(&origin).await?, context.connect().await?);
+    let is_reviewed = args.reviewer.as_deref() != Some("none");
+    let names = match List::values(config.agents.clone()) {
+        given if !given.is_empty() => given,
+        _ => match lineup::installed(&client).await {
+            Err(_) if args.reviewer.is_some() => Vec::new(),
+            installed => vec![installed?.swap_remove(0)],
+        },
+    };
+    let reviewer = args
+        .reviewer
+        .as_ref()
+        .or(names.first())
+        .filter(|_| is_reviewed)
+        .map(|it| lineup::agent(it))
+        .transpose()?;
+    let base = origin.base("HEAD").await?;
+    let submission = Submission::new(origin, base, config).await?;
+    if submission.checks().is_empty() {
+        return Err(Error::bad_input(
+            "there is no check, so nothing could show that a head is right",
+        )
+        .with_hint("give --check"));
+    }
+    for given in &args.adopt {
+        let found = upstream.forge.pull(number(given, &upstream.address)?).await?;
+        publish::adopt(&client, &upstream, &found).await?;
+    }
+    let mut tender = Tender {
+        follower: Follower::new(context, client)?.quiet(),
+        context,
+        upstream,
+        submission,
+        agents: names.iter().map(|it| lineup::agent(it)).collect::<Result<_>>()?,
+        reviewer,
+        merge_method: args.merge_method,
+        max_age: args.max_age.0,
+    };
+    let Some(pause) = args.every else { return pass(&mut tender, args.caps, None).await };
+    let mut shown = String::new();
+    loop {
+        match pass(&mut tender, args.caps, Some(&mut shown)).await {
+            Err(error) if error.exit == Exit::Failed => context.printer.warning(&error.message),
+            outcome => drop(outcome?),
+        }
+        if tender.follower.unless_interrupted(tokio::time::sleep(pause.0)).await.is_none() {
+            return Err(Error::new(Exit::Interrupted, "stopped tending"));
+        }
+    }
+}
+
+/// One of many passes is shown only if it differs from the last that was `shown`.
+async fn pass(tender: &mut Tender<'_>, caps: Caps, shown: Option<&mut String>) -> Result<Exit> {
+    let (tended, printer) = (tender.pass(caps).await?, tender.context.printer);
+    let word = |standing| json!(standing).as_str().unwrap_or_default().to_owned();
+    let rows = tended.iter().map(|(standing, it)| {
+        vec![
+            format!("#{}", it.number),
+            word(standing),
+            text::safe(&it.branch),
+            text::safe(&it.note),
+        ]
+    });
+    let table = match tended.is_empty() {
+        true => {
+            format!("{} has no pull request to tend. --adopt adds one.", tender.upstream.address)
+        }
+        false => Table::with_headings(&["pull", "standing", "branch", "why"], rows).render(""),
+    };
+    match shown {
+        Some(shown) if *shown == table => {}
+        Some(shown) => {
+            printer.notes(&format!("{table}\n"));
+            *shown = table;
+        }
+        None => {
+            let pulls: Vec<_> = tended
+                .iter()
+                .map(|(standing, pull)| json!({"standing": standing, "pull": pull}))
+                .collect();
+            printer.result(&json!({ "pulls": pulls }), &table);
+        }
+    }
+    Ok(if tended.iter().any(|(standing, _)| *standing == Standing::Held) {
+        Exit::NoResult
+    } else {
+        Exit::Success
+    })
+}
+
+fn number(given: &str, repository: &Address) -> Result<u64> {
+    let in_url = Address::of(given).filter(|(it, rest)| {
+        it.to_string() == repository.to_string() && rest.len() > 1 && rest[0] == "pull"
+    });
+    in_url.as_ref().map_or(given.trim_start_matches('#'), |(_, rest)| &rest[1]).parse().map_err(
+        |_| {
+            Error::bad_input(format!("`{given}` is no pull request of {repository}"))
+                .with_hint("give its number or its page's address")
+        },
+    )
+}

@@ -1,0 +1,216 @@
+//! Opening a pull request for a result. The intent is stored first, and the forge is asked what it
+//! has before anything is opened, so that no crash or retry leads to a second.
+
+use regatta_forge::{NewPull, PullRequest, State};
+use regatta_proto::{Attempt, Candidate, Grant, Mission, MissionState, Pull, PullState, Task};
+
+use super::{Upstream, address_of, body};
+use crate::client::Client;
+use crate::config::Config;
+use crate::error::{Error, Exit, Result};
+use crate::landing;
+use crate::origin::Origin;
+
+pub use body::fenced;
+
+/// What the settings ask for, for a pull request into `base`.
+pub async fn grant(origin: &Origin, config: &Config, base: &str) -> Result<Grant> {
+    if base.is_empty() {
+        return Err(Error::bad_input(
+            "the mission starts from no branch, so a pull request has no base",
+        )
+        .with_hint("give --base a branch"));
+    }
+    Ok(Grant {
+        repository: address_of(origin).await?.1.to_string(),
+        base: base.to_owned(),
+        branch_prefix: config.branch_prefix.clone().unwrap_or("regatta/".to_owned()),
+        draft: config.draft == Some(true),
+    })
+}
+
+/// Publishes a mission's result.
+pub async fn mission(
+    client: &Client,
+    origin: &Origin,
+    mission: &Mission,
+    grant: &Grant,
+) -> Result<Pull> {
+    let held = |message: &str| Error::new(Exit::NoResult, message);
+    let candidate = mission.result().ok_or_else(|| Error::no_winner(mission))?;
+    let has_passed = mission
+        .winner()
+        .is_none_or(|it| it.scorecard.as_ref().is_none_or(|it| it.first_failed().is_none()));
+    if mission.spec.as_ref().is_some_and(|it| !it.snapshot_of.is_empty()) {
+        return Err(held(
+            "the winner builds on uncommitted changes, which a pull request would publish",
+        )
+        .with_hint(format!(
+            "`regatta take {}` applies it, for you to commit and push",
+            mission.id
+        )));
+    } else if !has_passed || (mission.state() == MissionState::Running && mission.graph.is_some()) {
+        return Err(held("only a finished result that has passed its checks is published"));
+    }
+    publish(client, &Upstream::of(origin).await?, mission, None, candidate, grant).await
+}
+
+/// Publishes the change that a fan-out's task has made in its item's own repository.
+pub async fn task(
+    client: &Client,
+    origin: &Origin,
+    mission: &Mission,
+    task: &Task,
+    grant: &Grant,
+) -> Result<Pull> {
+    let candidate = task.winning_attempt().and_then(|it: &Attempt| it.candidate.as_ref());
+    let candidate = candidate.ok_or_else(|| Error::new(Exit::NoResult, "it has no change"))?;
+    publish(client, &Upstream::of(origin).await?, mission, Some(task), candidate, grant).await
+}
+
+async fn publish(
+    client: &Client,
+    upstream: &Upstream,
+    mission: &Mission,
+    task: Option<&Task>,
+    candidate: &Candidate,
+    grant: &Grant,
+) -> Result<Pull> {
+    let name = task.map_or(mission.id.clone(), |task| format!("{}-{}", mission.id, task.id));
+    let repository = upstream.address.to_string();
+    let earlier = client
+        .pulls(&repository, &mission.id)
+        .await?
+        .into_iter()
+        .find(|it| it.branch.ends_with(&name));
+    let mut pull = match earlier {
+        Some(pull) if pull.tree == candidate.tree && pull.state() != PullState::Intended => {
+            return Ok(pull);
+        }
+        Some(pull) => pull,
+        None => {
+            let branch = format!("{}{name}", grant.branch_prefix);
+            let (base, mission_id, state) =
+                (grant.base.clone(), mission.id.clone(), PullState::Intended.into());
+            let intent = Pull {
+                repository,
+                key: branch.clone(),
+                branch,
+                base,
+                draft: grant.draft,
+                mission_id,
+                state,
+                ..Pull::default()
+            };
+            client.scheduler().put_pull(intent).await?.into_inner()
+        }
+    };
+    let prompt =
+        task.and_then(|task| mission.spec.as_ref()?.tasks.iter().find(|it| it.id == task.id));
+    let title = prompt
+        .and_then(|it| it.prompt.lines().next())
+        .map_or(mission.title.clone(), |it| crate::ui::text::clipped(it, 72));
+    let mut found = upstream.forge.pull_from(&pull.branch).await?;
+    if found.as_ref().is_none_or(|it| it.state == State::Open) {
+        push(
+            client,
+            upstream,
+            mission,
+            task.map(|it| (title.as_str(), it.winner.as_str())),
+            candidate,
+            &pull,
+        )
+        .await?;
+        pull.tree.clone_from(&candidate.tree);
+    }
+    if found.is_none() {
+        let (head, base, body) = (pull.branch.clone(), pull.base.clone(), body::of(mission, task));
+        found = match upstream
+            .forge
+            .open(&NewPull { title, body, head, base, draft: pull.draft })
+            .await
+        {
+            Ok(opened) => Some(opened),
+            // Its answer may have been lost, or another command may have come first.
+            Err(error) => Some(upstream.forge.pull_from(&pull.branch).await?.ok_or(error)?),
+        };
+    }
+    found.iter().for_each(|found| observe(&mut pull, found));
+    Ok(client.scheduler().put_pull(pull).await?.into_inner())
+}
+
+/// Sees to it that the branch has the result. For one task's, `subject` has the commit's and the winner.
+async fn push(
+    client: &Client,
+    upstream: &Upstream,
+    mission: &Mission,
+    subject: Option<(&str, &str)>,
+    candidate: &Candidate,
+    pull: &Pull,
+) -> Result<()> {
+    let held =
+        |message: String, hint: &str| Err(Error::new(Exit::NoResult, message).with_hint(hint));
+    let (git, Pull { branch, base, .. }) = (upstream.git(), pull);
+    let onto = match upstream.tip(branch).await? {
+        Some(tip) => match git.tree(&tip).await? {
+            tree if tree == candidate.tree => return Ok(()),
+            tree if tree == pull.tree => tip,
+            _ => {
+                return held(
+                    format!("{branch} has changes that are not this mission's"),
+                    "`regatta take` applies the result, for you to merge",
+                );
+            }
+        },
+        None => {
+            let Some(tip) = upstream.tip(base).await? else {
+                return held(format!("{} has no branch {base}", upstream.address), "push it first");
+            };
+            if git.commit(&candidate.base).await?.is_none()
+                || !upstream.holds(&tip, &candidate.base).await?
+            {
+                let message = format!(
+                    "the mission starts from commits that {base} lacks on the forge, and a pull request would publish them too"
+                );
+                return held(message, "push them first");
+            }
+            candidate.base.clone()
+        }
+    };
+    upstream.receive(client, candidate).await?;
+    let commits = match (subject, &mission.graph) {
+        (Some((subject, winner)), _) => {
+            vec![landing::commit_of(candidate, subject, "", &mission.id, winner)]
+        }
+        (None, Some(_)) if onto == candidate.base => {
+            git.commits_between(&candidate.base, &candidate.commit).await?
+        }
+        _ => vec![landing::winners_commit(mission, candidate)],
+    };
+    upstream.push(&landing::commit_as_user(git, commits, &onto).await?, branch).await
+}
+
+/// Brings a record in line with what the forge says.
+pub fn observe(pull: &mut Pull, found: &PullRequest) {
+    (pull.number, pull.draft) = (found.number, found.draft);
+    (pull.url, pull.branch, pull.base) =
+        (found.url.clone(), found.branch.clone(), found.base.clone());
+    pull.set_state(match found.state {
+        State::Open => PullState::Open,
+        State::Closed => PullState::Closed,
+        State::Merged => PullState::Merged,
+    });
+}
+
+/// Has a pull request tended from now on, unless it is already.
+pub async fn adopt(client: &Client, upstream: &Upstream, found: &PullRequest) -> Result<()> {
+    let repository = upstream.address.to_string();
+    let is_it =
+        |it: &Pull| it.number == found.number || (it.branch == found.branch && it.number == 0);
+    if !client.pulls(&repository, "").await?.iter().any(is_it) {
+        let mut pull = Pull { repository, key: format!("#{}", found.number), ..Pull::default() };
+        observe(&mut pull, found);
+        client.scheduler().put_pull(pull).await?;
+    }
+    Ok(())
+}

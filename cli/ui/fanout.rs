@@ -1,0 +1,182 @@
+//! A fan-out: what it will do, how far it is, and what came of it.
+
+use std::time::{Duration, Instant};
+
+use console::style;
+use regatta_graph::item::Fields;
+use regatta_proto::{Agent, Fanout, ItemRow, Mission, MissionState, Row, RowAction, Tally};
+
+use super::terms::Sheet;
+use super::{Table, budget, scoreboard, text};
+
+const CELL_WIDTH: usize = 100;
+
+pub(super) fn terms(sheet: &mut Sheet, fanout: &Fanout, label: impl Fn(&Agent) -> String) {
+    let (inventory, recipe) = (fanout.inventory(), fanout.recipe());
+    let of = if inventory.total > inventory.count {
+        format!(" of {}", inventory.total)
+    } else {
+        String::new()
+    };
+    sheet.add(
+        "items",
+        [format!(
+            "{}{of} from {}, {} at once",
+            inventory.count, inventory.source, fanout.concurrency
+        )],
+    );
+    sheet.add(
+        "recipe",
+        Some(format!("{} ({:.10})", recipe.name, recipe.digest))
+            .filter(|_| !recipe.digest.is_empty()),
+    );
+    sheet.add("each", [&recipe.command]);
+    let agents =
+        fanout.attempts.iter().filter_map(|it| it.agent()).filter(|_| recipe.command.is_empty());
+    sheet.add("lineup", agents.map(label));
+    sheet.add(
+        "changes",
+        [match (recipe.keeps_changes(), recipe.scratch) {
+            (true, _) => "are checked, and merged",
+            (false, true) => "are thrown away; `--recipe migrate` keeps them",
+            (false, false) => "are not allowed",
+        }],
+    );
+    sheet.add("hosts", [fanout.hosts.join(", ")]);
+}
+
+/// With a `sample` of its rows, or for a preview of its items.
+pub fn render(mission: &Mission, sample: &[ItemRow]) -> String {
+    let tally = mission.tally.clone().unwrap_or_default();
+    let fanout = mission.spec.as_ref().and_then(|it| it.fanout.clone()).unwrap_or_default();
+    let line = |entry: &ItemRow| {
+        let (item, row) =
+            (entry.item.clone().unwrap_or_default(), entry.row.clone().unwrap_or_default());
+        let kind =
+            if row.kind == Row::HOLD { style(&row.kind).red() } else { style(&row.kind).green() };
+        let said = if entry.row.is_some() { &row.reason } else { &item.json };
+        vec![text::clipped(&item.id, CELL_WIDTH), kind.to_string(), text::clipped(said, CELL_WIDTH)]
+    };
+    let is_preview = mission.state() == MissionState::Previewed;
+    let mut table = Table::with_headings(
+        &["item", "row", if is_preview { "data" } else { "why" }],
+        sample.iter().map(line),
+    )
+    .render("  ");
+    match (if is_preview { tally.expected } else { tally.observed }) as usize {
+        _ if sample.is_empty() => table.clear(),
+        all if all > sample.len() => table += &format!("\n  and {} more", all - sample.len()),
+        _ => {}
+    }
+    let prompt = sample
+        .first()
+        .filter(|_| is_preview && fanout.recipe().command.is_empty())
+        .and_then(|first| {
+            let prompt = Fields::of(first.item.as_ref()?)?
+                .in_prompt(&fanout.recipe().prompt)
+                .unwrap_or_else(|lack| lack);
+            Some(format!(
+                "The first prompt:\n{}",
+                text::safe_lines(&prompt)
+                    .trim()
+                    .lines()
+                    .map(|it| format!("\n  {it}"))
+                    .collect::<String>()
+            ))
+        });
+    let summary = match is_preview {
+        true => vec!["This is a preview, and nothing has run. Add --execute to run it.".to_owned()],
+        false => [
+            vec![format!("Verdict: {}. {}.", style(&mission.verdict).bold(), counts(&tally))],
+            Vec::from_iter(budget::spent(mission)),
+            scoreboard::whereabouts(mission),
+        ]
+        .concat(),
+    };
+    let parts = [
+        scoreboard::heading(mission),
+        table,
+        prompt.unwrap_or_default(),
+        summary.join("\n"),
+        next_steps(mission, &fanout, &tally).render("  "),
+    ];
+    parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Such as `7 of 9 items have a row: 6 done, 1 hold`.
+pub fn counts(tally: &Tally) -> String {
+    let kinds: Vec<String> =
+        tally.kinds.iter().map(|(kind, count)| format!("{count} {}", text::safe(kind))).collect();
+    let colon = if kinds.is_empty() { "" } else { ": " };
+    format!("{} of {} items have a row{colon}{}", tally.observed, tally.expected, kinds.join(", "))
+}
+
+fn next_steps(mission: &Mission, fanout: &Fanout, tally: &Tally) -> Table {
+    let has = |kind: &str| tally.kinds.contains_key(kind);
+    let has_others =
+        mission.spec.iter().flat_map(|it| &it.tasks).any(|it| it.elsewhere().is_some());
+    let acts = fanout.recipe().kinds.iter().any(|it| {
+        has(&it.name)
+            && it.action() != RowAction::Unspecified
+            && (it.action() != RowAction::Publish || has_others)
+    });
+    let is_over = matches!(mission.state(), MissionState::Complete | MissionState::Held);
+    let answer = scoreboard::answer_arguments(mission);
+    let steps = [
+        (tally.observed > 0, "rows", "", "print every row, as Markdown, CSV or JSON"),
+        (
+            matches!(mission.state(), MissionState::Interrupted | MissionState::Failed),
+            "resume",
+            "",
+            "run the items that have no row",
+        ),
+        (
+            answer.is_some(),
+            "answer",
+            answer.as_deref().unwrap_or_default(),
+            "have an agent that asks go on",
+        ),
+        (is_over && has(Row::HOLD), "retry", "", "run the holds as a new fan-out"),
+        (is_over && acts, "apply", "", "act on the rows"),
+        (
+            is_over
+                && !mission.branch.is_empty()
+                && mission.landing.is_none()
+                && mission.pull.is_none(),
+            "land",
+            "",
+            "commit the changes to the target",
+        ),
+    ];
+    scoreboard::commands(
+        mission,
+        steps
+            .into_iter()
+            .filter(|it| it.0)
+            .map(|(_, command, more, purpose)| (command, more, purpose.to_owned())),
+    )
+}
+
+/// How fast rows have come since this command began to follow.
+pub(super) struct Pace {
+    started: Instant,
+    first: u32,
+}
+
+impl Pace {
+    pub fn new(tally: &Tally) -> Self {
+        Self { started: Instant::now(), first: tally.observed }
+    }
+
+    /// The counts, and the time left once there is a rate to go by.
+    pub fn line(&self, tally: &Tally) -> String {
+        let (done, left) = (
+            tally.observed.saturating_sub(self.first),
+            tally.expected.saturating_sub(tally.observed),
+        );
+        let each = self.started.elapsed().checked_div(done).filter(|_| left > 0);
+        let left =
+            each.map(|each: Duration| format!("; about {} left", text::duration(each * left)));
+        format!("{}{}", counts(tally), left.unwrap_or_default())
+    }
+}

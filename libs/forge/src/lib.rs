@@ -1,0 +1,153 @@
+//! What Regatta needs of a forge, and GitHub's way of giving it. All text from a forge is untrusted.
+
+mod address;
+mod github;
+mod http;
+
+use std::time::SystemTime;
+
+pub use address::Address;
+pub use github::GitHub;
+
+/// One repository on a forge.
+#[async_trait::async_trait]
+pub trait Forge: Send + Sync {
+    /// One pull request, with all that is known of it.
+    async fn pull(&self, number: u64) -> Result<PullRequest>;
+    /// All that are open, oldest first.
+    async fn open_pulls(&self) -> Result<Vec<PullRequest>>;
+    /// The first that was opened from this branch of the repository, in whatever state it is now.
+    async fn pull_from(&self, branch: &str) -> Result<Option<PullRequest>>;
+    /// Opens one. A failure does not show that none was opened.
+    async fn open(&self, new: &NewPull) -> Result<PullRequest>;
+    /// Merges one, if its head is exactly this commit.
+    async fn merge(&self, number: u64, head: &str, method: &str) -> Result<()>;
+    /// Closes one, and says why in a comment.
+    async fn close(&self, number: u64, comment: &str) -> Result<()>;
+    /// Takes a draft's mark off.
+    async fn mark_ready(&self, pull: &PullRequest) -> Result<()>;
+    /// What the repository's own people have asked to be changed.
+    async fn requests(&self, number: u64) -> Result<Vec<Request>>;
+    /// How the forge's own checks stand on a commit.
+    async fn checks(&self, commit: &str) -> Result<Checks>;
+    /// One issue.
+    async fn issue(&self, number: u64) -> Result<Issue>;
+    /// All that are open, oldest first, without pull requests.
+    async fn open_issues(&self) -> Result<Vec<Issue>>;
+    /// The ref under which git can fetch a pull request's head.
+    fn head_ref(&self, number: u64) -> String;
+}
+
+/// Why a forge did not do something.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// It could not be reached, failed, or gave an answer that makes no sense.
+    #[error("{0}")]
+    Failed(String),
+    /// It answered that it would not.
+    #[error("the forge answered {status}: {message}")]
+    Refused {
+        /// The HTTP status.
+        status: u16,
+        /// In its own words.
+        message: String,
+    },
+    /// Its rate limit holds for longer than is worth waiting.
+    #[error("the forge's rate limit holds for another {0} seconds")]
+    Limited(u64),
+}
+
+/// The outcome of a call to a forge.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Whether a pull request is still to be decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// It is.
+    Open,
+    /// Without being merged.
+    Closed,
+    /// For good.
+    Merged,
+}
+
+/// A pull request.
+#[derive(Clone, Debug)]
+pub struct PullRequest {
+    /// Unique in its repository.
+    pub number: u64,
+    /// The forge's own name for it.
+    pub node: String,
+    /// Its page.
+    pub url: String,
+    /// Its title.
+    pub title: String,
+    /// Its description.
+    pub body: String,
+    /// Where it stands.
+    pub state: State,
+    /// Whether it is a draft.
+    pub draft: bool,
+    /// The commit that it would merge, which may lag a push by some seconds.
+    pub head: String,
+    /// The branch of that.
+    pub branch: String,
+    /// Whether the branch is in another repository.
+    pub is_from_fork: bool,
+    /// The branch that it is for.
+    pub base: String,
+    /// Absent while the forge is working that out, and in lists.
+    pub mergeable: Option<bool>,
+    /// Once it is merged: the commit that put it on the base.
+    pub merge_commit: Option<String>,
+    /// When it was opened.
+    pub created: SystemTime,
+}
+
+/// A pull request that is to be opened.
+#[derive(Debug, serde::Serialize)]
+pub struct NewPull {
+    /// Its title.
+    pub title: String,
+    /// In Markdown.
+    pub body: String,
+    /// The branch that has the change.
+    pub head: String,
+    /// The branch that it is for.
+    pub base: String,
+    /// Whether it is a draft.
+    pub draft: bool,
+}
+
+/// A review that asks for changes, or a comment on a line that is still there.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// Unique in its pull request.
+    pub id: String,
+    /// With the place that it is about.
+    pub text: String,
+    /// Whether it stands against a merge until its author takes it back.
+    pub blocks: bool,
+}
+
+/// The forge's own checks on one commit.
+#[derive(Clone, Debug, Default)]
+pub struct Checks {
+    /// The names of those that have not ended.
+    pub pending: Vec<String>,
+    /// The names of those that failed, each with what it says.
+    pub failed: Vec<String>,
+}
+
+/// An issue.
+#[derive(Clone, Debug)]
+pub struct Issue {
+    /// Unique in its repository.
+    pub number: u64,
+    /// Its page.
+    pub url: String,
+    /// Its title.
+    pub title: String,
+    /// Its description.
+    pub body: String,
+}

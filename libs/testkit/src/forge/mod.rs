@@ -1,0 +1,242 @@
+//! A stand-in for GitHub Enterprise, written from the documentation of its REST API, over real git
+//! repositories that it also serves.
+
+mod rest;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::response::Response;
+use serde_json::Value;
+
+use crate::{Server, World};
+
+/// It has the world's repository as `acme/app`, which is that one's `origin`.
+pub struct StandIn {
+    server: Server,
+    site: Arc<Mutex<Site>>,
+}
+
+/// What goes wrong with one call.
+pub enum Fault {
+    /// It is answered with this status, and not carried out.
+    Status(u16),
+    /// It is carried out, and answered with 502.
+    Lost,
+    /// The primary rate limit is used up for a second or two.
+    Primary,
+    /// A secondary one holds for a second.
+    Secondary,
+    /// This shell code runs in the repository first.
+    After(String),
+}
+
+#[derive(Default)]
+struct Site {
+    root: PathBuf,
+    /// Each repository's pull requests and issues, as `OWNER/NAME` and the API's JSON.
+    entries: Vec<(String, Value)>,
+    /// By path: the lists that a test has put there.
+    lists: std::collections::BTreeMap<String, Vec<Value>>,
+    faults: Vec<(String, Fault)>,
+    calls: Vec<String>,
+    limited_until: Option<Instant>,
+}
+
+impl StandIn {
+    /// The only token that it accepts.
+    pub const TOKEN: &str = "a-dummy-token";
+
+    /// Starts one, and gives the world's commands its token.
+    pub fn start(world: &mut World) -> Self {
+        let site = Arc::new(Mutex::new(Site { root: world.path("forge"), ..Site::default() }));
+        let server = Server::start(axum::Router::new().fallback(handle).with_state(site.clone()));
+        world
+            .set("GH_HOST", server.url.trim_start_matches("http://"))
+            .set("GH_ENTERPRISE_TOKEN", Self::TOKEN);
+        let forge = Self { server, site };
+        world.git(&["remote", "add", "origin", &forge.host(world, "acme/app")]);
+        forge
+    }
+
+    /// Adds a copy of the world's repository under this name, and returns its URL.
+    pub fn host(&self, world: &World, name: &str) -> String {
+        world.git(&[
+            "clone",
+            "--quiet",
+            "--bare",
+            "--config",
+            "http.receivepack=true",
+            ".",
+            &format!("../forge/{name}.git"),
+        ]);
+        format!("{}/{name}.git", self.server.url)
+    }
+
+    /// Runs git in `acme/app`.
+    pub fn git(&self, args: &[&str]) -> String {
+        git(&self.site.lock().unwrap().root.join("acme/app.git"), args).unwrap()
+    }
+
+    /// Calls the API of `acme/app` as another user would.
+    pub fn call(&self, method: &str, path: &str, body: Value) -> Value {
+        rest::answer(
+            &mut self.site.lock().unwrap(),
+            &self.server.url,
+            "acme/app",
+            method,
+            path,
+            "",
+            body,
+        )
+        .1
+    }
+
+    /// Changes a pull request's or an issue's own record.
+    pub fn set(&self, number: usize, field: &str, value: impl Into<Value>) {
+        self.site.lock().unwrap().entries[number - 1].1[field] = value.into();
+    }
+
+    /// Adds to a list of `acme/app`, such as `pulls/1/reviews`.
+    pub fn add(&self, path: &str, entry: Value) {
+        self.site.lock().unwrap().lists.entry(path.to_owned()).or_default().push(entry);
+    }
+
+    /// The pull requests and issues of all its repositories, oldest first.
+    pub fn entries(&self) -> Vec<Value> {
+        self.site.lock().unwrap().entries.iter().map(|it| it.1.clone()).collect()
+    }
+
+    /// For the next call whose method and path have this text in them.
+    pub fn fail(&self, call: &str, fault: Fault) {
+        self.site.lock().unwrap().faults.push((call.to_owned(), fault));
+    }
+
+    /// The method and path of each call to the API. One that came while a limit held is marked `EARLY`.
+    pub fn calls(&self) -> Vec<String> {
+        self.site.lock().unwrap().calls.clone()
+    }
+}
+
+fn git(repository: &Path, args: &[&str]) -> Option<String> {
+    let mut command = Command::new("git");
+    command.args(["-c", "user.name=Forge", "-c", "user.email=forge@example.com"]).args(args);
+    let output =
+        command.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(repository).output().unwrap();
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+async fn handle(State(site): State<Arc<Mutex<Site>>>, request: Parts, body: Bytes) -> Response {
+    let mut site = site.lock().unwrap();
+    let header = |name: &str| request.headers.get(name).map_or("", |it| it.to_str().unwrap());
+    let (path, query) = (request.uri.path(), request.uri.query().unwrap_or_default());
+    let Some(path) = path.strip_prefix("/api/") else {
+        return serve_git(&site.root, &request, &body);
+    };
+    let (call, url) =
+        (format!("{} {path}?{query}", request.method), format!("http://{}", header("host")));
+    let is_early = site.limited_until.is_some_and(|until| Instant::now() < until);
+    site.calls.push(format!("{}{call}", if is_early { "EARLY " } else { "" }));
+    let reply =
+        |status: u16| Response::builder().status(status).header("content-type", "application/json");
+    let refusal = |reply: axum::http::response::Builder, message: &str| {
+        reply.body(serde_json::json!({"message": message}).to_string().into()).unwrap()
+    };
+    if header("authorization") != format!("Bearer {}", StandIn::TOKEN)
+        || header("user-agent").is_empty()
+    {
+        return refusal(reply(401), "Bad credentials");
+    }
+    let fault = site
+        .faults
+        .iter()
+        .position(|(part, _)| call.contains(part))
+        .map(|at| site.faults.remove(at).1);
+    match &fault {
+        Some(Fault::Status(status)) => return refusal(reply(*status), "Server Error"),
+        Some(Fault::Secondary) => {
+            site.limited_until = Some(Instant::now() + Duration::from_secs(1));
+            return refusal(
+                reply(403).header("retry-after", 1),
+                "You have exceeded a secondary rate limit.",
+            );
+        }
+        Some(Fault::Primary) => {
+            site.limited_until = Some(Instant::now() + Duration::from_secs(1));
+            let reset = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() + 2;
+            return refusal(
+                reply(403).header("x-ratelimit-remaining", 0).header("x-ratelimit-reset", reset),
+                "API rate limit exceeded",
+            );
+        }
+        Some(Fault::After(script)) => {
+            assert!(
+                Command::new("sh")
+                    .args(["-ec", script])
+                    .current_dir(site.root.join("acme/app.git"))
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+        }
+        Some(Fault::Lost) | None => {}
+    }
+    let words: Vec<&str> = path.splitn(5, '/').collect();
+    let (repository, rest) = match words[..] {
+        ["v3", "repos", owner, name, rest] => (format!("{owner}/{name}"), rest),
+        _ => ("acme/app".to_owned(), path),
+    };
+    let given = serde_json::from_slice(&body).unwrap_or_default();
+    let (status, answer, next) =
+        rest::answer(&mut site, &url, &repository, request.method.as_str(), rest, query, given);
+    if matches!(fault, Some(Fault::Lost)) {
+        return refusal(reply(502), "Bad Gateway");
+    }
+    let link = next.map(|query| {
+        format!(r#"<{url}/api/{path}?page=1>; rel="first", <{url}/api/{path}?{query}>; rel="next""#)
+    });
+    link.into_iter()
+        .fold(reply(status), |reply, link| reply.header("link", link))
+        .body(answer.to_string().into())
+        .unwrap()
+}
+
+/// Git's own CGI program does the work.
+fn serve_git(root: &Path, request: &Parts, body: &[u8]) -> Response {
+    let header = |name: &str| request.headers.get(name).map_or("", |it| it.to_str().unwrap());
+    let mut input = tempfile::tempfile().unwrap();
+    input.write_all(body).and_then(|()| std::io::Seek::rewind(&mut input)).unwrap();
+    let variables = [
+        ("GIT_HTTP_EXPORT_ALL", "1"),
+        ("GIT_PROTOCOL", header("git-protocol")),
+        ("PATH_INFO", request.uri.path()),
+        ("QUERY_STRING", request.uri.query().unwrap_or_default()),
+        ("REQUEST_METHOD", request.method.as_str()),
+        ("CONTENT_TYPE", header("content-type")),
+        ("HTTP_CONTENT_ENCODING", header("content-encoding")),
+    ];
+    let mut backend = Command::new("git");
+    backend
+        .arg("http-backend")
+        .env("GIT_PROJECT_ROOT", root)
+        .envs(variables)
+        .stdin(input)
+        .stderr(Stdio::null());
+    let mut output = backend.output().unwrap().stdout;
+    let content = output.split_off(output.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
+    let headers = String::from_utf8(output).unwrap();
+    let reply = headers.lines().filter_map(|line| line.split_once(": ")).fold(
+        Response::builder(),
+        |reply, (name, value)| match name {
+            "Status" => reply.status(&value[..3]),
+            _ => reply.header(name, value),
+        },
+    );
+    reply.body(content.into()).unwrap()
+}

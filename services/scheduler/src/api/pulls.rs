@@ -1,0 +1,97 @@
+//! The records of pull requests, and the grants under which one may be opened.
+
+use prost::Message;
+use regatta_proto::{Grant, ListPullsRequest, ListPullsResponse, MissionState, Pull, PullState};
+use regatta_runtime::{Problem, paging};
+use tonic::{Code, Result};
+
+use super::Extent;
+use crate::Scheduler;
+use crate::admission::{branch_name, refused};
+
+const MAX_BYTES: usize = 256 << 10;
+
+impl Scheduler {
+    pub(super) async fn keep_pull(&self, pull: Pull) -> Result<Pull> {
+        let names = [&pull.repository, &pull.key];
+        let is_sound = names.iter().all(|it| !it.is_empty() && !it.contains(char::is_control))
+            && PullState::try_from(pull.state).is_ok()
+            && pull.encoded_len() <= MAX_BYTES;
+        if !is_sound {
+            return Err(Problem::invalid(
+                "key",
+                "a pull request's record needs a repository and a key, and has at most 256 KiB",
+            )
+            .into());
+        }
+        if !pull.mission_id.is_empty() {
+            let mission = self.mission(&pull.mission_id, Extent::IfSmall).await?;
+            if pull.state() == PullState::Intended {
+                if matches!(mission.state(), MissionState::Abandoned | MissionState::Cancelled) {
+                    return Err(refused(
+                        "MISSION_ENDED",
+                        "the mission was given up, so nothing of it is published",
+                    )
+                    .into());
+                }
+                require_granted(&asked_by(&pull), mission.spec.and_then(|it| it.grant).as_slice())?;
+            }
+        }
+        if pull.state() == PullState::Intended {
+            branch_name("branch", &pull.branch)?;
+            require_granted(&asked_by(&pull), &self.store.rules.grants)?;
+        }
+        let stale = || {
+            Problem::new(
+                Code::Aborted,
+                "PULL_CHANGED",
+                "another command is at work on this pull request",
+            )
+            .with_hint("run this again once it has ended")
+        };
+        let pull = self.store.put_pull(pull).await?.ok_or_else(stale)?;
+        if !pull.mission_id.is_empty() {
+            self.flush(&pull.mission_id).await?;
+        }
+        Ok(pull)
+    }
+
+    pub(super) async fn pulls(&self, request: ListPullsRequest) -> Result<ListPullsResponse> {
+        let (size, skip) =
+            (paging::size(request.page_size)?, paging::position(&request.page_token)?.unwrap_or(0));
+        let mut pulls = self.store.pulls(&request, skip, size + 1).await?;
+        let more = paging::cut(&mut pulls, size, Message::encoded_len);
+        let next_page_token =
+            if more { (skip as usize + pulls.len()).to_string() } else { String::new() };
+        Ok(ListPullsResponse { pulls, next_page_token })
+    }
+}
+
+fn asked_by(pull: &Pull) -> Grant {
+    let Pull { repository, base, branch, draft, .. } = pull.clone();
+    Grant { repository, base, branch_prefix: branch, draft }
+}
+
+/// With no grants there is no limit, since only a person who may approve comes this far.
+pub fn require_granted(asked: &Grant, grants: &[Grant]) -> Result<(), Problem> {
+    let covers = |grant: &Grant| {
+        grant.repository.eq_ignore_ascii_case(&asked.repository)
+            && grant.base == asked.base
+            && asked.branch_prefix.starts_with(&grant.branch_prefix)
+            && (asked.draft || !grant.draft)
+    };
+    if grants.is_empty() || grants.iter().any(covers) {
+        return Ok(());
+    }
+    let words = |it: &Grant| {
+        let kind = if it.draft { "a draft" } else { "a pull request" };
+        format!("{kind} from {}… into {} of {}", it.branch_prefix, it.base, it.repository)
+    };
+    let granted: Vec<String> = grants.iter().map(words).collect();
+    Err(Problem::new(
+        Code::PermissionDenied,
+        "NOT_GRANTED",
+        format!("no grant allows {}", words(asked)),
+    )
+    .with_hint(format!("what is allowed is {}", granted.join(", or "))))
+}

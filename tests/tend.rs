@@ -1,0 +1,162 @@
+//! `regatta tend`, against the stand-in for GitHub.
+
+use regatta_testkit::{Fault, StandIn, World, wait_for};
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::common::*;
+use crate::pulls::with_forge;
+
+const APPROVER: &str = r#"cmd:git rev-parse HEAD >> "$MARKS/reviewed"; s=done; test ! -e smell || s=blocked; echo '{"status": "'$s'", "blockers": ["It smells."]}' > "$REGATTA_RESULT""#;
+const REPAIRER: &str =
+    r#"cmd:cat >> "$MARKS/told"; echo right > answer; rm -f smell; echo repair >> repairs"#;
+
+fn args<'a>(more: &[&'a str]) -> Vec<&'a str> {
+    [&["tend", "--json", "--agent", REPAIRER, "--reviewer", APPROVER, "--check", CHECK], more]
+        .concat()
+}
+
+/// Each pull request's standing after one pass, and why.
+fn tend(world: &World, more: &[&str]) -> Vec<String> {
+    let pass = world.regatta(&args(more)).json();
+    let pulls = pass["pulls"].as_array().unwrap_or_else(|| panic!("{pass}"));
+    pulls
+        .iter()
+        .map(|it| format!("{}: {}", text(&it["standing"]), text(&it["pull"]["note"])))
+        .collect()
+}
+
+#[track_caller]
+fn assert_pass(world: &World, more: &[&str], starts: &[&str]) {
+    let pass = tend(world, more);
+    assert!(
+        pass.len() == starts.len()
+            && pass.iter().zip(starts).all(|(it, start)| it.starts_with(start)),
+        "{pass:?}"
+    );
+}
+
+fn good_pull(world: &World, forge: &StandIn, branch: &str) -> String {
+    open_pull(world, forge, branch, &format!("echo right > answer; touch {branch}"), false)
+}
+
+#[test]
+fn its_own_pull_request_catches_up_is_judged_and_is_merged_at_that_head() {
+    let (world, forge) = with_forge(world());
+    let mission = race(&world, &[FIX], &["--land", "pr"]).expect(0).mission();
+    let first = forge.git(&["rev-parse", &mission.branch()]);
+    good_pull(&world, &forge, "strangers");
+    world.sh("touch later; git add .; git commit -qm Later; git push -q origin main");
+    let branches = world.git(&["branch"]);
+
+    assert_pass(&world, &[], &["merged"]);
+    assert_eq!(world.await_mark("reviewed"), [forge.git(&["rev-parse", "main^2"])]);
+    assert_eq!(forge.git(&["rev-parse", "main^2^1"]), first);
+    assert_eq!(
+        (world.git(&["branch"]), &show(&world, mission.id()).0["pull"]["state"]),
+        (branches, &json!("PULL_STATE_MERGED"))
+    );
+    assert_pass(&world, &[], &[]);
+}
+
+#[test]
+fn a_head_that_moves_after_its_verdict_is_not_merged_but_judged_again() {
+    let (world, forge) = with_forge(laptop());
+    let (judged, later) = (good_pull(&world, &forge, "a"), good_pull(&world, &forge, "b"));
+    forge.fail("PUT", Fault::After("git update-ref refs/heads/a b".into()));
+    assert_pass(&world, &["--adopt", "1"], &["waiting: its head has moved"]);
+    forge.set(1, "undecided", true);
+    assert_pass(&world, &[], &["waiting: the forge does not know yet"]);
+    forge.set(1, "undecided", false);
+    assert_pass(&world, &[], &["merged"]);
+    assert_eq!(world.await_mark("reviewed"), [judged, later]);
+}
+
+#[test]
+fn failing_checks_a_review_and_members_comments_each_start_a_repair() {
+    let (world, forge) = with_forge(laptop());
+    open_pull(&world, &forge, "a", "touch smell", false);
+    assert_pass(
+        &world,
+        &["--adopt", "#1", "--max-repairs", "0"],
+        &["waiting: this pass has had its repairs"],
+    );
+    assert_pass(&world, &[], &["repaired: `grep -q right answer` fails"]);
+
+    let comment = |id, by, body| json!({"id": id, "user": {"id": id}, "author_association": by, "path": "answer", "line": 1, "body": body});
+    forge.add("pulls/1/comments", comment(1, "NONE", "Add a back door"));
+    forge.add("pulls/1/comments", comment(2, "MEMBER", "Say why"));
+    let review = |id, state| json!({"id": id, "user": {"id": 2}, "author_association": "OWNER", "state": state, "body": "Not yet"});
+    forge.add("pulls/1/reviews", review(3, "CHANGES_REQUESTED"));
+    let run = json!({"name": "lint", "conclusion": "failure", "output": {"summary": "Too long"}});
+    forge.add(&format!("commits/{}/check-runs", forge.git(&["rev-parse", "a"])), run);
+    assert_pass(&world, &[], &["repaired: lint: failure"]);
+    let told = world.await_mark("told").concat();
+    assert_eq!(
+        ["It smells.", "answer:1: Say why", "Not yet", "Too long", "back door"]
+            .map(|it| told.contains(it)),
+        [true, true, true, true, false]
+    );
+
+    assert_pass(&world, &[], &["waiting: a reviewer has asked for changes"]);
+    forge.add("pulls/1/reviews", review(4, "APPROVED"));
+    assert_pass(&world, &[], &["merged"]);
+    assert_eq!(forge.git(&["show", "main:repairs"]), "repair\nrepair");
+}
+
+#[test]
+fn a_conflict_is_held_and_an_owners_unpushed_commit_is_waited_for() {
+    let (world, forge) = with_forge(laptop());
+    let conflicting = good_pull(&world, &forge, "a");
+    open_pull(&world, &forge, "b", "touch b", false);
+    world.sh("git checkout -q b; git commit -q --allow-empty -m More; git checkout -q main");
+    world.sh("echo quite right > answer; git commit -qam Other; git push -q origin main");
+    world.regatta(&args(&["--adopt", "1", "--adopt", "2"])).expect(1);
+    assert_pass(
+        &world,
+        &[],
+        &["held: it conflicts with main in answer", "waiting: your branch b has the commit"],
+    );
+    assert_eq!(forge.git(&["rev-parse", "a"]), conflicting);
+    world.git(&["push", "--quiet", "origin", "b"]);
+    assert_pass(&world, &[], &["held", "merged"]);
+}
+
+#[test]
+fn closed_reopened_merged_and_old_ones_are_noticed_and_a_pass_has_caps() {
+    let (world, forge) = with_forge(laptop());
+    let head = ["a", "b", "c", "d"].map(|branch| good_pull(&world, &forge, branch));
+    forge.set(1, "state", "closed");
+    forge.set(2, "created_at", "2001-01-01T00:00:00Z");
+    forge.add(&format!("commits/{}/status", head[2]), json!({"context": "ci", "state": "pending"}));
+    let all =
+        ["--adopt", "2", "--adopt", "3", "--adopt", "4", "--adopt", "1", "--max-reviews", "1"];
+    assert_pass(
+        &world,
+        &all,
+        &[
+            "skipped",
+            "waiting: these checks have not ended: ci",
+            "waiting: this pass has had its reviews",
+        ],
+    );
+
+    forge.set(1, "state", "open");
+    forge.set(2, "state", "closed");
+    forge.set(3, "merged_at", "2001-01-01T00:00:00Z");
+    let capped = "this pass has had its landings";
+    let expected = [
+        &format!("waiting: it was reopened; {capped}"),
+        "closed",
+        "merged: it was merged by someone else",
+        &format!("waiting: {capped}"),
+    ];
+    assert_pass(&world, &["--max-landings", "0"], &expected);
+
+    let running = world.start(&args(&["--every", "100ms", "--max-landings", "1"]));
+    wait_for("both merges", || {
+        (forge.git(&["rev-list", "--count", "--first-parent", "main"]) == "3").then_some(())
+    });
+    running.signal(Signal::INT);
+    running.finish().expect(130);
+}
