@@ -6,7 +6,7 @@ use regatta_git::Repository;
 use regatta_proto::{Grant, MissionSpec, SubmitMissionRequest};
 
 use crate::client::Client;
-use crate::config::{BudgetArgs, Config, List, Timeout};
+use crate::config::{AccessArgs, BudgetArgs, Config, Timeout};
 use crate::context::Context;
 use crate::detect::Detected;
 use crate::error::{Error, Exit, Result};
@@ -34,17 +34,13 @@ pub struct MissionArgs {
     /// The time limit for each agent, such as 90s or 20m [default: 30m]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Timeout>,
-    /// Pass this variable on to agents, the setup and the checks
-    #[arg(long, value_name = "NAME")]
-    env: Vec<String>,
-    /// Let them write to this path too
-    #[arg(long, value_name = "PATH")]
-    pub writable: Vec<String>,
     /// Print the mission's id and leave it to the server
     #[arg(long)]
     pub detach: bool,
     #[command(flatten)]
     budget: BudgetArgs,
+    #[command(flatten)]
+    pub access: AccessArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -107,14 +103,12 @@ impl MissionArgs {
         }
         let origin = Origin::open(self.repo.as_deref()).await?;
         let (base, target) = origin.starting_point(&self.base, self.land.is_some()).await?;
-        let (env, writable) = (List::given(self.env.clone()), List::given(self.writable.clone()));
         let flags = Config {
             timeout: self.timeout,
             draft: self.draft.then_some(true),
-            env,
-            writable,
             ..self.budget.layer()
-        };
+        }
+        .over(self.access.layer());
         let config =
             flags.over(layer).over(context.config(origin.checkout().map(|it| it.root.as_path()))?);
         let is_head = self.base == "HEAD" || origin.commit("HEAD").await.as_ref() == Some(&base);
@@ -154,10 +148,11 @@ pub async fn submit(
     detach: bool,
 ) -> Result<Exit> {
     let hosts = client.hosts().await?;
-    if hosts.iter().any(|host| !host.confined) {
+    let has_image = request.spec.iter().flat_map(|it| &it.access).any(|it| !it.image.is_empty());
+    if hosts.iter().any(|host| !host.confined) && !has_image && is_first_time("no-sandbox") {
         context.printer.warning(
-            "writes are not confined on every host: there, checks and `cmd:` agents can write wherever you can, \
-             and Claude Code and Codex keep their own permission checks on",
+            "jobs run without a sandbox on this host: checks and `cmd:` agents can read and write whatever you can, and Claude Code \
+             and Codex keep their own permission checks on. This is said once; the ledger records it for every job",
         );
     }
     let follower = Follower::new(context, client)?;
@@ -172,4 +167,11 @@ pub async fn submit(
         return Ok(Exit::Success);
     }
     follower.finish(mission).await
+}
+
+/// Whether this home has not been told of something yet.
+fn is_first_time(subject: &str) -> bool {
+    let marked = crate::home::Home::open()
+        .map(|home| fs_err::File::create_new(home.path().join(format!("told-{subject}"))));
+    !matches!(marked, Ok(Err(error)) if error.kind() == std::io::ErrorKind::AlreadyExists)
 }

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use regatta_agents::Kind;
+use regatta_graph::paths;
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{Agent, AttemptSpec, Branch, Patch, TaskSpec};
 use regatta_scheduler::MAX_ATTEMPTS;
+use regatta_secrets::Secrets;
 
 use crate::client::Client;
+use crate::config::List;
 use crate::error::{Error, Result};
-use crate::origin::Origin;
+use crate::submission::Submission;
 use crate::text_file;
 
 const MAX_PATCH_BYTES: usize = 32 << 20;
@@ -95,9 +98,10 @@ pub async fn installed(client: &Client) -> Result<Vec<String>> {
 pub async fn attempts(
     entries: &[Entry],
     per_agent: usize,
-    origin: &Origin,
+    Submission { origin, config, .. }: &Submission,
     client: &Client,
 ) -> Result<Vec<AttemptSpec>> {
+    let fixtures = List::values(config.allow_secrets.clone());
     let copies = |entry: &Entry| if matches!(entry, Entry::Agent(_)) { per_agent } else { 1 };
     let count: usize = entries.iter().map(copies).sum();
     if count > MAX_ATTEMPTS {
@@ -112,7 +116,28 @@ pub async fn attempts(
             Entry::Agent(text) => Entrant::Agent(agent(text)?),
             Entry::Patch(path) => {
                 let file = tempfile::NamedTempFile::new()?;
-                fs_err::write(file.path(), text_file::read_bytes(path, MAX_PATCH_BYTES)?)?;
+                let diff = text_file::read_bytes(path, MAX_PATCH_BYTES)?;
+                let mut added = Secrets::shaped().added_by(&*diff)?.into_iter();
+                let is_fixture = |file: &str| {
+                    fixtures
+                        .iter()
+                        .flat_map(|it| paths::normalize(it))
+                        .flatten()
+                        .any(|it| paths::covers(&it, file))
+                };
+                if let Some(it) = added.find(|it| !is_fixture(&it.path)) {
+                    return Err(Error::bad_input(format!(
+                        "{} adds {} at {}:{}, so it is kept out of the ledger",
+                        path.display(),
+                        it.name,
+                        it.path,
+                        it.line
+                    ))
+                    .with_hint(
+                        "replace a real one; for a fixture, add its path to `allow_secrets`",
+                    ));
+                }
+                fs_err::write(file.path(), diff)?;
                 Entrant::Patch(Patch {
                     name: path.display().to_string(),
                     diff: Some(client.blobs().upload(file.path()).await?),

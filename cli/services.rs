@@ -20,7 +20,7 @@ use regatta_worker_host::{Governance, Limits, Serves, Settings, WorkerHost};
 use tonic::service::Routes;
 
 use crate::channels;
-use crate::config::{Config, Governor, List};
+use crate::config::{Config, Governor, List, user_config_path};
 use crate::error::Result;
 use crate::home::Home;
 use crate::serving::StorageArgs;
@@ -109,7 +109,12 @@ pub fn host_settings(
         governance,
         environment: environment(),
         limits: limits(&config),
-        confined: config.confine.unwrap_or(true) && regatta_launcher::can_confine(),
+        confined: config.confine.unwrap_or(true) && regatta_launcher::sandbox::is_available(),
+        private: [home.path().to_owned()]
+            .into_iter()
+            .chain(user_config_path().map(|it| it.with_file_name("")))
+            .collect(),
+        project_database: config.project_database,
         labels: List::words(config.labels),
         serves,
         launcher: Launcher::current()?,

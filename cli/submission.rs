@@ -1,12 +1,12 @@
 //! From settings and a repository to what is submitted.
 
 use regatta_proto::attempt_spec::Entrant;
-use regatta_proto::{Access, MissionSpec, PickMode, SubmitMissionRequest, TaskSpec};
+use regatta_proto::{MissionSpec, PickMode, SubmitMissionRequest, TaskSpec};
 
 use crate::client::Client;
 use crate::config::{Config, List, Pick};
 use crate::detect::Detected;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lineup;
 use crate::origin::{self, Origin};
 
@@ -36,12 +36,12 @@ impl Submission {
     }
 
     /// The request for a mission of these tasks, with the source uploaded if hosts need that.
-    /// `flagged` are the writable paths that were given as flags, and `remote` says whether there is a server.
+    /// `flagged` has the paths that were given as flags, and `remote` says whether there is a server.
     pub async fn request(
         &self,
         client: &Client,
         mut tasks: Vec<TaskSpec>,
-        flagged: Vec<String>,
+        flagged: &Config,
         remote: bool,
     ) -> Result<SubmitMissionRequest> {
         let config = &self.config;
@@ -58,11 +58,8 @@ impl Submission {
             [self.base.clone()].into_iter().chain(branches).chain(self.commits.clone()).collect();
         let source = self.origin.source(client, &commits).await?;
         // A cluster's hosts have their own paths, which the user's config knows nothing of.
-        let writable = if source.path().is_some() || !remote {
-            List::values(config.writable.clone())
-        } else {
-            flagged
-        };
+        let access =
+            config.access(if source.path().is_some() || !remote { config } else { flagged })?;
         let included_files = match self.origin.checkout().filter(|_| source.upload().is_some()) {
             Some(repository) => Some(origin::included_files(repository).await?),
             None => None,
@@ -84,7 +81,7 @@ impl Submission {
             max_candidate_size: config.max_candidate_size.map_or(0, |size| size.0.max(1)),
             labels: List::words(config.labels.clone()),
             memory: config.memory.map_or(0, |memory| memory.0),
-            access: Some(access(List::words(config.env.clone()), writable)?),
+            access: Some(access),
             policy: Some(config.policy()?),
             budget: config.budget(),
             ..MissionSpec::default()
@@ -95,24 +92,4 @@ impl Submission {
             ..SubmitMissionRequest::default()
         })
     }
-}
-
-fn access(env: Vec<String>, writable: Vec<String>) -> Result<Access> {
-    if let Some((name, _)) = env.iter().find_map(|entry| entry.split_once('=')) {
-        return Err(Error::bad_input(
-            "--env takes a variable's name, since its value would be recorded",
-        )
-        .with_hint(format!("export {name}, and give --env {name}")));
-    }
-    let absolute = |path: &String| {
-        let path = path
-            .strip_prefix("~/")
-            .zip(dirs::home_dir())
-            .map_or(path.into(), |(rest, home)| home.join(rest));
-        let found = fs_err::canonicalize(path).map_err(|error| {
-            Error::bad_input(error).with_hint("a writable path has to exist; create it first")
-        })?;
-        Ok(found.display().to_string())
-    };
-    Ok(Access { env, writable: writable.iter().map(absolute).collect::<Result<_>>()? })
 }

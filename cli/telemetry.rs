@@ -1,11 +1,16 @@
-//! Regatta's own logs and traces.
+//! Regatta's own logs and traces, with no secret in them.
 
+use std::io::Write;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use opentelemetry::trace::TracerProvider;
+use opentelemetry::trace::{Status, TracerProvider};
+use opentelemetry::{KeyValue, Value};
 use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SdkTracerProvider;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData};
+use regatta_secrets::Secrets;
 use tonic::transport::ClientTlsConfig;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -17,6 +22,56 @@ use crate::error::{Error, Result};
 
 const FLUSH: Duration = Duration::from_secs(2);
 
+static SECRETS: LazyLock<Secrets> = LazyLock::new(|| {
+    let variables = crate::services::environment();
+    Secrets::new(regatta_secrets::among(
+        variables.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str()?))),
+    ))
+});
+
+/// Standard error, to which each line of the log comes in one write.
+struct Redacting;
+
+impl Write for Redacting {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        std::io::stderr()
+            .write_all(SECRETS.redact(&String::from_utf8_lossy(line)).as_bytes())
+            .map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        std::io::stderr().flush()
+    }
+}
+
+#[derive(Debug)]
+struct Scrubbing(SpanExporter);
+
+impl opentelemetry_sdk::trace::SpanExporter for Scrubbing {
+    async fn export(&self, mut spans: Vec<SpanData>) -> OTelSdkResult {
+        let scrub = |attributes: &mut Vec<KeyValue>| {
+            for it in attributes.iter_mut().filter(|it| matches!(it.value, Value::String(_))) {
+                it.value = SECRETS.redact(&it.value.as_str()).into();
+            }
+        };
+        for span in &mut spans {
+            scrub(&mut span.attributes);
+            for event in &mut span.events.events {
+                event.name = SECRETS.redact(&event.name).into();
+                scrub(&mut event.attributes);
+            }
+            if let Status::Error { description } = &mut span.status {
+                *description = SECRETS.redact(description).into();
+            }
+        }
+        self.0.export(spans).await
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.0.set_resource(resource);
+    }
+}
+
 /// Holds the exporter of traces, if there is one.
 pub struct Telemetry(Option<SdkTracerProvider>);
 
@@ -26,7 +81,7 @@ impl Telemetry {
         let default = if service.is_some() { "warn,regatta=info" } else { "error,regatta=warn" };
         let filter =
             EnvFilter::try_from_env("REGATTA_LOG").unwrap_or_else(|_| EnvFilter::new(default));
-        let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+        let logs = tracing_subscriber::fmt::layer().with_writer(|| Redacting);
         let logs = match std::env::var("REGATTA_LOG_FORMAT")
             .is_ok_and(|format| format.eq_ignore_ascii_case("json"))
         {
@@ -66,5 +121,8 @@ fn exporter(service: &str) -> Result<SdkTracerProvider> {
         .build()
         .map_err(|error| Error::bad_input(format!("OTEL_EXPORTER_OTLP_ENDPOINT: {error}")))?;
     let resource = Resource::builder().with_service_name(service.to_owned()).build();
-    Ok(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build())
+    Ok(SdkTracerProvider::builder()
+        .with_batch_exporter(Scrubbing(exporter))
+        .with_resource(resource)
+        .build())
 }

@@ -79,13 +79,13 @@ fn jobs_write_only_where_they_may() {
 
     let ran = race(&world, &[&agent], &more).expect(0);
     assert!(
-        !ran.stderr.contains("not confined"),
+        !ran.stderr.contains("without a sandbox"),
         "this test needs Linux 5.19 or later with Landlock on"
     );
     assert_eq!(places.each_ref().map(|place| place.exists()), [false; 5]);
 
     world.set("REGATTA_CONFINE", "false");
-    race(&world, &[&agent], &more).expect(0).says("writes are not confined");
+    race(&world, &[&agent], &more).expect(0).says("without a sandbox");
     assert_eq!(places.each_ref().map(|place| place.exists()), [true; 5]);
 }
 

@@ -110,9 +110,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         names.into_iter().map(Entry::Agent).collect::<Vec<_>>(),
         submission.config.attempts.map_or(1, NonZeroU32::get),
     );
-    let attempts = lineup::attempts(&entries, each as usize, &submission.origin, &client).await?;
+    let attempts = lineup::attempts(&entries, each as usize, &submission, &client).await?;
     let mut request = submission
-        .request(&client, Vec::new(), args.mission.writable, context.server().is_some())
+        .request(&client, Vec::new(), &args.mission.access.layer(), context.server().is_some())
         .await?;
     let spec = request.spec.get_or_insert_default();
     aim.set(spec);

@@ -14,6 +14,7 @@ mod fanout;
 mod finish;
 mod gate;
 mod gc;
+mod grants;
 mod health;
 mod hosts;
 mod init;
@@ -34,11 +35,13 @@ mod schema;
 mod serve;
 mod show;
 mod spend;
+mod sql;
 mod stats;
 mod steer;
 mod take;
 mod tend;
 mod tokens;
+mod trust;
 mod up;
 mod verify;
 
@@ -79,6 +82,9 @@ pub enum Command {
     Stats(stats::Args),
     Verify(verify::Args),
     Gc(gc::Args),
+    Sql(sql::Args),
+    Grants(grants::Args),
+    Trust(trust::Args),
     Init(init::Args),
     Doctor(doctor::Args),
     Schema(schema::Args),
@@ -110,6 +116,9 @@ impl Command {
             Self::Rows(args) => rows::run(context, args).await,
             Self::Apply(args) => apply::run(context, args).await,
             Self::Tend(args) => tend::run(context, args).await,
+            Self::Sql(args) => sql::run(context, args),
+            Self::Grants(args) => grants::run(context, args).await,
+            Self::Trust(args) => trust::run(context, args).await,
             Self::List(args) => list::run(context, args).await,
             Self::Show(args) => show::run(context, args).await,
             Self::Diff(args) => diff::run(context, args).await,

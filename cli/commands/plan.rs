@@ -94,7 +94,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         ..TaskSpec::default()
     };
     let mut request = submission
-        .request(&client, vec![task], args.mission.writable.clone(), context.server().is_some())
+        .request(&client, vec![task], &args.mission.access.layer(), context.server().is_some())
         .await?;
     let spec = request.spec.get_or_insert_default();
     spec.graph = Some(Graph { objective: args.objective.clone(), draft: true, ..Graph::default() });

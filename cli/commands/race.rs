@@ -118,7 +118,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     };
     let base = snapshot.clone().unwrap_or(given_base.clone());
     let submission = Submission::new(origin, base, config).await?;
-    let Submission { origin, config, .. } = &submission;
+    let config = &submission.config;
 
     let checkout = checkout.filter(|_| !args.include_dirty);
     let warnings =
@@ -136,12 +136,12 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let task = TaskSpec {
         prompt,
         kind: config.kind.map_or(TaskKind::Unspecified, Into::into).into(),
-        attempts: lineup::attempts(&entries, per_agent, origin, &client).await?,
+        attempts: lineup::attempts(&entries, per_agent, &submission, &client).await?,
         approaches: List::values(config.approaches.clone()),
         ..TaskSpec::default()
     };
     let mut request = submission
-        .request(&client, vec![task], args.mission.writable, context.server().is_some())
+        .request(&client, vec![task], &args.mission.access.layer(), context.server().is_some())
         .await?;
     request.terms_digest = args.terms.terms.unwrap_or_default();
     let spec = request.spec.get_or_insert_default();

@@ -54,8 +54,9 @@ pub async fn run_file(
     {
         *blob = stored[&blob.digest].clone();
     }
-    let mut request =
-        submission.request(&client, tasks, args.writable, context.server().is_some()).await?;
+    let mut request = submission
+        .request(&client, tasks, &args.access.layer(), context.server().is_some())
+        .await?;
     request.terms_digest = terms.terms.unwrap_or_default();
     let spec = request.spec.get_or_insert_default();
     aim.set(spec);

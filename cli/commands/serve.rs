@@ -2,12 +2,12 @@ use std::time::Duration;
 
 use regatta_ledger::Ledger;
 use regatta_parent_host::ParentHost;
+use regatta_proto::GetCallerRequest;
 use regatta_proto::ledger_service_server::{self, LedgerServiceServer};
 use regatta_proto::parent_host_service_server::{self, ParentHostServiceServer};
 use regatta_proto::scoring_service_server::{self, ScoringServiceServer};
 use regatta_proto::token_service_client::TokenServiceClient;
 use regatta_proto::worker_host_service_server::{self, WorkerHostServiceServer};
-use regatta_proto::{Access, GetCallerRequest};
 use regatta_runtime::auth::{AskScheduler, Authenticator};
 use regatta_runtime::server::{self, Server};
 use regatta_runtime::{Connection, is_transient};
@@ -220,16 +220,19 @@ impl Serving<'_> {
         config.labels = List::given(self.args.labels.clone()).or(config.labels);
         let machine = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         let name = format!("{}.{}", caller.name, self.args.name.clone().unwrap_or_else(machine));
-        let offered = Access {
-            env: List::words(config.env.take()),
-            writable: List::values(config.writable.take()),
-        };
+        let (offered, may_do_without) = (config.access(&config)?, config.confine == Some(false));
+        let has_image = !offered.image.is_empty();
         let settings =
-            services::host_settings(&Home::open()?, config, name, Serves::Cluster(offered))?;
-        if !settings.confined {
-            tracing::warn!(
-                "writes are not confined on this host, so a job can write wherever the host can"
-            );
+            services::host_settings(&Home::open()?, config, name, Serves::Cluster(offered.into()))?;
+        match settings.confined || has_image {
+            true => {}
+            false if may_do_without => tracing::warn!(
+                "jobs run without a sandbox, so they can read and write whatever this host can"
+            ),
+            false => {
+                return Err(Error::failed("this system has no sandbox, and a cluster's host runs no job without one")
+                    .with_hint("turn Landlock on, name a container image in REGATTA_IMAGE, or set REGATTA_CONFINE=false"));
+            }
         }
         match WorkerHost::start(settings, scheduler.clone()).await {
             Err(StartError::Join(status)) if is_transient(&status) => {

@@ -3,6 +3,7 @@
 
 #[macro_use]
 mod values;
+mod access;
 mod money;
 mod policy;
 mod publishing;
@@ -12,11 +13,15 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use regatta_money::{Dollars, Tokens};
+use regatta_runtime::ids;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
+use crate::home::Home;
 use crate::text_file;
 use crate::toml_file::TomlFile;
+pub use access::AccessArgs;
+use access::{Networks, Permissions};
 use money::Holder;
 pub use money::{BudgetArgs, amount};
 pub use policy::PolicyArgs;
@@ -31,6 +36,15 @@ const MAX_BYTES: usize = 1 << 20;
 const USER_ONLY: &[&str] = &[
     "env",
     "writable",
+    "readable",
+    "network",
+    "permissions",
+    "job_memory",
+    "job_processes",
+    "job_disk",
+    "image",
+    "sql",
+    "project_database",
     "capacity",
     "governor",
     "provider_limits",
@@ -109,11 +123,21 @@ settings! {
     token_budget: Tokens = str::parse,
     attempt_budget: Dollars = str::parse,
     attempt_tokens: Tokens = str::parse,
+    allow_secrets: List = list,
     branch_prefix: String = text,
     draft: bool = switch,
     grants: Vec<Grant>,
     env: List = list,
     writable: List = list,
+    readable: List = list,
+    network: Networks = str::parse,
+    permissions: Permissions = choice,
+    job_memory: Size = str::parse,
+    job_processes: NonZeroU32 = count,
+    job_disk: Size = str::parse,
+    image: String = text,
+    sql: bool = switch,
+    project_database: String = text,
     capacity: NonZeroU32 = count,
     governor: Governor = choice,
     provider_limits: ProviderLimits = str::parse,
@@ -153,21 +177,35 @@ impl Config {
     }
 
     fn read(path: &Path, trusted: bool) -> Result<Self> {
-        Self::parse(&text_file::read_text(path, MAX_BYTES)?, path, trusted)
+        let text = text_file::read_text(path, MAX_BYTES)?;
+        let is_vouched_for =
+            || Some(fs_err::read_to_string(trust_file(path).ok()?).ok()? == ids::sha256(&text));
+        Self::parse(&text, path, trusted || is_vouched_for() == Some(true))
+    }
+
+    /// Lets a repository's file, as it is now, set what only the user's own may. Returns those of its settings.
+    pub fn trust(path: &Path) -> Result<toml::Table> {
+        let (text, file) = (text_file::read_text(path, MAX_BYTES)?, trust_file(path)?);
+        Self::parse(&text, path, true)?;
+        fs_err::create_dir_all(file.with_file_name(""))?;
+        fs_err::write(file, ids::sha256(&text))?;
+        let mut keys: toml::Table = toml::from_str(&text).unwrap_or_default();
+        keys.retain(|key, _| USER_ONLY.contains(&key));
+        Ok(keys)
     }
 
     fn parse(text: &str, path: &Path, trusted: bool) -> Result<Self> {
         let file = TomlFile { path, text };
         let config = file.parse(
             "docs/configuration.md",
-            "[weights], [[rules]], [[grants]], [prices.MODEL] and [holders.NAME]",
+            "[weights], [network], [[rules]], [[grants]], [prices.MODEL] and [holders.NAME]",
         )?;
         let keys: toml::Table = toml::from_str(text).unwrap_or_default();
         match USER_ONLY.iter().find(|key| !trusted && keys.contains_key(**key)) {
             Some(key) => Err(file
                 .fault(key, &format!("a repository cannot set `{key}`"))
                 .with_hint(format!(
-                    "move it to {}, or vouch for this file with --config",
+                    "move it to {}, or read this file and run `regatta trust`",
                     user_config_path().unwrap_or_default().display()
                 ))),
             None => Ok(config),
@@ -175,7 +213,13 @@ impl Config {
     }
 }
 
-fn user_config_path() -> Option<PathBuf> {
+/// Has the digest of the text that was trusted at a path.
+pub fn trust_file(path: &Path) -> Result<PathBuf> {
+    let name = ids::sha256(std::path::absolute(path)?.as_os_str().as_encoded_bytes());
+    Ok(Home::open()?.path().join("trusted").join(name))
+}
+
+pub fn user_config_path() -> Option<PathBuf> {
     Some(dirs::config_dir()?.join("regatta/config.toml"))
 }
 

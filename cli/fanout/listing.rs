@@ -17,6 +17,9 @@ pub type Fault = (usize, String);
 
 /// Hands over each item in turn. `name` is the file's, whose extension may say what it is.
 pub fn read(text: &str, name: &Path, mut visit: impl FnMut(Entry)) -> Result<(), Fault> {
+    // As copied from a chat or a page. The opening fence's line end stays, for the sake of line numbers.
+    let fenced = text.trim_end().strip_prefix("```").and_then(|it| it.strip_suffix("```"));
+    let text = fenced.and_then(|it| it.get(it.find('\n')?..)).unwrap_or(text);
     let extension = name.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let start = text.trim_start();
     let is_json = matches!(&*extension, "json" | "jsonl" | "ndjson")
@@ -127,7 +130,7 @@ fn table(
             - raw.trim_start_matches('\n').len();
         let cells: Vec<&str> = record.iter().map(str::trim).collect();
         if names.is_empty() {
-            names = cells.iter().map(|it| it.trim_matches('"').to_owned()).collect();
+            names = cells.iter().map(|it| it.trim_matches('"').to_lowercase()).collect();
             let mut keys = std::collections::HashSet::new();
             if let Some(name) =
                 names.iter().find(|name| !name.is_empty() && !keys.insert(key(name)))
@@ -179,13 +182,14 @@ mod tests {
             (
                 "a.csv",
                 "Export\n\nID;n\n\na;\"x;y\"\n;\nb\n",
-                [r#"5 {"ID":"a","n":"x;y"}"#, r#"7 {"ID":"b","n":""}"#],
+                [r#"5 {"id":"a","n":"x;y"}"#, r#"7 {"id":"b","n":""}"#],
             ),
             (
                 "-",
                 "n\tid\n1,5\ta\n\"2\n3\"\tb",
                 [r#"2 {"id":"a","n":"1,5"}"#, r#"3 {"id":"b","n":"2\n3"}"#],
             ),
+            ("-", "```csv\nid\na\nb\n```\n", [r#"3 {"id":"a"}"#, r#"4 {"id":"b"}"#]),
             ("a.txt", "a,b\n\n [id].tsx \n", [r#"1 {"id":"a,b"}"#, r#"3 {"id":"[id].tsx"}"#]),
             ("-", "[\n\"a\",\n{\"id\": 2}]", [r#"2 {"id":"a"}"#, r#"3 {"id":2}"#]),
             ("a.json", "{\"items\": [1,\n2], \"total\": 2}", [r#"1 {"id":1}"#, r#"2 {"id":2}"#]),

@@ -102,7 +102,12 @@ impl Tender<'_> {
         self.submission.base.clone_from(&found.head);
         let mut request = self
             .submission
-            .request(&client, Vec::from_iter(task), Vec::new(), self.context.server().is_some())
+            .request(
+                &client,
+                Vec::from_iter(task),
+                &Default::default(),
+                self.context.server().is_some(),
+            )
             .await?;
         let spec = request.spec.get_or_insert_default();
         let objective = format!("Pull request #{} at {:.10}", found.number, found.head);

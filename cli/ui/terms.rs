@@ -2,7 +2,8 @@
 
 use bytesize::ByteSize;
 use regatta_proto::{
-    Agent, Grant, Host, Mission, MissionSpec, PickMode, Policy, TaskKind, TaskSpec, Terms, time,
+    Access, Agent, Grant, Host, Mission, MissionSpec, Permissions, PickMode, Policy, TaskKind,
+    TaskSpec, Terms, time,
 };
 
 use super::{Printer, Table, budget, text};
@@ -72,7 +73,15 @@ pub fn terms(terms: &Terms, hosts: &[Host]) -> String {
     conditions(&mut sheet, spec, hosts, None, usize::MAX);
     let access = spec.access.clone().unwrap_or_default();
     let env = access.env.iter().map(|name| format!("the variable {name}"));
-    sheet.add("access", env.chain(access.writable.iter().map(|path| format!("writing to {path}"))));
+    let writes = access.writable.iter().map(|path| format!("writing to {path}"));
+    let fixtures =
+        access.allow_secrets.iter().map(|path| format!("adding credentials' shapes in {path}"));
+    sheet.add(
+        "access",
+        env.chain(writes)
+            .chain(access.readable.iter().map(|path| format!("reading {path}")))
+            .chain(fixtures),
+    );
     let memory = (spec.memory > 0).then(|| format!("{} of memory", ByteSize(spec.memory)));
     sheet.add("hosts", spec.labels.iter().map(|label| format!("the label {label}")).chain(memory));
     let picker = if spec.pick() == PickMode::Manual { "by a person" } else { "automatically" };
@@ -198,8 +207,42 @@ fn conditions(
             _ => format!("{agent} for each agent, {check} for each check"),
         }],
     );
+    sheet.add("sandbox", spec.access.iter().flat_map(sandbox));
     sheet.add("budget", budget::limits(spec, hosts));
     sheet.add("policy", policy(spec.policy(), label));
+}
+
+/// Where it differs from the usual one.
+fn sandbox(access: &Access) -> Vec<String> {
+    let networks = [
+        ("agents", &access.agent_network),
+        ("the setup", &access.setup_network),
+        ("checks", &access.check_network),
+    ];
+    let closed = networks.into_iter().filter_map(|(whose, network)| {
+        match network.as_ref()?.hosts.as_slice() {
+            [] => Some(format!("no network for {whose}")),
+            hosts => Some(format!("only {} for {whose}", hosts.join(", "))),
+        }
+    });
+    let is_unusual =
+        matches!(access.permissions(), Permissions::ReadOnly | Permissions::Unrestricted);
+    let others = [
+        is_unusual.then(|| {
+            format!(
+                "agents are {}",
+                access
+                    .permissions()
+                    .as_str_name()
+                    .trim_start_matches("PERMISSIONS_")
+                    .to_lowercase()
+                    .replace('_', "-")
+            )
+        }),
+        (!access.image.is_empty()).then(|| format!("in the image {}", access.image)),
+        access.sql.then(|| "agents can read the project's database".to_owned()),
+    ];
+    closed.chain(others.into_iter().flatten()).collect()
 }
 
 /// What the policy may spend beyond the lineup, or leave undone.

@@ -125,6 +125,14 @@ impl Row {
     pub const HOLD: &str = "hold";
 }
 
+impl crate::DatabaseGrant {
+    /// What a person has to type in order to give it.
+    pub fn acknowledgement(&self) -> String {
+        let what = if self.destructive { "destroy data in" } else { "write to" };
+        format!("let mission {} {what} the database", self.mission_id)
+    }
+}
+
 impl Terms {
     /// Their spec's.
     pub fn digest(&self) -> &str {

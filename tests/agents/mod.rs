@@ -4,6 +4,7 @@
 //! but loopback. `.ci/run` arranges both.
 
 mod budgets;
+mod sandbox;
 mod sessions;
 
 use std::path::PathBuf;

@@ -95,9 +95,12 @@ pub async fn confinement(client: &Client) -> Result<Finding> {
         _ if hosts.is_empty() => {
             Finding::failed("hosts", "there are none", "add one with `regatta serve worker-host`")
         }
-        None => Finding::ok("confinement", "jobs write only to their worktree and to caches"),
+        None => Finding::ok(
+            "sandbox",
+            "jobs write only to their worktree and to caches, and cannot read your credentials",
+        ),
         Some(host) => Finding::warning(
-            "confinement",
+            "sandbox",
             format!("on the host {}, jobs can write wherever it can", host.name),
             "that takes Linux 5.19 or later with Landlock on, and `confine` left true",
         ),

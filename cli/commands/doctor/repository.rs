@@ -75,8 +75,9 @@ pub async fn checks(
         attempts: vec![attempt],
         ..TaskSpec::default()
     };
-    let mut request =
-        submission.request(&client, vec![task], Vec::new(), context.server().is_some()).await?;
+    let mut request = submission
+        .request(&client, vec![task], &Default::default(), context.server().is_some())
+        .await?;
     let spec = request.spec.get_or_insert_default();
     (spec.await_base, spec.policy) = (true, None);
 

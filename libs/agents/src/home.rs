@@ -51,6 +51,11 @@ impl Route<'_> {
     }
 }
 
+/// The host of a URL, with its port if it names one.
+pub(crate) fn host_of(url: &str) -> Option<String> {
+    Some(url.split_once("://")?.1.split('/').next()?.to_lowercase())
+}
+
 /// A variable that is set, and not empty.
 pub(crate) fn variable(env: &Environment, name: &str) -> Option<String> {
     env.get(name)?.to_str().filter(|value| !value.is_empty()).map(str::to_owned)

@@ -4,6 +4,7 @@
 mod claude;
 mod codex;
 mod home;
+mod login;
 mod refusal;
 pub mod session;
 mod tally;
@@ -14,9 +15,10 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use regatta_proto::Agent;
+use regatta_proto::{Agent, Permissions};
 
 pub use home::{Provider, Route};
+pub use login::Login;
 pub use tally::SessionLog;
 pub use transcript::{Transcript, one_line};
 
@@ -45,14 +47,20 @@ pub struct Invocation {
     pub set: Environment,
     /// Where it has to be able to write, besides its worktree.
     pub writable: Vec<PathBuf>,
+    /// The credentials that it has to read, which the sandbox otherwise hides.
+    pub readable: Vec<PathBuf>,
+    /// The hosts that it has to reach by itself, however closed its network is.
+    pub hosts: Vec<String>,
 }
 
 /// What a run of an agent is given.
 pub struct Surroundings<'a> {
     /// The host's variables.
     pub env: &'a Environment,
-    /// Its own permission checks stay on unless the host confines its writes.
+    /// Its own permission checks stay on unless it is in a sandbox.
     pub confined: bool,
+    /// What it may do without asking.
+    pub permissions: Permissions,
     /// A folder of the job's, which stands in for the one where the agent keeps its settings and sessions.
     pub home: &'a Path,
     /// The proxy that stands in for its provider.
@@ -190,5 +198,13 @@ fn names_starting_with(env: &Environment, prefixes: &[&str]) -> Vec<String> {
 
 #[cfg(test)]
 fn bare<'a>(env: &'a Environment, home: &'a Path) -> Surroundings<'a> {
-    Surroundings { env, confined: true, home, route: None, is_limited: false, fork: None }
+    Surroundings {
+        env,
+        confined: true,
+        permissions: Permissions::Workspace,
+        home,
+        route: None,
+        is_limited: false,
+        fork: None,
+    }
 }

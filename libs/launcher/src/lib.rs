@@ -6,8 +6,8 @@
 //! learns of the last two in the same way, as the end of its standard input, so not even
 //! `kill -9` leaves an agent running.
 
-mod confine;
 mod log;
+pub mod sandbox;
 mod supervisor;
 mod tree;
 mod usage;
@@ -23,8 +23,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
-pub use confine::can_confine;
 pub use log::MAX_LINE_BYTES;
+use sandbox::Sandbox;
 pub use supervisor::supervise;
 pub use tree::sweep;
 pub use usage::Usage;
@@ -53,8 +53,8 @@ pub struct Process {
     pub timeout: Duration,
     /// How long it may print nothing.
     pub idle_timeout: Option<Duration>,
-    /// If given, the only places it may write to. It does not start unless that can be enforced.
-    pub writable: Option<Vec<PathBuf>>,
+    /// If given, it does not start unless this can be enforced.
+    pub sandbox: Option<Sandbox>,
     /// The file that its output is added to. How it ended is recorded beside it.
     pub log: PathBuf,
     /// Keep the lines of standard output and error whole, at the cost of their exact order.
@@ -83,6 +83,8 @@ pub enum Ending {
     TimedOut,
     /// After it had printed nothing for this long.
     Silent(Duration),
+    /// For passing a limit of its sandbox, which this phrase tells of.
+    Exceeded(String),
     /// Because the host asked for it, or died.
     Stopped,
     /// It could not be started, for this reason.
@@ -102,6 +104,20 @@ impl Exit {
 
     fn path(log: &Path) -> PathBuf {
         log.with_extension("exit")
+    }
+}
+
+impl Process {
+    /// Lets it write to more places, if it is in a sandbox.
+    pub fn allow_writing(&mut self, places: impl IntoIterator<Item = PathBuf>) {
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.writable.extend(places);
+        }
+    }
+
+    /// Lets it reach a port on the host's loopback, however closed its network is.
+    pub fn open_door(&mut self, port: u16) {
+        self.sandbox.iter_mut().for_each(|sandbox| sandbox.doors.push(port));
     }
 }
 

@@ -1,10 +1,12 @@
 //! The supervisor: runs one process, and leaves only when nothing of it is left.
 
 use std::cell::RefCell;
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use rustix::process::Pid;
@@ -14,8 +16,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::log::Log;
+use crate::sandbox::egress::{Doors, Policy};
 use crate::tree::{self, Tree};
-use crate::{Ending, Exit, MARKER, Process, confine};
+use crate::{Ending, Exit, MARKER, Process};
 
 /// How long to go on reading a pipe that something outside the tree still holds open.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -32,7 +35,7 @@ pub fn supervise() -> io::Result<()> {
     let process: Process = serde_json::from_str(&orders)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let exit = runtime.block_on(run(&process))?;
+    let exit = tokio::task::LocalSet::new().block_on(&runtime, run(&process))?;
     fs_err::write(Exit::path(&process.log), serde_json::to_vec(&exit)?)
 }
 
@@ -53,14 +56,30 @@ async fn run(process: &Process) -> io::Result<Exit> {
         (Receiver::from_owned_fd(stdout.into())?, Receiver::from_owned_fd(stderr.into())?);
 
     let (started, wall_time) = (Instant::now(), SystemTime::now());
+    let (sandbox, egress) = (process.sandbox.as_ref(), Rc::new(egress_policy(process)));
     let mut tree = match spawn(process, stdout_end.into(), stderr_end.into()) {
-        Ok(root) => Tree::new(root, children),
+        Ok((root, doors)) => {
+            doors.serve(&egress).map(|()| Tree::new(Pid::from_child(&root), children))?
+        }
         Err(error) => {
             return Ok(Exit {
                 ending: Ending::NotStarted(error.to_string()),
                 duration: Duration::ZERO,
                 started: None,
             });
+        }
+    };
+    let folders: Vec<PathBuf> = process
+        .env
+        .get("TMPDIR")
+        .map(PathBuf::from)
+        .into_iter()
+        .chain([process.dir.clone()])
+        .collect();
+    let passed = async {
+        match sandbox {
+            Some(sandbox) => sandbox.limits.passed(&folders).await,
+            None => std::future::pending().await,
         }
     };
     let watch = async {
@@ -72,9 +91,13 @@ async fn run(process: &Process) -> io::Result<Exit> {
             _ = terminate.recv() => Ending::Stopped,
             () = sleep(process.timeout) => Ending::TimedOut,
             limit = Log::silence(&log, process.idle_timeout) => Ending::Silent(limit),
+            limit = passed => Ending::Exceeded(limit),
         };
         let exit = Exit { ending, duration: started.elapsed(), started: Some(wall_time) };
-        tree.end().await;
+        tree.end(matches!(exit.ending, Ending::Exceeded(_))).await;
+        if !matches!(exit.ending, Ending::Exited(_)) {
+            sandbox.iter().flat_map(|it| &it.container).for_each(|it| it.remove(process));
+        }
         exit
     };
     let exit = {
@@ -91,34 +114,64 @@ async fn run(process: &Process) -> io::Result<Exit> {
         }
     };
     log.into_inner().close()?;
+    let refused = Vec::from_iter(egress.refused.take());
+    if let Some(line) =
+        sandbox.and_then(|it| it.explain(&process.dir, &end_of(&process.log).ok()?, &refused))
+    {
+        writeln!(fs_err::OpenOptions::new().append(true).open(&process.log)?, "\n{line}")?;
+    }
     Ok(exit)
 }
 
-fn spawn(process: &Process, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Pid> {
-    let stdin = match &process.stdin {
-        Some(path) => fs_err::File::open(path)?.into_file().into(),
-        None => Stdio::null(),
+fn spawn(process: &Process, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<(Child, Doors)> {
+    let command = |program: &str, args: &[String]| {
+        let stdin = match &process.stdin {
+            Some(path) => fs_err::File::open(path)?.into_file().into(),
+            None => Stdio::null(),
+        };
+        let runners_own = process
+            .sandbox
+            .iter()
+            .flat_map(|it| &it.container)
+            .flat_map(|it| it.env.iter().cloned());
+        let mut command = Command::new(program);
+        command
+            .args(args)
+            .current_dir(&process.dir)
+            .env_clear()
+            .envs(&process.env)
+            .envs(runners_own)
+            .env(MARKER, &process.job_id)
+            .stdin(stdin)
+            .stdout(stdout.try_clone()?)
+            .stderr(stderr.try_clone()?)
+            .process_group(0);
+        #[expect(unsafe_code, reason = "it has to be asked for between fork and exec")]
+        // SAFETY: the supervisor has one thread, so no lock can be held when it forks.
+        unsafe {
+            command.pre_exec(tree::die_with_parent);
+        }
+        Ok(command)
     };
-    let mut command = Command::new(&process.program);
-    command
-        .args(&process.args)
-        .current_dir(&process.dir)
-        .env_clear()
-        .envs(&process.env)
-        .env(MARKER, &process.job_id)
-        .stdin(stdin)
-        .stdout(stdout)
-        .stderr(stderr)
-        .process_group(0);
-    let mut rules = process.writable.as_deref().map(confine::Rules::new).transpose()?;
-    let in_child = move || {
-        tree::die_with_parent()?;
-        rules.take().map_or(Ok(()), confine::Rules::enforce)
-    };
-    #[expect(unsafe_code, reason = "confinement has to be applied between fork and exec")]
-    // SAFETY: the supervisor has one thread, so no lock can be held when it forks.
-    unsafe {
-        command.pre_exec(in_child);
+    match &process.sandbox {
+        Some(sandbox) => sandbox.spawn(process, command),
+        None => Ok((command(&process.program, &process.args)?.spawn()?, Doors::default())),
     }
-    Ok(Pid::from_child(&command.spawn()?))
+}
+
+fn egress_policy(process: &Process) -> Policy {
+    let own_proxy =
+        ["HTTPS_PROXY", "https_proxy"].iter().find_map(|name| process.env.get(*name)?.to_str());
+    let upstream =
+        own_proxy.map(|url| url.trim_start_matches("http://").trim_end_matches('/').to_owned());
+    let hosts = process.sandbox.as_ref().and_then(|it| it.hosts.clone()).unwrap_or_default();
+    Policy { hosts, upstream: upstream.filter(|it| !it.is_empty()), refused: RefCell::default() }
+}
+
+fn end_of(log: &Path) -> io::Result<String> {
+    const BYTES: u64 = 16 << 10;
+    let (mut file, mut end) = (fs_err::File::open(log)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(BYTES)))?;
+    Read::read_to_end(&mut file, &mut end)?;
+    Ok(String::from_utf8_lossy(&end).into_owned())
 }

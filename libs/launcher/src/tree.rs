@@ -55,9 +55,9 @@ impl Tree {
         }
     }
 
-    /// Asks whatever is left to end, then makes it.
-    pub async fn end(&mut self) {
-        let mut wait = GRACE;
+    /// Asks whatever is left to end, then makes it: `at_once` if it is taking what others need.
+    pub async fn end(&mut self, at_once: bool) {
+        let mut wait = if at_once { Duration::ZERO } else { GRACE };
         for signal in
             std::iter::once(Signal::TERM).chain(std::iter::repeat_n(Signal::KILL, KILL_ROUNDS))
         {
@@ -121,7 +121,22 @@ pub async fn sweep(job_id: &str, patience: Duration) {
     }
 }
 
-fn descendants() -> Vec<u32> {
+/// The calling process's.
+pub fn descendants() -> Vec<u32> {
+    // Where the system lists each thread's children, that is far cheaper than reading every process.
+    let children_of = |pid: u32| {
+        let threads = fs_err::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        let lists = threads
+            .filter_map(|thread| fs_err::read_to_string(thread.path().join("children")).ok());
+        lists
+            .flat_map(|list| {
+                list.split_whitespace().filter_map(|it| it.parse().ok()).collect::<Vec<_>>()
+            })
+            .collect()
+    };
+    if std::path::Path::new("/proc/thread-self/children").exists() {
+        return below(std::process::id(), children_of);
+    }
     let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
     for (pid, process) in
         process_table(ProcessRefreshKind::nothing()).iter().flat_map(System::processes)
@@ -130,10 +145,13 @@ fn descendants() -> Vec<u32> {
             children.entry(parent.as_u32()).or_default().push(pid.as_u32());
         }
     }
-    let mut found = children.remove(&std::process::id()).unwrap_or_default();
-    let mut next = 0;
+    below(std::process::id(), |pid| children.remove(&pid).unwrap_or_default())
+}
+
+fn below(root: u32, mut children_of: impl FnMut(u32) -> Vec<u32>) -> Vec<u32> {
+    let (mut found, mut next) = (children_of(root), 0);
     while let Some(pid) = found.get(next) {
-        found.extend(children.remove(pid).unwrap_or_default());
+        found.extend(children_of(*pid));
         next += 1;
     }
     found

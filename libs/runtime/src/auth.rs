@@ -100,14 +100,15 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
         (
             "SchedulerService",
             "ApproveTerms" | "RejectTerms" | "ViewDecision" | "PickWinner" | "AbandonMission"
-            | "BeginLanding" | "FinishLanding" | "RevertTask" | "RecordApplied" | "PutPull",
+            | "BeginLanding" | "FinishLanding" | "RevertTask" | "CreateGrant" | "RevokeGrant"
+            | "RecordApplied" | "PutPull",
         ) => &[Role::Approve],
         ("SchedulerService", "GetMission" | "ListMissions" | "ListJobs" | "WatchMission")
         | (
             "SchedulerService",
             "VerifyMission" | "GetGate" | "ExportProof" | "GetEvidence" | "ExplainPlacement"
-            | "GetUpload" | "ListProposals" | "GetSpending" | "GetPrices" | "ListRows"
-            | "ListPulls",
+            | "GetUpload" | "ListProposals" | "GetSpending" | "GetPrices" | "ListGrants"
+            | "ListRows" | "ListPulls",
         )
         | ("LedgerService", "ListEntries" | "VerifyChain")
         | ("ParentHostService", "ListHosts")

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use axum::serve::ListenerExt;
 
-pub use cluster::{Cluster, Machine};
+pub use cluster::{Cluster, Machine, Postgres};
 pub use forge::{Fault, StandIn};
 pub use model::{ScriptedModel, Turn};
 pub use process::{Ran, Running, is_alive};

@@ -27,10 +27,10 @@ pub fn check(spec: &MissionSpec, caller: &Caller) -> Result<(), Problem> {
     }
     if !caller.local
         && (spec.source().is_local()
-            || spec.access.iter().any(|access| !access.writable.is_empty()))
+            || spec.access.iter().any(|access| access.writable.len() + access.readable.len() > 0))
     {
         return Err(Problem::new(Code::PermissionDenied, "HOST_PATH", "a remote caller cannot name a path on a host")
-            .with_hint("give a URL or an upload as the source, and leave writable paths to the hosts' own settings"));
+            .with_hint("give a URL or an upload as the source, and leave writable and readable paths to the hosts' own settings"));
     }
     // They hold a host's token, and under `regatta up` the database's address.
     if let Some(name) = spec

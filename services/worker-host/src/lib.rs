@@ -17,6 +17,8 @@ mod service;
 mod surroundings;
 mod worktree;
 
+use regatta_launcher::sandbox;
+use regatta_secrets::Secrets;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -48,8 +50,12 @@ pub struct Settings {
     pub governance: Governance,
     /// The variables from which each job's are chosen.
     pub environment: Environment,
-    /// Whether to confine the writes of jobs. Only where the system can.
+    /// Whether jobs run in a sandbox. Only where the system has one.
     pub confined: bool,
+    /// What no job may read besides the usual credentials: all of Regatta's state and settings.
+    pub private: Vec<PathBuf>,
+    /// The URL of the PostgreSQL database that agents reach through `regatta sql`.
+    pub project_database: Option<String>,
     /// What missions can ask for it by.
     pub labels: Vec<String>,
     /// Whom it works for.
@@ -86,7 +92,7 @@ pub enum Serves {
     /// The user of this machine, whose missions may name any path and variable.
     Owner,
     /// A cluster's callers, who get what the host offers and nothing else.
-    Cluster(Access),
+    Cluster(Box<Access>),
 }
 
 /// Why a host could not start.
@@ -112,6 +118,10 @@ pub struct WorkerHost(Arc<Host>);
 
 struct Host {
     settings: Settings,
+    /// Those in its environment.
+    secrets: Arc<Secrets>,
+    /// For a job whose mission names none.
+    job_limits: sandbox::Limits,
     pool: Pool,
     governor: Arc<Governor>,
     /// When it last held itself to its quota in the middle of a mission.
@@ -131,6 +141,8 @@ impl WorkerHost {
     /// `server` leads to the scheduler, the parent-host and the ledger.
     pub async fn start(settings: Settings, server: Connection) -> Result<Self, StartError> {
         let host = Arc::new(Host {
+            secrets: surroundings::secrets(&settings).into(),
+            job_limits: sandbox::Limits::default(),
             pool: Pool::open(&settings.folder.join("pool.db")).await?,
             governor: Governor::start(
                 settings.governance.clone(),

@@ -29,7 +29,22 @@ impl WorkerHostService for WorkerHost {
         let log = log.map_err(|_| {
             Problem::new(Code::NotFound, "NO_LOG", format!("no agent is at work in job {job_id}"))
         })?;
-        Ok(Response::new(blobs::chunks(log).boxed()))
+        let (secrets, log, mut clean) = (
+            self.0.secrets.clone(),
+            log.into_std().await,
+            tempfile::tempfile().map_err(Problem::storage)?,
+        );
+        let copy = move || {
+            secrets
+                .copy(log, &mut clean)
+                .and_then(|_| std::io::Seek::rewind(&mut clean))
+                .map(|()| clean)
+        };
+        let clean = tokio::task::spawn_blocking(copy)
+            .await
+            .map_err(Problem::storage)?
+            .map_err(Problem::storage)?;
+        Ok(Response::new(blobs::chunks(tokio::fs::File::from_std(clean)).boxed()))
     }
 
     async fn collect_garbage(

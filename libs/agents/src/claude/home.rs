@@ -13,6 +13,9 @@ const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 const KEYS: [&str; 2] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"];
 const CLOUDS: [&str; 4] = ["BEDROCK", "VERTEX", "FOUNDRY", "MANTLE"];
 const SHARED: [&str; 6] = ["agents", "commands", "hooks", "output-styles", "rules", "skills"];
+const API: &str = "https://api.anthropic.com";
+const LOGIN_HOSTS: [&str; 3] = ["*.anthropic.com", "claude.ai", "platform.claude.com"];
+const PINNED: &str = "pinned.json";
 const LOGIN: &str = ".credentials.json";
 
 pub fn provider(env: &Environment) -> Option<Provider> {
@@ -22,8 +25,7 @@ pub fn provider(env: &Environment) -> Option<Provider> {
             .is_some_and(|value| !matches!(&*value, "0" | "false"))
     };
     let key = KEYS.iter().find_map(|name| setting(&settings, env, name));
-    let base_url =
-        setting(&settings, env, BASE_URL).unwrap_or("https://api.anthropic.com".to_owned());
+    let base_url = setting(&settings, env, BASE_URL).unwrap_or(API.to_owned());
     (key.is_some() && !CLOUDS.iter().any(is_on)).then_some(Provider { base_url, key })
 }
 
@@ -42,6 +44,13 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
     let mut state = object(&Path::new(&beside).join(".claude.json"));
     state.remove("projects");
     let mut settings = settings(env);
+    // These beat the repository's own settings, which could send the calls, and so a login, elsewhere.
+    let base_url = route
+        .map(|it| it.url.to_owned())
+        .or(setting(&settings, env, BASE_URL))
+        .unwrap_or(API.to_owned());
+    home::write(&own.join(PINNED), &serde_json::json!({"env": {BASE_URL: base_url}}).to_string())?;
+    invocation.args.push(format!("--settings={}", own.join(PINNED).display()));
     match route {
         Some(route) => {
             let names = KEYS.iter().filter(|name| setting(&settings, env, name).is_some());
@@ -59,6 +68,9 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
             let place = moved.unwrap_or_default().into();
             invocation.set.insert("CLAUDE_SECURESTORAGE_CONFIG_DIR".to_owned(), place);
             invocation.writable.push(users);
+            invocation
+                .hosts
+                .extend(LOGIN_HOSTS.map(str::to_owned).into_iter().chain(home::host_of(&base_url)));
         }
     }
     home::write(&own.join("settings.json"), &Value::Object(settings).to_string())?;

@@ -2,8 +2,10 @@
 
 pub mod home;
 
+use std::path::Path;
+
 use regatta_money::reported;
-use regatta_proto::{Agent, Usage};
+use regatta_proto::{Agent, Permissions, Usage};
 use serde_json::Value;
 
 use crate::transcript::{count, items, one_line, text};
@@ -24,23 +26,26 @@ const VARIABLES: [&str; 12] = [
     "DISABLE_",
     "MAX_THINKING_TOKENS",
 ];
-/// A cloud's credentials are passed on only if Claude Code is set to use that cloud.
-const CLOUDS: [(&str, &[&str]); 2] = [
-    ("CLAUDE_CODE_USE_BEDROCK", &["AWS_"]),
-    ("CLAUDE_CODE_USE_VERTEX", &["CLOUD_ML_REGION", "GOOGLE_", "VERTEX_"]),
+/// A cloud's variables, folder and domain are for it only if Claude Code is set to use that cloud.
+const CLOUDS: [(&str, &[&str], &str, &str); 2] = [
+    ("CLAUDE_CODE_USE_BEDROCK", &["AWS_"], ".aws", "*.amazonaws.com"),
+    (
+        "CLAUDE_CODE_USE_VERTEX",
+        &["CLOUD_ML_REGION", "GOOGLE_", "VERTEX_"],
+        ".config/gcloud",
+        "*.googleapis.com",
+    ),
 ];
 
 pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) -> Invocation {
-    let Surroundings { env, confined, home, fork, .. } = *around;
-    let mut args = vec![
-        "-p",
-        "--output-format",
-        "stream-json",
-        "--verbose",
-        "--permission-mode",
-        "acceptEdits",
-    ];
-    // Unconfined, it may edit the worktree but run no command, and no hook from the repository.
+    let Surroundings { env, confined, permissions, home, fork, .. } = *around;
+    let mut args = vec!["-p", "--output-format", "stream-json", "--verbose", "--permission-mode"];
+    args.extend(match permissions {
+        Permissions::ReadOnly => &["dontAsk", "--disallowedTools", "Edit,Write,NotebookEdit"][..],
+        Permissions::Unrestricted => &["bypassPermissions"],
+        _ => &["acceptEdits"],
+    });
+    // Without a sandbox it runs no command, unless it is unrestricted, and no hook from the repository.
     args.extend(if confined { ["--allowedTools", "Bash"] } else { ["--setting-sources", "user"] });
     if !model.is_empty() {
         args.extend(["--model", model]);
@@ -54,12 +59,21 @@ pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) ->
     }
     let clouds = CLOUDS
         .iter()
-        .filter(|(switch, _)| env.contains_key(*switch))
-        .flat_map(|(_, prefixes)| *prefixes);
+        .filter(|(switch, ..)| env.contains_key(*switch))
+        .flat_map(|(_, prefixes, ..)| *prefixes);
     let prefixes: Vec<&str> = VARIABLES.iter().chain(clouds).copied().collect();
+    let in_home = |path: &str| Some(Path::new(env.get("HOME")?).join(path));
+    let clouds = CLOUDS.iter().filter(|(switch, ..)| env.contains_key(*switch));
     Invocation {
         args: args.into_iter().map(str::to_owned).collect(),
         env: names_starting_with(env, &prefixes),
+        // Otherwise it refuses to bypass its checks under root.
+        set: (confined && permissions == Permissions::Unrestricted)
+            .then(|| ("IS_SANDBOX".to_owned(), "1".into()))
+            .into_iter()
+            .collect(),
+        readable: clouds.clone().filter_map(|(_, _, folder, _)| in_home(folder)).collect(),
+        hosts: clouds.map(|(.., domain)| (*domain).to_owned()).collect(),
         ..Invocation::default()
     }
 }

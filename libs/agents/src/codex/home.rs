@@ -59,6 +59,9 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
     let Some(route) = route else {
         // Codex rewrites the file in place, so a refresh reaches the user's own.
         invocation.writable.push(users.join(LOGIN));
+        invocation
+            .hosts
+            .extend(["chatgpt.com", "*.chatgpt.com", "*.openai.com"].map(str::to_owned));
         // As it is, so that Codex can say what is wrong with one that does not parse.
         home::write(&own.join("config.toml"), &config_text(env))?;
         return Ok(invocation);

@@ -3,7 +3,7 @@
 pub mod home;
 
 use regatta_money::reported;
-use regatta_proto::Agent;
+use regatta_proto::{Agent, Permissions};
 use serde_json::Value;
 
 use crate::transcript::{items, one_line, text};
@@ -12,9 +12,13 @@ use crate::{Invocation, Surroundings, Transcript, names_starting_with};
 const VARIABLES: [&str; 4] = ["CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "CODEX_HOME", "OPENAI_"];
 
 pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) -> Invocation {
-    let Surroundings { env, confined, fork, .. } = *around;
+    let Surroundings { env, confined, permissions, fork, .. } = *around;
     // Codex's sandbox needs to mount, which a confined process cannot; so it is one or the other.
-    let sandbox = if confined { "danger-full-access" } else { "workspace-write" };
+    let sandbox = match permissions {
+        Permissions::ReadOnly if !confined => "read-only",
+        Permissions::Workspace | Permissions::Unspecified if !confined => "workspace-write",
+        _ => "danger-full-access",
+    };
     let mut args = vec!["exec", "--json", "--sandbox", sandbox, "-c", r#"approval_policy="never""#];
     // A job has a temporary folder of its own.
     args.extend(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]);

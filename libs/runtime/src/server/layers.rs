@@ -1,6 +1,8 @@
 //! What every call passes through. A message may have at most 4 MiB, which tonic sees to.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::error_handling::HandleErrorLayer;
@@ -23,6 +25,7 @@ use crate::{Problem, metrics, trace};
 const ON_BEHALF_OF: &str = "regatta-on-behalf-of";
 const MAX_CALLS: usize = 1024;
 /// Until a response begins. A stream may then go on for as long as it likes.
+const CALLS_PER_SECOND: u32 = 2000;
 const DEADLINE: Duration = Duration::from_secs(30);
 /// For the calls whose work grows with the size of blobs.
 const BULK_DEADLINE: Duration = Duration::from_secs(15 * 60);
@@ -118,8 +121,34 @@ async fn admit(
     if let Err(problem) = auth::authorize(&caller, request.uri().path()) {
         return refuse(problem);
     }
+    if !is_within_rate(&caller) {
+        let message = format!(
+            "the token `{}` has made more than {CALLS_PER_SECOND} calls in a second",
+            caller.name
+        );
+        return refuse(
+            Problem::new(Code::Unavailable, "RATE", message)
+                .with_hint("call less often, and use WatchMission in place of polling"),
+        );
+    }
     request.extensions_mut().insert(caller);
     next.run(request).await
+}
+
+/// Hosts and services call as often as their work needs. Any other token is counted by the second.
+fn is_within_rate(caller: &Caller) -> bool {
+    static COUNTS: Mutex<(u64, BTreeMap<String, u32>)> = Mutex::new((0, BTreeMap::new()));
+    if caller.root || caller.roles().any(|role| role == regatta_proto::Role::Host) {
+        return true;
+    }
+    let second = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let mut counts = COUNTS.lock().unwrap_or_else(PoisonError::into_inner);
+    if counts.0 != second {
+        *counts = (second, BTreeMap::new());
+    }
+    let count = counts.1.entry(caller.name.clone()).or_default();
+    *count += 1;
+    *count <= CALLS_PER_SECOND
 }
 
 /// Makes a call that is being passed on carry its caller, in place of that caller's token.

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::{Running, World, wait_for};
 pub use machine::Machine;
-use stores::Postgres;
+pub use stores::Postgres;
 
 /// Each process's name, and its port. Its metrics and health are 100 ports further.
 const PORTS: [(&str, u16); 5] = [
@@ -50,13 +50,7 @@ impl Cluster {
     /// Starts the stores and services on loopback, with these extra variables, and points the
     /// world's commands at them. It has no hosts yet.
     pub fn start(world: &mut World, env: &[(&str, &str)]) -> Self {
-        let number = CLUSTERS.fetch_add(1, Ordering::Relaxed);
-        Self::start_at(
-            world,
-            format!("127.{}.{number}.1", std::process::id() % 250 + 1),
-            false,
-            env,
-        )
+        Self::start_at(world, free_address(), false, env)
     }
 
     /// The same, but each host gets a [`Machine`]. The test must be in a network namespace of its own.
@@ -250,6 +244,11 @@ impl Drop for Cluster {
             eprintln!("--- {name}\n{}", log.lines().rev().take(6).collect::<Vec<_>>().join("\n"));
         }
     }
+}
+
+/// On loopback, and no other test's.
+fn free_address() -> String {
+    format!("127.{}.{}.1", std::process::id() % 250 + 1, CLUSTERS.fetch_add(1, Ordering::Relaxed))
 }
 
 fn port(name: &str) -> u16 {

@@ -12,6 +12,7 @@ use crate::{Running, wait_for};
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
 
+/// A PostgreSQL server that ends when this is dropped.
 pub struct Postgres {
     folder: tempfile::TempDir,
     ip: String,
@@ -19,6 +20,12 @@ pub struct Postgres {
 }
 
 impl Postgres {
+    /// One on an address that nothing else uses.
+    pub fn alone() -> Self {
+        Self::start(&super::free_address())
+    }
+
+    /// One that listens on `ip`.
     pub fn start(ip: &str) -> Self {
         let mut postgres =
             Self { folder: tempfile::tempdir().unwrap(), ip: ip.to_owned(), server: None };
@@ -37,6 +44,14 @@ impl Postgres {
         postgres
     }
 
+    /// What `statement` prints, when it is run past Regatta.
+    pub fn sql(&self, statement: &str) -> String {
+        let mut psql = self.command("psql");
+        psql.args(["-At", "-v", "ON_ERROR_STOP=1", "-c", statement, &self.url()]);
+        Running::start(psql).finish().expect(0).stdout.trim().to_owned()
+    }
+
+    /// Where its superuser connects.
     pub fn url(&self) -> String {
         format!("postgres://regatta@{}/postgres", self.ip)
     }
@@ -49,6 +64,7 @@ impl Postgres {
         }
     }
 
+    /// Starts it again on the same data.
     pub fn restart(&mut self) {
         self.crash();
         let mut postgres = self.command("postgres");

@@ -144,7 +144,7 @@ pub fn task(place: &str, task: &mut TaskSpec, missions_checks: &[String]) -> Che
     })
 }
 
-fn patterns(field: &str, written: &mut Vec<String>) -> Checked {
+pub fn patterns(field: &str, written: &mut Vec<String>) -> Checked {
     let too_many = || {
         Problem::invalid(field, format!("there are more than {MAX_PATTERNS} paths"))
             .with_hint("name their folders")

@@ -10,7 +10,8 @@ use std::time::Duration;
 use regatta_agents::Kind;
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
-    Agent, MissionSpec, PickMode, Policy, Ranking, Session, TaskKind, TaskSpec, Weights, time,
+    Access, Agent, MissionSpec, Permissions, PickMode, Policy, Ranking, Session, TaskKind,
+    TaskSpec, Weights, time,
 };
 use regatta_runtime::{Problem, ids};
 
@@ -38,6 +39,7 @@ const MAX_VOTES: u32 = 9;
 const MAX_RULES: usize = 100;
 const MAX_PRIORITY: i32 = 1000;
 const MAX_PATHS: usize = 64;
+const MAX_HOSTS: usize = 256;
 const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 type Checked = Result<(), Problem>;
@@ -83,13 +85,7 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
     if !spec.snapshot_of.is_empty() {
         commit_id("spec.snapshot_of", &spec.snapshot_of)?;
     }
-    for path in spec.access.iter().flat_map(|access| &access.writable) {
-        require(
-            path.starts_with('/'),
-            "spec.access.writable",
-            format!("`{path}` is not an absolute path"),
-        )?;
-    }
+    spec.access.iter_mut().try_for_each(access)?;
     policy(spec.policy.get_or_insert_default())?;
     spec.session.iter().try_for_each(session)?;
     spec.grant.iter().try_for_each(|grant| branch_name("spec.grant.base", &grant.base))?;
@@ -120,6 +116,52 @@ pub fn direction(field: &str, text: &str) -> Checked {
     require(!text.trim().is_empty(), field, format!("the {field} is empty"))?;
     let too_long = format!("the {field} is longer than {} KiB", MAX_DIRECTION_BYTES >> 10);
     require(text.len() <= MAX_DIRECTION_BYTES, field, too_long)
+}
+
+fn access(access: &mut Access) -> Checked {
+    let field = |name: &str| format!("spec.access.{name}");
+    for (name, paths) in [("writable", &access.writable), ("readable", &access.readable)] {
+        require(
+            paths.len() <= MAX_PATHS,
+            field(name),
+            format!("at most {MAX_PATHS} paths can be {name}"),
+        )?;
+        paths.iter().try_for_each(|it| {
+            require(it.starts_with('/'), field(name), format!("`{it}` is not an absolute path"))
+        })?;
+    }
+    for network in [&mut access.agent_network, &mut access.setup_network, &mut access.check_network]
+        .into_iter()
+        .flatten()
+    {
+        require(
+            network.hosts.len() <= MAX_HOSTS,
+            field("network"),
+            format!("a network may list at most {MAX_HOSTS} hosts"),
+        )?;
+        for host in &mut network.hosts {
+            *host = host.trim().to_lowercase();
+            let name = host.strip_prefix("*.").unwrap_or(host);
+            let is_name = (1..=260).contains(&name.len())
+                && name.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_:[]".contains(&it));
+            require(is_name, field("network"), format!("`{host}` is not a host")).map_err(
+                |it| {
+                    it.with_hint("write it as `name`, `*.domain` or `name:port`, without https://")
+                },
+            )?;
+        }
+    }
+    require(
+        Permissions::try_from(access.permissions).is_ok(),
+        field("permissions"),
+        "the permissions are unknown",
+    )?;
+    require(
+        access.image.bytes().all(|it| it.is_ascii_graphic()),
+        field("image"),
+        "an image's name is ASCII, without spaces",
+    )?;
+    graph::patterns(&field("allow_secrets"), &mut access.allow_secrets)
 }
 
 fn session(session: &Session) -> Checked {

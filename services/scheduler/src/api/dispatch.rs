@@ -1,5 +1,6 @@
 //! `DispatchService`: hosts claim, renew and finish jobs.
 
+use regatta_proto::{ConfirmSqlRequest, DecideSqlRequest, SqlDecision, SqlOutcome};
 use std::time::Duration;
 
 use regatta_proto::dispatch_service_server::DispatchService;
@@ -106,6 +107,20 @@ impl DispatchService for Scheduler {
         Ok(Response::new(self.exchange(&ticket, &job.host, row).await?))
     }
 
+    async fn decide_sql(
+        &self,
+        request: Request<DecideSqlRequest>,
+    ) -> Result<Response<SqlDecision>> {
+        self.decide(&auth::caller(&request), request.into_inner()).await.map(Response::new)
+    }
+
+    async fn confirm_sql(
+        &self,
+        request: Request<ConfirmSqlRequest>,
+    ) -> Result<Response<SqlOutcome>> {
+        self.confirm(&auth::caller(&request), request.into_inner()).await.map(Response::new)
+    }
+
     async fn finish_job(
         &self,
         request: Request<FinishJobRequest>,
@@ -130,7 +145,7 @@ impl DispatchService for Scheduler {
 
 impl Scheduler {
     /// The running job that a ticket holds, if the caller is its host.
-    async fn held(&self, caller: &Caller, ticket: &Ticket) -> Result<LiveJob> {
+    pub(super) async fn held(&self, caller: &Caller, ticket: &Ticket) -> Result<LiveJob> {
         let running = self.store.running_job(&ticket.job_id).await?;
         let job = running.filter(|job| job.place.ticket.generation == ticket.generation);
         let job = job.ok_or(Error::Refused(Refusal::StaleTicket))?;

@@ -17,6 +17,9 @@ use regatta_proto::{
     ViewDecisionRequest, WatchMissionRequest, WithdrawNoteRequest,
 };
 use regatta_proto::{
+    CreateGrantRequest, DatabaseGrant, ListGrantsRequest, ListGrantsResponse, RevokeGrantRequest,
+};
+use regatta_proto::{
     ListPullsRequest, ListPullsResponse, ListRowsRequest, ListRowsResponse, Pull,
     RecordAppliedRequest, RowApplied,
 };
@@ -26,7 +29,7 @@ use tonic::{Request, Response, Result};
 use super::directions::direction;
 use super::{Extent, uncancellable, watch};
 use crate::core::{Input, Refusal};
-use crate::graph::{Landed, Order, gate};
+use crate::graph::{Landed, Order};
 use crate::{Scheduler, admission, source};
 
 #[tonic::async_trait]
@@ -101,6 +104,31 @@ impl SchedulerService for Scheduler {
         request: Request<RecordAppliedRequest>,
     ) -> Result<Response<RowApplied>> {
         self.applied(&auth::caller(&request), request.into_inner()).await.map(Response::new)
+    }
+
+    async fn create_grant(
+        &self,
+        request: Request<CreateGrantRequest>,
+    ) -> Result<Response<DatabaseGrant>> {
+        self.give_grant(&auth::caller(&request), request.into_inner()).await.map(Response::new)
+    }
+
+    async fn list_grants(
+        &self,
+        request: Request<ListGrantsRequest>,
+    ) -> Result<Response<ListGrantsResponse>> {
+        let id = request.into_inner().mission_id;
+        if !id.is_empty() {
+            self.store.journal(&id).await?;
+        }
+        Ok(Response::new(ListGrantsResponse { grants: self.store.grants(&id).await? }))
+    }
+
+    async fn revoke_grant(
+        &self,
+        request: Request<RevokeGrantRequest>,
+    ) -> Result<Response<DatabaseGrant>> {
+        self.end_grant(&auth::caller(&request), &request.get_ref().id).await.map(Response::new)
     }
 
     async fn put_pull(&self, request: Request<Pull>) -> Result<Response<Pull>> {
@@ -318,7 +346,7 @@ impl SchedulerService for Scheduler {
 
     async fn get_gate(&self, request: Request<GetGateRequest>) -> Result<Response<Gate>> {
         let (mission, jobs) = self.with_jobs(&request.into_inner().mission_id, Extent::All).await?;
-        Ok(Response::new(gate::gate(&mission, &jobs)))
+        Ok(Response::new(self.gate(&mission, &jobs).await?))
     }
 
     async fn export_proof(

@@ -1,10 +1,12 @@
 //! The gRPC handlers. They check a request, hand it to the core, and shape the answer.
 
 mod approvals;
+mod database;
 mod decisions;
 mod directions;
 mod dispatch;
 mod explain;
+mod leaks;
 mod missions;
 mod proof;
 mod pulls;

@@ -47,7 +47,7 @@ impl Scheduler {
         };
         let agent_runs: Vec<Span> = jobs.iter().flat_map(agent_runs).collect();
         let proof = Proof {
-            gate: Some(gate::gate(&mission, &jobs)),
+            gate: Some(self.gate(&mission, &jobs).await?),
             title: mission.title.clone(),
             base: spec.base,
             scorecard: gate::final_commit(&mission).1,
@@ -58,6 +58,7 @@ impl Scheduler {
             ledger_problems: self.audit(id.to_owned()).await?.problems,
             create_time: Some(time::now()),
         };
+        let proof = regatta_secrets::Secrets::shaped().scrub(proof);
         let mut seed = [0; 32];
         hex::decode_to_slice(self.store.signing_seed().await?, &mut seed)
             .map_err(Problem::storage)?;

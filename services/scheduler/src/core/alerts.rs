@@ -81,7 +81,7 @@ impl Race<'_> {
                     &job.id,
                     attempt,
                     format!(
-                        "the work of {attempt} could not be captured. It is in {path} on the host {host}."
+                        "the work of {attempt} was not captured. It is in {path} on the host {host}."
                     ),
                 );
             }

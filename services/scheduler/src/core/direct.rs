@@ -78,7 +78,7 @@ impl<'a> Race<'a> {
             .collect()
     }
 
-    pub(super) fn require_open(self) -> Result<(), Refusal> {
+    pub fn require_open(self) -> Result<(), Refusal> {
         match self.member() {
             Some(member)
                 if member.errand.is_some()

@@ -16,6 +16,8 @@ const UNATTENDED: &str = "Work in the current directory and leave your changes t
     $TMPDIR for scratch files. Decide for yourself whatever you can. Only if you cannot go on without a person's answer, \
     write {\"status\": \"question\", \"question\": \"...\"} to the file that $REGATTA_RESULT names, or put it in your last \
     message in a code block labelled regatta-result, and stop.\n";
+const DATABASE: &str = "`regatta sql 'STATEMENT'` runs SQL on the project's PostgreSQL database. That is read-only, unless \
+    the user has granted writes.";
 const MOVED: &str =
     "Your working directory may have changed, so use no absolute path from before.\n";
 const FORKED: &str = "\nThe conversation so far was in the user's checkout. You are now alone in a copy of it, the current \
@@ -62,6 +64,7 @@ impl<'a> Race<'a> {
             }));
             parts.extend((!self.task().is_read_only()).then(|| FAIR_PLAY.to_owned()));
         }
+        parts.extend(self.spec.access.iter().filter(|it| it.sql).map(|_| DATABASE.to_owned()));
         parts.push(UNATTENDED.to_owned());
         self.after_the_task(&parts.join("\n\n"))
     }

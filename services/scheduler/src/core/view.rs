@@ -135,7 +135,7 @@ impl Race<'_> {
         task
     }
 
-    pub(super) fn round_number(self) -> u32 {
+    pub fn round_number(self) -> u32 {
         self.member().map_or(1 + self.feedback().count() as u32, |member| member.round)
     }
 

@@ -4,6 +4,7 @@ mod accounts;
 mod admission;
 mod callers;
 mod decisions;
+mod grants;
 mod graphs;
 mod included_files;
 mod items;
@@ -16,6 +17,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
+use regatta_secrets::Secrets;
 use std::sync::Arc;
 
 use prost::Message;
@@ -46,6 +48,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../../migrations/0004_graphs.sql"),
         include_str!("../../migrations/0005_money_and_decisions.sql"),
         include_str!("../../migrations/0006_fanouts_and_pulls.sql"),
+        include_str!("../../migrations/0007_database_grants.sql"),
     ],
 };
 
@@ -178,7 +181,7 @@ impl Store {
     /// Adds an event that no step of the mission's own has made.
     pub async fn annotate(&self, id: &str, detail: Detail) -> Result<(), Error> {
         let mut transaction = self.database.write().await?;
-        annotate(&mut transaction, id, detail).await?;
+        annotate(&mut transaction, id, "", detail).await?;
         Ok(transaction.commit().await?)
     }
 
@@ -317,9 +320,15 @@ async fn earlier_mission(
     }
 }
 
-async fn annotate(connection: &mut AnyConnection, id: &str, detail: Detail) -> Result<(), Error> {
+async fn annotate(
+    connection: &mut AnyConnection,
+    id: &str,
+    job_id: &str,
+    detail: Detail,
+) -> Result<(), Error> {
     let event = Event {
         mission_id: id.to_owned(),
+        job_id: job_id.to_owned(),
         time: Some(time::now()),
         detail: Some(detail),
         ..Event::default()
@@ -347,6 +356,7 @@ async fn post(connection: &mut AnyConnection, id: &str, effects: Vec<Effect>) ->
         if let Some(Action::Record(event)) = &mut effect.action {
             sequence += 1;
             event.sequence = sequence as u32;
+            **event = Secrets::shaped().scrub(std::mem::take(event));
         }
         sqlx::query("INSERT INTO outbox (mission_id, position, effect) VALUES ($1, $2, $3)")
             .bind(id)

@@ -26,7 +26,8 @@ impl Store {
             return Ok(None);
         }
         if !pull.mission_id.is_empty() {
-            annotate(&mut transaction, &pull.mission_id, Detail::PullChanged(pull.clone())).await?;
+            annotate(&mut transaction, &pull.mission_id, "", Detail::PullChanged(pull.clone()))
+                .await?;
         }
         transaction.commit().await?;
         Ok(Some(pull))

@@ -53,6 +53,7 @@ impl Run<'_> {
         {
             state = State::Used;
         }
+        self.learn_secrets_in(&self.included(&mirror.origin).await?);
         let (has_work, mut diagnosis) = (matches!(state, State::Working | State::Captured), None);
         // In a file, so that a later claim has it too.
         let noted = self.folder.join("evidence");
@@ -84,7 +85,9 @@ impl Run<'_> {
             // It ended while its host was gone, or just before.
             Some(
                 exit @ Exit {
-                    ending: Ending::Exited(_) | Ending::TimedOut | Ending::Silent(_), ..
+                    ending:
+                        Ending::Exited(_) | Ending::TimedOut | Ending::Silent(_) | Ending::Exceeded(_),
+                    ..
                 },
             ) => Ok(exit),
             _ if self.stop.is_cancelled() || conversation.transcript.has_concluded() => {

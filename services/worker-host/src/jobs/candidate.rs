@@ -49,6 +49,7 @@ impl Run<'_> {
         self.require_small(files.iter().map(|file| (file.path.clone(), file.size)).collect())?;
         let diff = self.folder.join("candidate.diff");
         let stat = mirror.write_diff(&from, &to, &diff).await?;
+        self.require_no_secret(&diff).await?;
         let blobs = &self.host.blobs;
         let diff = async { Ok(blobs.upload(&diff).await?) };
         let (diff, pack) = tokio::try_join!(diff, self.store_pack(mirror, base, commit))?;

@@ -3,15 +3,20 @@
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use regatta_agents::{Invocation, Kind, Surroundings, Transcript};
+use regatta_agents::{Invocation, Kind, Login, Surroundings, Transcript};
 use regatta_graph::result;
 use regatta_launcher::{Ending, Exit, MAX_LINE_BYTES, Process};
 use regatta_proto::{AgentReport, Failure, FailureKind, RunAgent, Usage, time};
+use regatta_runtime::FileLock;
+use regatta_secrets::Secrets;
+use tokio_util::sync::CancellationToken;
 
 use super::metering::Meter;
 use super::process::{Finished, describe, supervised};
+use super::sandbox::Purpose;
 use super::{Error, Run, log_path, temporary_folder};
 use crate::files;
 use crate::worktree::Worktree;
@@ -30,6 +35,8 @@ pub struct Conversation {
     line: Vec<u8>,
     pub transcript: Transcript,
     usage: Option<Usage>,
+    /// Taken out of each line before the transcript can cut it short.
+    secrets: Arc<Secrets>,
     /// Set if it was stopped for what it had spent.
     overspent: Option<Failure>,
 }
@@ -60,18 +67,34 @@ impl Run<'_> {
         let mut meter = self.meter(kind, &mut transcript).await?;
         let around = Surroundings {
             env: &settings.environment,
-            confined: settings.confined,
+            confined: self.result.confined,
+            permissions: self.access()?.permissions(),
             home: &home,
             route: meter.route(),
             is_limited: self.job.limit.is_some(),
             fork,
         };
         let invocation = kind.invocation(&agent, &around)?;
-        let process = self.agent_process(conversation, worktree, work, prompt, invocation)?;
+        let mut process = self.agent_process(conversation, worktree, work, prompt, invocation)?;
+        meter.port().into_iter().for_each(|port| process.open_door(port));
+        let guard = self.guard_database(&mut process).await?;
+        let login = Login::of(kind, &settings.environment).filter(|_| meter.route().is_none());
+        let refresh = self.turn_to_refresh(kind, login.as_ref()).await?;
+        self.keep_secret(login.iter().flat_map(Login::secrets).collect());
+        conversation.secrets = self.secrets.clone();
         self.announce_spending().await?;
 
         (conversation.transcript, conversation.overspent) = (transcript, None);
-        let exit = self.attend(conversation, &process, &mut meter).await;
+        let (ended, secrets) = (CancellationToken::new(), self.secrets.clone());
+        let serving = guard.map(|it| tokio::spawn(it.serve(secrets, ended.clone())));
+        let exit =
+            self.attend(conversation, &process, &mut meter, refresh.zip(login.as_ref())).await;
+        ended.cancel();
+        if let Some(serving) = serving {
+            // A write that is under way has yet to be confirmed.
+            let _ = serving.await;
+        }
+        self.keep_secret(login.iter().flat_map(Login::secrets).collect());
         let caught_up = conversation.catch_up().await;
         // It may have given up by itself when it was refused.
         if meter.read(&mut conversation.transcript).1 && !conversation.has_succeeded() {
@@ -84,6 +107,22 @@ impl Run<'_> {
             self.result.charges.extend(charges);
         }
         Ok(caught_up.and(exit)?)
+    }
+
+    /// If a login is about to be refreshed, waits until no other job on this machine is doing that.
+    async fn turn_to_refresh(
+        &self,
+        kind: Kind,
+        login: Option<&Login>,
+    ) -> Result<Option<FileLock>, Error> {
+        let Some(login) = login.filter(|it| it.is_due()) else { return Ok(None) };
+        let file = self.host.settings.folder.join(format!("{}-login.lock", kind.name()));
+        let turn = self
+            .stop
+            .run_until_cancelled(FileLock::exclusive(&file))
+            .await
+            .ok_or(Error::Stopped)??;
+        Ok(login.is_due().then_some(turn))
     }
 
     fn agent_process(
@@ -114,16 +153,14 @@ impl Run<'_> {
             idle_timeout: work.idle_timeout.map(|limit| time::to_std(Some(limit))),
             ..self.process(
                 worktree,
-                &conversation.name,
+                (Purpose::Agent, &conversation.name),
                 kind.program(),
                 invocation,
                 time::to_std(work.timeout),
             )?
         };
-        process
-            .writable
-            .iter_mut()
-            .for_each(|places| places.extend([outbox.clone(), self.agent_home()]));
+        fs_err::create_dir_all(self.agent_home())?;
+        process.allow_writing([outbox, self.agent_home()]);
         let told = [
             (result::VARIABLE, result.into()),
             ("REGATTA_INPUTS", inputs.into()),
@@ -139,6 +176,7 @@ impl Run<'_> {
         conversation: &mut Conversation,
         process: &Process,
         meter: &mut Meter,
+        mut refresh: Option<(FileLock, &Login)>,
     ) -> io::Result<Exit> {
         let stop = self.stop.child_token();
         let mut running = std::pin::pin!(supervised(self.host, process, &stop));
@@ -157,6 +195,7 @@ impl Run<'_> {
             if transcript.was_answered() {
                 self.turn.answered();
             }
+            refresh.take_if(|(_, login)| transcript.was_answered() || !login.is_due());
             if !transcript.has_concluded() {
                 last_at_work = Instant::now();
             }
@@ -195,6 +234,7 @@ impl Conversation {
             line: Vec::new(),
             transcript,
             usage: None,
+            secrets: Secrets::shaped().clone().into(),
             overspent: None,
         }
     }
@@ -216,13 +256,16 @@ impl Conversation {
         let failure = match (ending, transcript.failure(), transcript.refusal()) {
             (Ending::Stopped, ..) => return Err(Error::Stopped),
             (Ending::TimedOut, ..) => timeout("--timeout"),
+            (Ending::Exceeded(limit), ..) => {
+                Failure::new(FailureKind::Limit, format!("it {limit}"))
+            }
             (Ending::Silent(_), ..) => timeout("--idle-timeout"),
             (_, Some(reported), _) => reported.clone(),
             (Ending::Exited(0), None, refusal) if did_work || refusal.is_none() => return Ok(()),
             (_, None, Some(refusal)) => refusal,
             (_, None, None) => Failure::new(
                 FailureKind::Agent,
-                Finished { exit, tail: files::tail(&self.log)? }.describe(),
+                Finished { exit, tail: self.secrets.redact(&files::tail(&self.log)?) }.describe(),
             ),
         };
         Err(failure.into())
@@ -261,7 +304,9 @@ impl Conversation {
             if !self.line.ends_with(b"\n") && self.line.len() < MAX_LINE_BYTES {
                 return Ok(false);
             }
-            self.transcript.read(&String::from_utf8_lossy(&std::mem::take(&mut self.line)));
+            self.transcript.read(
+                &self.secrets.redact(&String::from_utf8_lossy(&std::mem::take(&mut self.line))),
+            );
         }
         Ok(true)
     }

@@ -12,6 +12,7 @@ use regatta_proto::{
 use regatta_runtime::ids;
 
 use super::process::{Finished, item_variables, supervised};
+use super::sandbox::Purpose;
 use super::structured::failure_in;
 use super::{Error, Run};
 use crate::files;
@@ -37,7 +38,7 @@ impl Run<'_> {
     pub(super) async fn run_items(&mut self, work: &RunItems) -> Result<(), Error> {
         let (recipe, timeout) =
             (work.recipe.clone().unwrap_or_default(), time::to_std(work.timeout));
-        let is_shared = !recipe.scratch && self.host.settings.confined;
+        let is_shared = !recipe.scratch && self.result.confined;
         let mut next = self.exchange(None).await?;
         while let Some(first) = next.item.clone() {
             let (job, ticket) = self.orders_for(&first, is_shared);
@@ -114,10 +115,15 @@ impl Run<'_> {
             args: vec!["-c".to_owned(), recipe.command.clone()],
             ..Invocation::default()
         };
-        let mut process =
-            self.process(&worktree, "item", Kind::Command.program(), invocation, timeout)?;
+        let mut process = self.process(
+            &worktree,
+            (Purpose::Agent, "item"),
+            Kind::Command.program(),
+            invocation,
+            timeout,
+        )?;
         let result = self.result_file();
-        process.writable.iter_mut().for_each(|places| places.push(result.with_file_name("")));
+        process.allow_writing([result.with_file_name("")]);
         process.env.insert(result::VARIABLE.to_owned(), result.into());
         process.stdin = Some(self.folder.join("item.json"));
         let changes = if is_shared { None } else { Changes::watch(&worktree.root()) };
@@ -167,9 +173,11 @@ impl Run<'_> {
             return Err(Error::Stopped);
         }
         (row.end_time, row.exit_code) = (Some(time::now()), exit.code());
-        row.output = files::end_of(&process.log, INLINE_BYTES)?;
+        let printed = self.secrets.redact(&files::end_of(&process.log, 16 * INLINE_BYTES)?);
+        printed[printed.ceil_char_boundary(printed.len().saturating_sub(INLINE_BYTES as usize))..]
+            .clone_into(&mut row.output);
         if fs_err::metadata(&process.log)?.len() > INLINE_BYTES {
-            row.log = Some(self.host.blobs.upload(&process.log).await?);
+            row.log = Some(self.store_log(&process.log).await?);
         }
         let finished = Finished { exit, tail: row.output.clone() };
         row.evidence.push(evidence(
@@ -177,7 +185,7 @@ impl Run<'_> {
             finished.succeeded(),
             super::process::describe(&finished.exit),
         ));
-        let said = self.structured_result(&row.output).map(|it| it.unwrap_or_default().0);
+        let said = self.structured_result(&printed).map(|it| it.unwrap_or_default().0);
         (row.kind, row.reason) = match said.and_then(|it| failure_in(&it).map_or(Ok(it), Err)) {
             _ if !finished.succeeded() => (Row::HOLD.to_owned(), finished.describe()),
             Err(failure) => (Row::HOLD.to_owned(), failure.message),
@@ -192,7 +200,8 @@ impl Run<'_> {
                 )
             }
         };
-        Ok(row)
+        // The item's own id has to come back as it is.
+        Ok(Row { id: item.id, ..self.secrets.scrub(row) })
     }
 }
 

@@ -78,6 +78,10 @@ impl Meter {
         self.proxy.as_ref().map(|proxy| Route { url: proxy.url(), key: proxy.key() })
     }
 
+    pub fn port(&self) -> Option<u16> {
+        self.proxy.as_ref()?.url().rsplit_once(':')?.1.parse().ok()
+    }
+
     /// What the run has used so far, and whether it has to stop.
     pub fn read(&mut self, transcript: &mut Transcript) -> (Option<Usage>, bool) {
         self.session_log.iter_mut().for_each(|log| log.read(transcript));

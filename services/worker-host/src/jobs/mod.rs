@@ -6,6 +6,7 @@ mod candidate;
 mod checks;
 mod cleanup;
 mod conversation;
+mod database;
 mod deliver;
 mod evidence;
 mod examine;
@@ -18,17 +19,21 @@ mod probe;
 mod process;
 mod question;
 mod ready;
+mod sandbox;
+mod secrets;
 mod session;
 mod source;
 mod structured;
 
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use regatta_proto::job::Work;
 use regatta_proto::{AgentReport, Failure, FailureKind, Job, JobResult, Ticket};
 use regatta_runtime::{FileLock, ids};
+use regatta_secrets::Secrets;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -92,6 +97,8 @@ pub struct Run<'a> {
     folder: PathBuf,
     /// Keeps a later claim out of the folder while this one lives.
     lock: Option<FileLock>,
+    /// The host's, and those that this job has been given besides.
+    secrets: Arc<Secrets>,
     /// Filled in as the job goes, so that a failure keeps the logs that led to it.
     result: JobResult,
 }
@@ -112,7 +119,7 @@ impl<'a> Run<'a> {
         if job.stop {
             stop.cancel();
         }
-        let result = JobResult { confined: host.settings.confined, ..JobResult::default() };
+        let result = JobResult { confined: sandbox::is_on(host, job), ..JobResult::default() };
         Self {
             host,
             job,
@@ -123,6 +130,7 @@ impl<'a> Run<'a> {
             ports: None,
             folder: host.jobs_folder().join(&ticket.job_id),
             lock: None,
+            secrets: host.secrets.clone(),
             result,
         }
     }
@@ -137,7 +145,7 @@ impl<'a> Run<'a> {
             }
         }
         disk::blame_if_full(&self.host.settings.folder, &mut self.result);
-        std::mem::take(&mut self.result)
+        self.secrets.scrub(std::mem::take(&mut self.result))
     }
 
     /// The same claim, for a part of its work that has orders of its own.
@@ -148,6 +156,7 @@ impl<'a> Run<'a> {
         let progress = self.progress.clone();
         Run {
             folder: self.folder.clone(),
+            secrets: self.secrets.clone(),
             ..Run::new(self.host, job, ticket, self.stop, progress, Turn::default())
         }
     }
@@ -250,6 +259,6 @@ pub fn discard(host: &Host, job_id: &str) {
 
 /// Not under the home, whose path may be too long for the sockets that programs make here.
 fn temporary_folder(job_folder: &Path) -> PathBuf {
-    std::env::temp_dir()
-        .join(format!("regatta-{}", &ids::sha256(job_folder.as_os_str().as_encoded_bytes())[..12]))
+    let name = ids::sha256(job_folder.as_os_str().as_encoded_bytes());
+    crate::surroundings::private::temporary_folders().with_extension(&name[..12])
 }

@@ -1,20 +1,20 @@
 //! Starting a job's processes, all through the launcher.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use regatta_agents::{Environment, Invocation, Kind, one_line};
 use regatta_graph::item::Fields;
 use regatta_launcher::{Ending, Exit, Process};
-use regatta_proto::{Failure, FailureKind, Item, Log, time};
+use regatta_proto::{Item, Log, time};
 use tokio_util::sync::CancellationToken;
 
+use super::sandbox::Purpose;
 use super::{Error, Run, log_path, temporary_folder};
 use crate::mirror::Origin;
 use crate::surroundings::ports::{self, Ports};
-use crate::surroundings::redirect;
+use crate::surroundings::{private, redirect};
 use crate::worktree::Worktree;
-use crate::{Host, Serves, files, surroundings};
+use crate::{Host, files, surroundings};
 
 /// A process that has ended, with the end of what it printed.
 pub struct Finished {
@@ -69,6 +69,7 @@ pub fn describe(exit: &Exit) -> String {
         Ending::Signalled(signal) => format!("was killed by signal {signal}"),
         Ending::TimedOut => format!("timed out after {:.0}s", exit.duration.as_secs_f64()),
         Ending::Silent(limit) => format!("printed nothing for {:.0}s", limit.as_secs_f64()),
+        Ending::Exceeded(limit) => limit.clone(),
         Ending::Stopped => "was stopped".to_owned(),
         Ending::NotStarted(reason) => format!("could not be started: {reason}"),
     }
@@ -88,8 +89,9 @@ impl Run<'_> {
         }
         let invocation =
             Invocation { args: vec!["-c".to_owned(), command.to_owned()], ..Invocation::default() };
+        let purpose = if name == "setup" { Purpose::Setup } else { Purpose::Check };
         let mut process =
-            self.process(worktree, name, Kind::Command.program(), invocation, timeout)?;
+            self.process(worktree, (purpose, name), Kind::Command.program(), invocation, timeout)?;
         // Otherwise pytest names only the tests that fail.
         process.env.entry("PYTEST_ADDOPTS".to_owned()).or_default().push(" -rfEp");
         files::remove(&process.log)?;
@@ -98,61 +100,26 @@ impl Run<'_> {
         if exit.ending == Ending::Stopped {
             return Err(Error::Stopped);
         }
-        Ok(Finished { exit, tail: files::tail(&process.log)? })
+        // Before a line is cut short, which could leave too little of a secret to be known.
+        Ok(Finished { exit, tail: self.secrets.redact(&files::tail(&process.log)?) })
     }
 
     /// A process with the surroundings that every job gets, and those that `invocation` asks for.
     pub(super) fn process(
         &mut self,
         worktree: &Worktree,
-        log: &str,
+        (purpose, log): (Purpose, &str),
         program: &str,
         invocation: Invocation,
         timeout: Duration,
     ) -> Result<Process, Error> {
-        let settings = &self.host.settings;
-        let mut access = self.job.access.clone().unwrap_or_default();
-        if let Serves::Cluster(offered) = &settings.serves {
-            // The host's own variables include its token.
-            if let Some(name) = access.env.iter().find(|name| !offered.env.contains(name)) {
-                let message = format!(
-                    "the host {} does not pass the variable {name} on to jobs",
-                    settings.name
-                );
-                return Err(Failure::new(FailureKind::Setup, message)
-                    .with_hint("its operator can add it to REGATTA_ENV")
-                    .into());
-            }
-            access.writable.clone_from(&offered.writable);
-        }
-        let temporary = temporary_folder(&self.folder);
-        let mut env = surroundings::variables(
-            &settings.environment,
-            access.env.iter().chain(&invocation.env),
-        );
+        let (host, mut asked) = (&self.host.settings.environment, self.access()?.env);
+        asked.retain(|name| purpose == Purpose::Agent || !private::is_for_agents(name, host));
+        let mut env = surroundings::variables(host, asked.iter().chain(&invocation.env));
         self.tell_it_where_it_is(&mut env, worktree)?;
+        let sandbox = self.sandbox(worktree, purpose, &invocation)?;
         env.extend(self.job.item.iter().flat_map(item_variables));
         env.extend(invocation.set);
-        let writable = settings.confined.then(|| {
-            // A cache that holds the user's repository or Regatta's home would open those up too.
-            let guarded = [
-                PathBuf::from(
-                    self.job.source.as_ref().and_then(|source| source.path()).unwrap_or_default(),
-                ),
-                settings.folder.clone(),
-            ];
-            let harmless = |cache: &PathBuf| {
-                fs_err::canonicalize(cache)
-                    .is_ok_and(|cache| !guarded.iter().any(|path| path.starts_with(&cache)))
-            };
-            let usual = [surroundings::caches(&settings.environment), invocation.writable];
-            let usual = usual.into_iter().flatten().filter(harmless);
-            usual
-                .chain((!worktree.is_shared).then(|| worktree.root()))
-                .chain([temporary])
-                .chain(access.writable.iter().map(PathBuf::from))
-                .collect()
-        });
         Ok(Process {
             job_id: self.ticket.job_id.clone(),
             program: program.to_owned(),
@@ -162,7 +129,7 @@ impl Run<'_> {
             stdin: None,
             timeout,
             idle_timeout: None,
-            writable,
+            sandbox,
             log: log_path(&self.folder, log),
             whole_lines: false,
         })
@@ -206,7 +173,7 @@ impl Run<'_> {
             .and_then(|exit| Some((exit.started?, exit.started? + exit.duration)));
         self.result.logs.push(Log {
             name: name.to_owned(),
-            blob: Some(self.host.blobs.upload(&file).await?),
+            blob: Some(self.store_log(&file).await?),
             start_time: span.map(|(start, _)| time::at(start)),
             end_time: span.map(|(_, end)| time::at(end)),
         });

@@ -121,6 +121,7 @@ impl Run<'_> {
                 .as_ref()
                 .and_then(|candidate| candidate.diff.clone())
                 .unwrap_or_default();
+            files::remove(&file)?;
             self.host.blobs.download(&diff, &file).await?;
             fs_err::File::open(&file)?.take(MAX_DIFF_BYTES).read_to_end(&mut start)?;
             let cut =

@@ -24,6 +24,7 @@ impl Run<'_> {
         let (job, mirror) = (self.job, worktree.mirror);
         let (files, included) =
             (mirror.flatten(commit).await?, self.included(&mirror.origin).await?);
+        self.learn_secrets_in(&included);
         let key = self.setup_key(&included);
         let last = worktree.last_setup(&key)?;
         let builds = last.as_ref().is_some_and(|record| record.builds() && !record.backdates());
@@ -34,8 +35,14 @@ impl Run<'_> {
             None => None,
         };
         let nothing = HashSet::new();
-        let fresh =
-            Contents { commit, files: &files, keep: &nothing, build_folders: &job.build_folders };
+        let is_in_source = commit == job.base && commit == files && job.link.is_none();
+        let fresh = Contents {
+            commit,
+            is_in_source,
+            files: &files,
+            keep: &nothing,
+            build_folders: &job.build_folders,
+        };
         let contents = match &reused {
             Some(setup) => Contents { files: &setup.files, keep: &setup.made, ..fresh },
             None => worktree.forget_setup().map(|()| Contents { ..fresh })?,

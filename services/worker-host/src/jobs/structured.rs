@@ -6,6 +6,7 @@ use regatta_agents::one_line;
 use regatta_git::Git;
 use regatta_graph::result::{self, Operation};
 use regatta_proto::{AgentResult, AgentStatus, Failure, FailureKind};
+use regatta_secrets::REDACTED;
 
 use super::{Error, Run, patch};
 use crate::files;
@@ -28,6 +29,12 @@ impl Run<'_> {
             Some(it) if it.len() > 0 => files::end_of(&file, result::MAX_BYTES as u64 + 1)
                 .map(Some)
                 .map_err(|it| it.to_string()),
+            // Its edits would put the mark in a file, in the place of what it meant.
+            _ if result::in_reply(reply)
+                .is_some_and(|it| it.contains(REDACTED) && it.contains("\"operations\"")) =>
+            {
+                Err("it has a credential in it".to_owned())
+            }
             _ => Ok(result::in_reply(reply).map(str::to_owned)),
         };
         written.and_then(|json| json.as_deref().map(result::parse).transpose()).map_err(|cause| {

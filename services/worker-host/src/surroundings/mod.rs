@@ -1,10 +1,12 @@
 //! What a job's processes get from the host: which variables, and where they may write.
 
 pub mod ports;
+pub mod private;
 pub mod redirect;
 
 use std::path::{Path, PathBuf};
 
+pub use private::secrets;
 use regatta_agents::Environment;
 
 /// Where things are and how to reach the network. None of these is a key.

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use regatta_git::Error;
 use regatta_runtime::ids;
 
-use super::{USER_EXCLUDES, Worktree};
+use super::{Contents, USER_EXCLUDES, Worktree};
 use crate::files;
-use crate::mirror::{self, Heads};
+use crate::mirror::Heads;
 
 /// Added to the mirror's configuration. It overrides what of the user's own would get in the way.
 const CONFIG: &str = "[core]\n\tbare = false\n\tfsmonitor = false\n\tsparseCheckout = false\n\
@@ -18,6 +18,8 @@ const CONFIG: &str = "[core]\n\tbare = false\n\tfsmonitor = false\n\tsparseCheck
                       [user]\n\tname = Regatta\n\temail = regatta@localhost\n";
 const LFS_CONFIG: &str =
     "[filter \"lfs\"]\n\tprocess = git-lfs filter-process\n\trequired = true\n";
+
+const LENDERS: &str = "lenders";
 
 /// A job's `.git` folder.
 pub struct JobRepository(pub PathBuf);
@@ -70,13 +72,28 @@ impl Worktree<'_> {
         JobRepository(self.root().join(submodule).join(".git"))
     }
 
-    /// Gives jobs repositories with their own refs, stash and config, detached at `commit`. The
-    /// host's index holds `files`.
+    /// The folders outside the worktree that its repositories read.
+    pub fn lenders(&self) -> Vec<PathBuf> {
+        let listed = files::small_text(&self.note(LENDERS)).unwrap_or_default();
+        listed.lines().map(PathBuf::from).chain([self.mirror.lfs_store()]).collect()
+    }
+
+    /// Gives jobs repositories with their own refs, stash and config, detached at the commit. The
+    /// host's index holds the files.
     pub(super) async fn write_job_repositories(
         &self,
-        commit: &str,
-        files: &str,
+        contents: &Contents<'_>,
     ) -> Result<(), Error> {
+        let Contents { commit, files, is_in_source, .. } = *contents;
+        // The mirror has other attempts' candidates, so it lends only where the user's repository cannot.
+        let objects = self.mirror.git_dir().join("objects");
+        let users = files::small_text(&objects.join("info/alternates")).unwrap_or_default();
+        let lenders = if is_in_source && !users.is_empty() {
+            users
+        } else {
+            format!("{}\n{users}", objects.display())
+        };
+        fs_err::write(self.note(LENDERS), &lenders)?;
         // Builds ask `git describe` for their version.
         let (tags, excludes, normalizes) = tokio::try_join!(
             self.mirror.tags(""),
@@ -91,10 +108,10 @@ impl Worktree<'_> {
         }
         let write = |path: &str, commit: &str, tags: Vec<u8>| {
             let git_dir = self.job_repository(path).0;
-            mirror::borrow_objects(&git_dir, &[self.mirror.git_dir()])?;
-            for folder in ["refs/heads", "info", "hooks"] {
+            for folder in ["objects/info", "refs/heads", "info", "hooks"] {
                 fs_err::create_dir_all(git_dir.join(folder))?;
             }
+            fs_err::write(git_dir.join("objects/info/alternates"), &lenders)?;
             fs_err::write(git_dir.join("HEAD"), format!("{commit}\n"))?;
             fs_err::write(git_dir.join("config"), &config)?;
             fs_err::write(git_dir.join("packed-refs"), tags)?;

@@ -50,6 +50,8 @@ pub struct Worktree<'a> {
 /// What a reset is to leave.
 pub struct Contents<'a> {
     pub commit: &'a str,
+    /// Whether the source has all of it, so that a job needs nothing of the mirror's.
+    pub is_in_source: bool,
     /// The tree to check out: the commit flattened, perhaps with a setup's edits.
     pub files: &'a str,
     /// Untracked paths that stay.
@@ -113,7 +115,7 @@ impl<'a> Worktree<'a> {
         }
         self.drop_stale_builds(contents.files, &listing).await?;
         fs_err::write(self.note(BASE), contents.commit)?;
-        self.write_job_repositories(contents.commit, contents.files).await
+        self.write_job_repositories(contents).await
     }
 
     /// Deletes everything, notes and build folders too.

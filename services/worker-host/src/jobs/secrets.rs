@@ -1,0 +1,80 @@
+//! Keeping credentials out of what a job hands in.
+
+use std::io::BufReader;
+use std::path::Path;
+
+use regatta_graph::{name_some, paths};
+use regatta_proto::{Blob, Failure, FailureKind};
+
+use super::{Error, Run};
+use crate::files;
+use crate::surroundings::private;
+use crate::worktree::Included;
+
+impl Run<'_> {
+    /// From now on these are redacted too.
+    pub(super) fn keep_secret(&mut self, values: Vec<String>) {
+        if !values.is_empty() {
+            self.secrets = self.secrets.with(values).into();
+        }
+    }
+
+    pub(super) fn learn_secrets_in(&mut self, included: &Included) {
+        self.keep_secret(match included {
+            Included::Sent(sent) => sent
+                .iter()
+                .flat_map(|it| private::secrets_in(it.path.as_ref(), &it.content))
+                .collect(),
+            Included::InCheckout(root, paths) => {
+                let read = |path: &Path| {
+                    private::secrets_in(
+                        path,
+                        files::small_text(&root.join(path)).unwrap_or_default().as_bytes(),
+                    )
+                };
+                paths
+                    .iter()
+                    .filter(|it| it.to_string_lossy().contains("env"))
+                    .flat_map(|it| read(it))
+                    .collect()
+            }
+        });
+    }
+
+    /// Stores a log without its secrets.
+    pub(super) async fn store_log(&self, log: &Path) -> Result<Blob, Error> {
+        let (secrets, from, clean) =
+            (self.secrets.clone(), fs_err::File::open(log)?, self.folder.join("redacted"));
+        let to = fs_err::File::create(&clean)?;
+        tokio::task::spawn_blocking(move || secrets.copy(from, to))
+            .await
+            .map_err(std::io::Error::from)??;
+        Ok(self.host.blobs.upload(&clean).await?)
+    }
+
+    /// Refuses a diff that adds a credential. A fixture may have one's shape, and never a real one's value.
+    pub(super) async fn require_no_secret(&self, diff: &Path) -> Result<(), Error> {
+        let (secrets, diff) = (self.secrets.clone(), BufReader::new(fs_err::File::open(diff)?));
+        let added = tokio::task::spawn_blocking(move || secrets.added_by(diff))
+            .await
+            .map_err(std::io::Error::from)??;
+        let is_fixture = |path: &str| {
+            self.job
+                .access
+                .iter()
+                .flat_map(|it| &it.allow_secrets)
+                .any(|it| paths::covers(it, path))
+        };
+        let refused = added.iter().filter(|it| it.is_known || !is_fixture(&it.path));
+        let places: Vec<String> =
+            refused.map(|it| format!("{} at {}:{}", it.name, it.path, it.line)).collect();
+        if places.is_empty() {
+            return Ok(());
+        }
+        let message =
+            format!("it adds {}, so its change is kept out of the ledger", name_some(&places));
+        Err(Failure::new(FailureKind::Secret, message)
+            .with_hint("replace a real one; for a fixture, add its path to `allow_secrets`")
+            .into())
+    }
+}

@@ -1,0 +1,91 @@
+//! What is kept from jobs: files, sockets and variables.
+
+use std::path::{Path, PathBuf};
+
+use regatta_agents::{Environment, Kind};
+use regatta_secrets::Secrets;
+
+use crate::Settings;
+
+/// From the user's home. Package managers' own settings are not among them, since builds need those.
+const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pgpass .pypirc .vault-token \
+    .password-store .terraform.d/credentials.tfrc.json .cargo/credentials .cargo/credentials.toml .gem/credentials \
+    .bash_history .zsh_history .claude.json* .gemini .mozilla .local/share/keyrings .local/share/opencode \
+    Library/Keychains Library/Cookies";
+/// From the folder of the user's settings.
+const SETTINGS: &str =
+    "gcloud gh hub glab-cli op rclone git/credentials containers/auth.json google-chrome chromium";
+/// From an agent's own folder: logins, settings that may hold keys, and conversations.
+const AGENTS_OWN: &str = ".credentials.json .claude.json* settings.json backups projects history.jsonl auth.json config.toml sessions";
+/// Whoever can talk to these can run a program outside the sandbox, or act as the user.
+const SOCKETS: &str = "/run/docker.sock /run/containerd /run/podman /run/user /run/dbus /run/systemd/private /run/secrets \
+    /tmp/tmux-* /tmp/ssh-*";
+/// The starts of the names of model keys and forge tokens.
+const KEYS: &str = "ANTHROPIC_ CLAUDE_CODE_OAUTH OPENAI_API_KEY CODEX_API_KEY GEMINI_API_KEY GOOGLE_API_KEY OPENROUTER_API_KEY \
+    AZURE_OPENAI_API_KEY DEEPSEEK_API_KEY GROQ_API_KEY MISTRAL_API_KEY XAI_API_KEY GH_TOKEN GITHUB_TOKEN GH_ENTERPRISE_TOKEN \
+    GITHUB_ENTERPRISE_TOKEN GITLAB_TOKEN";
+
+/// The paths that the sandbox hides.
+pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
+    let env = &settings.environment;
+    let under = |folder: Option<PathBuf>, names: &'static str| {
+        folder.into_iter().flat_map(move |it| names.split(' ').map(move |name| it.join(name)))
+    };
+    let home = env.get("HOME").map(PathBuf::from);
+    let config = env
+        .get("XDG_CONFIG_HOME")
+        .map(PathBuf::from)
+        .or(home.as_ref().map(|it| it.join(".config")));
+    let agents = Kind::ALL.into_iter().flat_map(|kind| under(kind.users_home(env), AGENTS_OWN));
+    let named =
+        ["SSH_AUTH_SOCK", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "REGATTA_TLS_KEY"]
+            .into_iter()
+            .filter_map(|name| env.get(name));
+    let others = SOCKETS
+        .split(' ')
+        .map(PathBuf::from)
+        .chain(named.map(PathBuf::from))
+        .filter(|it| it.is_absolute());
+    let own = [settings.folder.clone(), temporary_folders().with_file_name("regatta.*")];
+    under(home, CREDENTIALS)
+        .chain(under(config, SETTINGS))
+        .chain(agents)
+        .chain(others)
+        .chain(own)
+        .chain(settings.private.clone())
+        .collect()
+}
+
+/// What the names of all jobs' temporary folders start with.
+pub fn temporary_folders() -> PathBuf {
+    std::env::temp_dir().join("regatta.")
+}
+
+/// Whether only agents may be given a variable, whatever a mission asks for.
+pub fn is_for_agents(name: &str, host: &Environment) -> bool {
+    let is_a_providers = |kind: Kind| {
+        kind.provider(host)
+            .and_then(|it| it.key)
+            .is_some_and(|key| host.get(name).is_some_and(|it| *it == *key))
+    };
+    KEYS.split(' ').any(|start| name.starts_with(start))
+        || Kind::ALL.into_iter().any(is_a_providers)
+}
+
+/// The secrets that a host knows of from the start.
+pub fn secrets(settings: &Settings) -> Secrets {
+    let env = &settings.environment;
+    let variables = env.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str()?)));
+    let database = settings.project_database.iter().map(|url| ("", url.as_str()));
+    Secrets::new(regatta_secrets::among(variables.chain(database)))
+}
+
+/// The values to keep secret in a file such as `.env`.
+pub fn secrets_in(file: &Path, content: &[u8]) -> Vec<String> {
+    let is_variables = file.file_name().is_some_and(|it| it.to_string_lossy().contains("env"));
+    let text = if is_variables { String::from_utf8_lossy(content) } else { "".into() };
+    let pairs = text.lines().filter_map(|line| line.trim_start_matches("export ").split_once('='));
+    regatta_secrets::among(
+        pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\'']))),
+    )
+}
