@@ -37,7 +37,7 @@ x-regatta: &regatta
 
 x-service: &service
   <<: *regatta
-  image: ${REGATTA_IMAGE:-regatta:local}
+  image: ${REGATTA_SERVICES_IMAGE:-regatta:local}
   # The scheduler builds or pulls it for all four.
   pull_policy: never
   networks: [services]

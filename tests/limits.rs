@@ -29,6 +29,7 @@ fn files_that_are_too_large_too_deep_or_too_many_are_refused() {
         (vec!["run", "/dev/zero"], "limit of 8 MiB"),
         (vec!["run", "../deep.toml"], "deep.toml:1: "),
         (each("/dev/zero"), "limit of 256 MiB"),
+        (vec!["fanout", "--each", "true", "--from-command", "yes"], "limit of 256 MiB"),
         (each("../deep.json"), "deep.json:1: "),
         (each("../wide.json"), "64 KiB for an item"),
         (

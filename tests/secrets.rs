@@ -77,6 +77,10 @@ fn a_candidate_that_adds_one_is_kept_out_and_cannot_be_picked_unless_it_is_a_fix
     world.sh(&format!("git checkout -qb leaky; {}; git add .; git commit -qm Leak; git diff main > ../leak.diff; git checkout -q main", &adder[4..]));
     race(&world, &[], &["--branch", "leaky"]).expect(1).says("tests/key:2");
     race(&world, &[], &["--patch", "../leak.diff"]).expect(2).says("tests/key:2");
+    world.sh(
+        "git checkout -q leaky; git rm -q tests/key; git commit -qm Hide; git checkout -q main",
+    );
+    race(&world, &[], &["--branch", "leaky"]).expect(1).says("tests/key:2");
 
     world.set("REGATTA_ALLOW_SECRETS", "tests/**");
     let allowed = race(&world, &[&adder], &["--patch", "../leak.diff"]).expect(0).mission();

@@ -14,6 +14,7 @@ use regatta_proto::{Inventory, Item, Source, time};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
+use tokio::io::AsyncReadExt;
 
 use super::listing::{self, Entry};
 use crate::client::Client;
@@ -128,7 +129,20 @@ impl Gathering {
         shell
             .args(["-c", command])
             .current_dir(origin.checkout().map_or(Path::new("."), |it| &it.root));
-        let status = shell.stdin(Stdio::null()).stdout(printed.reopen()?).status().await?;
+        let mut child =
+            shell.stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+        if let Some(output) = child.stdout.take() {
+            let (mut output, mut file) =
+                (output.take(MAX_BYTES as u64 + 1), tokio::fs::File::from_std(printed.reopen()?));
+            if tokio::io::copy(&mut output, &mut file).await? > MAX_BYTES as u64 {
+                return Err(Error::bad_input(format!(
+                    "the inventory's command printed more than the limit of {} MiB",
+                    MAX_BYTES >> 20
+                ))
+                .with_hint("have it print only the items, or split the fan-out"));
+            }
+        }
+        let status = child.wait().await?;
         if !status.success() {
             self.fault = format!("its command ended with {status}");
             return Ok(());

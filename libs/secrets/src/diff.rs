@@ -31,10 +31,12 @@ struct Scan {
     line: usize,
     added: Vec<(Vec<u8>, Addition)>,
     removed: HashSet<Vec<u8>>,
+    /// From the commits before this one.
+    kept: Vec<Addition>,
 }
 
 impl Secrets {
-    /// Reads a unified diff. A secret that it only moves is not added.
+    /// Reads a unified diff, or a series of them, each after a `From` line. A secret that one only moves is not added.
     pub fn added_by(&self, mut diff: impl BufRead) -> io::Result<Vec<Addition>> {
         let (mut scan, mut line, mut starts_line, mut in_hunk) =
             (Scan::default(), Vec::new(), true, false);
@@ -68,6 +70,9 @@ impl Secrets {
                         [b'\\', ..] => {}
                         _ => in_hunk = false,
                     }
+                    if other.starts_with(b"From ") {
+                        scan.end_commit();
+                    }
                 }
             }
             if scan.block.len() >= BLOCK {
@@ -77,16 +82,18 @@ impl Secrets {
             line.clear();
         }
         scan.search(self, true);
-        Ok(scan
-            .added
-            .into_iter()
-            .filter(|(secret, _)| !scan.removed.contains(secret))
-            .map(|it| it.1)
-            .collect())
+        scan.end_commit();
+        Ok(scan.kept)
     }
 }
 
 impl Scan {
+    fn end_commit(&mut self) {
+        let removed = std::mem::take(&mut self.removed);
+        let new = self.added.drain(..).filter(|(secret, _)| !removed.contains(secret));
+        self.kept.extend(new.map(|it| it.1));
+    }
+
     /// Unless the block `is_whole`, its end is kept, since a secret may go on from there.
     fn search(&mut self, secrets: &Secrets, is_whole: bool) {
         const MOST: usize = 1000;

@@ -151,22 +151,41 @@ pub fn request(head: &str) -> Option<(String, u16, Option<String>)> {
     is_name.then(|| (host.trim_end_matches('.').to_lowercase(), port, passed_on))
 }
 
-/// Without a port, an entry is for those of the web.
+/// An entry's name, and its ports. Without one, it is for those of the web.
+fn parts(entry: &str) -> (&str, Vec<u16>) {
+    match entry.rsplit_once(':').filter(|it| !it.1.ends_with(']')) {
+        Some((name, port)) => (name, port.parse().into_iter().collect()),
+        None => (entry, vec![80, 443]),
+    }
+}
+
 fn allows(entry: &str, host: &str, port: u16) -> bool {
-    let (name, is_port) = match entry.rsplit_once(':').filter(|it| !it.1.ends_with(']')) {
-        Some((name, own)) => (name, own.parse() == Ok(port)),
-        None => (entry, matches!(port, 80 | 443)),
+    let (name, ports) = parts(entry);
+    let domain = name.strip_prefix('*').filter(|it| it.starts_with('.'));
+    ports.contains(&port) && domain.map_or(name == host, |domain| host.ends_with(domain))
+}
+
+/// The entries of either list that the other allows whole.
+pub fn hosts_in_both(one: &[String], other: &[String]) -> Vec<String> {
+    let is_within = |entry: &str, list: &[String]| {
+        let (name, ports) = parts(entry);
+        ports.iter().all(|port| list.iter().any(|it| allows(it, name, *port)))
     };
-    is_port
-        && name
-            .strip_prefix('*')
-            .filter(|it| it.starts_with('.'))
-            .map_or(name == host, |domain| host.ends_with(domain))
+    let both = one.iter().chain(other).filter(|it| is_within(it, one) && is_within(it, other));
+    BTreeSet::from_iter(both).into_iter().cloned().collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn two_lists_leave_the_narrower_entries() {
+        let list = |text: &str| text.split(' ').map(str::to_owned).collect::<Vec<_>>();
+        let both =
+            hosts_in_both(&list("*.a.io b.io:443 c.io"), &list("x.a.io b.io c.io:22 *.io:81"));
+        assert_eq!(both, list("b.io:443 x.a.io"));
+    }
 
     #[test]
     fn an_entry_is_for_its_host_and_no_lookalike() {

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::Process;
 pub use container::Container;
 use egress::Doors;
+pub use egress::hosts_in_both;
 pub use limits::Limits;
 
 /// A process can read all but what is hidden, and write only where it is let.

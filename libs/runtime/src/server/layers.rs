@@ -24,8 +24,8 @@ use crate::{Problem, metrics, trace};
 /// Believed only from the holder of the cluster's secret.
 const ON_BEHALF_OF: &str = "regatta-on-behalf-of";
 const MAX_CALLS: usize = 1024;
-/// Until a response begins. A stream may then go on for as long as it likes.
 const CALLS_PER_SECOND: u32 = 2000;
+/// Until a response begins. A stream may then go on for as long as it likes.
 const DEADLINE: Duration = Duration::from_secs(30);
 /// For the calls whose work grows with the size of blobs.
 const BULK_DEADLINE: Duration = Duration::from_secs(15 * 60);

@@ -40,6 +40,8 @@ const MAX_RULES: usize = 100;
 const MAX_PRIORITY: i32 = 1000;
 const MAX_PATHS: usize = 64;
 const MAX_HOSTS: usize = 256;
+const MAX_VARIABLES: usize = 256;
+const MAX_IMAGE_BYTES: usize = 512;
 const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 type Checked = Result<(), Problem>;
@@ -157,9 +159,15 @@ fn access(access: &mut Access) -> Checked {
         "the permissions are unknown",
     )?;
     require(
-        access.image.bytes().all(|it| it.is_ascii_graphic()),
+        access.image.len() <= MAX_IMAGE_BYTES
+            && access.image.bytes().all(|it| it.is_ascii_graphic()),
         field("image"),
-        "an image's name is ASCII, without spaces",
+        format!("an image's name has at most {MAX_IMAGE_BYTES} ASCII characters, and no spaces"),
+    )?;
+    require(
+        access.env.len() <= MAX_VARIABLES,
+        field("env"),
+        format!("at most {MAX_VARIABLES} variables can be passed on"),
     )?;
     graph::patterns(&field("allow_secrets"), &mut access.allow_secrets)
 }

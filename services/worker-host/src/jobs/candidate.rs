@@ -9,6 +9,7 @@ use super::{Error, Run};
 use crate::mirror::{Heads, Mirror};
 
 const LARGEST_NAMED: usize = 5;
+const MAX_FILES: usize = 100_000;
 
 impl Run<'_> {
     /// Commits the flattened tree `files` on `base` and stores the change; none if there is no change.
@@ -95,7 +96,11 @@ impl Run<'_> {
     pub(super) fn require_small(&self, mut files: Vec<(String, u64)>) -> Result<(), Failure> {
         let (limit, total) =
             (self.job.max_candidate_size, files.iter().map(|(_, size)| size).sum());
-        if limit == 0 || total <= limit {
+        if files.len() > MAX_FILES {
+            let message = format!("it changes {} files, and the limit is {MAX_FILES}", files.len());
+            return Err(Failure::new(FailureKind::TooLarge, message)
+                .with_hint("ignore generated files in .gitignore, or split the task"));
+        } else if limit == 0 || total <= limit {
             return Ok(());
         }
         files.sort_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));

@@ -100,25 +100,36 @@ impl Run<'_> {
     ) -> Result<(), Error> {
         let (git, base) = (mirror.git(), &self.job.base);
         self.require_commit(mirror, &work.commit).await?;
-        self.result.candidate =
-            match git.command(["merge-base", base, &work.commit]).answer().await? {
-                Some(ancestor) if ancestor == *base => {
-                    self.store_candidate(mirror, base, &work.commit, &git.tree(&work.commit).await?)
-                        .await?
-                }
-                Some(ancestor) => {
-                    self.require_commit(mirror, &ancestor).await?;
-                    let conflicts = |paths: &[String]| conflict("the branch", "the base", paths);
-                    self.transplant(mirror, [&ancestor, &work.commit, base], conflicts).await?
-                }
-                None => {
-                    return Err(Failure::new(
-                        FailureKind::Conflict,
-                        "the branch shares no history with the base",
-                    )
-                    .into());
-                }
-            };
+        self.result.candidate = match git
+            .command(["merge-base", base, &work.commit])
+            .answer()
+            .await?
+        {
+            Some(ancestor) if ancestor == *base => {
+                // Its commits are stored as they are, with whatever a later one took out again.
+                let history = self.folder.join("history.diff");
+                git.command(["log", "--patch", "--diff-merges=first-parent", "--format=From %H"])
+                    .arg(format!("{base}..{}", work.commit))
+                    .output_file(&history)?
+                    .run()
+                    .await?;
+                self.require_no_secret(&history).await?;
+                self.store_candidate(mirror, base, &work.commit, &git.tree(&work.commit).await?)
+                    .await?
+            }
+            Some(ancestor) => {
+                self.require_commit(mirror, &ancestor).await?;
+                let conflicts = |paths: &[String]| conflict("the branch", "the base", paths);
+                self.transplant(mirror, [&ancestor, &work.commit, base], conflicts).await?
+            }
+            None => {
+                return Err(Failure::new(
+                    FailureKind::Conflict,
+                    "the branch shares no history with the base",
+                )
+                .into());
+            }
+        };
         let messages = git.command([
             "log",
             "--max-count=100",

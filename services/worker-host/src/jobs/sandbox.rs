@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use regatta_agents::Invocation;
-use regatta_launcher::sandbox::{Container, Limits, Sandbox};
+use regatta_launcher::sandbox::{Container, Limits, Sandbox, hosts_in_both};
 use regatta_proto::{Access, Failure, FailureKind, Job, Permissions};
 
 use super::{Run, temporary_folder};
@@ -41,15 +41,20 @@ impl Run<'_> {
             return Err(Failure::new(FailureKind::Setup, message)
                 .with_hint("its operator can add it to REGATTA_ENV"));
         }
+        if !asked.image.is_empty() && asked.image != offered.image {
+            let message =
+                format!("the host {} does not run jobs in {}", settings.name, asked.image);
+            return Err(Failure::new(FailureKind::Setup, message)
+                .with_hint("leave `image` out, or have its operator set REGATTA_IMAGE"));
+        }
         let (own, usual) = (Access::clone(offered), self.host.job_limits);
         let lower = |asked: u64, own: u64, usual: u64| or(asked, u64::MAX).min(or(own, usual));
         let narrower = |asked: Option<regatta_proto::Network>,
                         own: Option<regatta_proto::Network>| match (
             asked, own,
         ) {
-            (Some(asked), Some(mut own)) => {
-                own.hosts.retain(|it| asked.hosts.contains(it));
-                Some(own)
+            (Some(asked), Some(own)) => {
+                Some(regatta_proto::Network { hosts: hosts_in_both(&asked.hosts, &own.hosts) })
             }
             (asked, own) => asked.or(own),
         };

@@ -1,0 +1,54 @@
+//! Every reader of text that comes from users or agents. An input's first byte says which gets the rest.
+//!
+//! `cargo fuzz run --sanitizer none parsers -- -dict=fuzz/words -timeout=5 -max_total_time=600`
+
+#![no_main]
+
+#[path = "../services/worker-host/src/jobs/ballot.rs"]
+mod ballot;
+#[path = "../cli/fanout/listing.rs"]
+mod listing;
+
+use regatta_agents::{Kind, Transcript};
+use regatta_graph::{item, paths, result};
+use regatta_inspect::{Change, Context, reports};
+use regatta_secrets::Secrets;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let Some((which, bytes)) = input.split_first() else { return };
+    let text = &*String::from_utf8_lossy(bytes);
+    let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
+    match which % 10 {
+        0 => drop(regatta_inspect::inspect(&Change::parse(text), Context::default())),
+        1 => drop((reports::read(&[], text), reports::read(&[text.to_owned()], ""))),
+        2 => drop((result::parse(text), result::in_reply(text))),
+        3 => patterns(first, rest),
+        4 => drop(listing::read(rest, first.as_ref(), drop)),
+        5 => drop(item::placeholders(text)),
+        6 => stream(text),
+        7 => secrets(bytes, text),
+        8 => drop(regatta_sql::read(text)),
+        _ => drop(ballot::read(rest, 3, first)),
+    }
+});
+
+fn patterns(one: &str, other: &str) {
+    let (Ok(ones), Ok(others)) = (paths::normalize(one), paths::normalize(other)) else { return };
+    for (a, b) in ones.iter().zip(&others) {
+        assert_eq!(paths::overlap(a, b), paths::overlap(b, a));
+        paths::covers(a, other);
+    }
+}
+
+fn stream(text: &str) {
+    for kind in [Kind::Claude, Kind::Codex] {
+        let mut transcript = Transcript::new(kind, None);
+        text.lines().for_each(|line| drop(transcript.read(line)));
+    }
+}
+
+fn secrets(bytes: &[u8], text: &str) {
+    let (secrets, mut copy) = (Secrets::shaped(), Vec::new());
+    assert!(secrets.added_by(bytes).is_ok() && secrets.copy(text.as_bytes(), &mut copy).is_ok());
+    assert_eq!(secrets.redact(text).as_bytes(), copy);
+}
