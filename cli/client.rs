@@ -13,11 +13,12 @@ use regatta_proto::{
 use regatta_runtime::Connection;
 use regatta_runtime::blobs::Blobs;
 use regatta_runtime::transport::{self, Security};
-use tonic::Status;
-use tonic::transport::Channel;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Status};
 
 use crate::error::{Error, Result};
 use crate::home::Home;
+use crate::latest;
 
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// As many as a service gives.
@@ -29,18 +30,11 @@ pub struct Client(pub Connection);
 impl Client {
     pub async fn connect(url: &str, security: &Security) -> Result<Self> {
         let endpoint = security.endpoint(url)?;
-        // The home's token is for this machine's `up`, and is shown to nobody else.
-        let in_home = || {
-            fs_err::read_to_string(Home::open().ok()?.token_path())
-                .ok()
-                .filter(|_| transport::is_loopback(&endpoint))
-        };
-        let token = std::env::var("REGATTA_TOKEN").ok().or_else(in_home).unwrap_or_default();
         let channel = endpoint.connect().await.map_err(|error| {
             Error::failed(format!("failed to connect to {url}: {}", transport::causes(&error)))
                 .with_hint("check the address and --tls-ca; on this machine, start `regatta up` or leave out --server")
         })?;
-        with_token(channel, token.trim()).map(Self)
+        with_token(channel, &token_for(&endpoint)).map(Self)
     }
 
     pub fn parent_host(&self) -> ParentHostServiceClient<Connection> {
@@ -74,17 +68,53 @@ impl Client {
         Blobs::new(self.0.clone())
     }
 
+    /// The mission that a person names: by its id or the start of that, by its branch, or as `latest`.
     pub async fn mission(&self, given: &str) -> Result<Mission> {
-        let mission_id = mission_id(given);
-        Ok(self.scheduler().get_mission(GetMissionRequest { mission_id }).await?.into_inner())
+        let given = given.strip_prefix("regatta/").unwrap_or(given);
+        if given == latest::WORD {
+            return latest::find(self).await;
+        }
+        let unknown = match self.mission_by_id(given).await {
+            Err(status) if status.code() == Code::NotFound && !given.is_empty() => status,
+            found => return Ok(found?),
+        };
+        let like = ListMissionsRequest { id_prefix: given.to_owned(), ..Default::default() };
+        match &self.missions_like(like, 6).await?[..] {
+            [] => Err(unknown.into()),
+            [only] => Ok(self.mission_by_id(&only.id).await?),
+            several => {
+                let ids: Vec<&str> = several.iter().map(|it| it.id.as_str()).collect();
+                Err(Error::bad_input(format!(
+                    "several missions start with `{given}`: {}",
+                    ids.join(", ")
+                ))
+                .with_hint("give more of the id"))
+            }
+        }
+    }
+
+    pub async fn mission_by_id(&self, id: &str) -> Result<Mission, Status> {
+        Ok(self
+            .scheduler()
+            .get_mission(GetMissionRequest { mission_id: id.to_owned() })
+            .await?
+            .into_inner())
     }
 
     /// Up to `limit` missions, newest first.
     pub async fn missions(&self, limit: usize) -> Result<Vec<Mission>> {
+        self.missions_like(ListMissionsRequest::default(), limit).await
+    }
+
+    pub async fn missions_like(
+        &self,
+        like: ListMissionsRequest,
+        limit: usize,
+    ) -> Result<Vec<Mission>> {
         pages(limit, async |page_size, page_token| {
             let page = self
                 .scheduler()
-                .list_missions(ListMissionsRequest { page_size, page_token })
+                .list_missions(ListMissionsRequest { page_size, page_token, ..like.clone() })
                 .await?
                 .into_inner();
             Ok((page.missions, page.next_page_token))
@@ -179,9 +209,14 @@ async fn pages<T>(
     Ok(all)
 }
 
-/// A mission may also be given as its branch.
-pub fn mission_id(given: &str) -> String {
-    given.strip_prefix("regatta/").unwrap_or(given).to_owned()
+pub fn token_for(endpoint: &Endpoint) -> String {
+    // The home's token is for this machine's `up`, and is shown to nobody else.
+    let in_home = || {
+        fs_err::read_to_string(Home::open().ok()?.token_path())
+            .ok()
+            .filter(|_| transport::is_loopback(endpoint))
+    };
+    std::env::var("REGATTA_TOKEN").ok().or_else(in_home).unwrap_or_default().trim().to_owned()
 }
 
 pub fn with_token(channel: Channel, token: &str) -> Result<Connection> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use regatta_runtime::Connection;
 use regatta_runtime::transport::Security;
+use regatta_worker_host::Panes;
 
 use crate::client::Client;
 use crate::config::Config;
@@ -13,7 +14,7 @@ use crate::services::Services;
 use crate::serving::StorageArgs;
 use crate::ui::Printer;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct GlobalArgs {
     /// Print one JSON document on standard output, and everything else on standard error
@@ -69,11 +70,23 @@ pub struct Context {
     pub printer: Printer,
     args: GlobalArgs,
     services: Option<Services>,
+    client: Option<Client>,
+    /// For the services that this process starts.
+    pub panes: Option<Panes>,
 }
 
 impl Context {
     pub fn new(args: GlobalArgs) -> Self {
-        Self { printer: Printer::new(args.json), args, services: None }
+        Self { printer: Printer::new(args.json), args, services: None, client: None, panes: None }
+    }
+
+    /// For work that is done on the side, through a client that is there already.
+    pub fn with_client(args: &GlobalArgs, client: Client) -> Self {
+        Self { client: Some(client), ..Self::new(args.clone()) }
+    }
+
+    pub fn args(&self) -> &GlobalArgs {
+        &self.args
     }
 
     /// The settings, with those of `repository` if the command is about one.
@@ -97,11 +110,18 @@ impl Context {
 
     /// Connects to the server, or else starts the services here. Call it once.
     pub async fn connect(&mut self) -> Result<Client> {
-        if let Some(url) = self.server() {
+        if let Some(client) = &self.client {
+            return Ok(client.clone());
+        } else if let Some(url) = self.server() {
             return Client::connect(&url, &self.security()).await;
         }
-        let services =
-            Services::start(&Home::open()?, self.config(None)?, &StorageArgs::default()).await?;
+        let services = Services::start(
+            &Home::open()?,
+            self.config(None)?,
+            &StorageArgs::default(),
+            self.panes.take(),
+        )
+        .await?;
         let services = self.services.insert(services);
         Ok(Client(Connection::in_process(services.routes.clone())))
     }

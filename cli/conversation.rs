@@ -23,7 +23,7 @@ impl Conversation {
     pub fn find(which: &str, checkout: Option<&Repository>) -> Result<Self> {
         let (env, which) = (services::environment(), which.trim().to_lowercase());
         let is_id = session::is_id(&which);
-        let kinds = Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command);
+        let kinds = Kind::ALL.into_iter().filter(|kind| kind.has_sessions());
         let kinds: Vec<Kind> =
             kinds.filter(|kind| is_id || which.is_empty() || kind.name() == which).collect();
         if kinds.is_empty() {

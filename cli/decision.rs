@@ -55,8 +55,10 @@ pub fn remember(mission: &Mission) {
     }
 }
 
+/// Drops old notes of this kind, and of which mission is the latest.
 pub fn forget_old() -> Result<()> {
-    for entry in fs_err::read_dir(folder()?).into_iter().flatten().flatten() {
+    let folders = [folder()?, folder()?.with_file_name(crate::latest::FOLDER)];
+    for entry in folders.iter().flat_map(fs_err::read_dir).flatten().flatten() {
         if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
             fs_err::remove_file(entry.path())?;
         }

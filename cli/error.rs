@@ -103,6 +103,14 @@ impl From<Problem> for Error {
     }
 }
 
+impl From<&clap::Error> for Error {
+    fn from(error: &clap::Error) -> Self {
+        Self::bad_input(
+            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "),
+        )
+    }
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::failed(error)

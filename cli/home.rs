@@ -39,6 +39,11 @@ impl Home {
         self.0.join("token")
     }
 
+    /// The file with the URL of the `up` that was started last.
+    pub fn address_path(&self) -> PathBuf {
+        self.0.join("address")
+    }
+
     /// The file whose lock is held while landing on a branch of a repository.
     pub fn landing_lock(&self, git_dir: &Path, branch: &str) -> Result<PathBuf> {
         let folder = self.0.join("landings");
@@ -49,6 +54,12 @@ impl Home {
     /// The token that `up` asks for.
     pub fn token(&self) -> Result<String> {
         self.secret(&self.token_path(), "")
+    }
+
+    /// The token that `mcp --listen` asks for, after its file.
+    pub fn mcp_token(&self) -> Result<(PathBuf, String)> {
+        let path = self.0.join("mcp-token");
+        self.secret(&path, "").map(|token| (path, token))
     }
 
     /// What webhooks are signed with, unless the settings have a secret.

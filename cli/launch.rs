@@ -81,6 +81,15 @@ pub struct Start {
     pub checkout: Option<Repository>,
 }
 
+/// A mission that is ready to be submitted.
+pub struct Draft {
+    pub client: Client,
+    pub request: SubmitMissionRequest,
+    /// The project's own check, if that is the one.
+    pub detected: Option<Detected>,
+    pub warnings: Vec<String>,
+}
+
 /// Where a mission's result is to go.
 pub struct Aim {
     target: String,
@@ -157,6 +166,7 @@ pub async fn submit(
     }
     let follower = Follower::new(context, client)?;
     let mission = follower.client.scheduler().submit_mission(request).await?.into_inner();
+    crate::latest::remember(&mission);
     ui::announce(context.printer, &mission, &hosts, detected);
     if detach {
         context.printer.note(&format!(

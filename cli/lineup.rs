@@ -6,12 +6,12 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use regatta_agents::Kind;
 use regatta_graph::paths;
 use regatta_proto::attempt_spec::Entrant;
-use regatta_proto::{Agent, AttemptSpec, Branch, Patch, TaskSpec};
+use regatta_proto::{AttemptSpec, Branch, Patch, TaskSpec};
 use regatta_scheduler::MAX_ATTEMPTS;
 use regatta_secrets::Secrets;
 
 use crate::client::Client;
-use crate::config::List;
+use crate::config::{Config, List};
 use crate::error::{Error, Result};
 use crate::submission::Submission;
 use crate::text_file;
@@ -34,7 +34,7 @@ const FLAGS: [(&str, &str, &str); 3] = [
     (
         "agent",
         "NAME[:MODEL]",
-        "An agent to race: `claude`, `codex`, or `cmd:SHELL` for any program [default: those on PATH]",
+        "An agent to race: claude, codex, gemini, opencode, aider, ollama, openai, one of your own, or `cmd:SHELL` [default: those on PATH]",
     ),
     ("patch", "FILE", "A ready-made candidate, as a diff against the base"),
     ("branch", "REF", "A ready-made candidate, as a branch or commit"),
@@ -72,21 +72,26 @@ impl clap::FromArgMatches for Entries {
     }
 }
 
-/// The agents, other than `cmd`, that some host has.
+/// The agents' programs that some host has.
 pub async fn on_hosts(client: &Client) -> Result<Vec<Kind>> {
     let hosts = client.hosts().await?;
     let is_present =
         |kind: &Kind| hosts.iter().flat_map(|host| &host.agents).any(|agent| agent == kind.name());
-    Ok(Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command).filter(is_present).collect())
+    Ok(Kind::PROGRAMS.into_iter().filter(is_present).collect())
 }
 
-/// The names of those, of which there must be one. They are the lineup when none is given.
+/// The lineup when none is given: of the `installed`, those that a budget can hold, or else all.
+pub fn usual(installed: &[Kind]) -> Vec<Kind> {
+    let can_be_capped = installed.iter().any(|kind| kind.can_be_capped());
+    installed.iter().copied().filter(|kind| kind.can_be_capped() == can_be_capped).collect()
+}
+
+/// Its names, of which there must be one.
 pub async fn installed(client: &Client) -> Result<Vec<String>> {
     let names: Vec<String> =
-        on_hosts(client).await?.iter().map(|kind| kind.name().to_owned()).collect();
+        usual(&on_hosts(client).await?).iter().map(|kind| kind.name().to_owned()).collect();
     if names.is_empty() {
-        let named = Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command);
-        let ways: Vec<&str> = named.map(Kind::install_hint).collect();
+        let ways = [Kind::Claude, Kind::Codex].map(Kind::install_hint);
         return Err(Error::bad_input("no agent was given, and none is on the PATH").with_hint(
             format!("{}; or race any program with --agent 'cmd:…'", ways.join(", or ")),
         ));
@@ -101,7 +106,6 @@ pub async fn attempts(
     Submission { origin, config, .. }: &Submission,
     client: &Client,
 ) -> Result<Vec<AttemptSpec>> {
-    let fixtures = List::values(config.allow_secrets.clone());
     let copies = |entry: &Entry| if matches!(entry, Entry::Agent(_)) { per_agent } else { 1 };
     let count: usize = entries.iter().map(copies).sum();
     if count > MAX_ATTEMPTS {
@@ -113,35 +117,10 @@ pub async fn attempts(
     let mut attempts = Vec::new();
     for entry in entries {
         let entrant = match entry {
-            Entry::Agent(text) => Entrant::Agent(agent(text)?),
+            Entry::Agent(text) => Entrant::Agent(config.agent(text)?),
             Entry::Patch(path) => {
-                let file = tempfile::NamedTempFile::new()?;
                 let diff = text_file::read_bytes(path, MAX_PATCH_BYTES)?;
-                let mut added = Secrets::shaped().added_by(&*diff)?.into_iter();
-                let is_fixture = |file: &str| {
-                    fixtures
-                        .iter()
-                        .flat_map(|it| paths::normalize(it))
-                        .flatten()
-                        .any(|it| paths::covers(&it, file))
-                };
-                if let Some(it) = added.find(|it| !is_fixture(&it.path)) {
-                    return Err(Error::bad_input(format!(
-                        "{} adds {} at {}:{}, so it is kept out of the ledger",
-                        path.display(),
-                        it.name,
-                        it.path,
-                        it.line
-                    ))
-                    .with_hint(
-                        "replace a real one; for a fixture, add its path to `allow_secrets`",
-                    ));
-                }
-                fs_err::write(file.path(), diff)?;
-                Entrant::Patch(Patch {
-                    name: path.display().to_string(),
-                    diff: Some(client.blobs().upload(file.path()).await?),
-                })
+                patch(path.display().to_string(), &diff, config, client).await?
             }
             Entry::Branch(name) => {
                 let unknown = || {
@@ -162,38 +141,48 @@ pub async fn attempts(
     Ok(attempts)
 }
 
-/// Each of `given` is `NAME:MODEL`, for all the attempts by that agent.
-pub fn set_repair_models(tasks: &mut [TaskSpec], given: &[String]) -> Result<()> {
-    for text in given {
-        let repairer = agent(text).ok().filter(|it| !it.model.is_empty()).ok_or_else(|| {
-            Error::bad_input(format!("`{text}` does not name an agent and a model to repair with"))
+/// Stores a diff in the ledger, unless it adds a credential.
+pub async fn patch(name: String, diff: &[u8], config: &Config, client: &Client) -> Result<Entrant> {
+    let fixtures = List::values(config.allow_secrets.clone());
+    let is_fixture = |file: &str| {
+        fixtures
+            .iter()
+            .flat_map(|it| paths::normalize(it))
+            .flatten()
+            .any(|it| paths::covers(&it, file))
+    };
+    if let Some(it) = Secrets::shaped().added_by(diff)?.into_iter().find(|it| !is_fixture(&it.path))
+    {
+        return Err(Error::bad_input(format!(
+            "{name} adds {} at {}:{}, so it is kept out of the ledger",
+            it.name, it.path, it.line
+        ))
+        .with_hint("replace a real one; for a fixture, add its path to `allow_secrets`"));
+    }
+    let file = tempfile::NamedTempFile::new()?;
+    fs_err::write(file.path(), diff)?;
+    Ok(Entrant::Patch(Patch { name, diff: Some(client.blobs().upload(file.path()).await?) }))
+}
+
+/// Each of `repair_models` is `NAME:MODEL`, for all the attempts by that agent.
+pub fn set_repair_models(tasks: &mut [TaskSpec], config: &Config) -> Result<()> {
+    for text in &List::words(config.repair_models.clone()) {
+        let repairer =
+            config.agent(text).ok().filter(|it| !it.model.is_empty()).ok_or_else(|| {
+                Error::bad_input(format!(
+                    "`{text}` does not name an agent and a model to repair with"
+                ))
                 .with_hint("write it as claude:opus")
-        })?;
+            })?;
         for entrant in
             tasks.iter_mut().flat_map(|task| &mut task.attempts).flat_map(|it| &mut it.entrant)
         {
             if let Entrant::Agent(agent) = entrant
-                && agent.name == repairer.name
+                && agent.known_as() == repairer.known_as()
             {
                 agent.repair_model.clone_from(&repairer.model);
             }
         }
     }
     Ok(())
-}
-
-pub fn agent(text: &str) -> Result<Agent> {
-    let (name, detail) = text.split_once(':').unwrap_or((text, ""));
-    let name = name.trim().to_lowercase();
-    match Kind::named(&name) {
-        Some(Kind::Command) => Ok(Agent { name, command: detail.to_owned(), ..Agent::default() }),
-        Some(_) => Ok(Agent { name, model: detail.trim().to_owned(), ..Agent::default() }),
-        None => {
-            Err(Error::bad_input(format!("there is no agent called `{name}`")).with_hint(format!(
-                "use `claude` ({}), `codex` ({}), or 'cmd:SHELL' for any other program",
-                Kind::Claude.install_hint(),
-                Kind::Codex.install_hint()
-            )))
-        }
-    }
 }

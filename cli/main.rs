@@ -1,6 +1,7 @@
 //! The `regatta` command: a client of the five services, which it also runs unless given a server.
 
 mod channels;
+mod chat_agent;
 mod checkout;
 mod client;
 mod commands;
@@ -8,14 +9,17 @@ mod config;
 mod context;
 mod conversation;
 mod decision;
+mod desk;
 mod detect;
 mod error;
 mod fanout;
 mod follow;
 mod home;
 mod landing;
+mod latest;
 mod launch;
 mod lineup;
+mod mcp;
 mod mission_file;
 mod origin;
 mod pulls;
@@ -27,11 +31,11 @@ mod telemetry;
 mod text_file;
 mod toml_file;
 mod ui;
+mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use commands::Command;
 use context::{Context, GlobalArgs};
@@ -44,13 +48,18 @@ use ui::Printer;
 #[command(
     name = "regatta",
     version,
-    after_help = "Start with `regatta demo`. `regatta race --help` has examples."
+    after_help = "Start with `regatta demo`. Each command's --help has examples."
 )]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
     global: GlobalArgs,
+}
+
+/// The whole command line, as help, completions and man pages describe it.
+fn command() -> clap::Command {
+    commands::with_examples(Cli::command())
 }
 
 fn main() -> ExitCode {
@@ -60,19 +69,19 @@ fn main() -> ExitCode {
             regatta_launcher::supervise().map(|()| Exit::Success).map_err(Error::from),
         );
     }
-    let cli = Cli::try_parse_from(launch::join_land(std::env::args_os().collect())).unwrap_or_else(
-        |error| {
-            let asked_for_text =
-                matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
-            if !asked_for_text && std::env::args_os().any(|arg| arg == "--json") {
-                let message = error.to_string();
-                let cause =
-                    message.lines().next().unwrap_or_default().trim_start_matches("error: ");
-                Printer::new(true).error_document(&Error::bad_input(cause));
+    if std::env::args_os().nth(1).is_some_and(|arg| arg == regatta_agents::chat::ARG) {
+        return finish(Printer::new(false), chat_agent::run());
+    }
+    let words = launch::join_land(std::env::args_os().collect());
+    let cli = command()
+        .try_get_matches_from(words)
+        .and_then(|it| Cli::from_arg_matches(&it))
+        .unwrap_or_else(|error| {
+            if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
+                Printer::new(true).error_document(&(&error).into());
             }
             error.exit()
-        },
-    );
+        });
     finish(Printer::new(cli.global.json), run(cli))
 }
 
@@ -84,7 +93,8 @@ fn run(cli: Cli) -> Result<Exit, Error> {
         // The work is in other processes, so more threads would only cost memory.
         runtime.worker_threads(2);
     }
-    let runtime = runtime.enable_all().build()?;
+    // As much as the main thread has, since a server does commands' work on its others.
+    let runtime = runtime.enable_all().thread_stack_size(8 << 20).build()?;
     let outcome = runtime.block_on(async {
         let telemetry = Telemetry::start(service.as_deref())?;
         let mut context = Context::new(cli.global);

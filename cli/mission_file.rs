@@ -16,8 +16,8 @@ use serde::Deserialize;
 
 use crate::config::{Config, Kind, List, Pick, Timeout};
 use crate::error::{Error, Result};
+use crate::text_file;
 use crate::toml_file::TomlFile;
-use crate::{lineup, text_file};
 
 const MAX_BYTES: usize = 8 << 20;
 const MAX_INPUT_BYTES: u64 = 32 << 20;
@@ -175,6 +175,11 @@ impl MissionFile {
         }
     }
 
+    /// Whether it names files to be read and sent to agents.
+    pub fn has_inputs(&self) -> bool {
+        self.written.tasks.iter().any(|task| task.inputs.is_some())
+    }
+
     /// Whether some task has no agents but the mission's.
     pub fn needs_default_agents(&self) -> bool {
         let role = |task: &Task| self.written.roles.get(task.role.as_ref()?)?.agents.as_ref();
@@ -194,7 +199,7 @@ impl MissionFile {
             reviewer: written
                 .reviewer
                 .as_deref()
-                .map(|it| self.agent("reviewer", it))
+                .map(|it| self.agent("reviewer", it, config))
                 .transpose()?,
             artifacts: List::values(written.artifacts.clone()),
             parallel: written.parallel.map_or(0, Into::into),
@@ -260,7 +265,7 @@ impl MissionFile {
         for (at, agent) in agents.iter().enumerate() {
             let mut agent = Agent {
                 effort: role.effort.clone(),
-                ..self.agent(&format!("{source}[{at}]"), agent)?
+                ..self.agent(&format!("{source}[{at}]"), agent, config)?
             };
             if agent.model.is_empty() {
                 agent.model.clone_from(&role.model);
@@ -290,8 +295,9 @@ impl MissionFile {
         })
     }
 
-    fn agent(&self, place: &str, written: &str) -> Result<Agent> {
-        lineup::agent(written)
+    fn agent(&self, place: &str, written: &str, config: &Config) -> Result<Agent> {
+        config
+            .agent(written)
             .map_err(|error| self.fault(place, &error.message).with_hint(error.hint))
     }
 

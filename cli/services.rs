@@ -16,7 +16,7 @@ use regatta_runtime::Connection;
 use regatta_scheduler::{Mode, Rules, Scheduler};
 use regatta_scoring::Scoring;
 use regatta_store::Location;
-use regatta_worker_host::{Governance, Limits, Serves, Settings, WorkerHost};
+use regatta_worker_host::{Governance, Limits, Panes, Serves, Settings, WorkerHost};
 use tonic::service::Routes;
 
 use crate::channels;
@@ -37,7 +37,12 @@ pub struct Services {
 
 impl Services {
     /// Starts them on SQLite in the home, unless `storage` names a cluster's stores.
-    pub async fn start(home: &Home, config: Config, storage: &StorageArgs) -> Result<Self> {
+    pub async fn start(
+        home: &Home,
+        config: Config,
+        storage: &StorageArgs,
+        panes: Option<Panes>,
+    ) -> Result<Self> {
         let folder = home.path();
         let (mode, queue, events, hosts) = if storage.is_shared() {
             (storage.scheduler_mode()?, storage.queue()?, storage.database()?, storage.database()?)
@@ -65,7 +70,8 @@ impl Services {
         let scheduler = Scheduler::open(mode, peers, rules(&config, Some(home))?).await?;
         let routes = with_scheduler(routes, &scheduler);
 
-        let settings = host_settings(home, config, HOST_NAME.to_owned(), Serves::Owner)?;
+        let settings =
+            Settings { panes, ..host_settings(home, config, HOST_NAME.to_owned(), Serves::Owner)? };
         let worker_host =
             WorkerHost::start(settings, Connection::in_process(routes.clone())).await?;
         Ok(Self {
@@ -118,6 +124,7 @@ pub fn host_settings(
         labels: List::words(config.labels),
         serves,
         launcher: Launcher::current()?,
+        panes: None,
     })
 }
 

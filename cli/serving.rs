@@ -63,6 +63,7 @@ impl ListenArgs {
                 .map_or(Ok(SocketAddr::from(([127, 0, 0, 1], default_port))), resolve)?,
             ops_listen: self.ops_listen.as_ref().map(resolve).transpose()?,
             security: Security { mutual: self.mutual_tls, ..security },
+            pages: None,
         })
     }
 }

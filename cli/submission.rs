@@ -46,7 +46,7 @@ impl Submission {
     ) -> Result<SubmitMissionRequest> {
         let config = &self.config;
         if config.repair == Some(true) {
-            lineup::set_repair_models(&mut tasks, &List::words(config.repair_models.clone()))?;
+            lineup::set_repair_models(&mut tasks, config)?;
         }
         let branches = tasks.iter().flat_map(|task| &task.attempts).filter_map(|attempt| {
             match &attempt.entrant {

@@ -39,7 +39,10 @@ fn a_token_does_what_its_roles_allow_until_it_is_revoked() {
         .expect(2)
         .says("does not pass the variable");
     let id = race(&world, &[FIX], &["--pick", "manual"]).expect(3).mission().id().to_owned();
-    world.regatta(&["pick", &id, "1"]).expect(2).says("the token `submit` may not call PickWinner");
+    world
+        .regatta(&["pick", &id, "1"])
+        .expect(2)
+        .says("the token `submit` may not call ViewDecision");
     world.set("REGATTA_TOKEN", &approver).regatta(&["pick", &id, "1"]).expect(0);
     world.set("REGATTA_TOKEN", &reader).regatta(&["diff", &id]).expect(0).says("+right");
     race(&world, &[FIX], &[]).expect(2).says("the role `submit`");

@@ -157,7 +157,10 @@ async fn a_submit_can_be_repeated_lists_are_paged_and_errors_have_details() {
     let second = submit(submission(&world, "b", "echo other")).await;
 
     let list = async |page_token| {
-        scheduler.clone().list_missions(ListMissionsRequest { page_size: 1, page_token }).await
+        scheduler
+            .clone()
+            .list_missions(ListMissionsRequest { page_size: 1, page_token, ..Default::default() })
+            .await
     };
     let newest = list(String::new()).await.unwrap().into_inner();
     let oldest = list(newest.next_page_token).await.unwrap().into_inner();

@@ -108,7 +108,7 @@ fn a_url_is_fetched_and_landed_on_by_hosts_even_if_it_moves() {
 #[ignore = "needs PostgreSQL and Redis"]
 fn a_job_that_never_fits_is_refused_and_one_that_may_fit_waits() {
     let (world, mut cluster) = cluster(&[], &[]);
-    let early = detach(&world, FIX, &["--label", "gpu"]);
+    let early = detach(&world, FIX, &["--label", "gpu", "--task-key", "early"]);
     cluster.add_host("plain", &[]);
     world
         .regatta(&["hosts", "--explain", &early])

@@ -31,6 +31,13 @@ pub fn laptop() -> World {
     World::new(env!("CARGO_BIN_EXE_regatta"))
 }
 
+/// Runs one of the repository's Python files, with the packages that `.ci/run` installs.
+pub fn python(world: &World, script: &str, args: &[&str]) -> Running {
+    let python = std::env::var("REGATTA_TEST_PYTHON").expect("REGATTA_TEST_PYTHON is not set");
+    let script = format!("{}/{script}", env!("CARGO_MANIFEST_DIR"));
+    Running::start(world.command(python, &[&["-B", &script], args].concat()))
+}
+
 /// The arguments of a `--json` race of these agents, with [`CHECK`] unless `more` has a check.
 pub fn race_args<'a>(agents: &[&'a str], more: &[&'a str]) -> Vec<&'a str> {
     let mut args = vec!["race", "Give the right answer", "--json"];

@@ -104,7 +104,9 @@ fn an_agents_text_cannot_steer_the_terminal() {
 
 #[test]
 fn an_agent_that_signals_its_supervisor_is_not_started_again() {
-    let world = laptop();
+    let mut world = laptop();
+    // In the sandbox it could not.
+    world.set("REGATTA_CONFINE", "false");
     race(&world, &[r#"cmd:echo run >> "$MARKS/runs"; kill $PPID; sleep 600"#], &[])
         .expect(1)
         .says("killed by signal 15");

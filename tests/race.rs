@@ -24,7 +24,7 @@ fn the_smallest_survivor_wins_and_the_output_says_why() {
       checks   grep -q right answer
       timeout  30m for each agent, 30m for each check
       budget   none: this is a comparison, bounded by the clock alone
-               cmd agents do not tell what they spend, and cannot be capped
+               cmd agents cannot be metered, and so cannot be capped
     ");
     insta::assert_snapshot!(masked(&world, &ran.stdout), @r"
     Mission MISSION_ID (complete): Give the right answer

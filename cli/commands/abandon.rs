@@ -8,7 +8,8 @@ use crate::follow::Follower;
 /// Give a mission up once you have seen it: all of it stays readable, and nothing more is published
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
 }
 

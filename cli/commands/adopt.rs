@@ -10,7 +10,8 @@ use crate::{conversation, origin};
 /// Make the winner's conversation one of your own, in your checkout
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: the winner]
     attempt: Option<String>,

@@ -7,8 +7,10 @@ use crate::selection::{self, Selection};
 
 /// Answer an agent that has stopped with a question, and have it go on
 #[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The answer
     text: String,

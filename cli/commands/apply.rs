@@ -16,7 +16,8 @@ use crate::ui::{Table, text};
 /// Act on a fan-out's rows: close drafts, mark them ready, or open pull requests
 #[derive(clap::Args)]
 pub struct Args {
-    /// The fan-out
+    /// The fan-out, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// Only rows of this kind
     #[arg(long)]

@@ -11,7 +11,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// Stop a mission for good; its work so far stays readable
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
 }
 

@@ -9,8 +9,10 @@ use crate::{config, origin, ui};
 
 /// Start another round of a race, in which each agent goes on from its own work with your feedback
 #[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// What the agents are to change
     feedback: String,
@@ -36,6 +38,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         attempt_ids: named.collect::<Result<_>>()?,
         total: Some(config::amount(args.budget, args.token_budget)),
         included_files: origin::included_files_for(&mission).await?,
+        entry: None,
     };
     let follower = Follower::new(context, client.clone())?;
     let mission = client.scheduler().continue_mission(request).await?.into_inner();

@@ -13,10 +13,14 @@ use crate::ui::{self, text};
 /// Print a candidate's change, in the form that `git apply` takes
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: the result, or else every attempt]
     attempt: Option<String>,
+    /// Print to the terminal, and not through $REGATTA_PAGER, $PAGER or less
+    #[arg(long)]
+    no_pager: bool,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
@@ -36,7 +40,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         |attempt| vec![attempt],
     );
 
-    let (mut out, mut documents) = (std::io::stdout().lock(), Vec::new());
+    let (mut out, mut documents) =
+        (ui::Pager::open(!args.no_pager && !context.printer.json), Vec::new());
     for attempt in attempts {
         let Some(diff) = attempt.candidate.as_ref().and_then(|candidate| candidate.diff.as_ref())
         else {
@@ -64,8 +69,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 }
 
 /// Exact bytes into a pipe; colours and no control characters into a terminal.
-fn print(mut diff: impl BufRead, out: &mut (impl Write + IsTerminal)) -> std::io::Result<()> {
-    if !out.is_terminal() {
+fn print(mut diff: impl BufRead, out: &mut impl Write) -> std::io::Result<()> {
+    if !std::io::stdout().is_terminal() {
         return std::io::copy(&mut diff, out).map(drop);
     }
     for line in diff.split(b'\n') {

@@ -8,7 +8,8 @@ use crate::selection::Selection;
 /// Stop waiting for the agents that are still at work or asking, and score what there is
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// For a graph: the task
     #[arg(long)]

@@ -1,6 +1,5 @@
 use regatta_proto::{Gate, GetGateRequest};
 
-use crate::client;
 use crate::context::Context;
 use crate::error::{Exit, Result};
 use crate::ui::text;
@@ -11,13 +10,15 @@ const MAX_SHOWN: usize = 50;
 /// Exit 0 if a mission is complete, and otherwise 1, with what blocks it
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let request = GetGateRequest { mission_id: client::mission_id(&args.id) };
-    let gate = context.connect().await?.scheduler().get_gate(request).await?.into_inner();
+    let client = context.connect().await?;
+    let request = GetGateRequest { mission_id: client.mission(&args.id).await?.id };
+    let gate = client.scheduler().get_gate(request).await?.into_inner();
     context.printer.result(&gate, &describe(&gate));
     Ok(if gate.passed { Exit::Success } else { Exit::NoResult })
 }

@@ -2,7 +2,6 @@ use regatta_proto::{
     CreateGrantRequest, DatabaseGrant, ListGrantsRequest, RevokeGrantRequest, time,
 };
 
-use crate::client;
 use crate::config::Timeout;
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
@@ -46,7 +45,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         return Err(Error::bad_input("grants are for a person to give, and this is a job")
             .with_hint("stop with a question that says what you need to write"));
     }
-    let (mut scheduler, printer) = (context.connect().await?.scheduler(), context.printer);
+    let client = context.connect().await?;
+    let (mut scheduler, printer) = (client.scheduler(), context.printer);
     match args.action {
         None => {
             let list = scheduler.list_grants(ListGrantsRequest::default()).await?.into_inner();
@@ -59,7 +59,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .result(scheduler.revoke_grant(RevokeGrantRequest { id }).await?.get_ref(), "Revoked."),
         Some(Action::Create { id, task, operations, lifetime, destructive }) => {
             let grant = DatabaseGrant {
-                mission_id: client::mission_id(&id),
+                mission_id: client.mission(&id).await?.id,
                 task_id: task,
                 operations,
                 destructive,

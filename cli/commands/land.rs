@@ -8,7 +8,8 @@ use crate::pulls::publish;
 /// Commit the result to the target branch, merging and checking again if that has moved
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The branch to move [default: the one that the mission started from]
     #[arg(long, value_name = "BRANCH")]

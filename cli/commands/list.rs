@@ -1,4 +1,4 @@
-use regatta_proto::{Mission, time};
+use regatta_proto::{ListMissionsRequest, Mission, time};
 use serde_json::json;
 
 use crate::context::Context;
@@ -10,14 +10,29 @@ const TITLE_WIDTH: usize = 50;
 /// List missions, newest first
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show at most this many [default: all]
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    /// Show at most this many
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    limit: usize,
+    /// Show all of them
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    /// Only those with this text in their id, title, repository or agents
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let missions = context.connect().await?.missions(args.limit.unwrap_or(usize::MAX)).await?;
+    let limit = if args.all { usize::MAX } else { args.limit };
+    let like = ListMissionsRequest {
+        search: args.search.clone().unwrap_or_default(),
+        ..Default::default()
+    };
+    let mut missions =
+        context.connect().await?.missions_like(like, limit.saturating_add(1)).await?;
+    let has_more = missions.len() > limit;
+    missions.truncate(limit);
     let table = match missions.as_slice() {
+        [] if args.search.is_some() => "No mission matches.".to_owned(),
         [] => "No missions yet. Start one with `regatta race`, or try `regatta demo`.".to_owned(),
         _ => Table::with_headings(
             &["mission", "state", "age", "repository", "winner", "task"],
@@ -25,7 +40,10 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         )
         .render(""),
     };
-    context.printer.result(&json!({ "missions": missions }), &table);
+    context.printer.result(&json!({ "missions": missions, "more": has_more }), &table);
+    if has_more {
+        context.printer.note("There are older ones; --all lists them.");
+    }
     Ok(Exit::Success)
 }
 

@@ -2,12 +2,12 @@ use std::io::{BufWriter, Seek, Write};
 
 use console::style;
 use regatta_agents::{Kind, Transcript};
+use regatta_console::logs;
 use regatta_launcher::MAX_LINE_BYTES;
-use regatta_proto::{Chunk, Exam, JobKind, JobRecord, Mission, ReadAgentLogRequest};
+use regatta_proto::{Chunk, Exam, JobKind, JobRecord, Mission};
 use serde_json::json;
-use tonic::{Code, Streaming};
+use tonic::Streaming;
 
-use crate::client::Client;
 use crate::context::Context;
 use crate::error::{Exit, Result};
 use crate::selection::Selection;
@@ -16,7 +16,8 @@ use crate::ui::{self, text};
 /// Print what the agents, the setup and the checks printed
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: all of them]
     attempt: Option<String>,
@@ -53,10 +54,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     write!(document, r#"{{"missionId": {}, "logs": ["#, json!(mission.id))?;
     let mut separator = "";
     for job in &jobs {
-        for (name, chunks) in logs(&client, job).await? {
-            let kind = agent_kind(&mission, job)
-                .filter(|_| matches!(&*name, "agent" | "hypothesis") && !args.raw)
-                .unwrap_or(Kind::Command);
+        for (name, chunks) in logs::open(&client.0, job, 0).await? {
+            let kind = if args.raw { Kind::Command } else { logs::kind(&mission, job, &name) };
             if context.printer.json {
                 let [id, task, attempt, name] =
                     [&job.id, &job.task_id, &job.attempt_id, &name].map(|it| json!(it));
@@ -103,36 +102,6 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// A finished job's logs from the ledger, or what an unfinished one's agent has printed so far.
-async fn logs(client: &Client, job: &JobRecord) -> Result<Vec<(String, Streaming<Chunk>)>> {
-    let Some(result) = &job.result else {
-        return match client
-            .worker_host()
-            .read_agent_log(ReadAgentLogRequest { job_id: job.id.clone() })
-            .await
-        {
-            Ok(chunks) => Ok(vec![("agent".to_owned(), chunks.into_inner())]),
-            Err(status)
-                if matches!(
-                    status.code(),
-                    Code::NotFound | Code::Unimplemented | Code::PermissionDenied
-                ) =>
-            {
-                Ok(Vec::new())
-            }
-            Err(status) => Err(status.into()),
-        };
-    };
-    let mut logs = Vec::new();
-    for log in &result.logs {
-        logs.push((
-            log.name.clone(),
-            client.blobs().read(&log.blob.clone().unwrap_or_default()).await?,
-        ));
-    }
-    Ok(logs)
-}
-
 /// Hands a log to `sink` a few lines at a time, so that memory stays flat.
 async fn read(
     mut chunks: Streaming<Chunk>,
@@ -151,7 +120,7 @@ async fn read(
         };
         let mut lines = String::from_utf8_lossy(&pending[..end]).into_owned();
         pending.drain(..end);
-        if kind != Kind::Command {
+        if kind.has_events() {
             lines = lines
                 .lines()
                 .flat_map(|line| transcript.read(line))
@@ -163,24 +132,6 @@ async fn read(
             return Ok(());
         }
     }
-}
-
-fn agent_kind(mission: &Mission, job: &JobRecord) -> Option<Kind> {
-    let label = match job.kind() {
-        JobKind::Vote => &mission.spec.as_ref()?.policy().judge.as_ref()?.agent.as_ref()?.name,
-        _ => {
-            let task = mission
-                .tasks
-                .iter()
-                .find(|task| mission.graph.is_none() || task.id == job.task_id)?;
-            // An earlier round's attempt is no longer listed, but a default id starts with its agent.
-            task.attempts
-                .iter()
-                .find(|attempt| attempt.id == job.attempt_id)
-                .map_or(&job.attempt_id, |it| &it.label)
-        }
-    };
-    Kind::named(label.split([':', '-']).next()?)
 }
 
 fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {

@@ -6,10 +6,12 @@ mod answer;
 mod apply;
 mod approve;
 mod cancel;
+mod completions;
 mod r#continue;
 mod demo;
 mod diff;
 mod doctor;
+mod examples;
 mod fanout;
 mod finish;
 mod gate;
@@ -21,18 +23,23 @@ mod init;
 mod land;
 mod list;
 mod logs;
+mod man;
+mod mcp;
+mod open;
 mod pick;
 mod plan;
 mod prices;
 mod proof;
-mod race;
+pub mod race;
+mod report;
 mod resume;
 mod retry;
 mod revert;
 mod rows;
-mod run;
+pub mod run;
 mod schema;
 mod serve;
+mod shell;
 mod show;
 mod spend;
 mod sql;
@@ -44,9 +51,11 @@ mod tokens;
 mod trust;
 mod up;
 mod verify;
+mod watch;
 
 use crate::context::Context;
 use crate::error::{Exit, Result};
+pub use examples::with_examples;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -59,11 +68,15 @@ pub enum Command {
     Tend(tend::Args),
     List(list::Args),
     Show(show::Args),
+    Watch(watch::Args),
+    Open(open::Args),
+    Report(report::Args),
     Diff(diff::Args),
     Logs(logs::Args),
     Pick(pick::Args),
     Land(land::Args),
     Take(take::Args),
+    Shell(shell::Args),
     Continue(r#continue::Args),
     Answer(answer::Args),
     Steer(steer::Args),
@@ -88,8 +101,11 @@ pub enum Command {
     Init(init::Args),
     Doctor(doctor::Args),
     Schema(schema::Args),
+    Completions(completions::Args),
+    Man(man::Args),
     Demo(demo::Args),
     Up(up::Args),
+    Mcp(mcp::Args),
     Serve(Box<serve::Args>),
     Hosts(hosts::Args),
     Tokens(tokens::Args),
@@ -121,6 +137,13 @@ impl Command {
             Self::Trust(args) => trust::run(context, args).await,
             Self::List(args) => list::run(context, args).await,
             Self::Show(args) => show::run(context, args).await,
+            Self::Watch(args) => watch::run(context, args).await,
+            Self::Open(args) => open::run(context, args).await,
+            Self::Report(args) => report::run(context, args).await,
+            Self::Shell(args) => shell::run(context, args).await,
+            Self::Mcp(args) => mcp::run(context, args).await,
+            Self::Completions(args) => completions::run(args),
+            Self::Man(args) => man::run(context, args),
             Self::Diff(args) => diff::run(context, args).await,
             Self::Logs(args) => logs::run(context, args).await,
             Self::Pick(args) => pick::run(context, args).await,

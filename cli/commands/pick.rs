@@ -8,8 +8,10 @@ use crate::selection::Selection;
 
 /// Choose a mission's winner, or overrule the automatic pick
 #[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The attempt, by id or number; for a graph, TASK/ATTEMPT
     attempt: String,

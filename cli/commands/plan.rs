@@ -87,7 +87,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         id: TASK_ID.to_owned(),
         prompt: PROMPT.to_owned(),
         attempts: vec![AttemptSpec {
-            entrant: Some(Entrant::Agent(lineup::agent(&planner)?)),
+            entrant: Some(Entrant::Agent(submission.config.agent(&planner)?)),
             ..AttemptSpec::default()
         }],
         writes: Some(Paths::default()),

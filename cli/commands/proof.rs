@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use regatta_graph::proof;
 use regatta_proto::ExportProofRequest;
 
-use crate::client;
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
 use crate::ui::Printer;
@@ -11,7 +10,8 @@ use crate::ui::Printer;
 /// Print the signed evidence on a mission, which `regatta verify FILE` checks offline
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// Write it to this file instead
     #[arg(long, short, value_name = "FILE")]
@@ -19,8 +19,9 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let request = ExportProofRequest { mission_id: client::mission_id(&args.id) };
-    let signed = context.connect().await?.scheduler().export_proof(request).await?.into_inner();
+    let client = context.connect().await?;
+    let request = ExportProofRequest { mission_id: client.mission(&args.id).await?.id };
+    let signed = client.scheduler().export_proof(request).await?.into_inner();
     let document = proof::document(&signed);
     if let Some(file) = &args.out {
         fs_err::write(file, format!("{document:#}\n"))

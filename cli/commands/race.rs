@@ -4,25 +4,22 @@ use std::path::PathBuf;
 use regatta_forge::{Address, Issue};
 use regatta_proto::{TaskKind, TaskSpec};
 use regatta_scheduler::MAX_PROMPT_BYTES;
+use regatta_worker_host::{Multiplexer, Panes};
 
 use crate::config::{Config, Kind, List, Pick, PolicyArgs, Size, Timeout};
 use crate::context::Context;
 use crate::conversation::Conversation;
 use crate::error::{Error, Exit, Result};
-use crate::launch::{self, MissionArgs, Start, TermsArgs};
+use crate::launch::{self, Draft, MissionArgs, Start, TermsArgs};
 use crate::lineup::{self, Entries, Entry};
 use crate::submission::Submission;
 use crate::{origin, text_file, ui};
 
-const EXAMPLES: &str = "\
-Examples:
-  regatta race \"Accept ISO weeks\" --agent claude --agent codex --check \"pytest -q\"
-  regatta race --task-file bug.md --agent claude:opus -n 3 --budget 50 --land
-  regatta race --patch mine.diff --branch theirs --check \"cargo test\"";
+/// More would be too small to read.
+const MAX_PANES: usize = 4;
 
 /// Race agents on a task, and leave the best patch that passes the checks as a branch
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// What the agents are to do
     #[arg(conflicts_with = "task_file")]
@@ -77,6 +74,9 @@ pub struct Args {
     /// A name for the task, on which only one race at a time may work [default: its prompt, base, checks and lineup]
     #[arg(long, value_name = "KEY")]
     task_key: Option<String>,
+    /// Run up to four agents interactively, each in a pane of the session that you are in
+    #[arg(long, value_name = "PROGRAM", ignore_case = true, conflicts_with = "detach")]
+    panes: Option<PaneProgram>,
     #[command(flatten)]
     terms: TermsArgs,
     #[command(flatten)]
@@ -85,7 +85,42 @@ pub struct Args {
     policy: PolicyArgs,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum PaneProgram {
+    Tmux,
+    Zellij,
+}
+
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let (dry_run, detach) = (args.terms.dry_run, args.mission.detach);
+    context.panes = args.panes.map(|it| panes(context, it)).transpose()?;
+    let Draft { client, request, detected, warnings } = draft(context, args).await?;
+    warnings.iter().for_each(|warning| context.printer.warning(warning));
+    if dry_run {
+        let terms = client.scheduler().preview_mission(request).await?.into_inner();
+        context.printer.result(&terms, &ui::terms(&terms, &client.hosts().await?));
+        return Ok(Exit::Success);
+    }
+    launch::submit(context, client, request, detected.as_ref(), detach).await
+}
+
+fn panes(context: &Context, program: PaneProgram) -> Result<Panes> {
+    let (multiplexer, name) = match program {
+        PaneProgram::Tmux => (Multiplexer::Tmux, "tmux"),
+        PaneProgram::Zellij => (Multiplexer::Zellij, "zellij"),
+    };
+    if context.server().is_some() {
+        Err(Error::bad_input("a server's agents cannot run in your panes")
+            .with_hint("leave out --server, or follow them with `regatta watch`"))
+    } else if std::env::var_os(name.to_uppercase()).is_none() {
+        Err(Error::bad_input(format!("--panes {name} works from inside {name}"))
+            .with_hint(format!("start `{name}`, and run this there")))
+    } else {
+        Ok(Panes::new(multiplexer, MAX_PANES))
+    }
+}
+
+pub async fn draft(context: &mut Context, args: Args) -> Result<Draft> {
     let Start { origin, base: given_base, aim, config, checkout } =
         args.mission.start(context, args.layer()).await?;
     if config.kind == Some(Kind::Review) {
@@ -153,14 +188,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         request.session_key = std::mem::take(&mut session.key);
         spec.session = Some(session);
     }
-    warnings?.iter().for_each(|warning| context.printer.warning(warning));
-    if args.terms.dry_run {
-        let terms = client.scheduler().preview_mission(request).await?.into_inner();
-        context.printer.result(&terms, &ui::terms(&terms, &client.hosts().await?));
-        return Ok(Exit::Success);
-    }
-    launch::submit(context, client, request, submission.detected.as_ref(), args.mission.detach)
-        .await
+    Ok(Draft { client, request, warnings: warnings?, detected: submission.detected })
 }
 
 async fn issue(url: &str) -> Result<Issue> {

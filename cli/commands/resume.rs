@@ -8,7 +8,8 @@ use crate::landing;
 /// Finish a mission that was interrupted or killed, or follow one that is running
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
 }
 

@@ -15,7 +15,8 @@ use crate::{landing, launch};
 /// Run a graph's failed tasks again, and then what they blocked; or a fan-out's holds, as a new one
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// Failed or reverted tasks, or held items [default: all that have failed or are held]
     tasks: Vec<String>,

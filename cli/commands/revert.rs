@@ -7,8 +7,10 @@ use crate::origin;
 
 /// Back a graph's task out through the merge queue, with the tasks that need it
 #[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The task
     task: String,

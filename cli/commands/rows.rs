@@ -11,7 +11,8 @@ use crate::ui::{self, text};
 /// Print a fan-out's verdict and its rows; this only reads
 #[derive(clap::Args)]
 pub struct Args {
-    /// The fan-out
+    /// The fan-out, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The table's format; --json is the same as `json`
     #[arg(long, default_value = "markdown", ignore_case = true)]

@@ -7,7 +7,7 @@ use crate::client::Client;
 use crate::config::List;
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
-use crate::launch::{self, MissionArgs, Start, TermsArgs};
+use crate::launch::{self, Draft, MissionArgs, Start, TermsArgs};
 use crate::mission_file::{MissionFile, Tasks};
 use crate::submission::Submission;
 use crate::{lineup, ui};
@@ -42,6 +42,25 @@ pub async fn run_file(
     terms: TermsArgs,
     spent: Amount,
 ) -> Result<Exit> {
+    let Draft { client, mut request, detected, warnings } =
+        draft(context, client, file, &args, spent).await?;
+    request.terms_digest = terms.terms.unwrap_or_default();
+    warnings.iter().for_each(|warning| context.printer.warning(warning));
+    if terms.dry_run {
+        let terms = client.scheduler().preview_mission(request).await?.into_inner();
+        ui::rehearse(context.printer, &terms, &client.hosts().await?);
+        return Ok(Exit::Success);
+    }
+    launch::submit(context, client, request, detected.as_ref(), args.detach).await
+}
+
+pub async fn draft(
+    context: &Context,
+    client: Client,
+    file: &MissionFile,
+    args: &MissionArgs,
+    spent: Amount,
+) -> Result<Draft> {
     let Start { origin, base, aim, config, checkout } = args.start(context, file.layer()).await?;
     let mut submission = Submission::new(origin, base, config).await?;
     let Tasks { graph, mut tasks, mut inputs } = tasks(&client, file, &mut submission).await?;
@@ -57,7 +76,6 @@ pub async fn run_file(
     let mut request = submission
         .request(&client, tasks, &args.access.layer(), context.server().is_some())
         .await?;
-    request.terms_digest = terms.terms.unwrap_or_default();
     let spec = request.spec.get_or_insert_default();
     aim.set(spec);
     spec.graph = Some(graph);
@@ -71,15 +89,8 @@ pub async fn run_file(
         )
         .with_hint("put what they share in the objective or an input, or split the mission"));
     }
-    for warning in launch::warnings(&submission, checkout.as_ref(), "").await? {
-        context.printer.warning(&warning);
-    }
-    if terms.dry_run {
-        let terms = client.scheduler().preview_mission(request).await?.into_inner();
-        ui::rehearse(context.printer, &terms, &client.hosts().await?);
-        return Ok(Exit::Success);
-    }
-    launch::submit(context, client, request, submission.detected.as_ref(), args.detach).await
+    let warnings = launch::warnings(&submission, checkout.as_ref(), "").await?;
+    Ok(Draft { client, request, detected: submission.detected, warnings })
 }
 
 /// The file's tasks. One that names no agent gets the configured ones, or else the first that is installed.

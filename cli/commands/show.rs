@@ -9,7 +9,8 @@ use crate::ui::{self, Printer};
 /// Show a mission's scoreboard, and each candidate's scorecard
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The attempt whose scorecard to show, by id or number; for a graph, TASK or TASK/ATTEMPT [default: all of them]
     attempt: Option<String>,

@@ -1,6 +1,5 @@
 use regatta_proto::{Dimension, GetSpendingRequest, GetSpendingResponse, Spending, exact_dollars};
 
-use crate::client;
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
 use crate::ui::{self, Table, text};
@@ -46,13 +45,17 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .with_hint("leave one flag out"));
     }
     let by: Vec<Dimension> = args.by.into_iter().map(Into::into).collect();
+    let client = context.connect().await?;
     let request = GetSpendingRequest {
         by: by.iter().map(|it| (*it).into()).collect(),
         first_day: args.since.unwrap_or_default(),
         last_day: args.until.unwrap_or_default(),
-        mission_id: args.id.as_deref().map(client::mission_id).unwrap_or_default(),
+        mission_id: match &args.id {
+            Some(id) => client.mission(id).await?.id,
+            None => String::new(),
+        },
     };
-    let report = context.connect().await?.scheduler().get_spending(request).await?.into_inner();
+    let report = client.scheduler().get_spending(request).await?.into_inner();
     let names: Vec<String> = by
         .iter()
         .map(|it| it.as_str_name().trim_start_matches("DIMENSION_").to_lowercase())

@@ -1,7 +1,7 @@
 use regatta_proto::{SendNoteRequest, WithdrawNoteRequest};
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
 use crate::selection::Selection;
 use crate::ui;
@@ -9,10 +9,10 @@ use crate::ui;
 /// Send a note to the agents of a running race: it reaches all of them, or none
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
-    id: String,
-    /// The note
+    /// The mission, by its id or the start of that [default: latest]
     #[arg(required_unless_present = "withdraw")]
+    id: Option<String>,
+    /// The note
     text: Option<String>,
     /// Let each agent end its run first, in place of stopping it to be told
     #[arg(long)]
@@ -27,11 +27,19 @@ pub struct Args {
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
-    let before = client.mission(&args.id).await?;
+    let (id, text) = match args.text {
+        None if !args.withdraw => (None, args.id),
+        text => (args.id, text),
+    };
+    let before = client.mission(id.as_deref().unwrap_or(crate::latest::WORD)).await?;
+    if text.as_ref().is_some_and(|it| id.is_none() && it.len() > 3 && before.id.starts_with(it)) {
+        return Err(Error::bad_input("that is the mission, and there is no note")
+            .with_hint("give the note after it"));
+    }
     let (mission_id, task_id) =
         (before.id.clone(), Selection::task_of(&before, args.task.as_deref())?.id.clone());
     let (follower, mut scheduler) = (Follower::new(context, client.clone())?, client.scheduler());
-    let after = match args.text {
+    let after = match text {
         Some(text) => {
             scheduler
                 .send_note(SendNoteRequest {

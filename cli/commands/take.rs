@@ -14,7 +14,8 @@ use crate::ui::text;
 /// Apply a candidate to the checkout as uncommitted changes: all of it, or nothing
 #[derive(clap::Args)]
 pub struct Args {
-    /// The mission
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
     id: String,
     /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: the result]
     attempt: Option<String>,

@@ -64,8 +64,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         .as_ref()
         .or(names.first())
         .filter(|_| is_reviewed)
-        .map(|it| lineup::agent(it))
+        .map(|it| config.agent(it))
         .transpose()?;
+    let agents = names.iter().map(|it| config.agent(it)).collect::<Result<_>>()?;
     let base = origin.base("HEAD").await?;
     let submission = Submission::new(origin, base, config).await?;
     if submission.checks().is_empty() {
@@ -83,7 +84,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         context,
         upstream,
         submission,
-        agents: names.iter().map(|it| lineup::agent(it)).collect::<Result<_>>()?,
+        agents,
         reviewer,
         merge_method: args.merge_method,
         max_age: args.max_age.0,

@@ -3,11 +3,13 @@ use regatta_proto::{
     scheduler_service_server, scoring_service_server, token_service_server,
     worker_host_service_server,
 };
+use regatta_runtime::auth;
 use regatta_runtime::server::Server;
 use regatta_scheduler::Gatekeeper;
 use serde_json::json;
 
 use crate::context::Context;
+use crate::desk::Desk;
 use crate::error::{Exit, Result};
 use crate::follow::Interrupts;
 use crate::home::Home;
@@ -26,21 +28,40 @@ pub const SERVICES: [&str; 7] = [
     worker_host_service_server::SERVICE_NAME,
 ];
 
-/// Serve all five services at one address, until Ctrl-C
+/// Serve all five services and the web console at one address, until Ctrl-C
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     listen: ListenArgs,
     #[command(flatten)]
     storage: StorageArgs,
+    /// A host name that browsers may reach the console by, besides addresses and localhost
+    #[arg(long, value_name = "NAME")]
+    console_host: Vec<String>,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let options = args.listen.options(PORT, context.security())?;
+    serve(context, args, async |context, url, token_file| {
+        let greeting = format!("Serving on {url}\nCalls need the token in {token_file}\n`regatta open` opens the console");
+        context.printer.result(&json!({"url": url, "tokenFile": token_file}), &greeting);
+        Ok(())
+    })
+    .await
+}
+
+/// `announce` gets the server's URL and its token's file, once it is ready.
+pub async fn serve(
+    context: &Context,
+    args: Args,
+    announce: impl AsyncFnOnce(&Context, &str, &str) -> Result<()>,
+) -> Result<Exit> {
+    let mut options = args.listen.options(PORT, context.security())?;
+    let desk = Desk { args: context.args().clone(), owner: auth::root(true).name };
+    options.pages = Some(Box::new(|api| regatta_console::router(api, desk, args.console_host)));
     let mut interrupts = Interrupts::catch()?;
     let home = Home::open()?;
     let Services { routes, scheduler, worker_host } =
-        Services::start(&home, context.config(None)?, &args.storage).await?;
+        Services::start(&home, context.config(None)?, &args.storage, None).await?;
     let gatekeeper = Gatekeeper {
         scheduler: scheduler.clone(),
         root_token: home.token()?,
@@ -49,9 +70,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let server = Server::start(options, routes, &SERVICES, gatekeeper).await?;
     server.set_ready(true).await;
     scheduler.start_notifying();
-    let token_file = home.token_path().display().to_string();
-    let greeting = format!("Serving on {}\nCalls need the token in {token_file}", server.url);
-    context.printer.result(&json!({"url": server.url, "tokenFile": token_file}), &greeting);
+    fs_err::write(home.address_path(), &server.url)?;
+    announce(context, &server.url, &home.token_path().display().to_string()).await?;
 
     serving::until_signal(&server, &mut interrupts, async || scheduler.is_ready().await).await;
     context.printer.note("Stopping, and keeping the work of any mission that is running.");
@@ -63,6 +83,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     tokio::select! {
         () = wind_down => {}
         () = interrupts.next() => {}
+    }
+    if fs_err::read_to_string(home.address_path()).is_ok_and(|url| url == server.url) {
+        fs_err::remove_file(home.address_path())?;
     }
     server.stop().await;
     Ok(Exit::Success)

@@ -4,6 +4,7 @@
 #[macro_use]
 mod values;
 mod access;
+mod agents;
 mod money;
 mod policy;
 mod publishing;
@@ -22,6 +23,7 @@ use crate::text_file;
 use crate::toml_file::TomlFile;
 pub use access::AccessArgs;
 use access::{Networks, Permissions};
+use agents::CustomAgent;
 use money::Holder;
 pub use money::{BudgetArgs, amount};
 pub use policy::PolicyArgs;
@@ -92,6 +94,7 @@ macro_rules! settings {
 
 settings! {
     agents: List = list,
+    custom_agents: BTreeMap<String, CustomAgent>,
     attempts: NonZeroU32 = count,
     approaches: List = list,
     checks: List = list,
@@ -173,6 +176,7 @@ impl Config {
             None => found(repository.map(|root| root.join("regatta.toml")), false)?
                 .within_budgets_of(&users),
         };
+        let project = project.with_agents_of(&users);
         Ok(Self::from_variables()?.over(project).over(users))
     }
 
@@ -190,20 +194,23 @@ impl Config {
         fs_err::create_dir_all(file.with_file_name(""))?;
         fs_err::write(file, ids::sha256(&text))?;
         let mut keys: toml::Table = toml::from_str(&text).unwrap_or_default();
-        keys.retain(|key, _| USER_ONLY.contains(&key));
+        keys.retain(|key, _| USER_ONLY.contains(&key) || key == "custom_agents");
         Ok(keys)
     }
 
     fn parse(text: &str, path: &Path, trusted: bool) -> Result<Self> {
         let file = TomlFile { path, text };
-        let config = file.parse(
+        let config: Self = file.parse(
             "docs/configuration.md",
-            "[weights], [network], [[rules]], [[grants]], [prices.MODEL] and [holders.NAME]",
+            "[weights], [network], [[rules]], [[grants]], [custom_agents.NAME], [prices.MODEL] and [holders.NAME]",
         )?;
         let keys: toml::Table = toml::from_str(text).unwrap_or_default();
-        match USER_ONLY.iter().find(|key| !trusted && keys.contains_key(**key)) {
+        let own =
+            USER_ONLY.iter().filter(|key| keys.contains_key(**key)).map(|key| (*key).to_owned());
+        let claimed = own.chain(config.agents_variables()).next();
+        match claimed.filter(|_| !trusted) {
             Some(key) => Err(file
-                .fault(key, &format!("a repository cannot set `{key}`"))
+                .fault(&key, &format!("a repository cannot set `{key}`"))
                 .with_hint(format!(
                     "move it to {}, or read this file and run `regatta trust`",
                     user_config_path().unwrap_or_default().display()

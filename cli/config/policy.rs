@@ -7,7 +7,6 @@ use serde::Deserialize;
 use super::values::choice;
 use super::{Config, List};
 use crate::error::{Error, Result};
-use crate::lineup;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
 #[serde(try_from = "String")]
@@ -83,7 +82,7 @@ impl TryFrom<WrittenRule> for Rule {
 impl Config {
     pub fn policy(&self) -> Result<Policy> {
         let agent = |given: &Option<String>| {
-            given.as_deref().filter(|it| !it.is_empty()).map(lineup::agent).transpose()
+            given.as_deref().filter(|it| !it.is_empty()).map(|it| self.agent(it)).transpose()
         };
         let judge = agent(&self.judge)?.map(|agent| Judge {
             agent: Some(agent),

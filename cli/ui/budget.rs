@@ -38,7 +38,7 @@ pub fn limits(spec: &MissionSpec, hosts: &[Host]) -> Vec<String> {
                 format!("{} is not capped, since another agent cannot be", agent.name)
             }
             None => {
-                format!("{} agents do not tell what they spend, and cannot be capped", agent.name)
+                format!("{} agents cannot be metered, and so cannot be capped", agent.known_as())
             }
         })
         .collect();

@@ -8,6 +8,7 @@ mod directions;
 pub mod fanout;
 mod graph;
 mod graph_progress;
+mod pager;
 mod progress;
 mod rehearsal;
 mod scoreboard;
@@ -26,9 +27,12 @@ use serde_json::json;
 use crate::error::{Error, Exit};
 pub use directions::{announce_round, fate_of_note};
 pub use graph::{task, tasks_of};
+pub use pager::Pager;
 pub use progress::Progress;
 pub use rehearsal::rehearse;
-pub use scoreboard::{cost as cost_of, has_landed, mission_state, remark, scoreboard_of};
+pub use scoreboard::{
+    attempt_state, cost as cost_of, has_landed, heading, mission_state, remark, scoreboard_of,
+};
 pub use scorecard::scorecards;
 pub use table::{Table, csv, csv_line, markdown_line};
 pub use terms::{announce, terms};
@@ -59,13 +63,7 @@ impl Printer {
 
     /// The same, with the candidates' scorecards in it.
     pub fn mission_with(self, mission: &Mission, scorecards: &str) {
-        let scoreboard = if mission.tally.is_some() {
-            fanout::render(mission, &[])
-        } else if mission.graph.is_some() {
-            graph::render(mission)
-        } else {
-            scoreboard::render(mission, scorecards)
-        };
+        let scoreboard = render(mission, scorecards);
         if self.json {
             write_line(std::io::stderr(), &console::strip_ansi_codes(&scoreboard));
         }
@@ -135,6 +133,23 @@ impl Printer {
             );
         }
     }
+}
+
+/// A mission of any kind as text, with a race's `scorecards` in it.
+pub fn render(mission: &Mission, scorecards: &str) -> String {
+    if mission.tally.is_some() {
+        fanout::render(mission, &[])
+    } else if mission.graph.is_some() {
+        graph::render(mission)
+    } else {
+        scoreboard::render(mission, scorecards)
+    }
+}
+
+/// The same with all the evidence, and without colours.
+pub fn plain(mission: &Mission) -> String {
+    let cards = mission.tasks.first().map(|task| scorecards(task, None)).unwrap_or_default();
+    console::strip_ansi_codes(&render(mission, &cards)).into_owned()
 }
 
 fn write_line(mut stream: impl Write, line: &str) {

@@ -171,10 +171,16 @@ impl Candidate {
 impl Agent {
     /// As it is given on the command line.
     pub fn label(&self) -> String {
-        match (self.command.as_str(), self.model.as_str()) {
-            ("", "") => self.name.clone(),
-            ("", detail) | (detail, _) => format!("{}:{detail}", self.name),
+        let command = if self.alias.is_empty() { self.command.as_str() } else { "" };
+        match (command, self.model.as_str()) {
+            ("", "") => self.known_as().to_owned(),
+            ("", detail) | (detail, _) => format!("{}:{detail}", self.known_as()),
         }
+    }
+
+    /// The name that the user has for it.
+    pub fn known_as(&self) -> &str {
+        if self.alias.is_empty() { &self.name } else { &self.alias }
     }
 
     /// The agent that repairs this one's work.
@@ -189,6 +195,14 @@ impl AttemptSpec {
     pub fn agent(&self) -> Option<&Agent> {
         match &self.entrant {
             Some(Entrant::Agent(agent)) => Some(agent),
+            _ => None,
+        }
+    }
+
+    /// The diff, if it is a patch.
+    pub fn patch_blob(&self) -> Option<&Blob> {
+        match &self.entrant {
+            Some(Entrant::Patch(patch)) => patch.diff.as_ref(),
             _ => None,
         }
     }

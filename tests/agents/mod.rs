@@ -1,9 +1,12 @@
-//! The real Claude Code and Codex, against the scripted model.
+//! The real agent programs, against the scripted model.
 //!
 //! They run only from the folder in `REGATTA_TEST_AGENTS`, and only where there is no network
 //! but loopback. `.ci/run` arranges both.
 
 mod budgets;
+mod console;
+mod others;
+mod panes;
 mod sandbox;
 mod sessions;
 
@@ -14,23 +17,25 @@ use rustix::process::Signal;
 
 use crate::common::*;
 
+fn program(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("REGATTA_TEST_AGENTS").expect("REGATTA_TEST_AGENTS is not set"))
+        .join(name)
+}
+
 fn with_agents(model: &ScriptedModel) -> World {
     let interfaces = fs_err::read_to_string("/proc/net/route").unwrap();
     assert!(
         interfaces.lines().count() <= 1,
         "run this in a network namespace that has only loopback"
     );
-    let agents = PathBuf::from(
-        std::env::var_os("REGATTA_TEST_AGENTS").expect("REGATTA_TEST_AGENTS is not set"),
-    );
     let mut world = laptop();
-    for program in [
-        agents.join("claude"),
-        agents.join("codex"),
+    for path in [
+        program("claude"),
+        program("codex"),
         which::which("node").unwrap(),
         which::which("bash").unwrap(),
     ] {
-        world.install(&program);
+        world.install(&path);
     }
     let codex_config = format!(
         "model_provider = 'scripted'\nanalytics = {{ enabled = false }}\n[model_providers.scripted]\nname = 'scripted'\n\
@@ -84,7 +89,7 @@ fn the_agents_on_the_path_race_and_their_streams_are_read() {
         );
         assert_eq!(text(&report["sessionId"]).len(), 36);
     }
-    assert_eq!(mission.0["spending"].get("unknown"), None);
+    assert_eq!(mission.0["spending"]["unknown"], 0);
     world
         .regatta(&["logs", mission.id()])
         .says("Write ")

@@ -45,15 +45,18 @@ pub async fn agents(
     let (installed, mut findings, mut wanted) =
         (lineup::on_hosts(client).await?, Vec::new(), Vec::new());
     for entry in configured.iter().chain(helpers.filter(|it| !it.is_empty())) {
-        match lineup::agent(entry) {
+        match config.unwrap_or(&Config::default()).agent(entry) {
             Ok(agent) => wanted.extend(Kind::named(&agent.name)),
             Err(error) => findings.push(Finding::from_error("agents", error)),
         }
     }
-    for kind in Kind::ALL.into_iter().filter(|kind| *kind != Kind::Command) {
+    let is_of_note =
+        |kind: &Kind| kind.has_sessions() || installed.contains(kind) || wanted.contains(kind);
+    for kind in Kind::PROGRAMS.into_iter().filter(is_of_note) {
         let is_present = installed.contains(&kind);
         let races = wanted.contains(&kind)
-            || (configured.is_empty() && (is_present || installed.is_empty()));
+            || (configured.is_empty()
+                && (lineup::usual(&installed).contains(&kind) || installed.is_empty()));
         let trouble = if races { Finding::failed } else { Finding::warning };
         findings.push(match is_present {
             false => trouble(kind.name(), "not installed".to_owned(), kind.install_hint()),
@@ -83,6 +86,7 @@ async fn login(kind: Kind) -> Result<String, (String, &'static str)> {
     let broken = (format!("`{} --version` fails", kind.program()), kind.install_hint());
     let version = run(&["--version"]).await.ok_or(broken)?;
     match kind.login_check(&services::environment()) {
+        None if !kind.has_sessions() => Ok(format!("{version}; its login shows only in a race")),
         None => Ok(format!("{version}, with a key")),
         Some(args) if run(args).await.is_some() => Ok(format!("{version}, logged in")),
         Some(_) => Err((format!("{version}, not logged in"), kind.login_hint())),

@@ -3,7 +3,22 @@
 use std::io;
 use std::path::Path;
 
+use serde_json::{Map, Value};
+
 use crate::{Environment, Invocation};
+
+/// For the agents that speak to many providers: the starts of those providers' variables, and their hosts.
+pub(crate) const PROVIDERS: [(&str, &str); 9] = [
+    ("ANTHROPIC_", "api.anthropic.com"),
+    ("OPENAI_", "api.openai.com"),
+    ("GEMINI_API_", "generativelanguage.googleapis.com"),
+    ("GOOGLE_GENERATIVE_AI_", "generativelanguage.googleapis.com"),
+    ("OPENROUTER_", "openrouter.ai"),
+    ("DEEPSEEK_", "api.deepseek.com"),
+    ("GROQ_", "api.groq.com"),
+    ("MISTRAL_", "api.mistral.ai"),
+    ("XAI_", "api.x.ai"),
+];
 
 /// Where an agent's calls go, and with what key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +64,21 @@ impl Route<'_> {
             invocation.set.insert(name.to_owned(), hosts.into());
         }
     }
+}
+
+/// What such an agent needs of a host, with the variables of its own that start with `prefixes`.
+pub(crate) fn for_any_provider(env: &Environment, prefixes: &[&str]) -> Invocation {
+    let names = crate::names_starting_with(env, &[&PROVIDERS.map(|it| it.0), prefixes].concat());
+    let urls = names.iter().filter(|name| name.ends_with("_URL") || name.ends_with("_BASE"));
+    let own = urls.filter_map(|name| host_of(&variable(env, name)?));
+    let hosts = PROVIDERS.iter().map(|it| it.1.to_owned()).chain(own).collect();
+    Invocation { env: names, hosts, ..Invocation::default() }
+}
+
+/// A JSON file's object; an empty one if it has none.
+pub(crate) fn object(path: &Path) -> Map<String, Value> {
+    let text = fs_err::read_to_string(path).unwrap_or_default();
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
 }
 
 /// The host of a URL, with its port if it names one.

@@ -1,10 +1,14 @@
 //! What Regatta knows of each coding agent: how to start it without a terminal, what it needs
 //! from its surroundings, and how to read what it prints.
 
+mod aider;
+pub mod chat;
 mod claude;
 mod codex;
+mod gemini;
 mod home;
 mod login;
+mod opencode;
 mod refusal;
 pub mod session;
 mod tally;
@@ -15,7 +19,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use regatta_proto::{Agent, Permissions};
+use regatta_proto::{Agent, JobKind, JobRecord, Mission, Permissions};
 
 pub use home::{Provider, Route};
 pub use login::Login;
@@ -32,14 +36,28 @@ pub enum Kind {
     Claude,
     /// Codex.
     Codex,
+    /// Gemini CLI.
+    Gemini,
+    /// OpenCode.
+    OpenCode,
+    /// aider.
+    Aider,
+    /// The built-in agent, on Ollama.
+    Ollama,
+    /// The built-in agent, on any server with OpenAI's Chat Completions.
+    OpenAi,
     /// Any shell command.
     Command,
 }
 
-/// How to start an agent. It gets its prompt on standard input.
+/// How to start an agent.
 #[derive(Debug, Default)]
 pub struct Invocation {
-    /// The arguments after [`Kind::program`].
+    /// In place of [`Kind::program`].
+    pub program: Option<String>,
+    /// Its standard input is the pane's terminal. Otherwise that has its prompt.
+    pub is_interactive: bool,
+    /// The arguments after the program.
     pub args: Vec<String>,
     /// The host's variables that it needs, such as its key.
     pub env: Vec<String>,
@@ -69,11 +87,63 @@ pub struct Surroundings<'a> {
     pub is_limited: bool,
     /// The id of a session in `home` to fork.
     pub fork: Option<&'a str>,
+    /// A file with its prompt.
+    pub prompt_file: &'a Path,
+    /// Present if it runs where a person can type to it.
+    pub pane: Option<InPane<'a>>,
+}
+
+/// What an agent needs in order to run interactively.
+#[derive(Clone, Copy)]
+pub struct InPane<'a> {
+    /// Its first message.
+    pub prompt: &'a str,
+    /// Which it is to trust without asking.
+    pub worktree: &'a Path,
+    /// A file for it to touch whenever its turn ends.
+    pub turn_ended: &'a Path,
+}
+
+impl Surroundings<'_> {
+    /// In a pane: its prompt as an argument, which cannot be of any length.
+    fn first_message(&self) -> Option<String> {
+        const MAX_BYTES: usize = 64 << 10;
+        let prompt = self.pane?.prompt;
+        Some(
+            match prompt.len() <= MAX_BYTES
+                && prompt.starts_with(char::is_alphanumeric)
+                && !prompt.contains('\0')
+            {
+                true => prompt.to_owned(),
+                false => format!("Read {} and do what it says.", self.prompt_file.display()),
+            },
+        )
+    }
+
+    /// In a pane: the `hooks` of an agent's settings, by which it tells that its turn has ended.
+    fn hooks(&self, event: &str) -> Option<serde_json::Value> {
+        let file = self.pane?.turn_ended.display().to_string().replace('\'', r"'\''");
+        Some(
+            serde_json::json!({event: [{"hooks": [{"type": "command", "command": format!("touch '{file}'")}]}]}),
+        )
+    }
 }
 
 impl Kind {
     /// Every kind, in the order in which a default lineup has them.
-    pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Command];
+    pub const ALL: [Self; 8] = [
+        Self::Claude,
+        Self::Codex,
+        Self::Gemini,
+        Self::OpenCode,
+        Self::Aider,
+        Self::Ollama,
+        Self::OpenAi,
+        Self::Command,
+    ];
+    /// Those that a user installs.
+    pub const PROGRAMS: [Self; 5] =
+        [Self::Claude, Self::Codex, Self::Gemini, Self::OpenCode, Self::Aider];
 
     /// The kind that `--agent` knows by this name.
     pub fn named(name: &str) -> Option<Self> {
@@ -85,6 +155,11 @@ impl Kind {
         match self {
             Self::Claude => "claude",
             Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::OpenCode => "opencode",
+            Self::Aider => "aider",
+            Self::Ollama => "ollama",
+            Self::OpenAi => "openai",
             Self::Command => "cmd",
         }
     }
@@ -92,9 +167,47 @@ impl Kind {
     /// The program that has to be on the host.
     pub fn program(self) -> &'static str {
         match self {
-            Self::Claude | Self::Codex => self.name(),
+            Self::Ollama | Self::OpenAi => "regatta",
             Self::Command => "/bin/sh",
+            _ => self.name(),
         }
+    }
+
+    /// The kind whose output a job's agent log has.
+    pub fn of_job(mission: &Mission, job: &JobRecord) -> Option<Self> {
+        let label = match job.kind() {
+            JobKind::Vote => &mission.spec.as_ref()?.policy().judge.as_ref()?.agent.as_ref()?.name,
+            _ => {
+                let task = mission
+                    .tasks
+                    .iter()
+                    .find(|task| mission.graph.is_none() || task.id == job.task_id)?;
+                // An earlier round's attempt is no longer listed, but a default id starts with its agent.
+                let attempt = task.attempts.iter().find(|attempt| attempt.id == job.attempt_id);
+                attempt.map_or(&job.attempt_id, |it| &it.label)
+            }
+        };
+        Self::named(label.split([':', '-']).next()?)
+    }
+
+    /// Whether it is Regatta's own agent, which every host has.
+    pub fn is_built_in(self) -> bool {
+        matches!(self, Self::Ollama | Self::OpenAi)
+    }
+
+    /// Whether it prints JSON events, and not plain text.
+    pub fn has_events(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex | Self::Gemini | Self::OpenCode)
+    }
+
+    /// Whether Regatta can read its sessions, and so move and fork them.
+    pub fn has_sessions(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex)
+    }
+
+    /// The files of its own that it has left in a worktree.
+    pub fn leavings(self, worktree: &Path) -> Vec<PathBuf> {
+        if self == Self::Aider { aider::caches(worktree) } else { Vec::new() }
     }
 
     /// How to get that program.
@@ -102,6 +215,10 @@ impl Kind {
         match self {
             Self::Claude => "install Claude Code with `npm install -g @anthropic-ai/claude-code`",
             Self::Codex => "install Codex with `npm install -g @openai/codex`",
+            Self::Gemini => "install Gemini CLI with `npm install -g @google/gemini-cli`",
+            Self::OpenCode => "install OpenCode with `npm install -g opencode-ai`",
+            Self::Aider => "install aider with `pipx install aider-chat`",
+            Self::Ollama | Self::OpenAi => "upgrade Regatta on the host",
             Self::Command => "install a POSIX shell as /bin/sh",
         }
     }
@@ -111,6 +228,11 @@ impl Kind {
         match self {
             Self::Claude => "run `claude` and log in, or set ANTHROPIC_API_KEY",
             Self::Codex => "run `codex login`, or set CODEX_API_KEY",
+            Self::Gemini => "run `gemini` and log in, or set GEMINI_API_KEY",
+            Self::OpenCode => "run `opencode auth login`, or set its provider's key",
+            Self::Aider => "set its provider's key, such as OPENAI_API_KEY",
+            Self::Ollama => "set OLLAMA_API_KEY",
+            Self::OpenAi => "set OPENAI_API_KEY",
             Self::Command => "log it in, or pass its key on with --env NAME",
         }
     }
@@ -121,13 +243,13 @@ impl Kind {
         match self {
             Self::Claude => Some(&["auth", "status"]),
             Self::Codex if !codex::home::has_key(env) => Some(&["login", "status"]),
-            Self::Codex | Self::Command => None,
+            _ => None,
         }
     }
 
     /// Whether Regatta can learn what it spends while it runs, and so hold it to a budget.
     pub fn can_be_capped(self) -> bool {
-        self != Self::Command
+        self.has_sessions() || self.is_built_in()
     }
 
     /// Where it would send its calls, if a proxy can make them in its place. One cannot stand in for a login.
@@ -135,7 +257,9 @@ impl Kind {
         match self {
             Self::Claude => claude::home::provider(env),
             Self::Codex => codex::home::provider(env),
-            Self::Command => None,
+            Self::Ollama => Some(chat::ollama(env)),
+            Self::OpenAi => Some(chat::openai(env)),
+            _ => None,
         }
     }
 
@@ -144,7 +268,7 @@ impl Kind {
         match self {
             Self::Claude => state_folder(env, "CLAUDE_CONFIG_DIR", ".claude"),
             Self::Codex => state_folder(env, "CODEX_HOME", ".codex"),
-            Self::Command => None,
+            _ => None,
         }
     }
 
@@ -153,10 +277,22 @@ impl Kind {
         match self {
             Self::Claude => claude::home::furnish(around, claude::invocation(agent, around)),
             Self::Codex => codex::home::furnish(around, codex::invocation(agent, around)),
-            Self::Command => Ok(Invocation {
-                args: vec!["-c".to_owned(), agent.command.clone()],
-                ..Invocation::default()
-            }),
+            Self::Gemini => gemini::invocation(agent, around),
+            Self::OpenCode => opencode::invocation(agent, around),
+            Self::Aider => aider::invocation(agent, around),
+            Self::Ollama | Self::OpenAi => chat::invocation(around),
+            Self::Command => {
+                let is_interactive = around.pane.is_some() && !agent.interactive_command.is_empty();
+                let command =
+                    if is_interactive { &agent.interactive_command } else { &agent.command };
+                let args = vec!["-c".to_owned(), command.clone()];
+                Ok(Invocation {
+                    is_interactive,
+                    args,
+                    env: agent.env.clone(),
+                    ..Invocation::default()
+                })
+            }
         }
     }
 }
@@ -177,7 +313,8 @@ impl Invocation {
                 self.args
                     .extend(images.map(|name| format!("--image={}", folder.join(name).display())));
             }
-            Kind::Command => {}
+            Kind::Gemini => self.args.push(format!("--include-directories={}", folder.display())),
+            _ => {}
         }
     }
 }
@@ -206,5 +343,7 @@ fn bare<'a>(env: &'a Environment, home: &'a Path) -> Surroundings<'a> {
         route: None,
         is_limited: false,
         fork: None,
+        prompt_file: home,
+        pane: None,
     }
 }

@@ -63,7 +63,7 @@ pub fn current(kind: Kind, env: &Environment) -> Option<String> {
     let name = match kind {
         Kind::Claude => "CLAUDE_CODE_SESSION_ID",
         Kind::Codex => "CODEX_THREAD_ID",
-        Kind::Command => return None,
+        _ => return None,
     };
     home::variable(env, name).filter(|id| is_id(id))
 }

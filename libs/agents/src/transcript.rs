@@ -7,7 +7,7 @@ use regatta_proto::{AgentReport, Failure};
 use serde_json::Value;
 
 use crate::tally::Tally;
-use crate::{Kind, claude, codex, refusal};
+use crate::{Kind, claude, codex, gemini, opencode, refusal, session};
 
 const MAX_LINE_CHARS: usize = 200;
 const MAX_SUMMARY_CHARS: usize = 4000;
@@ -29,6 +29,8 @@ pub struct Transcript {
     pub(crate) concluded: bool,
     last_lines: VecDeque<String>,
     closing_message: String,
+    /// The pieces so far of a message that comes in pieces.
+    pub(crate) draft: String,
 }
 
 impl Transcript {
@@ -48,6 +50,7 @@ impl Transcript {
             concluded: false,
             last_lines: VecDeque::new(),
             closing_message: String::new(),
+            draft: String::new(),
         }
     }
 
@@ -58,7 +61,9 @@ impl Transcript {
         let notes = match self.kind {
             Kind::Claude => event().map(|event| claude::read(self, &event)),
             Kind::Codex => event().map(|event| codex::read(self, &event)),
-            Kind::Command => None,
+            Kind::Gemini => event().map(|event| gemini::read(self, &event)),
+            Kind::OpenCode => event().map(|event| opencode::read(self, &event)),
+            _ => None,
         };
         let mut notes = notes.unwrap_or_else(|| vec![line.to_owned()]);
         if !self.worktree.is_empty() {
@@ -72,6 +77,24 @@ impl Transcript {
             self.report.last_action = action;
         }
         notes
+    }
+
+    /// Gemini CLI tells its provider's HTTP status only by its own, which is the low byte of that.
+    pub fn exited(&mut self, code: i32) {
+        let status =
+            [401, 403, 429].into_iter().find(|it| self.kind == Kind::Gemini && it % 256 == code);
+        if let Some((status, failure)) = status.zip(self.failure.clone()) {
+            self.fail(Some(status as u64), &failure.message);
+        }
+    }
+
+    /// After a run in a pane, which printed a screen and no events: finds its session in `home`.
+    pub fn read_session(&mut self, home: &Path, worktree: &Path) {
+        self.last_lines.clear();
+        self.report.last_action.clear();
+        if let Some((_, id)) = session::latest(self.kind, home, worktree) {
+            (self.started, self.report.session_id) = (true, id);
+        }
     }
 
     /// Says which model the run was started with, if any was named, and whether it is a fork.
@@ -137,6 +160,14 @@ pub fn one_line(text: &str) -> String {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line.to_owned(),
     }
+}
+
+/// A tool's call in one line: its name, and the argument that says most.
+pub(crate) fn call(tool: &Value, arguments: &Value) -> String {
+    let telling = ["command", "file_path", "filePath", "pattern", "url"]
+        .iter()
+        .find_map(|key| arguments[key].as_str());
+    format!("{} {}", text(tool), telling.unwrap_or_default())
 }
 
 pub(crate) fn text(value: &Value) -> &str {

@@ -32,6 +32,11 @@ pub struct FileChange {
     /// The same in the candidate.
     pub after: String,
     pub(crate) edits: Vec<Edit>,
+    /// The lines of the base that the diff has, counting from 0.
+    pub(crate) hunks: Vec<Range<usize>>,
+    /// Git's mode for it, if the diff sets one; and the id of its new content, if it tells.
+    pub(crate) mode: String,
+    pub(crate) blob: String,
 }
 
 /// A run of removed and added lines.
@@ -79,6 +84,15 @@ impl Change {
             } else if let Some(path) = line.strip_prefix("rename to ") {
                 file.path = unquoted(path);
             } else {
+                if let Some(mode) =
+                    line.strip_prefix("new mode ").or(line.strip_prefix("new file mode "))
+                {
+                    mode.clone_into(&mut file.mode);
+                } else if let Some((_, after)) =
+                    line.strip_prefix("index ").and_then(|it| it.split_once(".."))
+                {
+                    after.clone_into(&mut file.blob);
+                }
                 file.is_new |= line.starts_with("new file mode");
                 file.is_deleted |= line.starts_with("deleted file mode");
                 file.is_binary |= line.starts_with("Binary files ") || line == "GIT binary patch";
@@ -102,7 +116,7 @@ impl FileChange {
             let present = text.bytes().filter(|byte| *byte == b'\n').count();
             text.push_str(&"\n".repeat(start.saturating_sub(present)));
         }
-        let mut is_in_edit = false;
+        let (first, mut is_in_edit) = (old, false);
         while old < old_end || new < new_end {
             let Some(line) =
                 lines.next_if(|line| line.is_empty() || line.starts_with([' ', '+', '-', '\\']))
@@ -129,6 +143,7 @@ impl FileChange {
                 }
             }
         }
+        self.hunks.push(first..old);
     }
 
     /// The added lines, each with its number from 0.

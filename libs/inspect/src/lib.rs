@@ -11,10 +11,12 @@ macro_rules! pattern {
 }
 
 mod diff;
+pub mod display;
 mod fingerprint;
 #[cfg(test)]
 mod fixtures;
 mod harness;
+mod highlight;
 mod impact;
 mod lexer;
 mod overlay;

@@ -9,6 +9,7 @@
 mod log;
 pub mod sandbox;
 mod supervisor;
+mod terminal;
 mod tree;
 mod usage;
 
@@ -26,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 pub use log::MAX_LINE_BYTES;
 use sandbox::Sandbox;
 pub use supervisor::supervise;
+pub use terminal::Terminal;
 pub use tree::sweep;
 pub use usage::Usage;
 
@@ -59,6 +61,8 @@ pub struct Process {
     pub log: PathBuf,
     /// Keep the lines of standard output and error whole, at the cost of their exact order.
     pub whole_lines: bool,
+    /// Where a person sees it and types to it. That is also its standard input, unless it has a file.
+    pub terminal: Option<Terminal>,
 }
 
 /// How a process ended, and after how long.

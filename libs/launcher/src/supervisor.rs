@@ -1,5 +1,6 @@
 //! The supervisor: runs one process, and leaves only when nothing of it is left.
 
+use crate::terminal::Relay;
 use std::cell::RefCell;
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::process::Pid;
 use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe::Receiver;
+use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -55,9 +56,27 @@ async fn run(process: &Process) -> io::Result<Exit> {
     let (stdout, stderr) =
         (Receiver::from_owned_fd(stdout.into())?, Receiver::from_owned_fd(stderr.into())?);
 
+    let (relay, [stdout_end, stderr_end]) = match &process.terminal {
+        Some(terminal) => {
+            let (relay, end) = Relay::open(terminal)?;
+            drop(stderr_end);
+            let (relay, to_log) = (Rc::new(relay), Sender::from_owned_fd(stdout_end.into())?);
+            let shown = relay.clone();
+            tokio::task::spawn_local(async move { shown.show(to_log).await });
+            (Some(relay), [end.try_clone()?, end])
+        }
+        None => (None, [stdout_end.into(), stderr_end.into()]),
+    };
+    let dismissed = async {
+        match &relay {
+            Some(relay) => relay.listen().await,
+            None => std::future::pending().await,
+        }
+    };
+
     let (started, wall_time) = (Instant::now(), SystemTime::now());
     let (sandbox, egress) = (process.sandbox.as_ref(), Rc::new(egress_policy(process)));
-    let mut tree = match spawn(process, stdout_end.into(), stderr_end.into()) {
+    let mut tree = match spawn(process, stdout_end, stderr_end) {
         Ok((root, doors)) => {
             doors.serve(&egress).map(|()| Tree::new(Pid::from_child(&root), children))?
         }
@@ -92,6 +111,7 @@ async fn run(process: &Process) -> io::Result<Exit> {
             () = sleep(process.timeout) => Ending::TimedOut,
             limit = Log::silence(&log, process.idle_timeout) => Ending::Silent(limit),
             limit = passed => Ending::Exceeded(limit),
+            () = dismissed => Ending::Exited(0),
         };
         let exit = Exit { ending, duration: started.elapsed(), started: Some(wall_time) };
         tree.end(matches!(exit.ending, Ending::Exceeded(_))).await;
@@ -127,6 +147,7 @@ fn spawn(process: &Process, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<(Chi
     let command = |program: &str, args: &[String]| {
         let stdin = match &process.stdin {
             Some(path) => fs_err::File::open(path)?.into_file().into(),
+            None if process.terminal.is_some() => stdout.try_clone()?.into(),
             None => Stdio::null(),
         };
         let runners_own = process
@@ -144,12 +165,15 @@ fn spawn(process: &Process, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<(Chi
             .env(MARKER, &process.job_id)
             .stdin(stdin)
             .stdout(stdout.try_clone()?)
-            .stderr(stderr.try_clone()?)
-            .process_group(0);
+            .stderr(stderr.try_clone()?);
+        let lead = match process.terminal {
+            Some(_) => Relay::take_control,
+            None => || Ok(rustix::process::setpgid(None, None)?),
+        };
         #[expect(unsafe_code, reason = "it has to be asked for between fork and exec")]
         // SAFETY: the supervisor has one thread, so no lock can be held when it forks.
         unsafe {
-            command.pre_exec(tree::die_with_parent);
+            command.pre_exec(lead).pre_exec(tree::die_with_parent);
         }
         Ok(command)
     };

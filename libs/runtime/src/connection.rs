@@ -13,25 +13,33 @@ use crate::trace;
 
 /// What a generated gRPC client sends its calls through.
 #[derive(Clone)]
-pub struct Connection(Transport);
+pub struct Connection {
+    transport: Transport,
+    authorization: Option<HeaderValue>,
+}
 
 #[derive(Clone)]
 enum Transport {
     InProcess(Routes),
-    Remote { channel: Channel, authorization: HeaderValue },
+    Remote(Channel),
 }
 
 impl Connection {
     /// Calls services in this process. Messages are still encoded, so it is the same code path.
     pub fn in_process(routes: Routes) -> Self {
-        Self(Transport::InProcess(routes.prepare()))
+        Self { transport: Transport::InProcess(routes.prepare()), authorization: None }
     }
 
     /// Calls a server with a bearer token.
     pub fn remote(channel: Channel, token: &str) -> Result<Self, http::header::InvalidHeaderValue> {
+        Self { transport: Transport::Remote(channel), authorization: None }.with_token(token)
+    }
+
+    /// The same services, called with another token.
+    pub fn with_token(&self, token: &str) -> Result<Self, http::header::InvalidHeaderValue> {
         let mut authorization = HeaderValue::try_from(format!("Bearer {token}"))?;
         authorization.set_sensitive(true);
-        Ok(Self(Transport::Remote { channel, authorization }))
+        Ok(Self { transport: self.transport.clone(), authorization: Some(authorization) })
     }
 }
 
@@ -45,13 +53,15 @@ impl Service<Request<Body>> for Connection {
     }
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
-        match self.0.clone() {
+        if let Some(authorization) = self.authorization.clone() {
+            // A call that asks whose token this is keeps that token.
+            request.headers_mut().entry(http::header::AUTHORIZATION).or_insert(authorization);
+        }
+        match self.transport.clone() {
             Transport::InProcess(routes) => {
                 Box::pin(async move { Ok(routes.oneshot(request).await?) })
             }
-            Transport::Remote { channel, authorization } => {
-                // A call that asks whose token this is keeps that token.
-                request.headers_mut().entry(http::header::AUTHORIZATION).or_insert(authorization);
+            Transport::Remote(channel) => {
                 if let Ok(traceparent) = HeaderValue::try_from(trace::current()) {
                     request.headers_mut().insert(trace::HEADER, traceparent);
                 }

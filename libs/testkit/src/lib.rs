@@ -6,6 +6,7 @@ mod cluster;
 mod forge;
 mod model;
 mod process;
+mod tmux;
 mod world;
 
 use std::time::{Duration, Instant};
@@ -16,7 +17,11 @@ pub use cluster::{Cluster, Machine, Postgres};
 pub use forge::{Fault, StandIn};
 pub use model::{ScriptedModel, Turn};
 pub use process::{Ran, Running, is_alive};
+pub use tmux::Tmux;
 pub use world::World;
+
+/// Only a test that is going to fail waits so long.
+const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Serves on loopback until it is dropped.
 struct Server {
@@ -53,7 +58,7 @@ impl Drop for Server {
 /// Polls until `condition` gives a value. The limit only keeps a broken test from hanging.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut condition: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(90);
+    let deadline = Instant::now() + PATIENCE;
     loop {
         if let Some(value) = condition() {
             return value;

@@ -60,7 +60,19 @@ impl Running {
 
     /// Waits for its end.
     #[track_caller]
-    pub fn finish(mut self) -> Ran {
+    pub fn finish(self) -> Ran {
+        self.finish_within(1)
+    }
+
+    /// The same, with so many `times` the usual patience.
+    #[track_caller]
+    pub fn finish_within(mut self, times: u32) -> Ran {
+        let start = std::time::Instant::now();
+        while start.elapsed() < (times - 1) * crate::PATIENCE
+            && self.child.try_wait().unwrap().is_none()
+        {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
         let status = wait_for("a process to end", || self.child.try_wait().unwrap()).code();
         Ran { status, stdout: self.stdout(), stderr: self.stderr() }
     }

@@ -11,6 +11,7 @@ mod governor;
 mod intake;
 mod jobs;
 mod mirror;
+mod panes;
 mod pool;
 mod sampler;
 mod service;
@@ -35,6 +36,7 @@ use tokio_util::task::TaskTracker;
 
 use governor::Governor;
 pub use governor::{Governance, Mode};
+pub use panes::{Multiplexer, Panes};
 use pool::Pool;
 
 /// How long a cluster's host holds on to a job's output while the ledger is out of reach.
@@ -64,6 +66,8 @@ pub struct Settings {
     pub launcher: Launcher,
     /// What it holds itself to.
     pub limits: Limits,
+    /// Where the user sees agents and types to them.
+    pub panes: Option<Panes>,
 }
 
 /// What a host holds itself to.

@@ -82,7 +82,9 @@ impl Sampler {
         let settings = &host.settings;
         if self.looked.is_none_or(|looked| looked.elapsed() > MINIMUM_CPU_UPDATE_INTERVAL) {
             let installed = |kind: &Kind| {
-                which::which_in(kind.program(), settings.environment.get("PATH"), "/").is_ok()
+                kind.is_built_in()
+                    || which::which_in(kind.program(), settings.environment.get("PATH"), "/")
+                        .is_ok()
             };
             self.agents = Kind::ALL
                 .into_iter()

@@ -1,5 +1,7 @@
 //! The worker-host's gRPC handlers.
 
+use std::io::{Seek, SeekFrom};
+
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use regatta_proto::worker_host_service_server::WorkerHostService;
@@ -9,6 +11,9 @@ use tonic::{Code, Request, Response, Result};
 
 use crate::{WorkerHost, gc, jobs};
 
+/// Read before a log's tail and then dropped, so that no secret is cut too short to be known.
+const LEAD_IN: u64 = 64 << 10;
+
 #[tonic::async_trait]
 impl WorkerHostService for WorkerHost {
     type ReadAgentLogStream = BoxStream<'static, Result<Chunk>>;
@@ -17,7 +22,7 @@ impl WorkerHostService for WorkerHost {
         &self,
         request: Request<ReadAgentLogRequest>,
     ) -> Result<Response<Self::ReadAgentLogStream>> {
-        let job_id = request.into_inner().job_id;
+        let ReadAgentLogRequest { job_id, tail_bytes } = request.into_inner();
         if !ids::is_name(&job_id) {
             return Err(Problem::invalid("job_id", format!("`{job_id}` is not a job's id")).into());
         }
@@ -29,16 +34,14 @@ impl WorkerHostService for WorkerHost {
         let log = log.map_err(|_| {
             Problem::new(Code::NotFound, "NO_LOG", format!("no agent is at work in job {job_id}"))
         })?;
-        let (secrets, log, mut clean) = (
-            self.0.secrets.clone(),
-            log.into_std().await,
-            tempfile::tempfile().map_err(Problem::storage)?,
-        );
+        let (secrets, mut log) = (self.0.secrets.clone(), log.into_std().await);
         let copy = move || {
-            secrets
-                .copy(log, &mut clean)
-                .and_then(|_| std::io::Seek::rewind(&mut clean))
-                .map(|()| clean)
+            let wanted = if tail_bytes == 0 { u64::MAX } else { tail_bytes };
+            let start = log.metadata()?.len().saturating_sub(wanted.saturating_add(LEAD_IN));
+            let mut clean = tempfile::tempfile()?;
+            log.seek(SeekFrom::Start(start))?;
+            secrets.copy(log, &mut clean)?;
+            clean.seek(SeekFrom::Start(if start == 0 { 0 } else { LEAD_IN })).map(|_| clean)
         };
         let clean = tokio::task::spawn_blocking(copy)
             .await

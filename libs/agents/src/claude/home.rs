@@ -3,9 +3,9 @@
 use std::io;
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::home::{self, variable};
+use crate::home::{self, object, variable};
 use crate::{Environment, Invocation, Kind, Provider, Surroundings};
 
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
@@ -49,7 +49,19 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
         .map(|it| it.url.to_owned())
         .or(setting(&settings, env, BASE_URL))
         .unwrap_or(API.to_owned());
-    home::write(&own.join(PINNED), &serde_json::json!({"env": {BASE_URL: base_url}}).to_string())?;
+    let mut pinned = json!({"env": {BASE_URL: base_url}});
+    if let Some((pane, hooks)) = around.pane.zip(around.hooks("Stop")) {
+        pinned["hooks"] = hooks;
+        // What it would otherwise ask before it starts. It knows a key by its last 20 characters.
+        let key = route.map(|it| it.key.get(it.key.len().saturating_sub(20)..));
+        let worktree = pane.worktree.display().to_string();
+        state.extend([
+            ("hasCompletedOnboarding".to_owned(), true.into()),
+            ("projects".to_owned(), json!({worktree: {"hasTrustDialogAccepted": true}})),
+            ("customApiKeyResponses".to_owned(), json!({"approved": Vec::from_iter(key)})),
+        ]);
+    }
+    home::write(&own.join(PINNED), &pinned.to_string())?;
     invocation.args.push(format!("--settings={}", own.join(PINNED).display()));
     match route {
         Some(route) => {
@@ -93,11 +105,6 @@ fn settings(env: &Environment) -> Map<String, Value> {
         .users_home(env)
         .map(|users| object(&users.join("settings.json")))
         .unwrap_or_default()
-}
-
-fn object(path: &Path) -> Map<String, Value> {
-    let text = fs_err::read_to_string(path).unwrap_or_default();
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
 }
 
 #[cfg(test)]

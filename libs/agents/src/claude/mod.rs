@@ -39,7 +39,12 @@ const CLOUDS: [(&str, &[&str], &str, &str); 2] = [
 
 pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) -> Invocation {
     let Surroundings { env, confined, permissions, home, fork, .. } = *around;
-    let mut args = vec!["-p", "--output-format", "stream-json", "--verbose", "--permission-mode"];
+    let first_message = around.first_message();
+    let mut args = match &first_message {
+        Some(message) => vec![message.as_str()],
+        None => vec!["-p", "--output-format", "stream-json", "--verbose"],
+    };
+    args.push("--permission-mode");
     args.extend(match permissions {
         Permissions::ReadOnly => &["dontAsk", "--disallowedTools", "Edit,Write,NotebookEdit"][..],
         Permissions::Unrestricted => &["bypassPermissions"],
@@ -65,6 +70,7 @@ pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) ->
     let in_home = |path: &str| Some(Path::new(env.get("HOME")?).join(path));
     let clouds = CLOUDS.iter().filter(|(switch, ..)| env.contains_key(*switch));
     Invocation {
+        is_interactive: first_message.is_some(),
         args: args.into_iter().map(str::to_owned).collect(),
         env: names_starting_with(env, &prefixes),
         // Otherwise it refuses to bypass its checks under root.

@@ -19,7 +19,21 @@ pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) ->
         Permissions::Workspace | Permissions::Unspecified if !confined => "workspace-write",
         _ => "danger-full-access",
     };
-    let mut args = vec!["exec", "--json", "--sandbox", sandbox, "-c", r#"approval_policy="never""#];
+    let first_message = around.first_message();
+    let in_pane = around.pane.map(|it| {
+        let [worktree, file] =
+            [it.worktree, it.turn_ended].map(|it| toml::Value::from(it.display().to_string()));
+        [
+            format!(r#"projects={{{worktree}={{trust_level="trusted"}}}}"#),
+            format!(r#"notify=["sh", "-c", 'touch "$0"', {file}]"#),
+            "check_for_update_on_startup=false".to_owned(),
+        ]
+    });
+    let mut args = match &in_pane {
+        Some(settings) => settings.iter().flat_map(|it| ["-c", it]).collect(),
+        None => vec!["exec", "--json"],
+    };
+    args.extend(["--sandbox", sandbox, "-c", r#"approval_policy="never""#]);
     // A job has a temporary folder of its own.
     args.extend(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]);
     if !model.is_empty() {
@@ -31,8 +45,9 @@ pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) ->
     }
     // A session that is resumed works in its old folder, and a fork in the present one.
     args.extend(fork.into_iter().flat_map(|id| ["fork", id]));
-    args.push("-");
+    args.push(first_message.as_deref().unwrap_or("-"));
     Invocation {
+        is_interactive: first_message.is_some(),
         args: args.into_iter().map(str::to_owned).collect(),
         env: [names_starting_with(env, &VARIABLES), home::provider_variables(env)].concat(),
         ..Invocation::default()

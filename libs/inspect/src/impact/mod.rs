@@ -4,7 +4,7 @@
 //! something else with the same name, it is not counted.
 
 mod symbols;
-mod syntax;
+pub(crate) mod syntax;
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;

@@ -34,6 +34,8 @@ pub struct Options {
     pub ops_listen: Option<SocketAddr>,
     /// How the API is protected.
     pub security: Security,
+    /// What answers all requests but gRPC's. It is given the API, behind its tokens and limits.
+    pub pages: Option<Box<dyn FnOnce(Connection) -> axum::Router + Send>>,
 }
 
 /// A server that is running.
@@ -73,8 +75,13 @@ impl Server {
 
         let tls = options.security.server_tls(options.listen.ip())?;
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let mut builder =
-            tonic::transport::Server::builder().http2_keepalive_interval(Some(KEEP_ALIVE * 3));
+        let mut builder = tonic::transport::Server::builder()
+            .http2_keepalive_interval(Some(KEEP_ALIVE * 3))
+            .accept_http1(options.pages.is_some());
+        let api = match options.pages {
+            Some(pages) => beside(api.clone(), pages(Connection::in_process(api))),
+            None => api,
+        };
         if let Some(tls) = tls {
             builder = builder.tls_config(tls).map_err(unusable_tls)?;
         }
@@ -148,6 +155,16 @@ impl Server {
         self.listeners.close();
         let _ = tokio::time::timeout(LINGER, self.listeners.wait()).await;
     }
+}
+
+fn beside(api: Routes, pages: axum::Router) -> Routes {
+    let api = api.prepare().into_axum_router();
+    let choose = tower::service_fn(move |request: axum::extract::Request| {
+        let content_type = request.headers().get(http::header::CONTENT_TYPE);
+        let is_call = content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
+        if is_call { api.clone() } else { pages.clone() }.oneshot(request)
+    });
+    axum::Router::new().fallback_service(choose).into()
 }
 
 /// Passes every call for `service` on to `peer`, on its caller's behalf, so that clients and hosts

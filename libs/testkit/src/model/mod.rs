@@ -4,6 +4,8 @@
 //! comes next, so any number of agents can use it at once.
 
 mod anthropic;
+mod chat;
+mod gemini;
 mod openai;
 
 use std::collections::BTreeMap;
@@ -46,7 +48,7 @@ pub enum Turn {
     Together(usize),
 }
 
-/// Serves the Anthropic Messages and OpenAI Responses and Chat Completions protocols on loopback, until dropped.
+/// Serves the Anthropic Messages, OpenAI Responses, Chat Completions and Gemini protocols on loopback, until dropped.
 pub struct ScriptedModel {
     server: Server,
     shared: Arc<Shared>,
@@ -64,7 +66,7 @@ impl ScriptedModel {
     /// The only key that it accepts.
     pub const KEY: &str = "dummy-key";
 
-    /// Starts a server with a script for each maker's protocols. A script's last turn repeats.
+    /// Starts a server with a script for Anthropic's protocol and one for the others. A script's last turn repeats.
     pub fn start(anthropic: Vec<Turn>, openai: Vec<Turn>) -> Self {
         let requests = watch::Sender::default();
         let shared = Arc::new(Shared { anthropic, openai, requests, tokens: Mutex::default() });
@@ -72,6 +74,7 @@ impl ScriptedModel {
             .route("/v1/messages", post(reply))
             .route("/v1/responses", post(reply))
             .route("/v1/chat/completions", post(reply))
+            .route("/v1beta/models/{call}", post(reply))
             .with_state(shared.clone());
         Self { server: Server::start(router), shared }
     }
@@ -104,14 +107,17 @@ async fn reply(
         serial = requests.len();
         requests.push(request.clone());
     });
-    let keys = ["x-api-key", "authorization"].map(|name| headers.get(name)?.to_str().ok());
+    let keys = ["x-api-key", "x-goog-api-key", "authorization"]
+        .map(|name| headers.get(name)?.to_str().ok());
     let has_key = keys
         .into_iter()
         .flatten()
         .any(|key| key.trim_start_matches("Bearer ") == ScriptedModel::KEY);
     let (script, number) = match uri.path() {
         "/v1/messages" => (&shared.anthropic, anthropic::tool_results(&request)),
-        _ => (&shared.openai, openai::tool_results(&request)),
+        "/v1/responses" => (&shared.openai, openai::tool_results(&request)),
+        "/v1/chat/completions" => (&shared.openai, chat::replies(&request)),
+        _ => (&shared.openai, gemini::tool_results(&request)),
     };
     let turn = script.get(number).or(script.last()).filter(|_| has_key).unwrap_or(&Turn::Fail(401));
     let said = match turn {
@@ -132,7 +138,9 @@ async fn reply(
     let events = match uri.path() {
         "/v1/messages" => anthropic::events(said, serial, &request),
         "/v1/responses" => openai::events(said, serial),
-        _ => openai::chunks(&request),
+        "/v1/chat/completions" if request["stream"] == true => chat::chunks(said, serial, &request),
+        "/v1/chat/completions" => return Json(chat::whole(said, serial)).into_response(),
+        _ => gemini::events(said),
     };
     let frame = |event: &Value| match (event["type"].as_str(), event.as_str()) {
         (Some(name), _) => format!("event: {name}\ndata: {event}\n\n"),

@@ -36,17 +36,3 @@ pub fn events(turn: &Turn, serial: usize) -> Vec<Value> {
         json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
     ]
 }
-
-/// A short message as a streamed reply of Chat Completions, which says what it used only if asked.
-pub fn chunks(request: &Value) -> Vec<Value> {
-    let usage = json!({
-        "prompt_tokens": INPUT_TOKENS + CACHED_TOKENS, "prompt_tokens_details": {"cached_tokens": CACHED_TOKENS},
-        "completion_tokens": OUTPUT_TOKENS,
-    });
-    let is_asked = request["stream_options"]["include_usage"] == true;
-    vec![
-        json!({"choices": [{"delta": {"content": "Hello."}, "finish_reason": "stop"}], "usage": null}),
-        json!({"choices": [], "usage": is_asked.then_some(usage)}),
-        json!("[DONE]"),
-    ]
-}

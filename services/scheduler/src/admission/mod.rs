@@ -10,8 +10,8 @@ use std::time::Duration;
 use regatta_agents::Kind;
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
-    Access, Agent, MissionSpec, Permissions, PickMode, Policy, Ranking, Session, TaskKind,
-    TaskSpec, Weights, time,
+    Access, Agent, AttemptSpec, MissionSpec, Permissions, PickMode, Policy, Ranking, Session,
+    TaskKind, TaskSpec, Weights, time,
 };
 use regatta_runtime::{Problem, ids};
 
@@ -255,40 +255,7 @@ fn task(place: &str, task: &mut TaskSpec) -> Checked {
     let mut seen = HashSet::new();
     for (index, attempt) in task.attempts.iter_mut().enumerate() {
         let field = |name: &str| field(&format!("attempts[{index}].{name}"));
-        let entrant = match &attempt.entrant {
-            Some(Entrant::Agent(given)) => agent(&field("agent"), given)?.name(),
-            Some(Entrant::Patch(patch)) => {
-                let stored =
-                    patch.diff.as_ref().is_some_and(|blob| ids::is_hex(&blob.digest, &[64]));
-                require(
-                    stored,
-                    field("patch.diff"),
-                    "a patch must be a blob from LedgerService.PutBlob",
-                )?;
-                "patch"
-            }
-            Some(Entrant::Branch(branch)) => {
-                commit_id(&field("branch.commit"), &branch.commit).map(|()| "branch")?
-            }
-            None => {
-                return Err(Problem::invalid(
-                    field("agent"),
-                    "an attempt needs an agent, a patch or a branch",
-                ));
-            }
-        };
-        id(&field("id"), &mut attempt.id, &format!("{entrant}-{}", index + 1))?;
-        let is_reserved = attempt.id == "test-writer"
-            || attempt.id.starts_with("judge-")
-            || attempt.id.ends_with("-repair");
-        require(
-            !is_reserved,
-            field("id"),
-            format!(
-                "the id `{}` is of a kind that is kept for attempts which a policy adds",
-                attempt.id
-            ),
-        )?;
+        self::attempt(field, attempt, index + 1)?;
         require(
             seen.insert(attempt.id.clone()),
             field("id"),
@@ -299,16 +266,85 @@ fn task(place: &str, task: &mut TaskSpec) -> Checked {
     Ok(())
 }
 
-fn agent(field: &str, agent: &Agent) -> Result<Kind, Problem> {
+fn attempt(field: impl Fn(&str) -> String, attempt: &mut AttemptSpec, number: usize) -> Checked {
+    let entrant = match &attempt.entrant {
+        Some(Entrant::Agent(given)) => {
+            agent(&field("agent"), given).map(|()| given.known_as().to_owned())?
+        }
+        Some(Entrant::Patch(patch)) => {
+            let stored = patch.diff.as_ref().is_some_and(|blob| ids::is_hex(&blob.digest, &[64]));
+            require(
+                stored,
+                field("patch.diff"),
+                "a patch must be a blob from LedgerService.PutBlob",
+            )?;
+            "patch".to_owned()
+        }
+        Some(Entrant::Branch(branch)) => {
+            commit_id(&field("branch.commit"), &branch.commit).map(|()| "branch".to_owned())?
+        }
+        None => {
+            return Err(Problem::invalid(
+                field("agent"),
+                "an attempt needs an agent, a patch or a branch",
+            ));
+        }
+    };
+    id(&field("id"), &mut attempt.id, &format!("{entrant}-{}", number))?;
+    let is_reserved = attempt.id == "test-writer"
+        || attempt.id.starts_with("judge-")
+        || attempt.id.ends_with("-repair");
+    require(
+        !is_reserved,
+        field("id"),
+        format!(
+            "the id `{}` is of a kind that is kept for attempts which a policy adds",
+            attempt.id
+        ),
+    )?;
+    Ok(())
+}
+
+/// A candidate that is to join a race, in a round with feedback for `others`.
+pub fn entry(entry: &AttemptSpec, others: &[String]) -> Checked {
+    let is_ready_made = entry.agent().is_none() && !entry.id.is_empty() && others.is_empty();
+    require(
+        is_ready_made,
+        "entry",
+        "an entry is a patch or a branch with an id, and has a round to itself",
+    )?;
+    attempt(|name| format!("entry.{name}"), &mut entry.clone(), 0)
+}
+
+fn agent(field: &str, agent: &Agent) -> Checked {
     let kind = Kind::named(&agent.name).ok_or_else(|| {
         Problem::invalid(field, format!("there is no agent called `{}`", agent.name))
-            .with_hint("use `claude`, `codex`, or `cmd` with a command")
+            .with_hint(format!("use one of {}", Kind::ALL.map(Kind::name).join(", ")))
     })?;
     if kind == Kind::Command {
         text(field, "the command of a `cmd:` agent", &agent.command)?;
+        if !agent.interactive_command.is_empty() {
+            text(field, "an interactive command", &agent.interactive_command)?;
+        }
+        id(field, &mut agent.alias.clone(), "cmd")?;
+        let too_many = format!("at most {MAX_VARIABLES} variables can be passed on");
+        require(agent.env.len() <= MAX_VARIABLES, field, too_many)?;
     } else {
-        require(agent.command.is_empty(), field, "only a `cmd` agent takes a command")?;
+        let is_plain = [&agent.command, &agent.interactive_command, &agent.alias]
+            .iter()
+            .all(|it| it.is_empty());
+        require(
+            is_plain && agent.env.is_empty(),
+            field,
+            "only a `cmd` agent takes a command, an alias or variables",
+        )?;
     }
+    require(
+        !kind.is_built_in() || !agent.model.is_empty(),
+        field,
+        format!("`{}` has no model of its own", agent.name),
+    )
+    .map_err(|it| it.with_hint(format!("name one, as in {}:MODEL", agent.name)))?;
     for model in [&agent.model, &agent.repair_model] {
         let is_odd = model.starts_with('-') || model.contains(char::is_control);
         require(!is_odd, field, format!("`{model}` is not the name of a model"))?;
@@ -319,8 +355,7 @@ fn agent(field: &str, agent: &Agent) -> Result<Kind, Problem> {
         is_word,
         field,
         format!("`{}` is not a reasoning effort, such as low or high", agent.effort),
-    )?;
-    Ok(kind)
+    )
 }
 
 fn id(field: &str, id: &mut String, default: &str) -> Checked {

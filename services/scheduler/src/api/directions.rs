@@ -50,8 +50,14 @@ impl Scheduler {
         caller: &Caller,
         request: ContinueMissionRequest,
     ) -> Result<Response<Mission>> {
-        let ContinueMissionRequest { mission_id: id, feedback, attempt_ids, total, included_files } =
-            request;
+        let ContinueMissionRequest {
+            mission_id: id,
+            feedback,
+            attempt_ids,
+            total,
+            included_files,
+            entry,
+        } = request;
         let feedback = Direction {
             attempt_ids,
             ..direction(DirectionKind::Feedback, caller, "feedback", feedback)?
@@ -70,11 +76,19 @@ impl Scheduler {
         let (race, spec) = (record.race(), record.race().spec);
         require_own(caller, &spec.holder, "continue")?;
         terms::require_budget(spec, rules)?;
+        if let Some(entry) = &entry {
+            admission::entry(entry, &feedback.attempt_ids)?;
+            self.require_blobs(entry.patch_blob()).await?;
+        }
+        let runs_agents =
+            entry.is_none() || race.judge().is_some() || spec.policy().test_writer.is_some();
         // An approval covers the total that it was given for, and one round of what has none.
         let approved = race.budget().and_then(|budget| budget.total).unwrap_or_default();
         let asked = total.zip(approved, Option::or);
         let is_covered = approved.micro_usd.is_some() && asked.fits(approved);
-        if let Some(why) = terms::needs_approval(spec, asked, rules).filter(|_| !is_covered) {
+        if let Some(why) =
+            terms::needs_approval(spec, asked, rules).filter(|_| runs_agents && !is_covered)
+        {
             let hint = format!(
                 "a new race can be approved; `--base regatta/{id}` starts it from this one's winner"
             );
@@ -85,14 +99,24 @@ impl Scheduler {
             .with_hint(hint)
             .into());
         }
-        let is_named =
-            |id: &String| feedback.attempt_ids.is_empty() || feedback.attempt_ids.contains(id);
+        let is_named = |id: &String| {
+            entry.is_none()
+                && (feedback.attempt_ids.is_empty() || feedback.attempt_ids.contains(id))
+        };
         let agents = race.attempt_specs().filter(|it| is_named(&it.id)).filter_map(|it| it.agent());
         let probes = self.require_hosts(spec, agents.collect::<Vec<_>>()).await?;
         self.steer(id, async move |it, id| {
             let admission = Admission { needs_approval: None, probes, attendance: &it.attendance };
             let extras = Extras { files: included_files.as_ref(), admission: Some(&admission) };
-            match it.apply_with(&id, "", Input::Continue { feedback, total }, extras).await {
+            match it
+                .apply_with(
+                    &id,
+                    "",
+                    Input::Continue { feedback, total, entry: entry.map(Box::new) },
+                    extras,
+                )
+                .await
+            {
                 Err(error) => Err(it.turn_away(error).await.into()),
                 Ok(_) => Ok(()),
             }

@@ -1,6 +1,5 @@
 //! `SchedulerService`.
 
-use prost::Message;
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::scheduler_service_server::SchedulerService;
 use regatta_proto::{
@@ -23,7 +22,7 @@ use regatta_proto::{
     ListPullsRequest, ListPullsResponse, ListRowsRequest, ListRowsResponse, Pull,
     RecordAppliedRequest, RowApplied,
 };
-use regatta_runtime::{Problem, auth, paging};
+use regatta_runtime::{Problem, auth};
 use tonic::{Request, Response, Result};
 
 use super::directions::direction;
@@ -146,26 +145,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<ListMissionsRequest>,
     ) -> Result<Response<ListMissionsResponse>> {
-        let request = request.into_inner();
-        let size = paging::size(request.page_size)?;
-        let mut page = Vec::new();
-        for (position, id) in
-            self.store.list(paging::position(&request.page_token)?, size + 1).await?
-        {
-            let mut mission = self.mission(&id, Extent::IfSmall).await?;
-            for task in mission.spec.iter_mut().flat_map(|spec| &mut spec.tasks) {
-                task.prompt = String::new();
-            }
-            page.push((position, mission));
-        }
-        let more = paging::cut(&mut page, size, |(_, mission)| mission.encoded_len());
-        let next_page_token = page
-            .last()
-            .filter(|_| more)
-            .map(|(position, _)| position.to_string())
-            .unwrap_or_default();
-        let missions = page.into_iter().map(|(_, mission)| mission).collect();
-        Ok(Response::new(ListMissionsResponse { missions, next_page_token }))
+        self.missions(request.into_inner()).await.map(Response::new)
     }
 
     async fn list_jobs(

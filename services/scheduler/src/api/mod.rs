@@ -7,6 +7,7 @@ mod directions;
 mod dispatch;
 mod explain;
 mod leaks;
+mod listing;
 mod missions;
 mod proof;
 mod pulls;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use prost::Message;
 use regatta_agents::Kind;
 use regatta_proto::{
-    Agent, Caller, GetBlobRequest, Mission, MissionSpec, RankHostsRequest, Role,
+    Agent, Blob, Caller, GetBlobRequest, Mission, MissionSpec, RankHostsRequest, Role,
     SubmitMissionRequest, TaskSpec, Terms, time,
 };
 use regatta_runtime::{Problem, auth, ids};
@@ -45,8 +45,14 @@ impl Scheduler {
         mut given: SubmitMissionRequest,
     ) -> Result<Mission> {
         let request_digest = ids::sha256(given.spec.get_or_insert_default().encode_to_vec());
-        let SubmitMissionRequest { spec, request_id, included_files, terms_digest, session_key } =
-            &given;
+        let SubmitMissionRequest {
+            spec,
+            request_id,
+            included_files,
+            terms_digest,
+            session_key,
+            needs_approval,
+        } = &given;
         if request_id.len() > MAX_REQUEST_ID_BYTES || request_id.contains(char::is_control) {
             let message =
                 format!("a request id is up to {MAX_REQUEST_ID_BYTES} bytes of plain text");
@@ -61,7 +67,11 @@ impl Scheduler {
         if let Some(earlier) = self.store.submitted(&request).await? {
             return Ok(self.mission(&earlier, Extent::All).await?);
         }
-        let terms = self.terms(caller, spec.clone().unwrap_or_default())?;
+        let mut terms = self.terms(caller, spec.clone().unwrap_or_default())?;
+        if terms.needs_approval.is_empty() && !needs_approval.is_empty() {
+            admission::direction("needs_approval", needs_approval)?;
+            terms.needs_approval.clone_from(needs_approval);
+        }
         let spec = terms.spec.clone().unwrap_or_default();
         if spec.session.is_some() && !ids::is_hex(session_key, &[64]) {
             return Err(Problem::invalid("session_key", "a session needs its key").into());
@@ -76,7 +86,10 @@ impl Scheduler {
         }
         let probes =
             self.require_hosts(&spec, spec.agents().filter(|_| !spec.is_inert()).collect()).await?;
-        self.require_blobs(&spec).await?;
+        self.require_blobs(
+            spec.tasks.iter().flat_map(TaskSpec::blobs).chain(spec.own_blobs()).collect::<Vec<_>>(),
+        )
+        .await?;
         if let Some(upload) = spec.source().upload() {
             self.store.remember_upload(&caller.name, upload).await?;
         }
@@ -156,9 +169,8 @@ impl Scheduler {
         Ok(probes)
     }
 
-    async fn require_blobs(&self, spec: &MissionSpec) -> Result<()> {
-        let blobs = spec.tasks.iter().flat_map(TaskSpec::blobs).chain(spec.own_blobs());
-        for digest in blobs.map(|blob| blob.digest.clone()).collect::<BTreeSet<_>>() {
+    pub(super) async fn require_blobs(&self, blobs: impl IntoIterator<Item = &Blob>) -> Result<()> {
+        for digest in blobs.into_iter().map(|blob| blob.digest.clone()).collect::<BTreeSet<_>>() {
             self.ledger.clone().get_blob(GetBlobRequest { digest }).await.map_err(|status| {
                 match status.code() {
                     Code::NotFound => Problem::invalid("spec", status.message())

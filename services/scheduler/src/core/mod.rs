@@ -31,8 +31,8 @@ mod view;
 use regatta_proto::event::Detail;
 use regatta_proto::time::Timestamp;
 use regatta_proto::{
-    Admitted, AgentReport, Amount, Decided, Direction, Event, Failure, JobResult, JobState,
-    MissionSpec, Plan, RankedHost, StateChanged, Ticket, Upload, Verdict,
+    Admitted, AgentReport, Amount, AttemptSpec, Decided, Direction, Event, Failure, JobResult,
+    JobState, MissionSpec, Plan, RankedHost, StateChanged, Ticket, Upload, Verdict,
 };
 
 pub use alerts::alert;
@@ -98,6 +98,8 @@ pub enum Input {
     Continue {
         feedback: Direction,
         total: Amount,
+        /// A ready-made candidate, which is then all that the round adds.
+        entry: Option<Box<AttemptSpec>>,
     },
     Interrupt,
     Resume,
@@ -208,7 +210,9 @@ pub fn step(race: Race, input: &Input, now: Timestamp) -> Result<Outcome, Refusa
         Input::Note(note) => step.post_note(note)?,
         Input::WithdrawNote(by) => step.withdraw_note(format!("{by} withdrew it"))?,
         Input::CallRound(by) => step.call_round(by)?,
-        Input::Continue { feedback, total } => step.go_again(feedback, *total)?,
+        Input::Continue { feedback, total, entry } => {
+            step.go_again(feedback, *total, entry.as_deref())?
+        }
         Input::Interrupt => step.interrupt(),
         Input::Resume => step.resume()?,
         Input::Cancel => step.cancel()?,

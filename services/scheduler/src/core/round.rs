@@ -2,12 +2,13 @@
 
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    Admitted, Amount, Budget, Decided, Direction, DirectionKind, JobKind, LandingState,
-    MissionState, Purpose, Spending,
+    Admitted, Amount, AttemptSpec, Budget, Decided, Direction, DirectionKind, JobKind,
+    LandingState, MissionState, Purpose, Recruit, Spending,
 };
 
-use super::state::{Directed, Halt};
+use super::state::{Directed, Enlisted, Halt};
 use super::{Race, Refusal, Step};
+use crate::MAX_ATTEMPTS;
 
 impl<'a> Race<'a> {
     /// The feedback that began this round, unless it is the first.
@@ -41,6 +42,40 @@ impl<'a> Race<'a> {
             || self.landing().is_some_and(|(landing, _)| landing.state() != LandingState::Held)
     }
 
+    /// The attempts that feedback is for.
+    fn hearers(self, feedback: &Direction) -> Result<Vec<String>, Refusal> {
+        let mut attempt_ids = match feedback.attempt_ids.as_slice() {
+            [] => self.latest_attempts(),
+            named => named.to_vec(),
+        };
+        attempt_ids.sort();
+        attempt_ids.dedup();
+        for id in &attempt_ids {
+            let has_agent = self.require_attempt(id)?.agent().is_some();
+            has_agent
+                .then_some(())
+                .ok_or(Refusal::NotNow(format!("{id} has no agent to give feedback to")))?;
+        }
+        if attempt_ids.is_empty() {
+            return Err(Refusal::NotNow("the race has no agent to give feedback to".to_owned()));
+        }
+        Ok(attempt_ids)
+    }
+
+    fn require_room_for(self, entry: &AttemptSpec) -> Result<String, Refusal> {
+        let id = entry.id.clone();
+        match self.attempt_spec(&id) {
+            Some(_) => Err(Refusal::NotNow(format!("the race already has an attempt `{id}`"))),
+            None if self.attempt_specs().count() >= 2 * MAX_ATTEMPTS => {
+                Err(Refusal::NotNow(format!(
+                    "a race takes no more than {} attempts in all its rounds",
+                    2 * MAX_ATTEMPTS
+                )))
+            }
+            None => Ok(id),
+        }
+    }
+
     /// Each agent's latest attempt at the task itself.
     fn latest_attempts(self) -> Vec<String> {
         let is_repaired = |id: &str| self.state.enlisted.iter().any(|it| it.recruit.repairs == id);
@@ -53,7 +88,12 @@ impl<'a> Race<'a> {
 
 impl Step<'_> {
     /// `total` has the measures of the budget that are to change.
-    pub(super) fn go_again(&mut self, feedback: &Direction, total: Amount) -> Result<(), Refusal> {
+    pub(super) fn go_again(
+        &mut self,
+        feedback: &Direction,
+        total: Amount,
+        entry: Option<&AttemptSpec>,
+    ) -> Result<(), Refusal> {
         let race = self.race();
         match race.status().0 {
             _ if race.state.halt() == Halt::Cancelled => return Err(race.ended()),
@@ -65,21 +105,10 @@ impl Step<'_> {
             }
             _ => race.require_room()?,
         }
-        let mut attempt_ids = match feedback.attempt_ids.as_slice() {
-            [] => race.latest_attempts(),
-            named => named.to_vec(),
+        let attempt_ids = match entry {
+            Some(entry) => vec![race.require_room_for(entry)?],
+            None => race.hearers(feedback)?,
         };
-        attempt_ids.sort();
-        attempt_ids.dedup();
-        for id in &attempt_ids {
-            let has_agent = race.require_attempt(id)?.agent().is_some();
-            has_agent
-                .then_some(())
-                .ok_or(Refusal::NotNow(format!("{id} has no agent to give feedback to")))?;
-        }
-        if attempt_ids.is_empty() {
-            return Err(Refusal::NotNow("the race has no agent to give feedback to".to_owned()));
-        }
         let benched = race
             .attempt_specs()
             .map(|it| it.id.clone())
@@ -88,6 +117,10 @@ impl Step<'_> {
         let state = &mut self.state;
         (state.verdict, state.pick, state.landing, state.is_called) = (None, None, None, false);
         state.set_halt(Halt::None);
+        state.enlisted.extend(entry.map(|spec| Enlisted {
+            spec: spec.clone(),
+            recruit: Recruit { id: spec.id.clone(), ..Recruit::default() },
+        }));
         self.deliver(Directed {
             direction: Direction { attempt_ids, ..feedback.clone() },
             benched,
@@ -100,7 +133,9 @@ impl Step<'_> {
             approver: feedback.sender.clone(),
             budget,
             prices: None,
-        }));
+        }))
+        .blobs
+        .extend(entry.and_then(AttemptSpec::patch_blob).cloned());
         Ok(())
     }
 

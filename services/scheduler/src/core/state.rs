@@ -27,7 +27,7 @@ pub struct TaskState {
     /// The hosts that went silent or failed while they held one of this task's jobs.
     #[prost(string, repeated, tag = "7")]
     pub former_hosts: Vec<String>,
-    /// The attempts that scoring has added to those in the spec.
+    /// The attempts that scoring or a person has added to those in the spec.
     #[prost(message, repeated, tag = "8")]
     pub enlisted: Vec<Enlisted>,
     /// Present for a graph's task or errand.

@@ -188,16 +188,17 @@ impl Store {
     /// The positions and ids of up to `limit` missions before `position`, newest first.
     pub async fn list(
         &self,
+        id_prefix: &str,
         position: Option<i64>,
         limit: usize,
     ) -> Result<Vec<(i64, String)>, Error> {
-        Ok(sqlx::query_as(
-            "SELECT position, id FROM missions WHERE position < $1 ORDER BY position DESC LIMIT $2",
-        )
-        .bind(position.unwrap_or(i64::MAX))
-        .bind(limit as i64)
-        .fetch_all(self.database.read())
-        .await?)
+        let sql = "SELECT position, id FROM missions WHERE position < $1 AND substr(id, 1, length($2)) = $2
+                   ORDER BY position DESC LIMIT $3";
+        let query = sqlx::query_as(sql)
+            .bind(position.unwrap_or(i64::MAX))
+            .bind(id_prefix)
+            .bind(limit as i64);
+        Ok(query.fetch_all(self.database.read()).await?)
     }
 
     pub async fn journal(&self, id: &str) -> Result<Journal, Error> {

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use regatta_agents::{Invocation, Kind, Login, Surroundings, Transcript};
+use regatta_agents::{InPane, Invocation, Kind, Login, Surroundings, Transcript};
 use regatta_graph::result;
-use regatta_launcher::{Ending, Exit, MAX_LINE_BYTES, Process};
+use regatta_launcher::{Ending, Exit, MAX_LINE_BYTES, Process, Terminal};
+use regatta_proto::job::Work;
 use regatta_proto::{AgentReport, Failure, FailureKind, RunAgent, Usage, time};
 use regatta_runtime::FileLock;
 use regatta_secrets::Secrets;
@@ -17,14 +18,17 @@ use tokio_util::sync::CancellationToken;
 use super::metering::Meter;
 use super::process::{Finished, describe, supervised};
 use super::sandbox::Purpose;
-use super::{Error, Run, log_path, temporary_folder};
+use super::{AGENT_LOG, Error, Run, log_path, temporary_folder};
 use crate::files;
+use crate::panes::Pane;
 use crate::worktree::Worktree;
 
 const FOLLOW: Duration = Duration::from_millis(100);
 /// How long an agent has to exit once it has given its result.
 const LINGER: Duration = Duration::from_secs(5);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
+/// Both tmux and Zellij understand this much, and every system has its description.
+const PANE_TERM: &str = "xterm-256color";
 
 /// Reads an agent's log as it grows.
 pub struct Conversation {
@@ -48,7 +52,7 @@ pub fn kind_of(work: &RunAgent) -> Result<Kind, Failure> {
     })
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     /// Runs the agent to its end, in a fork of a session that is in the job's home if one is named.
     pub(super) async fn converse(
         &mut self,
@@ -65,6 +69,14 @@ impl Run<'_> {
         let mut transcript = Transcript::new(kind, Some(&worktree.root()));
         transcript.expect(&agent.model, fork.is_some());
         let mut meter = self.meter(kind, &mut transcript).await?;
+        let (prompt_file, turn_ended) =
+            (temporary_folder(&self.folder).join("prompt"), home.join("turn-ended"));
+        for stale in [&prompt_file, &turn_ended] {
+            files::remove(stale)?;
+        }
+        fs_err::write(&prompt_file, prompt)?;
+        let pane = self.pane(conversation).await?;
+        let root = worktree.root();
         let around = Surroundings {
             env: &settings.environment,
             confined: self.result.confined,
@@ -73,9 +85,21 @@ impl Run<'_> {
             route: meter.route(),
             is_limited: self.job.limit.is_some(),
             fork,
+            prompt_file: &prompt_file,
+            pane: pane.as_ref().map(|_| InPane {
+                prompt,
+                worktree: &root,
+                turn_ended: &turn_ended,
+            }),
         };
         let invocation = kind.invocation(&agent, &around)?;
-        let mut process = self.agent_process(conversation, worktree, work, prompt, invocation)?;
+        let mut process =
+            self.agent_process(conversation, worktree, work, &prompt_file, invocation)?;
+        if let Some(pane) = &pane {
+            process.terminal = Some(Terminal { device: pane.device.clone(), turn_ended });
+            process.env.insert("TERM".to_owned(), PANE_TERM.into());
+            process.idle_timeout = None;
+        }
         meter.port().into_iter().for_each(|port| process.open_door(port));
         let guard = self.guard_database(&mut process).await?;
         let login = Login::of(kind, &settings.environment).filter(|_| meter.route().is_none());
@@ -90,12 +114,19 @@ impl Run<'_> {
         let exit =
             self.attend(conversation, &process, &mut meter, refresh.zip(login.as_ref())).await;
         ended.cancel();
+        for path in kind.leavings(&root) {
+            files::remove(&path)?;
+        }
         if let Some(serving) = serving {
             // A write that is under way has yet to be confirmed.
             let _ = serving.await;
         }
         self.keep_secret(login.iter().flat_map(Login::secrets).collect());
         let caught_up = conversation.catch_up().await;
+        exit.iter().flat_map(Exit::code).for_each(|code| conversation.transcript.exited(code));
+        if pane.is_some() {
+            conversation.transcript.read_session(&home, &root);
+        }
         // It may have given up by itself when it was refused.
         if meter.read(&mut conversation.transcript).1 && !conversation.has_succeeded() {
             conversation.overspent =
@@ -107,6 +138,18 @@ impl Run<'_> {
             self.result.charges.extend(charges);
         }
         Ok(caught_up.and(exit)?)
+    }
+
+    /// A pane for an attempt's own work, if the host has one free and the agent can use it.
+    async fn pane(&self, conversation: &Conversation) -> Result<Option<Pane<'a>>, Error> {
+        let is_attempt =
+            matches!(self.job.work, Some(Work::RunAgent(_))) && conversation.name == AGENT_LOG;
+        let can_be_seen =
+            is_attempt && !conversation.kind.is_built_in() && self.access()?.image.is_empty();
+        Ok(match self.host.settings.panes.as_ref().filter(|_| can_be_seen) {
+            Some(panes) => panes.open(&self.job.attempt_id).await,
+            None => None,
+        })
     }
 
     /// If a login is about to be refreshed, waits until no other job on this machine is doing that.
@@ -130,7 +173,7 @@ impl Run<'_> {
         conversation: &Conversation,
         worktree: &Worktree<'_>,
         work: &RunAgent,
-        prompt: &str,
+        prompt_file: &Path,
         mut invocation: Invocation,
     ) -> Result<Process, Error> {
         let (kind, agent) = (conversation.kind, work.agent.clone().unwrap_or_default());
@@ -145,16 +188,16 @@ impl Run<'_> {
         let (result, outbox) = (self.result_file(), self.result_file().with_file_name(""));
         files::remove(&result)?;
         fs_err::create_dir_all(&outbox)?;
-        let prompt_file = self.folder.join("prompt");
-        fs_err::write(&prompt_file, prompt)?;
+        self.require_offered(&agent.env)?;
+        let program = invocation.program.clone();
         let mut process = Process {
-            stdin: Some(prompt_file),
-            whole_lines: kind != Kind::Command,
+            stdin: (!invocation.is_interactive).then(|| prompt_file.to_owned()),
+            whole_lines: kind.has_events(),
             idle_timeout: work.idle_timeout.map(|limit| time::to_std(Some(limit))),
             ..self.process(
                 worktree,
                 (Purpose::Agent, &conversation.name),
-                kind.program(),
+                program.as_deref().unwrap_or(kind.program()),
                 invocation,
                 time::to_std(work.timeout),
             )?
@@ -164,6 +207,7 @@ impl Run<'_> {
         let told = [
             (result::VARIABLE, result.into()),
             ("REGATTA_INPUTS", inputs.into()),
+            ("REGATTA_PROMPT_FILE", prompt_file.into()),
             ("REGATTA_MODEL", agent.model.into()),
             ("REGATTA_EFFORT", agent.effort.into()),
         ];
@@ -275,10 +319,12 @@ impl Conversation {
         self.transcript.has_concluded() && self.transcript.failure().is_none()
     }
 
-    /// Its closing message, or for a `cmd:` agent the end of its output.
+    /// Its closing message, or for an agent that prints plain text the end of its output.
     pub fn reply(&self) -> io::Result<String> {
         match self.kind {
-            Kind::Command if self.log.exists() => files::end_of(&self.log, MAX_REPLY_BYTES),
+            kind if !kind.has_events() && self.log.exists() => {
+                files::end_of(&self.log, MAX_REPLY_BYTES)
+            }
             _ => Ok(self.transcript.closing_message().to_owned()),
         }
     }

@@ -15,7 +15,7 @@ pub struct Meter {
     prices: PriceTable,
     limit: Option<Limit>,
     proxy: Option<Proxy>,
-    /// Absent for an agent that tells of no usage.
+    /// Absent for an agent whose session files are not read.
     session_log: Option<SessionLog>,
 }
 
@@ -48,7 +48,7 @@ impl Run<'_> {
             None => None,
         };
         let session_log =
-            kind.can_be_capped().then(|| SessionLog::begin(&self.agent_home(), transcript));
+            kind.has_sessions().then(|| SessionLog::begin(&self.agent_home(), transcript));
         Ok(Meter { prices, limit, proxy, session_log })
     }
 
@@ -111,7 +111,7 @@ impl Meter {
             return (bill.usage, bill.charges);
         }
         // A reply that has no usage was not free.
-        let is_silent = self.session_log.is_none() || (told.is_none() && transcript.was_answered());
+        let is_silent = told.is_none() && (self.session_log.is_none() || transcript.was_answered());
         let unknown = Charge {
             amount: self.limit.and_then(|it| it.reservation),
             unknown: true,

@@ -132,6 +132,7 @@ impl Run<'_> {
             sandbox,
             log: log_path(&self.folder, log),
             whole_lines: false,
+            terminal: None,
         })
     }
 

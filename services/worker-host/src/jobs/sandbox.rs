@@ -30,17 +30,23 @@ pub fn is_on(host: &Host, job: &Job) -> bool {
 }
 
 impl Run<'_> {
+    /// A cluster's host passes on only the variables that it offers, since its own include its token.
+    pub(super) fn require_offered(&self, names: &[String]) -> Result<(), Failure> {
+        let settings = &self.host.settings;
+        let Serves::Cluster(offered) = &settings.serves else { return Ok(()) };
+        names.iter().find(|name| !offered.env.contains(name)).map_or(Ok(()), |name| {
+            let message =
+                format!("the host {} does not pass the variable {name} on to jobs", settings.name);
+            Err(Failure::new(FailureKind::Setup, message)
+                .with_hint("its operator can add it to REGATTA_ENV"))
+        })
+    }
+
     /// On a cluster, the host's operator has the last word.
     pub(super) fn access(&self) -> Result<Access, Failure> {
         let (settings, asked) = (&self.host.settings, self.job.access.clone().unwrap_or_default());
         let Serves::Cluster(offered) = &settings.serves else { return Ok(asked) };
-        // The host's own variables include its token.
-        if let Some(name) = asked.env.iter().find(|name| !offered.env.contains(name)) {
-            let message =
-                format!("the host {} does not pass the variable {name} on to jobs", settings.name);
-            return Err(Failure::new(FailureKind::Setup, message)
-                .with_hint("its operator can add it to REGATTA_ENV"));
-        }
+        self.require_offered(&asked.env)?;
         if !asked.image.is_empty() && asked.image != offered.image {
             let message =
                 format!("the host {} does not run jobs in {}", settings.name, asked.image);

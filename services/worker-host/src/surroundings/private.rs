@@ -10,7 +10,7 @@ use crate::Settings;
 /// From the user's home. Package managers' own settings are not among them, since builds need those.
 const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pgpass .pypirc .vault-token \
     .password-store .terraform.d/credentials.tfrc.json .cargo/credentials .cargo/credentials.toml .gem/credentials \
-    .bash_history .zsh_history .claude.json* .gemini .mozilla .local/share/keyrings .local/share/opencode \
+    .bash_history .zsh_history .claude.json* .aider.conf.yml .aider/oauth-keys.env .gemini .mozilla .local/share/keyrings .local/share/opencode \
     Library/Keychains Library/Cookies";
 /// From the folder of the user's settings.
 const SETTINGS: &str =

@@ -126,7 +126,7 @@ impl Simulation {
             Move::Continue => {
                 let some = dice.is_multiple_of(2).then(|| world.some_attempt(dice / 2));
                 let feedback = direction(DirectionKind::Feedback, some.into_iter().collect());
-                Some(Input::Continue { feedback, total: Amount::default() })
+                Some(Input::Continue { feedback, total: Amount::default(), entry: None })
             }
             Move::Abandon => Some(Input::Abandon(world.decided())),
             Move::Land => {

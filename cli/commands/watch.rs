@@ -1,0 +1,33 @@
+use std::io::IsTerminal;
+
+use regatta_proto::MissionState;
+
+use crate::context::Context;
+use crate::error::{Error, Exit, Result};
+use crate::follow::Follower;
+use crate::watch;
+
+/// Follow a mission on the full screen, with keys to continue, finish, pick and land
+#[derive(clap::Args)]
+pub struct Args {
+    /// The mission, by its id or the start of that
+    #[arg(default_value = crate::latest::WORD)]
+    id: String,
+}
+
+pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    if !std::io::stdout().is_terminal() || context.printer.json {
+        return Err(Error::bad_input("`regatta watch` needs a terminal")
+            .with_hint("`regatta resume` follows a mission without one"));
+    }
+    let client = context.connect().await?;
+    let (mission, has_woken_it) =
+        watch::run(context, &client, client.mission(&args.id).await?).await?;
+    // Without a server, what was set going from here runs in this process.
+    if has_woken_it && context.server().is_none() && mission.state() == MissionState::Running {
+        return Follower::new(context, client)?.finish(mission).await;
+    }
+    crate::decision::remember(&mission);
+    context.printer.mission(&mission);
+    Ok(Exit::Success)
+}

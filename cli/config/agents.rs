@@ -1,0 +1,77 @@
+//! Agents by the names that people give them: those that Regatta knows, and those that settings describe.
+
+use regatta_agents::Kind;
+use regatta_proto::Agent;
+use serde::Deserialize;
+
+use super::{Config, List};
+use crate::error::{Error, Result};
+
+/// Any program, under a name of its own.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub struct CustomAgent {
+    command: String,
+    #[serde(default)]
+    interactive: String,
+    #[serde(default)]
+    model: String,
+    env: Option<List>,
+}
+
+impl Config {
+    /// From `NAME`, `NAME:MODEL` or `cmd:SHELL`.
+    pub fn agent(&self, text: &str) -> Result<Agent> {
+        let (name, detail) = text.split_once(':').unwrap_or((text, ""));
+        let (name, model) = (name.trim().to_lowercase(), detail.trim().to_owned());
+        let custom = || self.custom_agents.iter().flatten();
+        match (Kind::named(&name), custom().find(|it| it.0.to_lowercase() == name)) {
+            (Some(_), Some(_)) => Err(Error::bad_input(format!(
+                "`{name}` is an agent of Regatta's, and also in `custom_agents`"
+            ))
+            .with_hint("give yours another name")),
+            (Some(Kind::Command), _) => {
+                Ok(Agent { name, command: detail.to_owned(), ..Agent::default() })
+            }
+            (Some(_), _) => Ok(Agent { name, model, ..Agent::default() }),
+            (_, Some((_, it))) => Ok(Agent {
+                name: Kind::Command.name().to_owned(),
+                alias: name,
+                model: if model.is_empty() { it.model.clone() } else { model },
+                command: it.command.clone(),
+                interactive_command: it.interactive.clone(),
+                env: List::words(it.env.clone()),
+                ..Agent::default()
+            }),
+            (None, None) => {
+                let known =
+                    Kind::ALL.into_iter().filter(|it| *it != Kind::Command).map(|it| it.name());
+                let names: Vec<&str> = custom()
+                    .map(|it| it.0.as_str())
+                    .chain(known.map(|it| -> &str { it }))
+                    .collect();
+                Err(Error::bad_input(format!("there is no agent called `{name}`")).with_hint(
+                    format!(
+                        "use one of {}; or 'cmd:SHELL' for any other program",
+                        names.join(", ")
+                    ),
+                ))
+            }
+        }
+    }
+
+    /// Adds the user's own to a repository's. A repository cannot put a command of its own under one of their names.
+    pub(super) fn with_agents_of(mut self, users: &Self) -> Self {
+        if let Some((own, users)) = self.custom_agents.as_mut().zip(users.custom_agents.clone()) {
+            own.retain(|name, _| !users.keys().any(|it| it.eq_ignore_ascii_case(name)));
+            own.extend(users);
+        }
+        self
+    }
+
+    /// The keys that pass variables on to an agent.
+    pub(super) fn agents_variables(&self) -> impl Iterator<Item = String> {
+        let given = self.custom_agents.iter().flatten().filter(|it| it.1.env.is_some());
+        given.map(|it| format!("custom_agents.{}.env", it.0))
+    }
+}

@@ -1,0 +1,333 @@
+//! The full-screen view: what it holds, and what its keys do. `screen` draws it.
+
+mod screen;
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use ratatui::DefaultTerminal;
+use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
+use regatta_console::{compare, logs};
+use regatta_inspect::display::File;
+use regatta_proto::{
+    AnswerQuestionRequest, Attempt, ContinueMissionRequest, FinishRoundRequest, JobKind, Mission,
+    MissionState, PickWinnerRequest, Task, ViewDecisionRequest,
+};
+
+use crate::client::Client;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::follow::Interrupts;
+use crate::{desk, origin, ui};
+
+const REFRESH: Duration = Duration::from_millis(400);
+const KEYS: Duration = Duration::from_millis(20);
+const LOG_BYTES: u64 = 32 << 10;
+/// On one screen.
+const PANES: usize = 6;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tab {
+    Attempts,
+    Scoreboard,
+    Diff,
+}
+
+const TABS: [Tab; 3] = [Tab::Attempts, Tab::Scoreboard, Tab::Diff];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    Continue,
+    Answer,
+    Finish,
+    Pick,
+    Land,
+}
+
+/// An action that waits for its text or its yes, on what was on the screen when it was asked for.
+struct Prompt {
+    action: Action,
+    question: String,
+    text: Option<String>,
+    task_id: String,
+    attempt: Attempt,
+}
+
+struct View {
+    mission: Mission,
+    tab: Tab,
+    /// Among the attempts of all tasks.
+    chosen: usize,
+    scroll: usize,
+    /// By task and attempt, with the finished job that it is of.
+    logs: HashMap<(String, String), (Option<String>, String)>,
+    /// The chosen candidate's, with its commit.
+    diff: Option<(String, Result<Vec<File>, String>)>,
+    prompt: Option<Prompt>,
+    status: String,
+    has_woken_it: bool,
+}
+
+/// Until the user leaves. Returns the mission as it is then, and whether they set it going.
+pub async fn run(context: &Context, client: &Client, mission: Mission) -> Result<(Mission, bool)> {
+    let mut view = View {
+        mission,
+        tab: Tab::Attempts,
+        chosen: 0,
+        scroll: 0,
+        logs: HashMap::new(),
+        diff: None,
+        prompt: None,
+        status: String::new(),
+        has_woken_it: false,
+    };
+    let (mut interrupts, mut terminal) = (Interrupts::catch()?, ratatui::try_init()?);
+    let outcome = tokio::select! {
+        outcome = view.attend(context, client, &mut terminal) => outcome,
+        () = interrupts.next() => Ok(()),
+    };
+    ratatui::restore();
+    outcome.map(|()| (view.mission, view.has_woken_it))
+}
+
+impl View {
+    async fn attend(
+        &mut self,
+        context: &Context,
+        client: &Client,
+        terminal: &mut DefaultTerminal,
+    ) -> Result<()> {
+        let mut due = Instant::now();
+        loop {
+            if due <= Instant::now() {
+                let start = Instant::now();
+                if let Err(error) = self.refresh(client).await {
+                    self.status = error.message;
+                }
+                due = Instant::now() + REFRESH.max(4 * start.elapsed());
+            }
+            terminal.draw(|frame| screen::draw(frame, self))?;
+            while !event::poll(Duration::ZERO)? && Instant::now() < due {
+                tokio::time::sleep(KEYS).await;
+            }
+            while event::poll(Duration::ZERO)? {
+                let Event::Key(key) = event::read()? else { continue };
+                let is_quit = key.code == KeyCode::Char('q') && self.prompt.is_none();
+                if is_quit
+                    || (key.code, key.modifiers) == (KeyCode::Char('c'), KeyModifiers::CONTROL)
+                {
+                    return Ok(());
+                }
+                let shown = (self.chosen, self.tab);
+                if let Some(prompt) = self.press(key) {
+                    self.status = match self.act(context, client, terminal, prompt).await {
+                        Ok(done) => done,
+                        Err(Error { message, hint, .. }) => {
+                            format!("{message}; {hint}").trim_end_matches("; ").to_owned()
+                        }
+                    };
+                    due = Instant::now();
+                } else if shown != (self.chosen, self.tab) {
+                    (self.scroll, due) = (0, Instant::now());
+                }
+            }
+        }
+    }
+
+    fn attempts(&self) -> Vec<(&Task, &Attempt)> {
+        self.mission
+            .tasks
+            .iter()
+            .flat_map(|task| task.attempts.iter().map(move |it| (task, it)))
+            .collect()
+    }
+
+    /// The panes that share a screen with the chosen one, each with its place among all.
+    fn panes(&self) -> Vec<(usize, (&Task, &Attempt))> {
+        self.attempts()
+            .into_iter()
+            .enumerate()
+            .skip(self.chosen / PANES * PANES)
+            .take(PANES)
+            .collect()
+    }
+
+    async fn refresh(&mut self, client: &Client) -> Result<()> {
+        self.mission = client.mission_by_id(&self.mission.id).await?;
+        if self.mission.state() == MissionState::Complete && self.has_woken_it {
+            origin::leave_branch(client, &self.mission).await?;
+        }
+        self.chosen = self.chosen.min(self.attempts().len().saturating_sub(1));
+        let chosen = self.attempts().get(self.chosen).map(|it| it.1.clone()).unwrap_or_default();
+        match self.tab {
+            Tab::Attempts => self.read_logs(client).await?,
+            Tab::Diff if self.diff.as_ref().is_none_or(|it| it.0 != chosen.commit) => {
+                let files = compare::diff(
+                    &client.0,
+                    [None, chosen.candidate.as_ref().and_then(|it| it.diff.as_ref())],
+                )
+                .await;
+                self.diff = Some((chosen.commit, files.map_err(|it| it.message().to_owned())));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn read_logs(&mut self, client: &Client) -> Result<()> {
+        let jobs = client.jobs(&self.mission.id).await?;
+        let keys: Vec<_> =
+            self.panes().iter().map(|(_, (task, it))| (task.id.clone(), it.id.clone())).collect();
+        for key in keys {
+            let job = jobs.iter().rfind(|it| {
+                it.kind() == JobKind::Attempt && (&it.task_id, &it.attempt_id) == (&key.0, &key.1)
+            });
+            let Some(job) = job
+                .filter(|job| self.logs.get(&key).is_none_or(|it| it.0.as_ref() != Some(&job.id)))
+            else {
+                continue;
+            };
+            let text =
+                logs::ends(&client.0, &self.mission, job, LOG_BYTES).await?.pop().map(|it| it.text);
+            self.logs.insert(
+                key,
+                (job.result.as_ref().map(|_| job.id.clone()), text.unwrap_or_default()),
+            );
+        }
+        Ok(())
+    }
+
+    /// Returns the prompt that the key has confirmed.
+    fn press(&mut self, KeyEvent { code, .. }: KeyEvent) -> Option<Prompt> {
+        use KeyCode::{
+            BackTab, Backspace, Char, Down, Enter, Esc, Left, PageDown, PageUp, Right, Up,
+        };
+        if let Some(prompt) = &mut self.prompt {
+            match (code, &mut prompt.text) {
+                (Enter, Some(_)) | (Char('y'), None) => return self.prompt.take(),
+                (Char(typed), Some(text)) => text.push(typed),
+                (Backspace, Some(text)) => drop(text.pop()),
+                (Esc, _) | (_, None) => self.prompt = None,
+                _ => {}
+            }
+            return None;
+        }
+        self.status.clear();
+        let (count, tab) =
+            (self.attempts().len().max(1), TABS.iter().position(|it| *it == self.tab).unwrap_or(0));
+        match code {
+            KeyCode::Tab => self.tab = TABS[(tab + 1) % TABS.len()],
+            BackTab => self.tab = TABS[(tab + TABS.len() - 1) % TABS.len()],
+            Char(digit @ '1'..='3') => self.tab = TABS[digit as usize - '1' as usize],
+            Right => self.chosen = (self.chosen + 1) % count,
+            Left => self.chosen = (self.chosen + count - 1) % count,
+            Down | Char('j') => self.scroll += 1,
+            Up | Char('k') => self.scroll = self.scroll.saturating_sub(1),
+            PageDown | Char(' ') => self.scroll += 20,
+            PageUp => self.scroll = self.scroll.saturating_sub(20),
+            Char('c') => self.ask(Action::Continue),
+            Char('a') => self.ask(Action::Answer),
+            Char('f') => self.ask(Action::Finish),
+            Char('p') => self.ask(Action::Pick),
+            Char('l') => self.ask(Action::Land),
+            _ => {}
+        }
+        None
+    }
+
+    fn ask(&mut self, action: Action) {
+        let Some((task, attempt)) = self.attempts().get(self.chosen).copied() else { return };
+        let question = match action {
+            Action::Continue => "Feedback for another round:".to_owned(),
+            Action::Answer => format!("Answer to {}:", attempt.id),
+            Action::Finish => "Stop waiting, and score what there is? [y/N]".to_owned(),
+            Action::Pick => format!("Pick {}? [y/N]", attempt.id),
+            Action::Land => format!(
+                "Land {}? [y/N]",
+                self.mission
+                    .winner()
+                    .filter(|_| self.mission.graph.is_none())
+                    .map_or("the result", |it| &it.id)
+            ),
+        };
+        let text = matches!(action, Action::Continue | Action::Answer).then(String::new);
+        self.prompt = Some(Prompt {
+            action,
+            question,
+            text,
+            task_id: task.id.clone(),
+            attempt: attempt.clone(),
+        });
+    }
+
+    /// Returns what was done, in a sentence.
+    async fn act(
+        &mut self,
+        context: &Context,
+        client: &Client,
+        terminal: &mut DefaultTerminal,
+        prompt: Prompt,
+    ) -> Result<String> {
+        let Prompt { action, text, task_id, attempt, .. } = prompt;
+        let (mission_id, text, attempt_id) =
+            (self.mission.id.clone(), text.unwrap_or_default(), attempt.id);
+        let was_at_rest = self.mission.state() != MissionState::Running;
+        let mut scheduler = client.scheduler();
+        let done = match action {
+            Action::Continue => {
+                let request =
+                    ContinueMissionRequest { mission_id, feedback: text, ..Default::default() };
+                desk::go_again(client, request).await.map(|_| "Another round has begun.")?
+            }
+            Action::Answer => scheduler
+                .answer_question(AnswerQuestionRequest { mission_id, task_id, attempt_id, text })
+                .await
+                .map(|_| "Answered.")?,
+            Action::Finish => scheduler
+                .finish_round(FinishRoundRequest { mission_id, task_id })
+                .await
+                .map(|_| "Scoring what there is.")?,
+            Action::Pick => {
+                let request = ViewDecisionRequest {
+                    mission_id: mission_id.clone(),
+                    task_id: task_id.clone(),
+                };
+                let decision = scheduler.view_decision(request).await?.into_inner();
+                let tasks =
+                    decision.mission.iter().flat_map(|it| &it.tasks).filter(|it| it.id == task_id);
+                if !tasks
+                    .flat_map(|it| &it.attempts)
+                    .any(|it| it.id == attempt_id && it.commit == attempt.commit)
+                {
+                    return Err(Error::bad_input(format!(
+                        "the candidate of {attempt_id} has changed"
+                    ))
+                    .with_hint("look again"));
+                }
+                scheduler
+                    .pick_winner(PickWinnerRequest {
+                        mission_id,
+                        attempt_id,
+                        task_id,
+                        token: decision.token,
+                    })
+                    .await
+                    .map(|_| "Picked.")?
+            }
+            Action::Land => {
+                // Git may ask for a passphrase.
+                ratatui::restore();
+                let landed = desk::land(context, client, self.mission.clone()).await;
+                *terminal = ratatui::try_init()?;
+                terminal.clear()?;
+                if ui::has_landed(&landed?) {
+                    "Landed."
+                } else {
+                    "It has not landed; the scoreboard says why."
+                }
+            }
+        };
+        self.has_woken_it |= was_at_rest;
+        Ok(done.to_owned())
+    }
+}

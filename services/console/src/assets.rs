@@ -1,0 +1,34 @@
+//! The files in `web/`, which are built in. They hold no data, and so need no login.
+
+use axum::http::{Uri, header};
+use axum::response::{IntoResponse, Response};
+
+macro_rules! files {
+    ($($name:literal)*) => {
+        &[$(($name, include_str!(concat!("../web/", $name)))),*]
+    };
+}
+
+pub const FILES: &[(&str, &str)] = files! {
+    "index.html" "icon.svg" "style.css"
+    "agents.js" "api.js" "app.js" "compare.js" "decide.js" "diff.js" "dom.js" "format.js" "frame.js" "hosts.js"
+    "inbox.js" "ledger.js" "login.js" "mission.js" "missions.js" "race.js" "report.js" "rows.js" "terms.js" "timeline.js"
+};
+
+pub fn file(name: &str) -> Option<&'static str> {
+    FILES.iter().find(|it| it.0 == name).map(|it| it.1)
+}
+
+pub async fn serve(uri: Uri) -> Response {
+    let name = uri.path().strip_prefix('/').filter(|it| !it.is_empty()).unwrap_or("index.html");
+    let content_type = match name.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    };
+    file(name)
+        .map(|text| ([(header::CONTENT_TYPE, content_type)], text))
+        .ok_or_else(crate::calls::unknown)
+        .into_response()
+}

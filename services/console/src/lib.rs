@@ -1,0 +1,100 @@
+//! The web console. It keeps nothing but logins, and learns and does everything through the public
+//! API with its user's own token, so it can allow nothing that the token does not.
+//!
+//! The pages in `web/` are plain modules that build elements and never parse HTML, which is why no
+//! text from a user or an agent can become markup.
+
+mod assets;
+mod calls;
+pub mod compare;
+mod grid;
+mod guard;
+mod login;
+pub mod logs;
+pub mod report;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use regatta_proto::{Caller, ContinueMissionRequest, Mission, SubmitMissionRequest};
+use regatta_runtime::{Connection, Problem};
+use serde_json::{Value, json};
+use tonic::{Code, Status};
+
+/// As for a gRPC message.
+const MAX_REQUEST_BYTES: usize = 4 << 20;
+
+/// What only a client with the user's checkouts and settings can do.
+#[tonic::async_trait]
+pub trait Desk: Send + Sync + 'static {
+    /// The folder that races start in, if the caller is the one whose checkouts these are.
+    fn folder(&self, caller: &Caller) -> Option<String>;
+    /// The submit for the form that starts a race.
+    async fn draft(&self, api: Connection, form: Value) -> Result<SubmitMissionRequest, Problem>;
+    /// Starts a round, with the checkout's included files.
+    async fn go_again(
+        &self,
+        api: Connection,
+        request: ContinueMissionRequest,
+    ) -> Result<Mission, Problem>;
+    /// Lands a mission's result.
+    async fn land(&self, api: Connection, mission_id: String) -> Result<Mission, Problem>;
+}
+
+struct Console {
+    api: Connection,
+    desk: Box<dyn Desk>,
+    logins: login::Logins,
+}
+
+/// The console, as a client of `api`. It answers to addresses, `localhost`, and the host `names`.
+pub fn router(api: Connection, desk: impl Desk, names: Vec<String>) -> Router {
+    let console = Console { api, desk: Box::new(desk), logins: login::Logins::default() };
+    Router::new()
+        .route("/login", post(login::enter).delete(login::leave))
+        .route("/login/code", post(login::invite))
+        .route("/api/{method}", post(calls::public))
+        .route("/view/{name}", post(calls::view))
+        .route("/desk/{name}", post(calls::desk))
+        .fallback(get(assets::serve))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .layer(middleware::from_fn_with_state(Arc::from(names), guard::screen))
+        .with_state(Arc::new(console))
+}
+
+/// An error, on its way to a page.
+struct Refusal(Problem);
+
+type Answer = Result<Json<Value>, Refusal>;
+
+impl From<Problem> for Refusal {
+    fn from(problem: Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl From<Status> for Refusal {
+    fn from(status: Status) -> Self {
+        Self(status.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let Problem { code, reason, message, hint, .. } = self.0;
+        let status = match code {
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
+            Code::FailedPrecondition | Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
+            _ => StatusCode::BAD_GATEWAY,
+        };
+        (status, Json(json!({"error": {"reason": reason, "message": message, "hint": hint}})))
+            .into_response()
+    }
+}

@@ -1,0 +1,71 @@
+// The API's values, in words. What is unknown is never shown as zero.
+
+import { h } from './dom.js';
+
+/** 'MISSION_STATE_NO_WINNER' gives 'no winner'. */
+export const words = (name = '') => name.split('_').slice(2).join(' ').toLowerCase();
+
+const TONES = {
+  good: 'complete, landed, passed, done, finished',
+  bad: 'no winner, failed, refused, rejected, ineligible, blocked',
+  warn: 'awaiting pick, awaiting landing, awaiting answer, held, hold, interrupted, asking, unverified',
+  busy: 'running, working, preparing, checking, merging, queued',
+};
+
+export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].split(', ').includes(state)) ?? '';
+
+export const pill = (state, tone = toneOf(state)) => h(`span.pill.${tone}`, state);
+
+export const hasLanded = (mission) => mission.landing?.state === 'LANDING_STATE_LANDED';
+
+export const stateOf = (mission) => (hasLanded(mission) && mission.state === 'MISSION_STATE_COMPLETE' ? 'landed' : words(mission.state));
+
+export const placeOf = ({ source }) => source.path ?? source.url ?? source.upload.checkout;
+
+export const repositoryOf = (spec) => placeOf(spec).split('/').filter(Boolean).at(-1);
+
+export const number = (it) => Number(it).toLocaleString('en');
+
+export const count = (how, noun) => `${number(how)} ${noun}${Number(how) === 1 ? '' : 's'}`;
+
+export const dollars = (micros) =>
+  micros > 0 && micros < 5000 ? '<$0.01' : (micros / 1e6).toLocaleString('en', { style: 'currency', currency: 'USD' });
+
+export const tokens = (how) => `${Number(how).toLocaleString('en', { notation: 'compact', maximumFractionDigits: 1 })} tokens`;
+
+export const amount = (it) => [it?.microUsd && dollars(it.microUsd), it?.tokens && tokens(it.tokens)].filter(Boolean).join(' and ');
+
+export function spent(spending) {
+  const money = spending?.measured?.microUsd;
+  if (!spending) return '';
+  return money === undefined ? 'unknown' : dollars(money) + (spending.unknown ? ' + unknown' : '');
+}
+
+/** From seconds, or from a duration such as '1.5s'. */
+export function duration(given) {
+  const seconds = parseFloat(given);
+  if (Number.isNaN(seconds)) return '';
+  if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)}s`;
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60 ? `${minutes}m ${Math.floor(seconds % 60)}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+export function ago(time) {
+  const minutes = Math.floor((Date.now() - Date.parse(time)) / 60000);
+  const text = minutes < 1 ? 'just now' : minutes < 60 ? `${minutes} min ago` : minutes < 2880 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
+  return h('time', { datetime: time, title: new Date(time).toLocaleString() }, text);
+}
+
+export const change = (stat) => stat && h('span.change', h('b.plus', `+${stat.insertions}`), ' ', h('b.minus', `−${stat.deletions}`));
+
+export const labelOf = (agent) => [agent.alias || agent.name, (agent.alias ? '' : agent.command) || agent.model].filter(Boolean).join(':');
+
+/** A mission's title and what it is about, above its pages. */
+export function heading(mission, ...actions) {
+  const task = mission.graph && mission.tasks.length === 1 ? mission.tasks[0] : null;
+  const round = !mission.graph && mission.tasks[0].round > 1 && `round ${mission.tasks[0].round}`;
+  const about = [h('code', mission.id), repositoryOf(mission.spec), h('code', mission.spec.base.slice(0, 8)), task && `task ${task.id}`, round, ago(mission.createTime)];
+  return h('header.heading',
+    h('div', h('h1', mission.title), h('.about', pill(stateOf(mission)), about.filter(Boolean).map((it) => h('span', it)))),
+    h('.actions', actions));
+}

@@ -1,0 +1,69 @@
+// The form that starts a race. Only the terms that it shows can be started.
+
+import { call, desk, me, pages } from './api.js';
+import { fill, h, later, loading, problem, toast } from './dom.js';
+import { terms } from './terms.js';
+
+const lines = (text) => text.split('\n').map((it) => it.trim()).filter(Boolean);
+
+export function racePage() {
+  const draw = ({ items }) => form([...new Set(items.flatMap((it) => it.agents))]);
+  return [h('header.heading', h('h1', 'New race')), later(() => pages('list_hosts', 'hosts'), draw)];
+}
+
+function form(installed) {
+  const hint = () => h('p.note', 'Describe the task to see what it can cost.');
+  const [preview, start] = [h('.fields', { 'aria-live': 'polite' }, hint()), h('button.primary', { disabled: true }, 'Start the race')];
+  let request, timer, turn = 0;
+  const update = async () => {
+    const [data, own] = [new FormData(element), turn];
+    const text = (name) => data.get(name).trim() || undefined;
+    if (!text('task')) return fill(preview, hint());
+    try {
+      const drafted = await desk('draft', {
+        task: text('task'), repo: text('repo'), base: text('base'), budget: text('budget'), pick: text('pick'),
+        agents: lines(data.get('agents')), checks: lines(data.get('checks')), attempts: Number(text('attempts')) || undefined,
+      });
+      const { spec, needsApproval } = await call('preview_mission', drafted);
+      if (own !== turn) return;
+      request = { ...drafted, termsDigest: spec.digest, requestId: `console-${crypto.getRandomValues(new Uint32Array(4)).join('')}` };
+      fill(preview, terms(spec), needsApproval && h('.notice.warn', `It needs an approval: ${needsApproval}.`));
+      start.disabled = false;
+    } catch (error) {
+      if (own === turn) fill(preview, problem(error));
+    }
+  };
+  const changed = () => {
+    turn += 1;
+    start.disabled = true;
+    if (!preview.querySelector('.worst')) fill(preview, loading());
+    clearTimeout(timer);
+    timer = setTimeout(update, 400);
+  };
+  const submit = async (event) => {
+    event.preventDefault();
+    start.disabled = true;
+    try {
+      location.hash = `#/missions/${(await call('submit_mission', request)).id}/live`;
+    } catch (error) {
+      if (error.reason !== 'APPROVAL_NEEDED') return fill(preview, problem(error, h('button', { type: 'button', onclick: changed }, 'Check again')));
+      toast('The terms wait for an approval.');
+      location.hash = '#/inbox';
+    }
+  };
+  const field = (label, tag, attributes, note) => h('label', label, h(tag, attributes), note && h('span.note', note));
+  const programs = installed.filter((it) => !['cmd', 'ollama', 'openai'].includes(it));
+  const element = h('form.columns', { oninput: changed, onsubmit: submit },
+    h('.card.padded.fields',
+      field('Task', 'textarea', { name: 'task', rows: 6, required: true, placeholder: 'Make the date parser accept ISO weeks' }),
+      h('.row', field('Repository', 'input', { name: 'repo', value: me.folder }), field('Base', 'input', { name: 'base', placeholder: 'HEAD' })),
+      h('.row',
+        field('Agents', 'textarea.mono', { name: 'agents', rows: 3, placeholder: programs.join('\n') }, 'One a line, as NAME, NAME:MODEL or cmd:SHELL. Left empty, those in your settings or on the PATH.'),
+        field('Checks', 'textarea.mono', { name: 'checks', rows: 3 }, 'One a line. Left empty, the project’s own tests.')),
+      h('.row',
+        field('Budget in US dollars', 'input', { name: 'budget', inputmode: 'decimal' }),
+        field('Attempts for each agent', 'input', { name: 'attempts', type: 'number', min: 1, max: 16, placeholder: 1 }),
+        h('label', 'Who picks', h('select', { name: 'pick' }, h('option', { value: 'manual' }, 'I do'), h('option', { value: 'auto' }, 'The evidence'))))),
+    h('aside.card.padded.fields', preview, start));
+  return element;
+}

@@ -1,0 +1,31 @@
+// A mission's terms, as they are shown before anything is spent.
+
+import { h } from './dom.js';
+import { amount, count, duration, labelOf, placeOf } from './format.js';
+
+export function worstCase({ budget, agentTimeout }) {
+  return h('.worst',
+    h('.eyebrow', 'Worst case'),
+    h('strong', amount(budget?.worstCase) || 'No limit on cost'),
+    h('p.note', budget ? `Each agent is stopped at ${amount(budget.share)}, and may overrun that by one call.` : `Without a budget, only the clock stops an agent: ${duration(agentTimeout)} for each.`));
+}
+
+export function terms(spec) {
+  const attempts = [...spec.tasks.flatMap((it) => it.attempts), ...(spec.fanout?.attempts ?? [])];
+  const entrants = Map.groupBy(attempts, (it) => (it.agent ? labelOf(it.agent) : (it.patch ?? it.branch).name));
+  const { env = [], writable = [], readable = [], sql, permissions = '' } = spec.access ?? {};
+  const reach = [...env, ...attempts.flatMap((it) => it.agent?.env ?? []), ...writable.map((it) => `writes ${it}`), ...readable.map((it) => `reads ${it}`), sql && 'the database', permissions.endsWith('UNRESTRICTED') && 'unrestricted'];
+  const rows = [
+    ['Repository', [`${placeOf(spec)} at ${spec.base.slice(0, 8)}`]],
+    ['Work', [spec.fanout ? count(spec.fanout.inventory.count, 'item') : spec.graph && count(spec.tasks.length, 'task')]],
+    ['Agents', [...entrants].map(([name, all]) => (all.length > 1 ? `${all.length} × ${name}` : name))],
+    ['Judge', [spec.policy?.judge && labelOf(spec.policy.judge.agent)]],
+    ['Setup', [spec.setup]],
+    ['Checks', spec.checks.length ? spec.checks : ['none, so you pick']],
+    ['May reach', [...new Set(reach)]],
+    ['Publishes', [spec.land ? `to ${spec.target}` : spec.grant ? `a pull request to ${spec.grant.repository}` : 'only its own branch']],
+    ['Digest', [spec.digest.slice(0, 16)]],
+  ];
+  const given = rows.map(([name, values]) => [name, values.filter(Boolean)]).filter((it) => it[1].length);
+  return [worstCase(spec), h('dl.remarks', given.map(([name, values]) => [h('dt', name), h('dd', values.map((it) => h('div', it)))]))];
+}

@@ -1,0 +1,58 @@
+//! Listing and searching missions. Their states are never stored, so a filter has to read each.
+
+use prost::Message;
+use regatta_proto::{ListMissionsRequest, ListMissionsResponse, Mission};
+use regatta_runtime::{ids, paging};
+use tonic::Result;
+
+use super::Extent;
+use crate::Scheduler;
+
+const MAX_LOOKED_AT: usize = 500;
+
+impl Scheduler {
+    pub(super) async fn missions(
+        &self,
+        request: ListMissionsRequest,
+    ) -> Result<ListMissionsResponse> {
+        let (size, before) =
+            (paging::size(request.page_size)?, paging::position(&request.page_token)?);
+        if !request.id_prefix.is_empty() && !ids::is_name(&request.id_prefix) {
+            return Ok(ListMissionsResponse::default());
+        }
+        let is_filtered = !(request.states.is_empty()
+            && request.search.is_empty()
+            && request.repository.is_empty());
+        let most = if is_filtered { MAX_LOOKED_AT } else { size };
+        let found = self.store.list(&request.id_prefix, before, most + 1).await?;
+        let (mut page, mut looked_at) = (Vec::new(), 0);
+        while let Some((position, id)) =
+            found.get(looked_at).filter(|_| looked_at < most && page.len() < size)
+        {
+            let mut mission = self.mission(id, Extent::IfSmall).await?;
+            for task in mission.spec.iter_mut().flat_map(|spec| &mut spec.tasks) {
+                task.prompt = String::new();
+            }
+            page.extend(is_wanted(&mission, &request).then_some((*position, mission)));
+            looked_at += 1;
+        }
+        let last = match paging::cut(&mut page, size, |(_, mission)| mission.encoded_len()) {
+            true => page.last().map(|it| it.0),
+            false => (looked_at < found.len()).then(|| found[looked_at - 1].0),
+        };
+        Ok(ListMissionsResponse {
+            missions: page.into_iter().map(|(_, mission)| mission).collect(),
+            next_page_token: last.map(|position| position.to_string()).unwrap_or_default(),
+        })
+    }
+}
+
+fn is_wanted(mission: &Mission, request: &ListMissionsRequest) -> bool {
+    let place = mission.spec.as_ref().map_or("", |spec| spec.source().place());
+    let search = request.search.trim().to_lowercase();
+    let labels = mission.attempts().map(|attempt| attempt.label.as_str());
+    let mut texts = [&mission.id, &mission.title, place].into_iter().chain(labels);
+    (request.states.is_empty() || request.states.contains(&mission.state))
+        && (request.repository.is_empty() || request.repository == place)
+        && texts.any(|text| text.to_lowercase().contains(&search))
+}
