@@ -41,7 +41,7 @@ FROM base AS worker
 USER root
 COPY --from=node /usr/local/bin/node /usr/local/bin/node
 COPY --from=node /usr/local/lib/node_modules/npm /usr/local/lib/node_modules/npm
-# The versions that .ci/run tests against.
+# The versions that .ci/install has tested.
 ARG AGENTS="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3"
 # More Debian packages, for a toolchain that needs no Dockerfile of its own.
 ARG PACKAGES=""

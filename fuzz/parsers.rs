@@ -11,7 +11,7 @@ mod listing;
 
 use regatta_agents::{Kind, Transcript};
 use regatta_graph::{item, paths, result};
-use regatta_inspect::{Change, Context, reports};
+use regatta_inspect::{Change, Context, display, reports};
 use regatta_secrets::Secrets;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = &*String::from_utf8_lossy(bytes);
     let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
     match which % 10 {
-        0 => drop(regatta_inspect::inspect(&Change::parse(text), Context::default())),
+        0 => diffs(text),
         1 => drop((reports::read(&[], text), reports::read(&[text.to_owned()], ""))),
         2 => drop((result::parse(text), result::in_reply(text))),
         3 => patterns(first, rest),
@@ -31,6 +31,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         _ => drop(ballot::read(rest, 3, first)),
     }
 });
+
+fn diffs(text: &str) {
+    regatta_inspect::inspect(&Change::parse(text), Context::default());
+    let (left, right) = text.split_once('\0').unwrap_or(("", text));
+    display::between(left, right);
+}
 
 fn patterns(one: &str, other: &str) {
     let (Ok(ones), Ok(others)) = (paths::normalize(one), paths::normalize(other)) else { return };

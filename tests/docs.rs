@@ -55,6 +55,16 @@ fn the_example_config_is_accepted() {
 }
 
 #[test]
+fn the_example_agent_is_accepted() {
+    let world = laptop();
+    world.write(
+        "../home/.config/regatta/config.toml",
+        block(include_str!("../docs/agents.md"), "toml", "# regatta.toml"),
+    );
+    world.regatta(&["race", "Go", "--agent", "fixer", "--dry-run"]).expect(0).says("fixer:small");
+}
+
+#[test]
 fn the_example_prices_are_accepted() {
     let world = laptop();
     let config = block(include_str!("../docs/budgets.md"), "toml", "# config.toml");

@@ -22,14 +22,33 @@ mod tests {
         for command in crate::command().get_subcommands() {
             assert!(of(command.get_name()).next().is_some(), "{}", command.get_name());
         }
-        for line in EXAMPLES.lines() {
-            let parts = line.split('"').enumerate();
-            let words = parts.flat_map(|(at, it)| {
-                if at % 2 == 1 { vec![it] } else { it.split_whitespace().collect() }
-            });
-            if let Err(error) = crate::command().no_binary_name(true).try_get_matches_from(words) {
-                panic!("{line}: {error}");
+        EXAMPLES.lines().for_each(accept);
+    }
+
+    #[test]
+    fn so_is_each_command_in_the_docs() {
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        let pages = fs_err::read_dir(root.join("docs")).unwrap().map(|it| it.unwrap().path());
+        let mut count = 0;
+        for page in
+            pages.chain([root.join("README.md")]).filter(|it| it.extension() == Some("md".as_ref()))
+        {
+            let text = fs_err::read_to_string(page).unwrap().replace("\\\n", "");
+            let blocks = text.split("```sh\n").skip(1).filter_map(|it| it.split("```").next());
+            for line in blocks.flat_map(str::lines).filter_map(|it| it.strip_prefix("regatta ")) {
+                accept(line);
+                count += 1;
             }
+        }
+        assert!(count > 50);
+    }
+
+    fn accept(line: &str) {
+        let words = shlex::Shlex::new(line)
+            .take_while(|it| !["|", "||", ">", "&", "&&"].contains(&it.as_str()));
+        let words = crate::launch::join_land(words.map(Into::into).collect());
+        if let Err(error) = crate::command().no_binary_name(true).try_get_matches_from(words) {
+            panic!("{line}: {error}");
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod budgets;
 mod console;
+mod guides;
 mod others;
 mod panes;
 mod sandbox;

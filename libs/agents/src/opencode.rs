@@ -59,6 +59,8 @@ pub fn invocation(
             .unwrap_or_default();
         config.insert("plugin".to_owned(), json!([format!("file://{}", plugin.display())]));
         invocation.set.insert(CONFIG.to_owned(), Value::Object(config).to_string().into());
+        // With a plugin it first fetches a package, which without a network takes a minute to fail.
+        invocation.set.insert("npm_config_fetch_retries".to_owned(), "0".into());
     }
     // It does not start without these folders, and cannot make them from inside the sandbox.
     for (variable, default) in [("XDG_CONFIG_HOME", ".config"), ("XDG_CACHE_HOME", ".cache")] {

@@ -2,7 +2,10 @@
 
 import { h } from './dom.js';
 
-const code = (line) => h('code', line.spans.map(([text, token, changed]) => h(`span.${token}.${changed ? 'changed' : ''}`, text)));
+/** Where the rest of a line that is too long goes on: a little further in than its start. */
+const indent = (line) => Math.min(14, (line.spans[0]?.[0].match(/^ */)[0].length ?? 0) + 2);
+
+const code = (line) => h('code', { style: { '--indent': indent(line) } }, line.spans.map(([text, token, changed]) => h(`span.${token}.${changed ? 'changed' : ''}`, text)));
 
 const kindOf = (line) => (line.old && line.new ? 'same' : line.new ? 'added' : 'removed');
 

@@ -19,7 +19,7 @@ function buttons(mission, refresh) {
   const isIn = (...states) => states.includes(state);
   const button = (verb, tone, title, text, act) =>
     h(`button.${tone === 'primary' ? tone : ''}`, { onclick: () => ask({ title, verb, tone, body: h('p', text), act: () => act().then(refresh) }) }, verb);
-  const hasResult = mission.graph ? mission.graph.result : mission.tasks[0].attempts.some((it) => it.id === mission.tasks[0].winner && it.candidate);
+  const hasResult = mission.graph ? mission.graph.result?.stat?.files > 0 : mission.tasks[0].attempts.some((it) => it.id === mission.tasks[0].winner && it.candidate);
   const target = mission.landing?.target || mission.spec.target;
   const land = async () => {
     const after = await desk('land', { missionId });

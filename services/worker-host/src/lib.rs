@@ -127,6 +127,7 @@ struct Host {
     /// For a job whose mission names none.
     job_limits: sandbox::Limits,
     pool: Pool,
+    knowledge: mirror::Knowledge,
     governor: Arc<Governor>,
     /// When it last held itself to its quota in the middle of a mission.
     tidied: std::sync::Mutex<Instant>,
@@ -153,6 +154,7 @@ impl WorkerHost {
                 settings.folder.clone(),
                 settings.launcher.clone(),
             )?,
+            knowledge: mirror::Knowledge::default(),
             tidied: Instant::now().into(),
             dispatch: DispatchServiceClient::new(server.clone()),
             parent_host: ParentHostServiceClient::new(server.clone()),

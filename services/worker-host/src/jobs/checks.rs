@@ -18,7 +18,7 @@ impl Run<'_> {
     pub(super) async fn prepare(&mut self, mirror: &Mirror, work: &Prepare) -> Result<(), Error> {
         let (worktree, _) = self.worktree(mirror).await?;
         let base = &self.job.base;
-        self.result.checked_tree = mirror.git().tree(base).await?;
+        self.result.checked_tree = mirror.tree(base).await?;
         if !work.probe_checks.is_empty() {
             self.set_up(&worktree, base, Builder::Checks).await?;
             self.probe(&worktree, &work.probe_checks).await?;
@@ -41,7 +41,7 @@ impl Run<'_> {
             Some(candidate) => self.fetch(mirror, candidate).await.map(|()| &candidate.commit)?,
             None => &self.job.base,
         };
-        self.result.checked_tree = mirror.git().tree(commit).await?;
+        self.result.checked_tree = mirror.tree(commit).await?;
         let remembered = self.place_of_result(mirror, &work.checks).await?;
         if let Some(earlier) = remembered.as_deref().and_then(|file| self.recall(file)) {
             self.result.checks =

@@ -46,6 +46,7 @@ impl Run<'_> {
             tracing::info!(%error, "idle worktrees were left as they are");
         }
         if !work.mission_goes_on {
+            self.host.knowledge.forget(&self.ticket.mission_id);
             files::remove(&self.litter_file())?;
         } else if !self.is_time_to_tidy() {
             return Ok(());

@@ -1,6 +1,7 @@
 //! Getting a job's commits into a mirror, wherever they are.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use regatta_git::{Repository, Submodule, lfs};
 use regatta_proto::source::Location;
@@ -8,23 +9,40 @@ use regatta_proto::{Failure, FailureKind, Upload};
 use regatta_runtime::ids;
 
 use super::{Error, Run};
-use crate::mirror::{Mirror, Origin, Remote};
+use crate::mirror::{Known, Mirror, Origin, Remote};
 use crate::{Serves, files};
 
 impl Run<'_> {
+    fn known(&self) -> Arc<Known> {
+        self.host
+            .knowledge
+            .of(&self.ticket.mission_id, self.job.source.as_ref().map_or("", |it| it.place()))
+    }
+
     pub(super) async fn origin(&self) -> Result<Origin, Error> {
         match self.job.source.clone().and_then(|source| source.location) {
             Some(Location::Url(url)) => Ok(Origin::Url(url)),
             Some(Location::Upload(upload)) => Ok(Origin::Upload(upload)),
             Some(Location::Path(path)) if self.serves_owner() => {
-                match Repository::discover(Path::new(&path)).await {
-                    Ok(repository) => Ok(Origin::Local(repository)),
-                    Err(error) => Err(Failure::new(
+                let missing = |cause: &dyn std::fmt::Display| -> Error {
+                    Failure::new(
                         FailureKind::Source,
-                        format!("there is no git repository at {path} ({error})"),
+                        format!("there is no git repository at {path} ({cause})"),
                     )
                     .with_hint("put the repository back where the mission began")
-                    .into()),
+                    .into()
+                };
+                match self
+                    .known()
+                    .repository
+                    .get_or_try_init(|| Repository::discover(Path::new(&path)))
+                    .await
+                {
+                    Ok(repository) if repository.common_dir.exists() => {
+                        Ok(Origin::Local(repository.clone()))
+                    }
+                    Ok(_) => Err(missing(&"it is gone")),
+                    Err(error) => Err(missing(&error)),
                 }
             }
             _ => {
@@ -36,8 +54,13 @@ impl Run<'_> {
 
     /// The source's mirror, with the base in it.
     pub(super) async fn mirror(&self) -> Result<Mirror, Error> {
-        let mirror =
-            Mirror::open(&self.host.mirrors_folder(), self.origin().await?, &self.job.base).await?;
+        let mirror = Mirror::open(
+            &self.host.mirrors_folder(),
+            self.origin().await?,
+            &self.job.base,
+            self.known(),
+        )
+        .await?;
         if let Origin::Upload(upload) = &mirror.origin {
             self.add_packs(&mirror, upload).await?;
         }
@@ -66,7 +89,7 @@ impl Run<'_> {
         }
         let missing =
             || Failure::new(FailureKind::Source, format!("{place} has no commit {commit}"));
-        mirror.git().commit(commit).await?.ok_or_else(missing)?;
+        mirror.has(commit).await?.then_some(()).ok_or_else(missing)?;
         if let Origin::Local(source) = &mirror.origin {
             source.complete(commit).await?;
         }

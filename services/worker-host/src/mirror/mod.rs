@@ -5,23 +5,24 @@
 //! [`remote`].
 
 mod change;
+mod known;
 mod remote;
 mod resolutions;
 mod submodules;
 mod texts;
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::Arc;
 
 use regatta_git::{Error, Git, Repository, nul_separated};
 use regatta_proto::Upload;
 use regatta_runtime::{FileLock, ids};
 
 use crate::files;
+pub use known::{Knowledge, Known};
 pub use remote::Remote;
 pub use submodules::Heads;
 
@@ -34,8 +35,7 @@ pub struct Mirror {
     pub key: String,
     pub folder: PathBuf,
     pub origin: Origin,
-    /// Those that are known to list no submodules.
-    plain_commits: Mutex<HashSet<String>>,
+    known: Arc<Known>,
     /// Shared by the jobs that use the mirror. Garbage collection takes it alone.
     _in_use: FileLock,
 }
@@ -67,7 +67,12 @@ pub fn worktrees_folder(folder: &Path) -> PathBuf {
 
 impl Mirror {
     /// Opens the mirror of `origin` under `mirrors`, making it if need be. `base` is one of its commits.
-    pub async fn open(mirrors: &Path, origin: Origin, base: &str) -> Result<Self, Error> {
+    pub async fn open(
+        mirrors: &Path,
+        origin: Origin,
+        base: &str,
+        known: Arc<Known>,
+    ) -> Result<Self, Error> {
         let object_format = if base.len() == 64 { "sha256" } else { "sha1" };
         let (name, place) = match &origin {
             Origin::Local(source) => (
@@ -87,7 +92,7 @@ impl Mirror {
             key,
             folder,
             origin,
-            plain_commits: Mutex::default(),
+            known,
         };
         if !mirror.git_dir().exists() {
             mirror.create(object_format).await?;
@@ -179,13 +184,22 @@ impl Mirror {
             Origin::Url(_) if path.is_empty() => self.git(),
             _ => return Ok(Vec::new()),
         };
-        git.command(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"]).run().await
+        let list = || {
+            git.command(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"]).run()
+        };
+        if path.is_empty() {
+            self.known.tags.get_or_try_init(list).await.cloned()
+        } else {
+            list().await
+        }
     }
 
     /// What the source's user ignores besides `.gitignore`.
     pub async fn excludes(&self) -> Result<Vec<u8>, Error> {
         match &self.origin {
-            Origin::Local(source) => source.excludes().await,
+            Origin::Local(source) => {
+                self.known.excludes.get_or_try_init(|| source.excludes()).await.cloned()
+            }
             Origin::Url(_) => Ok(Vec::new()),
             Origin::Upload(upload) => Ok(format!("{}\n", upload.excludes).into_bytes()),
         }
@@ -194,7 +208,12 @@ impl Mirror {
     /// Whether the git of the source's user would store CRLF as LF.
     pub async fn normalizes_line_ends(&self) -> Result<bool, Error> {
         match &self.origin {
-            Origin::Local(source) => source.normalizes_line_ends().await,
+            Origin::Local(source) => self
+                .known
+                .normalizes_line_ends
+                .get_or_try_init(|| source.normalizes_line_ends())
+                .await
+                .copied(),
             Origin::Url(_) => Ok(false),
             Origin::Upload(upload) => Ok(upload.normalize_line_ends),
         }
@@ -213,6 +232,25 @@ impl Mirror {
         Git::isolated(&self.folder).with_env("GIT_DIR", self.git_dir())
     }
 
+    /// The tree of a commit that the mirror has.
+    pub async fn tree(&self, commit: &str) -> Result<String, Error> {
+        if let Some(tree) = known::lock(&self.known.trees).get(commit) {
+            return Ok(tree.clone());
+        }
+        let tree = self.git().tree(commit).await?;
+        if ids::is_hex(commit, &[40, 64]) {
+            known::lock(&self.known.trees).insert(commit.to_owned(), tree.clone());
+        }
+        Ok(tree)
+    }
+
+    /// Whether it has a commit. That does not change while a mission goes on, unless the mirror is made anew.
+    pub async fn has(&self, commit: &str) -> Result<bool, Error> {
+        let was_seen = matches!(self.origin, Origin::Local(_))
+            && known::lock(&self.known.trees).contains_key(commit);
+        Ok(was_seen || self.git().commit(commit).await?.is_some())
+    }
+
     pub async fn commit(
         &self,
         tree: &str,
@@ -220,11 +258,17 @@ impl Mirror {
         message: &str,
     ) -> Result<String, Error> {
         let parents = parent.into_iter().flat_map(|parent| ["-p", parent]);
-        self.git()
+        let commit = self
+            .git()
             .command(["commit-tree", tree].into_iter().chain(parents))
             .input(message)
             .text()
-            .await
+            .await?;
+        let mut plain = known::lock(&self.known.plain);
+        if plain.contains(tree) {
+            plain.insert(commit.clone());
+        }
+        Ok(commit)
     }
 
     /// Merges two commits from their common ancestor.

@@ -6,13 +6,12 @@
 //! commit for each submodule that differs. A submodule whose commit the mirror lacks stays a link.
 
 use std::collections::BTreeMap;
-use std::sync::PoisonError;
 
 use regatta_git::{Error, Submodule, nul_separated};
 
 use regatta_runtime::ids;
 
-use super::Mirror;
+use super::{Mirror, known};
 
 /// For some submodules by their paths, the commit to build on in place of the one in the base.
 pub type Heads = BTreeMap<String, String>;
@@ -52,9 +51,11 @@ impl Mirror {
         message: &str,
     ) -> Result<String, Error> {
         let (git, mut tree) = (self.git(), files.to_owned());
-        let listed = git.listed_submodules(files).await?;
-        let known =
-            if listed.is_empty() { Vec::new() } else { self.direct_submodules(base).await? };
+        if !self.lists_submodules(files).await? {
+            return Ok(tree);
+        }
+        let (listed, known) =
+            (git.listed_submodules(files).await?, self.direct_submodules(base).await?);
         // One that is no longer listed has been deleted, or has become the repository's own files.
         for Submodule { path, name, .. } in listed {
             let in_base =
@@ -96,9 +97,9 @@ impl Mirror {
         Ok(present)
     }
 
-    /// Most commits have none, and a job asks about each of its own many times.
+    /// Most commits have none, and jobs ask about each many times.
     pub async fn lists_submodules(&self, commit: &str) -> Result<bool, Error> {
-        let plain = || self.plain_commits.lock().unwrap_or_else(PoisonError::into_inner);
+        let plain = || known::lock(&self.known.plain);
         if plain().contains(commit) {
             return Ok(false);
         }

@@ -51,7 +51,7 @@ impl Worktree<'_> {
             .file()
             .set_modified(SystemTime::now() + Duration::from_secs(2))?;
         self.drop_the_setups_files(&git).await?;
-        let (base, mut notes) = (git.tree(base).await?, Vec::new());
+        let (base, mut notes) = (self.mirror.tree(base).await?, Vec::new());
         let start = self.setup_tree()?.unwrap_or_else(|| base.clone());
         let mut files = without_renormalised_files(&git, &base).await?;
         if let Some(found) = self.salvage(&git, &start, &files).await {
