@@ -26,7 +26,7 @@ const MISSIONS: usize = 250;
 const LONE_MISSIONS: usize = 100;
 
 fn main() -> Result<()> {
-    let mut world = World::new(env!("CARGO_BIN_EXE_regatta"));
+    let mut world = World::as_shipped(env!("CARGO_BIN_EXE_regatta"));
     let mut cluster = Cluster::start(&mut world, &[("REGATTA_CAPACITY", CAPACITY)]);
     HOSTS.iter().for_each(|name| cluster.add_host(name, &[]));
     let race =

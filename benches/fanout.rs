@@ -25,7 +25,7 @@ fn main() -> Result {
 }
 
 fn with_items(count: usize) -> World {
-    let world = World::new(REGATTA);
+    let world = World::as_shipped(REGATTA);
     world.write("../items", (0..count).map(|number| format!("{number}\n")).collect::<String>());
     world
 }

@@ -32,7 +32,7 @@ fn task(id: &str, script: &str, more: &str) -> String {
 
 /// Starts a mission in a new home, with default settings.
 fn start(check: &str, tasks: impl Iterator<Item = String>) -> Result<(World, Child)> {
-    let world = World::new(REGATTA);
+    let world = World::as_shipped(REGATTA);
     world.write("../mission.toml", format!("checks = '{check}'\n{}", tasks.collect::<String>()));
     let mut command = world.command(REGATTA, &["run", "../mission.toml", "--land", "--json"]);
     let result = fs_err::File::create(world.path("result.json"))?.into_file();

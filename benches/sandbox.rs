@@ -37,7 +37,7 @@ fn sandbox() {
     let mut times = SIDES.map(|_| Vec::new());
     for _ in 0..ROUNDS {
         for (all, (_, confine, network)) in times.iter_mut().zip(SIDES) {
-            let mut world = World::new(env!("CARGO_BIN_EXE_regatta"));
+            let mut world = World::as_shipped(env!("CARGO_BIN_EXE_regatta"));
             world.set("REGATTA_CONFINE", confine).set("REGATTA_NETWORK", network);
             world.write("../items", (0..JOBS).map(|it| format!("{it}\n")).collect::<String>());
             let start = Instant::now();

@@ -81,7 +81,7 @@ fn with_typist() -> World {
         command = "echo headless > answer"
         interactive = 'echo "$REGATTA_ATTEMPT_ID listens"; touch ../../../../escaped; read word; echo $word > answer'"#;
     world.write("../home/.config/regatta/config.toml", typist);
-    world.set("REGATTA_CAPACITY", "5").set("REGATTA_GOVERNOR", "extreme");
+    world.set("REGATTA_CAPACITY", "5");
     world
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Each is a draft graph, which leaves no branch. Their checks are the user's, and never the head's.
 
+use crate::ui::text;
 use prost::Message;
 use regatta_forge::PullRequest;
 use regatta_proto::attempt_spec::Entrant;
@@ -37,7 +38,7 @@ impl Tender<'_> {
         let checked = mission.graph.iter().flat_map(|it| &it.scorecard).flat_map(|it| &it.checks);
         let mut faults: Vec<String> = checked
             .filter(|it| !it.passed)
-            .map(|it| format!("`{}` fails: {}", it.command, it.last_line))
+            .map(|it| format!("`{}` fails{}", it.command, text::last_words(&it.last_line)))
             .collect();
         if mission.state() == MissionState::Refused {
             faults.extend(mission.hold.clone().map(|it| it.message));

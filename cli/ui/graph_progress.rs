@@ -65,9 +65,11 @@ impl GraphProgress {
         if let Some(card) = graph.scorecard.as_ref().filter(|_| !self.has_seen_base) {
             self.has_seen_base = true;
             if let Some(check) = card.first_failed().filter(|_| graph.commit == card.base) {
-                let (command, words) =
-                    (text::clipped(&check.command, DETAIL_WIDTH), &check.last_line);
-                self.say(&format!("warning: `{command}` already fails on the base, so only a task that mends that can win: {words}"));
+                let (command, words) = (
+                    text::clipped(&check.command, DETAIL_WIDTH),
+                    text::last_words(&check.last_line),
+                );
+                self.say(&format!("warning: `{command}` already fails on the base, so only a task that mends that can win{words}"));
             }
         }
         for task in &mission.tasks {

@@ -204,8 +204,7 @@ fn failed_check(check: &CheckResult) -> String {
     {
         Some((first, 1)) => format!(": {first}"),
         Some((first, failed)) => format!(": {first} and {} more", failed.saturating_sub(1)),
-        None if check.last_line.is_empty() => String::new(),
-        None => format!(": {}", check.last_line),
+        None => text::last_words(&check.last_line),
     };
     format!("`{}` {how}{last_words}", text::clipped(&check.command, COMMAND_WIDTH))
 }

@@ -74,6 +74,11 @@ pub fn failure(Failure { message, hint, .. }: &Failure) -> String {
     if hint.is_empty() { message.clone() } else { format!("{message} ({hint})") }
 }
 
+/// What follows the words that a check failed: a colon and its last line, if it printed any.
+pub fn last_words(line: &str) -> String {
+    if line.is_empty() { String::new() } else { format!(": {line}") }
+}
+
 pub fn change(stat: DiffStat) -> String {
     format!("+{} -{} in {}", stat.insertions, stat.deletions, count(stat.files as usize, "file"))
 }

@@ -11,7 +11,7 @@ fn follow(page: &str) -> World {
     ]);
     let world = with_agents(&model);
     world.install(world.program());
-    world.write("regatta.toml", format!("checks = '{CHECK}'"));
+    world.write("regatta.toml", "checks = 'grep -q . answer'");
     world.write("README.md", "A project.\n");
     world.commit("Add a check");
     for block in page.split("```sh\n").skip(1).filter_map(|it| it.split("```").next()) {

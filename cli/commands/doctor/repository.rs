@@ -112,7 +112,7 @@ pub async fn checks(
         );
         Finding::failed(
             "check",
-            format!("`{command}` fails on the base: {}", check.last_line),
+            format!("`{command}` fails on the base{}", text::last_words(&check.last_line)),
             remedy,
         )
     };

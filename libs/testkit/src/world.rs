@@ -27,8 +27,16 @@ pub struct World {
 }
 
 impl World {
-    /// A world in which `regatta` is the program under test.
+    /// A world in which `regatta` is the program under test. The load of other tests does not
+    /// decide how many of its jobs run at once.
     pub fn new(regatta: impl Into<PathBuf>) -> Self {
+        let mut world = Self::as_shipped(regatta);
+        world.set("REGATTA_GOVERNOR", "extreme");
+        world
+    }
+
+    /// The same with the default governor, for benchmarks.
+    pub fn as_shipped(regatta: impl Into<PathBuf>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         let mut world = Self {

@@ -17,7 +17,7 @@ pub enum Mode {
     /// Uses the machine, and keeps it responsive.
     #[default]
     Balanced,
-    /// For a machine that does nothing else.
+    /// For a machine that does nothing else, where nobody minds waiting for a core or the disk.
     Extreme,
 }
 
@@ -36,7 +36,7 @@ impl Mode {
         let (spare_memory, overcommit, pressure, memory_pressure) = match self {
             Self::Safe => (0.30, 1.0, 50.0, 2.0),
             Self::Balanced => (0.15, 2.0, 80.0, 10.0),
-            Self::Extreme => (0.05, 4.0, 95.0, 30.0),
+            Self::Extreme => (0.05, 4.0, 100.0, 30.0),
         };
         Margins { spare_memory, overcommit, pressure, memory_pressure }
     }
@@ -78,9 +78,10 @@ pub fn limit(mode: Mode, it: &Situation) -> (u32, &'static str) {
     };
     let by_cpu = with_more(machine.cores * margins.overcommit - it.cores_wanted, it.appetite.cores);
     let pressed = |pressure: f64| {
-        let excess = ((pressure - margins.pressure) / (100.0 - margins.pressure)).min(1.0);
-        (excess > 0.0)
-            .then(|| (by_cpu.min(it.cap.into()) * (1.0 - excess * (1.0 - UNDER_PRESSURE))).max(2.0))
+        (pressure > margins.pressure).then(|| {
+            let excess = ((pressure - margins.pressure) / (100.0 - margins.pressure)).min(1.0);
+            (by_cpu.min(it.cap.into()) * (1.0 - excess * (1.0 - UNDER_PRESSURE))).max(2.0)
+        })
     };
     let spare = |memory: super::machine::Memory| {
         memory.free as f64 - memory.total as f64 * margins.spare_memory
@@ -176,5 +177,8 @@ mod tests {
             [Mode::Safe, Mode::Balanced, Mode::Extreme].map(|mode| limit(mode, &checks).0),
             [2, 4, 8]
         );
+        let mut pressed = roomy();
+        (pressed.machine.cpu_pressure, pressed.machine.io_pressure) = (100.0, 100.0);
+        assert_eq!(limit(Mode::Extreme, &pressed), (100, "cap"));
     }
 }
