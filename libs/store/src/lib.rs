@@ -164,6 +164,13 @@ impl Database {
     }
 }
 
+/// The placeholders after `VALUES` for several rows. Each starts with `$1`, which all share, and has
+/// `columns` more.
+pub fn values(rows: usize, columns: usize) -> String {
+    let row = |row| (0..columns).map(move |column| format!(", ${}", 2 + row * columns + column));
+    Vec::from_iter((0..rows).map(|at| format!("($1{})", String::from_iter(row(at))))).join(", ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -172,6 +179,11 @@ mod tests {
     const OLD: Schema = Schema { service: "notes", migrations: &[CREATE] };
     const NEW: Schema =
         Schema { service: "notes", migrations: &[CREATE, "ALTER TABLE notes ADD title TEXT"] };
+
+    #[test]
+    fn rows_share_their_first_placeholder() {
+        assert_eq!(values(2, 2), "($1, $2, $3), ($1, $4, $5)");
+    }
 
     #[tokio::test]
     async fn rows_survive_a_migration_and_an_older_build_is_refused() {

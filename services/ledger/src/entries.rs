@@ -2,6 +2,7 @@
 
 use regatta_proto::{Event, Head, time};
 use regatta_store::{Database, Location, Schema};
+use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::chain::Row;
 use crate::error::Error;
@@ -13,6 +14,9 @@ const SCHEMA: Schema = Schema {
         include_str!("../migrations/0002_tombstones.sql"),
     ],
 };
+
+/// Each size is a prepared statement, and a connection keeps 100.
+const ROWS_PER_INSERT: usize = 64;
 
 #[derive(Clone)]
 pub struct Entries(Database);
@@ -33,43 +37,31 @@ impl Entries {
         after: Head,
         events: &[Event],
     ) -> Result<Head, Error> {
-        let diverged = || Error::Diverged(mission_id.to_owned());
-        let mut transaction = self.0.write().await?;
-        let stored: Vec<String> = sqlx::query_scalar(
-            "SELECT hash FROM entries WHERE mission_id = $1 AND sequence >= $2 ORDER BY sequence",
-        )
-        .bind(mission_id)
-        .bind(i64::from(after.sequence))
-        .fetch_all(&mut *transaction)
-        .await?;
-        let mut stored = stored.into_iter();
-        if after.sequence > 0 && stored.next().as_ref() != Some(&after.hash) {
-            return Err(diverged());
-        }
-
-        let mut head = after;
+        let (mut head, mut rows) = (after.clone(), Vec::with_capacity(events.len()));
         for event in events {
             let row = Row::after(&head, event)?;
             head = row.head();
-            let hash = match stored.next() {
-                Some(hash) => hash,
-                // Another replica may be storing the same event just now; then its row stands.
-                None => {
-                    sqlx::query_scalar(
-                        "INSERT INTO entries (mission_id, sequence, body, hash) VALUES ($1, $2, $3, $4)
-                         ON CONFLICT (mission_id, sequence) DO UPDATE SET hash = entries.hash RETURNING hash",
-                    )
-                    .bind(mission_id)
-                    .bind(i64::from(row.sequence))
-                    .bind(row.body)
-                    .bind(&row.hash)
-                    .fetch_one(&mut *transaction)
-                    .await?
-                }
-            };
-            if hash != row.hash {
-                return Err(diverged());
-            }
+            rows.push(row);
+        }
+        let mut transaction = self.0.write().await?;
+        let mut added = 0;
+        for batch in rows.chunks(ROWS_PER_INSERT) {
+            added += insert(&mut transaction, mission_id, batch).await?;
+        }
+        // Rows that were there stand, be they an earlier call's or another replica's just now.
+        let unsure = if added == rows.len() { &[] } else { &rows[..] };
+        let anchor = Some(&after.hash).filter(|_| after.sequence > 0);
+        let last = unsure.last().map_or(after.sequence, |row| row.sequence);
+        let stored: Vec<String> = sqlx::query_scalar(
+            "SELECT hash FROM entries WHERE mission_id = $1 AND sequence BETWEEN $2 AND $3 ORDER BY sequence",
+        )
+        .bind(mission_id)
+        .bind(i64::from(after.sequence))
+        .bind(i64::from(last))
+        .fetch_all(&mut *transaction)
+        .await?;
+        if !stored.iter().eq(anchor.into_iter().chain(unsure.iter().map(|row| &row.hash))) {
+            return Err(Error::Diverged(mission_id.to_owned()));
         }
         transaction.commit().await?;
         Ok(head)
@@ -120,6 +112,23 @@ impl Entries {
     }
 }
 
+/// Says how many of the rows were new.
+async fn insert(
+    connection: &mut AnyConnection,
+    mission_id: &str,
+    rows: &[Row],
+) -> Result<usize, Error> {
+    let sql = format!(
+        "INSERT INTO entries (mission_id, sequence, body, hash) VALUES {} ON CONFLICT DO NOTHING",
+        regatta_store::values(rows.len(), 3)
+    );
+    let mut query = sqlx::query(AssertSqlSafe(sql)).bind(mission_id);
+    for row in rows {
+        query = query.bind(i64::from(row.sequence)).bind(&row.body).bind(&row.hash);
+    }
+    Ok(query.execute(connection).await?.rows_affected() as usize)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,5 +151,16 @@ mod tests {
             entries.append("m", Head { sequence: 5, hash: "x".into() }, &[event(6, "a")]).await;
         assert!(matches!((changed, gap), (Err(Error::Diverged(_)), Err(Error::Diverged(_)))));
         assert_eq!(entries.page("m", 0, 10).await.unwrap(), rows);
+    }
+
+    #[tokio::test]
+    async fn a_long_append_is_stored_whole_or_not_at_all() {
+        let entries = Entries::open(&Location::Memory).await.unwrap();
+        let events = |task_id| Vec::from_iter((1..=150).map(|sequence| event(sequence, task_id)));
+        entries.append("m", Head::default(), &events("a")[..70]).await.unwrap();
+        assert!(entries.append("m", Head::default(), &events("b")).await.is_err());
+        assert_eq!(entries.page("m", 0, 200).await.unwrap().len(), 70);
+        let head = entries.append("m", Head::default(), &events("a")).await.unwrap();
+        assert_eq!(entries.page("m", 149, 200).await.unwrap()[0].head(), head);
     }
 }
