@@ -74,6 +74,12 @@ impl Client {
         if given == latest::WORD {
             return latest::find(self).await;
         }
+        if given.len() <= 2 && given.parse::<u8>().is_ok() {
+            return Err(Error::bad_input(format!(
+                "`{given}` is an attempt's number, and no mission"
+            ))
+            .with_hint(format!("name the mission before it, as in `latest {given}`")));
+        }
         let unknown = match self.mission_by_id(given).await {
             Err(status) if status.code() == Code::NotFound && !given.is_empty() => status,
             found => return Ok(found?),
@@ -91,6 +97,18 @@ impl Client {
                 .with_hint("give more of the id"))
             }
         }
+    }
+
+    /// The mission that `text` is to be sent to. An id that was given without a text must not become one.
+    pub async fn addressee(&self, given: &str, text: &str) -> Result<Mission> {
+        let could_be_id = given == latest::WORD && text.len() > 3 && !text.contains(' ');
+        if could_be_id && self.mission(text).await.is_ok() {
+            return Err(Error::bad_input(format!(
+                "`{text}` is a mission, and there is nothing to tell it"
+            ))
+            .with_hint("give the text after it"));
+        }
+        self.mission(given).await
     }
 
     pub async fn mission_by_id(&self, id: &str) -> Result<Mission, Status> {

@@ -1,7 +1,8 @@
 //! What the console, `watch` and MCP do with the user's checkouts and settings, as the commands would.
 
 use clap::{Args, FromArgMatches};
-use regatta_proto::{Caller, ContinueMissionRequest, Mission, SubmitMissionRequest};
+use regatta_console::Drafted;
+use regatta_proto::{Caller, ContinueMissionRequest, Mission};
 use regatta_runtime::{Connection, Problem};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -82,8 +83,18 @@ pub async fn go_again(client: &Client, request: ContinueMissionRequest) -> Resul
         .into_inner())
 }
 
-/// Lands a mission's result without showing progress.
-pub async fn land(context: &Context, client: &Client, mission: Mission) -> Result<Mission> {
+/// The commit of a mission's result, or nothing.
+pub fn result_of(mission: &Mission) -> &str {
+    mission.result().map_or("", |it| &it.commit)
+}
+
+/// Lands a mission's result without showing progress, if it is still the commit that was `shown`.
+pub async fn land(context: &Context, client: &Client, id: &str, shown: &str) -> Result<Mission> {
+    let mission = client.mission_by_id(id).await?;
+    if result_of(&mission) != shown {
+        return Err(Error::bad_input("the result has changed since it was shown")
+            .with_hint("look again, and then decide"));
+    }
     let mut follower = Follower::new(context, client.clone())?.quiet();
     let mission = match mission.graph {
         Some(_) => follower.wait(landing::graph::aim(client, &mission, None).await?).await?,
@@ -118,10 +129,13 @@ impl regatta_console::Desk for Desk {
             .then(|| std::env::current_dir().unwrap_or_default().display().to_string())
     }
 
-    async fn draft(&self, api: Connection, form: Value) -> Result<SubmitMissionRequest, Problem> {
+    async fn draft(&self, api: Connection, form: Value) -> Result<Drafted, Problem> {
         let form: RaceForm =
             serde_json::from_value(form).map_err(|error| Problem::invalid("form", error))?;
-        let draft = async |context: &mut Context, _| Ok(form.draft(context).await?.request);
+        let draft = async |context: &mut Context, _| {
+            let Draft { request, warnings, .. } = form.draft(context).await?;
+            Ok(Drafted { request, warnings })
+        };
         on_the_side(&self.args, Client(api), draft).await.map_err(problem)
     }
 
@@ -134,9 +148,21 @@ impl regatta_console::Desk for Desk {
         on_the_side(&self.args, Client(api), start).await.map_err(problem)
     }
 
-    async fn land(&self, api: Connection, mission_id: String) -> Result<Mission, Problem> {
+    async fn leave_branch(&self, api: Connection, mission_id: String) -> Result<(), Problem> {
+        let leave = async move |_: &mut Context, client: Client| {
+            origin::leave_branch(&client, &client.mission_by_id(&mission_id).await?).await
+        };
+        on_the_side(&self.args, Client(api), leave).await.map_err(problem)
+    }
+
+    async fn land(
+        &self,
+        api: Connection,
+        mission_id: String,
+        shown: String,
+    ) -> Result<Mission, Problem> {
         let land = async move |context: &mut Context, client: Client| {
-            land(context, &client, client.mission_by_id(&mission_id).await?).await
+            land(context, &client, &mission_id, &shown).await
         };
         on_the_side(&self.args, Client(api), land).await.map_err(problem)
     }

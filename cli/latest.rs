@@ -1,7 +1,7 @@
 //! The mission that a command is about when it is given none.
 //!
 //! That is the last one which this terminal or agent session started in this repository, or else the
-//! repository's newest. Outside a repository, any will do.
+//! repository's newest. Outside a repository, it is the last that the session started anywhere.
 
 use std::path::PathBuf;
 
@@ -9,6 +9,7 @@ use regatta_agents::{Kind, session};
 use regatta_git::Repository;
 use regatta_proto::{ListMissionsRequest, Mission};
 use regatta_runtime::ids;
+use tonic::Code;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -30,22 +31,21 @@ pub fn remember(mission: &Mission) {
 pub async fn find(client: &Client) -> Result<Mission> {
     let here = Repository::discover(".".as_ref()).await.ok();
     let repository = here.map(|it| it.root.display().to_string()).unwrap_or_default();
-    // The note may be of a mission on another server.
-    if let Some(id) = note(&repository).and_then(|file| fs_err::read_to_string(file).ok())
-        && let Ok(mission) = client.mission_by_id(&id).await
-    {
-        return Ok(mission);
+    if let Some(id) = note(&repository).and_then(|file| fs_err::read_to_string(file).ok()) {
+        match client.mission_by_id(&id).await {
+            // It may be on another server.
+            Err(status) if status.code() == Code::NotFound => {}
+            found => return Ok(found?),
+        }
     }
-    let like = ListMissionsRequest { repository: repository.clone(), ..Default::default() };
-    let Some(newest) = client.missions_like(like, 1).await?.pop() else {
-        let message = if repository.is_empty() {
-            "there is no mission yet".to_owned()
-        } else {
-            format!("{repository} has no mission yet")
-        };
-        return Err(Error::bad_input(message)
-            .with_hint("start one with `regatta race`, or give an id from `regatta list`"));
-    };
+    let hint = "start one with `regatta race`, or give an id from `regatta list`";
+    if repository.is_empty() {
+        let message = "this is no repository, and no mission was started from this terminal";
+        return Err(Error::bad_input(message).with_hint(hint));
+    }
+    let none = Error::bad_input(format!("{repository} has no mission yet")).with_hint(hint);
+    let like = ListMissionsRequest { repository, ..Default::default() };
+    let newest = client.missions_like(like, 1).await?.pop().ok_or(none)?;
     Ok(client.mission_by_id(&newest.id).await?)
 }
 
@@ -53,7 +53,15 @@ pub async fn find(client: &Client) -> Result<Mission> {
 fn note(place: &str) -> Option<PathBuf> {
     let env = services::environment();
     let agents = Kind::ALL.into_iter().find_map(|kind| session::current(kind, &env));
-    let session = agents
-        .or_else(|| Some(rustix::process::getsid(None).ok()?.as_raw_nonzero().to_string()))?;
+    let session = agents.or_else(terminal)?;
     Some(Home::open().ok()?.path().join(FOLDER).join(ids::sha256(format!("{session} {place}"))))
+}
+
+/// A session's number is used again, so on Linux its leader's start and the boot go with it.
+fn terminal() -> Option<String> {
+    let leader = rustix::process::getsid(None).ok()?.as_raw_nonzero();
+    let [stat, boot] = [&format!("/proc/{leader}/stat"), "/proc/sys/kernel/random/boot_id"]
+        .map(|file| fs_err::read_to_string(file).unwrap_or_default());
+    let start = stat.rsplit(')').next()?.split_whitespace().nth(19).unwrap_or_default();
+    Some(format!("{leader} {start} {boot}"))
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use regatta_git::Repository;
-use regatta_proto::{Grant, MissionSpec, SubmitMissionRequest};
+use regatta_proto::{Grant, Host, MissionSpec, SubmitMissionRequest};
 
 use crate::client::Client;
 use crate::config::{AccessArgs, BudgetArgs, Config, Timeout};
@@ -148,6 +148,11 @@ pub async fn warnings(
     Ok(left_out.into_iter().chain(empty?).collect())
 }
 
+/// Whether any of a mission's jobs might run with neither a sandbox nor an image.
+pub fn lacks_sandbox(spec: &MissionSpec, hosts: &[Host]) -> bool {
+    hosts.iter().any(|host| !host.confined) && spec.access.iter().all(|it| it.image.is_empty())
+}
+
 /// Submits a mission, says what it will do, and sees it through.
 pub async fn submit(
     context: &Context,
@@ -157,8 +162,8 @@ pub async fn submit(
     detach: bool,
 ) -> Result<Exit> {
     let hosts = client.hosts().await?;
-    let has_image = request.spec.iter().flat_map(|it| &it.access).any(|it| !it.image.is_empty());
-    if hosts.iter().any(|host| !host.confined) && !has_image && is_first_time("no-sandbox") {
+    let is_exposed = request.spec.as_ref().is_some_and(|spec| lacks_sandbox(spec, &hosts));
+    if is_exposed && is_first_time("no-sandbox") {
         context.printer.warning(
             "jobs run without a sandbox on this host: checks and `cmd:` agents can read and write whatever you can, and Claude Code \
              and Codex keep their own permission checks on. This is said once; the ledger records it for every job",

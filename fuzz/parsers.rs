@@ -6,6 +6,11 @@
 
 #[path = "../services/worker-host/src/jobs/ballot.rs"]
 mod ballot;
+#[path = "../libs/meter/src/call.rs"]
+#[expect(dead_code, reason = "only the reading is tried")]
+mod call;
+#[path = "../libs/launcher/src/sandbox/hosts.rs"]
+mod hosts;
 #[path = "../cli/fanout/listing.rs"]
 mod listing;
 
@@ -18,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((which, bytes)) = input.split_first() else { return };
     let text = &*String::from_utf8_lossy(bytes);
     let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
-    match which % 10 {
+    match which % 12 {
         0 => diffs(text),
         1 => drop((reports::read(&[], text), reports::read(&[text.to_owned()], ""))),
         2 => drop((result::parse(text), result::in_reply(text))),
@@ -28,7 +33,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         6 => stream(text),
         7 => secrets(bytes, text),
         8 => drop(regatta_sql::read(text)),
-        _ => drop(ballot::read(rest, 3, first)),
+        9 => drop(ballot::read(rest, 3, first)),
+        10 => drop((call::Call::read(bytes), call::asking_for_usage(bytes))),
+        _ => web_request(first, rest),
     }
 });
 
@@ -57,4 +64,11 @@ fn secrets(bytes: &[u8], text: &str) {
     let (secrets, mut copy) = (Secrets::shaped(), Vec::new());
     assert!(secrets.added_by(bytes).is_ok() && secrets.copy(text.as_bytes(), &mut copy).is_ok());
     assert_eq!(secrets.redact(text).as_bytes(), copy);
+}
+
+fn web_request(entry: &str, head: &str) {
+    let Some((host, port, _)) = hosts::request(head) else { return };
+    assert!(!host.contains(['@', '/', ' ']));
+    hosts::allows(entry, &host, port);
+    hosts::hosts_in_both(&[entry.to_owned()], &[host]);
 }

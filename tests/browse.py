@@ -158,6 +158,7 @@ def race_by_keyboard(page: Page) -> None:
     page.keyboard.type("Say more")
     look(page, "comment")
     confirm(page, "Add comment")
+    expect(page.locator(".added")).to_be_focused()
     button(page, "Send feedback (1)").press("Enter")
     confirm(page, "Send")
     expect(page.locator(".added")).to_contain_text("and more")

@@ -96,7 +96,11 @@ async fn open_serves_the_console_itself_if_nothing_else_does() {
         regatta_testkit::wait_for("a link", || serde_json::from_str(&running.stdout()).ok());
     let (url, code) = text(&opened["url"]).split_once(&format!("/#/missions/{id}?login=")).unwrap();
     let session = log_in(url, json!({"code": code})).await;
-    let (status, landed) = send(post(url, "desk/land", &session, json!({"missionId": id}))).await;
+    let land = async |commit: &str| {
+        send(post(url, "desk/land", &session, json!({"missionId": id, "commit": commit}))).await
+    };
+    assert!(land(&world.git(&["rev-parse", "HEAD"])).await.1.to_string().contains("has changed"));
+    let (status, landed) = land(&world.git(&["rev-parse", &format!("regatta/{id}")])).await;
     assert_eq!((status, world.read("answer")), (StatusCode::OK, "right\n".into()), "{landed}");
 }
 

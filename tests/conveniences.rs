@@ -1,6 +1,6 @@
 //! Naming a mission by less than its id, editing a candidate by hand, and help outside `--help`.
 
-use regatta_testkit::World;
+use regatta_testkit::{Running, World};
 
 use crate::common::*;
 
@@ -31,6 +31,14 @@ fn the_latest_is_this_sessions_and_then_this_repositorys() {
     assert_eq!(show(&world, &first[..6]).id(), first);
     world.regatta(&["show", "%"]).expect(2).says("there is no mission");
 
+    world.regatta(&["take", "2"]).expect(2).says("as in `latest 2`");
+    for command in ["continue", "answer", "steer"] {
+        world.regatta(&[command, &first[..5]]).expect(2).says("there is nothing to tell it");
+    }
+    let mut outside = world.command(world.program(), &["cancel"]);
+    outside.current_dir(world.path("tmp"));
+    Running::start(outside).finish().expect(2).says("no mission was started from this terminal");
+
     let listed = |more: &[&str]| world.regatta(&[&["list", "--json"], more].concat()).json();
     assert_eq!(listed(&["--search", "OTHER"])["missions"].as_array().unwrap().len(), 1);
     assert_eq!([&listed(&["--limit", "2"])["more"], &listed(&["--all"])["more"]], [true, false]);
@@ -44,8 +52,10 @@ fn a_start_that_several_ids_have_names_none() {
         world.regatta(&["fanout", "--glob", "*", "--each", "true", "--json"]).mission().id()[..1]
             .to_owned()
     };
-    let shared =
-        std::iter::repeat_with(preview).find(|start| !starts.insert(start.clone())).unwrap();
+    let shared = std::iter::repeat_with(preview)
+        .filter(|start| start.parse::<u8>().is_err())
+        .find(|start| !starts.insert(start.clone()))
+        .unwrap();
     world.regatta(&["cancel", &shared]).expect(2).says("several missions start with");
 }
 
@@ -61,7 +71,11 @@ fn what_is_changed_in_a_shell_is_a_new_candidate_and_all_are_scored_again() {
     let failed = world.regatta(&["shell", "1", "-c", "echo mine > draft; false"]).expect(1);
     assert_eq!(world.sh("cat ../state/shells/*/draft"), "mine", "{failed:?}");
 
-    let edit = "echo right > answer; git -c user.name=a -c user.email=a@b commit -qam Fix; echo new > extra";
+    let stash = "echo later > answer; git stash -q";
+    world.regatta(&["shell", "1", "-c", stash]).expect(0).says("a stash or another branch");
+
+    world.write(".git/info/exclude", "*.swp\n");
+    let edit = "echo right > answer; git commit -qam Fix; echo new > extra; echo > .extra.swp";
     let mission = world.regatta(&["shell", "1", "-c", edit, "--json"]).expect(0).mission();
     assert_eq!((mission.states(), mission.winner()), (vec!["REJECTED", "PASSED"], "cmd-1-edit-1"));
     assert_eq!(mission.changed(&world), ["answer", "extra", "notes"]);

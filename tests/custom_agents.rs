@@ -28,6 +28,16 @@ fn a_described_agent_races_under_its_name_and_alone_gets_its_key() {
     race(&world, &["fixe"], &[]).expect(2).says("use one of Fixer, claude");
 }
 
+#[test]
+fn a_repository_cannot_choose_an_agent_that_holds_real_keys() {
+    let world = laptop();
+    for (key, value) in [("agents", "['cmd:true', 'Aider:gpt']"), ("test_writer", "'aider'")] {
+        world.write("regatta.toml", format!("{key} = {value}"));
+        race(&world, &[FIX], &[]).expect(2).says(&format!("cannot set `{key}` to aider"));
+    }
+    world.regatta(&["trust"]).expect(0).says("test_writer");
+}
+
 fn on(replies: &[Value]) -> (World, ScriptedModel) {
     let say = |it: &Value| Turn::Say(it.as_str().map_or(it.to_string(), str::to_owned));
     let (mut world, model) =
@@ -43,7 +53,7 @@ fn on(replies: &[Value]) -> (World, ScriptedModel) {
 fn the_built_in_agent_reads_files_and_is_told_when_its_edits_do_not_fit() {
     let edit = |path: &str, old: &str| json!({"edits": [{"path": path, "old": old, "new": "right"}], "summary": "Mended."});
     let (world, model) = on(&[
-        json!({"read": ["notes/long", "env.ignored", "/etc/passwd", "notes"]}),
+        json!({"read": ["notes/long", "env.ignored", "/etc/passwd", "notes", "."]}),
         edit("../outside", ""),
         edit("answer", "absent"),
         json!(format!("Here:\n```json\n{}\n```", edit("answer", "wrong"))),
@@ -66,6 +76,7 @@ fn the_built_in_agent_reads_files_and_is_told_when_its_edits_do_not_fit() {
     for (words, is_sent) in [
         ("the last line", true),
         ("0 times", true),
+        (r"answer\nnotes/\n", true),
         ("not a path inside", true),
         ("private words", false),
         ("root:", false),

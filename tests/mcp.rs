@@ -22,11 +22,13 @@ fn refused(result: &Value, words: &str) {
 #[ignore = "needs Python with mcp in REGATTA_TEST_PYTHON"]
 fn an_agent_starts_follows_and_reads_missions_and_directs_only_its_own() {
     let world = laptop();
+    world.sh("git clone -q . ../given; git clone -q . ../other; echo unsaved > .gitignore");
     let theirs = race(&world, &[FIX], &["--pick", "manual"]).expect(3).mission();
+    world.write("../home/.config/regatta/config.toml", "budget = 5");
     let asker = format!("cmd:{ASK}; echo right > answer");
     let done = call(
         &world,
-        &[world.program().to_str().unwrap(), "mcp"],
+        &[world.program().to_str().unwrap(), "mcp", "--repo", "../given"],
         json!([
             ["race", {"task": "--land", "agents": [WRONG, "cmd:echo said so; echo right > answer"], "checks": [CHECK]}],
             ["diff", {}],
@@ -39,6 +41,9 @@ fn an_agent_starts_follows_and_reads_missions_and_directs_only_its_own() {
             ["cancel", {"id": theirs.id()}],
             ["run_mission", {"toml": writer("a", "inputs = 'answer'")}],
             ["race", {"task": " "}],
+            ["race", {"task": "There", "agents": [FIX], "checks": [CHECK], "repo": world.path("given")}],
+            ["race", {"task": "There", "agents": [FIX], "repo": "../other"}],
+            ["run_mission", {"toml": writer("a", ""), "repo": format!("file://{}", world.path("other").display())}],
         ]),
     );
     let tools = "answer cancel continue_race diff list_missions logs mission race run_mission";
@@ -62,6 +67,30 @@ fn an_agent_starts_follows_and_reads_missions_and_directs_only_its_own() {
     refused(&results[8], "was not started through this server");
     refused(&results[9], "cannot have `inputs`");
     refused(&results[10], "the task is empty");
+    assert!(text(&results[0]["text"]).contains("without your uncommitted changes"));
+    assert_eq!(results[11]["winner"], "cmd-1");
+    [12, 13].iter().for_each(|at| refused(&results[at], "not one of this server's repositories"));
+}
+
+#[test]
+#[ignore = "needs Python with mcp in REGATTA_TEST_PYTHON"]
+fn a_command_waits_for_a_person_if_it_has_no_sandbox_or_is_passed_a_key() {
+    let mut world = laptop();
+    let race = json!(["race", {"task": "Fix it", "agents": [FIX], "checks": [CHECK]}]);
+    let results = |world: &World, calls: Value| {
+        call(world, &[world.program().to_str().unwrap(), "mcp"], calls)["results"].clone()
+    };
+    refused(&results(world.set("REGATTA_CONFINE", "false"), json!([race]))[0], "without a sandbox");
+
+    world.unset("REGATTA_CONFINE").set("REGATTA_ENV", "MY_KEY").set("MY_KEY", "made-up-123");
+    refused(&results(&world, json!([race]))[0], "cannot be capped");
+    let waiting = world.regatta(&["approve", "--json"]).json();
+    let with_key = |it: &&Value| it["spec"]["access"]["env"][0] == "MY_KEY";
+    let terms = waiting["proposals"].as_array().unwrap().iter().find(with_key).unwrap();
+    world.regatta(&["approve", "--no-start", text(&terms["spec"]["digest"])]).expect(0);
+    let done = results(&world, json!([race, ["continue_race", {"id": "latest", "text": "More"}]]));
+    assert_eq!(done[0]["winner"], "cmd-1", "{done}");
+    refused(&done[1], "nothing limits what another round spends");
 }
 
 #[test]

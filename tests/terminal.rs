@@ -41,6 +41,12 @@ fn the_full_screen_view_has_keys_to_finish_continue_pick_and_land() {
     tmux.enter(&["regatta", "watch"]);
     tmux.showing(&["cmd-1 passed", "cmd-2 working", "thinking"]);
     assert!(!tmux.run(&["list-panes", "-F", "#{pane_title}"]).contains("taken"));
+    tmux.run(&["set-buffer", "p\nverify only\n"]);
+    tmux.run(&["paste-buffer", "-p"]);
+    tmux.press("%0", &["c", "Kept"]);
+    tmux.showing(&["another round: Kept", "cmd-2 working"]);
+    tmux.press("%0", &["Escape"]);
+    tmux.showing(&["finish"]);
     for (keys, texts) in [
         (&["f", "y"][..], &["awaiting pick", "without waiting for it"][..]),
         (&["c", "Hurry up", "Enter"], &["awaiting pick, round 2", "cmd-2 passed"]),

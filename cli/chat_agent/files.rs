@@ -78,9 +78,11 @@ impl Files {
     pub fn show(&self, paths: &[String]) -> String {
         let mut shown = String::new();
         for path in paths.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/')) {
-            let inside = self.0.iter().filter_map(|it| {
-                it.strip_prefix(path)?.strip_prefix('/')?.split_inclusive('/').next()
-            });
+            let folder = if matches!(path, "" | ".") { String::new() } else { format!("{path}/") };
+            let inside = self
+                .0
+                .iter()
+                .filter_map(|it| it.strip_prefix(&folder)?.split_inclusive('/').next());
             let names = Vec::from_iter(BTreeSet::from_iter(inside)).join("\n");
             shown += &match self.text(path).or(Some(names).filter(|it| !it.is_empty())) {
                 Some(text) if shown.len() + text.len() <= READ_BYTES => quoted(path, &text),

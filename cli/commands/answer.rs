@@ -21,7 +21,7 @@ pub struct Args {
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
-    let mission = client.mission(&args.id).await?;
+    let mission = client.addressee(&args.id, &args.text).await?;
     let (task, attempt) = match &args.to {
         Some(given) => Selection::attempt_of(&mission, given)?,
         None => only_asker(&mission)?,

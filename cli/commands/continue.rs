@@ -29,7 +29,7 @@ pub struct Args {
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
-    let mission = client.mission(&args.id).await?;
+    let mission = client.addressee(&args.id, &args.feedback).await?;
     let named =
         args.attempts.iter().map(|given| Ok(Selection::attempt_of(&mission, given)?.1.id.clone()));
     let request = ContinueMissionRequest {

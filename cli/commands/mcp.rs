@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::error::{Error, Exit, Result};
 use crate::follow::Interrupts;
 use crate::home::Home;
-use crate::mcp::Tools;
+use crate::mcp::{Repositories, Tools};
 
 /// Let an agent start and follow missions, over the Model Context Protocol on standard input and output
 #[derive(clap::Args)]
@@ -27,6 +27,9 @@ pub struct Args {
     /// The same in tokens
     #[arg(long, value_name = "TOKENS")]
     token_budget: Option<Tokens>,
+    /// A repository that it may use besides the one around the current folder
+    #[arg(long = "repo", value_name = "DIR|URL")]
+    repos: Vec<String>,
     /// Serve Streamable HTTP at this loopback address instead, behind a token of its own
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -43,7 +46,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let allowance =
         config::amount(args.budget.or(own.budget), args.token_budget.or(own.token_budget));
     let (mut interrupts, client) = (Interrupts::catch()?, context.connect().await?);
-    let tools = Tools::new(context.args().clone(), client, allowance);
+    let repositories = Repositories::around_here(args.repos).await;
+    let tools = Tools::new(context.args().clone(), client, repositories, allowance);
     let serve = async {
         match args.listen {
             Some(address) => over_http(context, tools.clone(), address).await,

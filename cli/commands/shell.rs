@@ -91,7 +91,16 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         desk::go_again(&client, request).await.map(Some)
     };
     let entered = enter.await.map_err(kept)?;
-    fs_err::remove_dir_all(&folder)?;
+    let elsewhere =
+        git.command(["rev-list", "-1", "--all", "--not", "HEAD", "--remotes", "--tags"]);
+    if !elsewhere.text().await.is_ok_and(|commit| commit.is_empty()) {
+        let place = folder.display();
+        context
+            .printer
+            .note(&format!("{place} is kept, for your work in a stash or another branch."));
+    } else if let Err(error) = fs_err::remove_dir_all(&folder) {
+        context.printer.warning(&error.to_string());
+    }
     let Some(mission) = entered else {
         context.printer.result(&mission, "Nothing was changed, so the race stays as it is.");
         return Ok(Exit::Success);
@@ -122,6 +131,10 @@ async fn check_out(
     .arg(".")
     .run()
     .await?;
+    if let Some(repository) = origin.checkout() {
+        fs_err::create_dir_all(folder.join(".git/info"))?;
+        fs_err::write(folder.join(".git/info/exclude"), repository.excludes().await?)?;
+    }
     git.command(["checkout", "--quiet", "--detach", &base]).run().await?;
     if let Some(diff) = attempt.candidate.as_ref().and_then(|it| it.diff.as_ref()) {
         let file = tempfile::NamedTempFile::new()?;

@@ -1,7 +1,7 @@
 use regatta_proto::{SendNoteRequest, WithdrawNoteRequest};
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Exit, Result};
 use crate::follow::Follower;
 use crate::selection::Selection;
 use crate::ui;
@@ -31,11 +31,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         None if !args.withdraw => (None, args.id),
         text => (args.id, text),
     };
-    let before = client.mission(id.as_deref().unwrap_or(crate::latest::WORD)).await?;
-    if text.as_ref().is_some_and(|it| id.is_none() && it.len() > 3 && before.id.starts_with(it)) {
-        return Err(Error::bad_input("that is the mission, and there is no note")
-            .with_hint("give the note after it"));
-    }
+    let id = id.as_deref().unwrap_or(crate::latest::WORD);
+    let before = client.addressee(id, text.as_deref().unwrap_or_default()).await?;
     let (mission_id, task_id) =
         (before.id.clone(), Selection::task_of(&before, args.task.as_deref())?.id.clone());
     let (follower, mut scheduler) = (Follower::new(context, client.clone())?, client.scheduler());

@@ -5,7 +5,7 @@ use regatta_proto::MissionState;
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
-use crate::watch;
+use crate::{ui, watch};
 
 /// Follow a mission on the full screen, with keys to continue, finish, pick and land
 #[derive(clap::Args)]
@@ -23,8 +23,14 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let (mission, has_woken_it) =
         watch::run(context, &client, client.mission(&args.id).await?).await?;
-    // Without a server, what was set going from here runs in this process.
-    if has_woken_it && context.server().is_none() && mission.state() == MissionState::Running {
+    let has_more_to_do = match mission.state() {
+        // Without a server, what was set going from here runs in this process.
+        MissionState::Running => context.server().is_none(),
+        // Its terms may ask for a landing or a pull request.
+        MissionState::AwaitingLanding | MissionState::Complete => !ui::has_landed(&mission),
+        _ => false,
+    };
+    if has_woken_it && has_more_to_do {
         return Follower::new(context, client)?.finish(mission).await;
     }
     crate::decision::remember(&mission);

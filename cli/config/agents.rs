@@ -69,9 +69,16 @@ impl Config {
         self
     }
 
-    /// The keys that pass variables on to an agent.
-    pub(super) fn agents_variables(&self) -> impl Iterator<Item = String> {
+    /// The settings that give an agent real keys, each with what to say of its value.
+    pub(super) fn giving_keys(&self) -> impl Iterator<Item = (String, String)> {
         let given = self.custom_agents.iter().flatten().filter(|it| it.1.env.is_some());
-        given.map(|it| format!("custom_agents.{}.env", it.0))
+        let lineup = List::values(self.agents.clone()).into_iter().map(|it| ("agents", Some(it)));
+        let helpers = [("judge", self.judge.clone()), ("test_writer", self.test_writer.clone())];
+        let unmetered = lineup.chain(helpers).filter_map(|(key, text)| {
+            let kind = Kind::named(&self.agent(&text?).ok()?.name)?;
+            let value = format!(" to {}, which holds your real keys", kind.name());
+            (kind != Kind::Command && !kind.can_be_capped()).then(|| (key.to_owned(), value))
+        });
+        given.map(|it| (format!("custom_agents.{}.env", it.0), String::new())).chain(unmetered)
     }
 }

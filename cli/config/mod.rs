@@ -190,11 +190,13 @@ impl Config {
     /// Lets a repository's file, as it is now, set what only the user's own may. Returns those of its settings.
     pub fn trust(path: &Path) -> Result<toml::Table> {
         let (text, file) = (text_file::read_text(path, MAX_BYTES)?, trust_file(path)?);
-        Self::parse(&text, path, true)?;
+        let giving = Vec::from_iter(Self::parse(&text, path, true)?.giving_keys().map(|it| it.0));
         fs_err::create_dir_all(file.with_file_name(""))?;
         fs_err::write(file, ids::sha256(&text))?;
         let mut keys: toml::Table = toml::from_str(&text).unwrap_or_default();
-        keys.retain(|key, _| USER_ONLY.contains(&key) || key == "custom_agents");
+        keys.retain(|key, _| {
+            USER_ONLY.contains(&key) || giving.iter().any(|it| it.split('.').next() == Some(key))
+        });
         Ok(keys)
     }
 
@@ -205,12 +207,14 @@ impl Config {
             "[weights], [network], [[rules]], [[grants]], [custom_agents.NAME], [prices.MODEL] and [holders.NAME]",
         )?;
         let keys: toml::Table = toml::from_str(text).unwrap_or_default();
-        let own =
-            USER_ONLY.iter().filter(|key| keys.contains_key(**key)).map(|key| (*key).to_owned());
-        let claimed = own.chain(config.agents_variables()).next();
+        let own = USER_ONLY
+            .iter()
+            .filter(|key| keys.contains_key(**key))
+            .map(|key| ((*key).to_owned(), String::new()));
+        let claimed = own.chain(config.giving_keys()).next();
         match claimed.filter(|_| !trusted) {
-            Some(key) => Err(file
-                .fault(&key, &format!("a repository cannot set `{key}`"))
+            Some((key, value)) => Err(file
+                .fault(&key, &format!("a repository cannot set `{key}`{value}"))
                 .with_hint(format!(
                     "move it to {}, or read this file and run `regatta trust`",
                     user_config_path().unwrap_or_default().display()

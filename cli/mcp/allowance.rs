@@ -2,10 +2,13 @@
 //! allowed beforehand waits for one.
 
 use regatta_agents::Kind;
-use regatta_proto::{Agent, Amount, Mission, MissionState, Spending, SubmitMissionRequest};
+use regatta_proto::{
+    Agent, Amount, Mission, MissionSpec, MissionState, Spending, SubmitMissionRequest,
+};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::launch;
 
 /// One sum for all the missions that this process starts.
 pub struct Allowance {
@@ -43,11 +46,15 @@ impl Allowance {
     pub async fn cover(&self, client: &Client, request: &mut SubmitMissionRequest) -> Result<()> {
         let spec = request.spec.get_or_insert_default();
         let asked = spec.budget.as_ref().and_then(|it| it.total).unwrap_or_default();
-        let (left, uncapped) =
-            (self.left(client).await?, spec.agents().find(|it| !can_be_capped(it)));
+        let uncapped =
+            spec.agents().find(|it| !can_be_capped(it)).map(|it| it.known_as().to_owned());
+        // Such a mission would be refused for the user's default budget, which the caller cannot leave out.
+        spec.budget.take_if(|_| uncapped.is_some());
+        let (left, hosts) = (self.left(client).await?, client.hosts().await?);
         let why = match uncapped {
-            _ if !spec.agents().any(gets_keys) => return Ok(()),
-            Some(agent) => format!("what {} spends cannot be capped", agent.known_as()),
+            _ if launch::lacks_sandbox(spec, &hosts) => "it would run without a sandbox".to_owned(),
+            _ if !can_spend(spec) => return Ok(()),
+            Some(agent) => format!("what {agent} spends cannot be capped"),
             None if self.total.is_empty() => "`regatta mcp` was given no --budget".to_owned(),
             None if left.is_used_up() => "its allowance is used up".to_owned(),
             // A budget that is the whole allowance is the user's default, and no request for so much.
@@ -73,6 +80,10 @@ impl Allowance {
             ))
             .with_hint(hint));
         }
+        if is_round && budget(mission).is_empty() && mission.spec.as_ref().is_some_and(can_spend) {
+            let message = "the mission has no budget, so nothing limits what another round spends";
+            return Err(Error::bad_input(message).with_hint(hint));
+        }
         let (more, left) = (budget(mission).minus(charged(mission)), self.left(client).await?);
         match !is_round || more.fits(left) {
             true => Ok(()),
@@ -96,7 +107,12 @@ fn can_be_capped(agent: &Agent) -> bool {
     Kind::named(&agent.name).is_some_and(Kind::can_be_capped)
 }
 
-/// A bare `cmd:` agent has no more to spend than a check has.
-fn gets_keys(agent: &Agent) -> bool {
-    Kind::named(&agent.name) != Some(Kind::Command) || !agent.env.is_empty()
+/// A `cmd:` agent that is passed no key has no more to spend than a check has.
+fn can_spend(spec: &MissionSpec) -> bool {
+    let passed = spec.access.iter().flat_map(|it| &it.env);
+    let passed = Vec::from_iter(passed.filter_map(|name| Some((name, std::env::var(name).ok()?))));
+    let keys = regatta_secrets::among(passed.iter().map(|(name, value)| (&***name, &**value)));
+    spec.agents().any(|agent| {
+        Kind::named(&agent.name) != Some(Kind::Command) || !agent.env.is_empty() || !keys.is_empty()
+    })
 }

@@ -2,6 +2,7 @@
 //! would widen the sandbox: those stay with the user.
 
 mod allowance;
+mod repositories;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +10,14 @@ use std::time::Duration;
 use regatta_console::{compare, logs};
 use regatta_proto::{
     Amount, AnswerQuestionRequest, CancelMissionRequest, ContinueMissionRequest,
-    InterruptMissionRequest, Mission, MissionState, SubmitMissionRequest, WatchMissionRequest,
+    InterruptMissionRequest, Mission, MissionState, WatchMissionRequest,
 };
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::{ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::client::Client;
@@ -24,10 +25,12 @@ use crate::commands::run;
 use crate::context::{Context, GlobalArgs};
 use crate::desk::{self, RaceForm};
 use crate::error::{Error, Result};
+use crate::launch::Draft;
 use crate::mission_file::MissionFile;
 use crate::selection::Selection;
 use crate::{latest, origin, ui};
 use allowance::Allowance;
+pub use repositories::Repositories;
 
 /// Clients commonly give a call a minute.
 const USUAL_WAIT_SECONDS: u64 = 45;
@@ -41,6 +44,7 @@ const INSTRUCTIONS: &str = "Regatta races coding agents on a task, each in its o
 pub struct Tools {
     args: GlobalArgs,
     client: Client,
+    repositories: Repositories,
     /// Held from the look at what is left until the mission is admitted.
     allowance: Arc<Mutex<Allowance>>,
 }
@@ -90,8 +94,12 @@ impl Tools {
     /// Races several coding agents on one task, checks each patch by running the checks, and leaves the best as a branch.
     /// Waits up to 45 seconds; if it is still running then, follow it with `mission`.
     #[tool]
-    async fn race(&self, Parameters(form): Parameters<RaceForm>) -> CallToolResult {
-        self.reply(async |it, context| it.start(form.draft(context).await?.request).await).await
+    async fn race(&self, Parameters(mut form): Parameters<RaceForm>) -> CallToolResult {
+        self.reply(async move |it, context| {
+            form.repo = it.repositories.admit(form.repo)?;
+            it.start(form.draft(context).await?).await
+        })
+        .await
     }
 
     /// Runs a graph of tasks, and leaves all their winners as one tested branch.
@@ -108,13 +116,9 @@ impl Tools {
                 return Err(Error::bad_input("a mission from MCP cannot have `inputs`")
                     .with_hint("put their text in the prompt"));
             }
-            let args = desk::parse(repo.map(|it| format!("--repo={it}")))?;
-            it.start(
-                run::draft(context, it.client.clone(), &file, &args, Amount::default())
-                    .await?
-                    .request,
-            )
-            .await
+            let args = desk::parse(it.repositories.admit(repo)?.map(|it| format!("--repo={it}")))?;
+            it.start(run::draft(context, it.client.clone(), &file, &args, Amount::default()).await?)
+                .await
         })
         .await
     }
@@ -256,8 +260,18 @@ impl ServerHandler for Tools {
 }
 
 impl Tools {
-    pub fn new(args: GlobalArgs, client: Client, allowance: Amount) -> Self {
-        Self { args, client, allowance: Arc::new(Mutex::new(Allowance::new(allowance))) }
+    pub fn new(
+        args: GlobalArgs,
+        client: Client,
+        repositories: Repositories,
+        allowance: Amount,
+    ) -> Self {
+        Self {
+            args,
+            client,
+            repositories,
+            allowance: Arc::new(Mutex::new(Allowance::new(allowance))),
+        }
     }
 
     /// Keeps the work of what this process runs, for `regatta resume`.
@@ -304,7 +318,7 @@ impl Tools {
         self.allowance.lock().await.permit(&self.client, &mission, false).await.map(|()| mission)
     }
 
-    async fn start(&self, mut request: SubmitMissionRequest) -> Result<CallToolResult> {
+    async fn start(&self, Draft { mut request, warnings, .. }: Draft) -> Result<CallToolResult> {
         let mut allowance = self.allowance.lock().await;
         allowance.cover(&self.client, &mut request).await?;
         let submitted = self.client.scheduler().submit_mission(request).await.map_err(Error::from);
@@ -321,7 +335,9 @@ impl Tools {
         allowance.missions.push(mission.get_ref().id.clone());
         drop(allowance);
         latest::remember(mission.get_ref());
-        self.follow(mission.into_inner(), None).await
+        let mut facts = self.facts(mission.into_inner(), None).await?;
+        facts["warnings"] = json!(warnings);
+        Ok(CallToolResult::structured(facts))
     }
 
     async fn rest(&self, id: &str) -> Result<()> {
@@ -333,6 +349,11 @@ impl Tools {
     }
 
     async fn follow(&self, mission: Mission, seconds: Option<u64>) -> Result<CallToolResult> {
+        self.facts(mission, seconds).await.map(CallToolResult::structured)
+    }
+
+    /// How a mission stands, once it is at rest or the time is up.
+    async fn facts(&self, mission: Mission, seconds: Option<u64>) -> Result<Value> {
         let patience =
             Duration::from_secs(seconds.unwrap_or(USUAL_WAIT_SECONDS).min(MAX_WAIT_SECONDS));
         tokio::time::timeout(patience, self.rest(&mission.id)).await.unwrap_or(Ok(()))?;
@@ -341,8 +362,9 @@ impl Tools {
         let hold = mission.hold.as_ref().map(|it| format!("\n\n{}", ui::text::failure(it)));
         let scoreboard = clipped(ui::plain(&mission) + &hold.unwrap_or_default());
         let winner = mission.winner().filter(|_| mission.graph.is_none()).map(|it| &it.id);
-        let facts = json!({"id": mission.id, "state": ui::mission_state(&mission), "branch": mission.branch, "winner": winner, "scoreboard": scoreboard});
-        Ok(CallToolResult::structured(facts))
+        Ok(
+            json!({"id": mission.id, "state": ui::mission_state(&mission), "branch": mission.branch, "winner": winner, "scoreboard": scoreboard}),
+        )
     }
 }
 

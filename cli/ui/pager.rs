@@ -3,8 +3,11 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::{Child, Command, Stdio};
 
+use crate::follow::Interrupts;
+
 /// Standard output, or a pager that is waited for when this is dropped.
-pub struct Pager(Option<Child>);
+/// Ctrl-C is then the pager's, which would otherwise be left on the terminal.
+pub struct Pager(Option<(Child, Interrupts)>);
 
 impl Pager {
     /// As git chooses one. An empty variable turns it off.
@@ -17,7 +20,8 @@ impl Pager {
             let mut pager = Command::new("sh");
             // Leave at once if all fits, show colours, and keep the text on the screen.
             pager.env("LESS", std::env::var_os("LESS").unwrap_or("FRX".into()));
-            pager.args(["-c", &script]).stdin(Stdio::piped()).spawn().ok()
+            let interrupts = Interrupts::catch().ok()?;
+            Some((pager.args(["-c", &script]).stdin(Stdio::piped()).spawn().ok()?, interrupts))
         };
         Self(
             (is_wanted && !script.trim().is_empty() && io::stdout().is_terminal())
@@ -29,7 +33,7 @@ impl Pager {
 
 impl Write for Pager {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self.0.as_mut().and_then(|pager| pager.stdin.as_mut()) {
+        match self.0.as_mut().and_then(|(pager, _)| pager.stdin.as_mut()) {
             Some(pipe) => pipe.write(bytes),
             None => io::stdout().write(bytes),
         }
@@ -42,6 +46,6 @@ impl Write for Pager {
 
 impl Drop for Pager {
     fn drop(&mut self) {
-        let _ = self.0.as_mut().map(Child::wait);
+        let _ = self.0.as_mut().map(|(pager, _)| pager.wait());
     }
 }

@@ -3,10 +3,14 @@
 mod screen;
 
 use std::collections::HashMap;
+use std::io;
 use std::time::{Duration, Instant};
 
 use ratatui::DefaultTerminal;
-use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
+use ratatui::crossterm::event::{
+    self, DisableBracketedPaste, EnableBracketedPaste, Event, KeyCode, KeyEvent, KeyModifiers,
+};
+use ratatui::crossterm::execute;
 use regatta_console::{compare, logs};
 use regatta_inspect::display::File;
 use regatta_proto::{
@@ -51,6 +55,7 @@ struct Prompt {
     text: Option<String>,
     task_id: String,
     attempt: Attempt,
+    result: String,
 }
 
 struct View {
@@ -81,13 +86,21 @@ pub async fn run(context: &Context, client: &Client, mission: Mission) -> Result
         status: String::new(),
         has_woken_it: false,
     };
-    let (mut interrupts, mut terminal) = (Interrupts::catch()?, ratatui::try_init()?);
-    let outcome = tokio::select! {
-        outcome = view.attend(context, client, &mut terminal) => outcome,
-        () = interrupts.next() => Ok(()),
-    };
-    ratatui::restore();
+    let (interrupts, mut terminal) = (Interrupts::catch()?, take_screen()?);
+    let outcome = view.attend(context, client, &mut terminal, interrupts).await;
+    leave_screen();
     outcome.map(|()| (view.mission, view.has_woken_it))
+}
+
+/// What is pasted arrives whole, so that none of it is taken for a key.
+fn take_screen() -> io::Result<DefaultTerminal> {
+    execute!(io::stdout(), EnableBracketedPaste)?;
+    ratatui::try_init()
+}
+
+fn leave_screen() {
+    let _ = execute!(io::stdout(), DisableBracketedPaste);
+    ratatui::restore();
 }
 
 impl View {
@@ -96,6 +109,7 @@ impl View {
         context: &Context,
         client: &Client,
         terminal: &mut DefaultTerminal,
+        mut interrupts: Interrupts,
     ) -> Result<()> {
         let mut due = Instant::now();
         loop {
@@ -107,11 +121,21 @@ impl View {
                 due = Instant::now() + REFRESH.max(4 * start.elapsed());
             }
             terminal.draw(|frame| screen::draw(frame, self))?;
+            // A signal counts only here, so that it never cuts a landing short.
             while !event::poll(Duration::ZERO)? && Instant::now() < due {
-                tokio::time::sleep(KEYS).await;
+                if tokio::time::timeout(KEYS, interrupts.next()).await.is_ok() {
+                    return Ok(());
+                }
             }
             while event::poll(Duration::ZERO)? {
-                let Event::Key(key) = event::read()? else { continue };
+                let key = match (event::read()?, &mut self.prompt) {
+                    (Event::Key(key), _) => key,
+                    (Event::Paste(pasted), Some(Prompt { text: Some(text), .. })) => {
+                        *text += &pasted.replace("\r\n", "\n").replace('\r', "\n");
+                        continue;
+                    }
+                    _ => continue,
+                };
                 let is_quit = key.code == KeyCode::Char('q') && self.prompt.is_none();
                 if is_quit
                     || (key.code, key.modifiers) == (KeyCode::Char('c'), KeyModifiers::CONTROL)
@@ -257,6 +281,7 @@ impl View {
             text,
             task_id: task.id.clone(),
             attempt: attempt.clone(),
+            result: desk::result_of(&self.mission).to_owned(),
         });
     }
 
@@ -268,7 +293,7 @@ impl View {
         terminal: &mut DefaultTerminal,
         prompt: Prompt,
     ) -> Result<String> {
-        let Prompt { action, text, task_id, attempt, .. } = prompt;
+        let Prompt { action, text, task_id, attempt, result, .. } = prompt;
         let (mission_id, text, attempt_id) =
             (self.mission.id.clone(), text.unwrap_or_default(), attempt.id);
         let was_at_rest = self.mission.state() != MissionState::Running;
@@ -316,9 +341,9 @@ impl View {
             }
             Action::Land => {
                 // Git may ask for a passphrase.
-                ratatui::restore();
-                let landed = desk::land(context, client, self.mission.clone()).await;
-                *terminal = ratatui::try_init()?;
+                leave_screen();
+                let landed = desk::land(context, client, &mission_id, &result).await;
+                *terminal = take_screen()?;
                 terminal.clear()?;
                 if ui::has_landed(&landed?) {
                     "Landed."

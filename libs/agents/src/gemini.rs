@@ -22,7 +22,9 @@ pub fn invocation(agent: &Agent, around: &Surroundings) -> io::Result<Invocation
     if settings.pointer("/security/auth/selectedType").is_none()
         && env.contains_key("GEMINI_API_KEY")
     {
-        settings["security"] = json!({"auth": {"selectedType": "gemini-api-key"}});
+        let mut security = settings["security"].as_object().cloned().unwrap_or_default();
+        security.insert("auth".to_owned(), json!({"selectedType": "gemini-api-key"}));
+        settings["security"] = security.into();
     }
     if let Some(hooks) = around.hooks("AfterAgent") {
         settings["hooks"] = hooks;

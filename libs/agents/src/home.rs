@@ -77,7 +77,9 @@ pub(crate) fn for_any_provider(env: &Environment, prefixes: &[&str]) -> Invocati
 
 /// A JSON file's object; an empty one if it has none.
 pub(crate) fn object(path: &Path) -> Map<String, Value> {
-    let text = fs_err::read_to_string(path).unwrap_or_default();
+    let mut text = fs_err::read_to_string(path).unwrap_or_default();
+    // Gemini CLI allows comments.
+    let _ = json_strip_comments::strip(&mut text);
     serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
 }
 
@@ -114,5 +116,17 @@ pub(crate) fn write(path: &Path, content: &str) -> io::Result<()> {
     match fs_err::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => fs_err::write(path, content),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_may_have_a_byte_order_mark_and_comments() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs_err::write(file.path(), "\u{feff}{ // mine\r\n\"url\": \"http://a\" }").unwrap();
+        assert_eq!(object(file.path())["url"], "http://a");
     }
 }

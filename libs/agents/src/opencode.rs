@@ -10,6 +10,15 @@ use crate::{Invocation, Surroundings, Transcript, home, state_folder};
 
 const LOGIN: &str = "auth.json";
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+/// Touches a file at the end of each turn. A subagent's session has turns too.
+const PLUGIN: &str = "
+const subagents = new Set();
+export const Regatta = async () => ({
+  event: async ({ event: { type, properties } }) => {
+    if (type === 'session.created' && properties.info.parentID) subagents.add(properties.info.id);
+    if (type === 'session.idle' && !subagents.has(properties.sessionID)) await Bun.write(FILE, '');
+  },
+});";
 
 pub fn invocation(
     Agent { model, effort, .. }: &Agent,
@@ -47,13 +56,7 @@ pub fn invocation(
     ]);
     if let Some(pane) = around.pane {
         let (plugin, file) = (around.home.join("turn-ended.js"), json!(pane.turn_ended));
-        let touch = format!("event.type === 'session.idle' && Bun.write({file}, '')");
-        home::write(
-            &plugin,
-            &format!(
-                "export const Regatta = async () => ({{ event: async ({{ event }}) => {touch} }});"
-            ),
-        )?;
+        home::write(&plugin, &PLUGIN.replace("FILE", &file.to_string()))?;
         let mut config: Map<String, Value> = home::variable(env, CONFIG)
             .and_then(|it| serde_json::from_str(&it).ok())
             .unwrap_or_default();

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
@@ -19,7 +19,8 @@ use tokio::io::{AsyncWrite, AsyncWriteExt, Interest};
 /// How long a person has to go on with an agent whose turn has ended.
 const GRACE: Duration = Duration::from_secs(10);
 const LOOK: Duration = Duration::from_millis(200);
-const ESCAPE: u8 = 0x1b;
+/// An agent at work keeps its screen moving.
+const STILL: Duration = Duration::from_secs(2);
 
 /// A person's terminal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,7 +36,8 @@ pub struct Relay {
     theirs: AsyncFd<OwnedFd>,
     own: AsyncFd<OwnedFd>,
     turn_ended: PathBuf,
-    typed: Cell<SystemTime>,
+    typed: Cell<Option<SystemTime>>,
+    printed: Cell<Instant>,
 }
 
 impl Relay {
@@ -52,8 +54,12 @@ impl Relay {
         let mut settings = termios::tcgetattr(&theirs)?;
         settings.make_raw();
         termios::tcsetattr(&theirs, OptionalActions::Now, &settings)?;
-        let (turn_ended, typed) = (terminal.turn_ended.clone(), Cell::new(SystemTime::now()));
-        Ok((Self { theirs: watched(theirs)?, own: watched(own)?, turn_ended, typed }, end))
+        let (theirs, own, turn_ended) =
+            (watched(theirs)?, watched(own)?, terminal.turn_ended.clone());
+        Ok((
+            Self { theirs, own, turn_ended, typed: None.into(), printed: Instant::now().into() },
+            end,
+        ))
     }
 
     /// Between fork and exec: makes standard output the process's controlling terminal.
@@ -65,6 +71,7 @@ impl Relay {
     /// Shows what the process prints, and logs it, until all of it has ended.
     pub async fn show(&self, mut log: impl AsyncWrite + Unpin) {
         while let Some(output) = read(&self.own).await {
+            self.printed.set(Instant::now());
             let _ = tokio::join!(write(&self.theirs, &output), log.write_all(&output));
         }
     }
@@ -73,9 +80,8 @@ impl Relay {
     pub async fn listen(&self) {
         let keys = async {
             while let Some(keys) = read(&self.theirs).await {
-                // Terminals also send answers to queries, and news of the focus.
-                if keys[0] != ESCAPE {
-                    self.typed.set(SystemTime::now());
+                if is_typing(&keys) {
+                    self.typed.set(Some(SystemTime::now()));
                 }
                 let _ = write(&self.own, &keys).await;
             }
@@ -95,7 +101,21 @@ impl Relay {
 
     fn has_been_left_alone(&self) -> bool {
         let ended = self.turn_ended.metadata().and_then(|it| it.modified());
-        ended.is_ok_and(|time| time > self.typed.get() && time.elapsed().is_ok_and(|it| it > GRACE))
+        // What was typed during a turn may have been queued, and so have started another.
+        let is_answered = |end| {
+            self.typed.get().is_none_or(|typed| typed < end && self.printed.get().elapsed() > STILL)
+        };
+        ended.is_ok_and(|end| is_answered(end) && end.elapsed().is_ok_and(|it| it > GRACE))
+    }
+}
+
+/// Of the sequences, only a paste and the arrows: terminals also send answers to queries, and news of the focus.
+fn is_typing(input: &[u8]) -> bool {
+    match input.strip_prefix(b"\x1b") {
+        Some(sequence) => {
+            matches!(sequence, [b'[' | b'O', b'A'..=b'D', ..]) || sequence.starts_with(b"[200~")
+        }
+        None => true,
     }
 }
 
@@ -122,4 +142,19 @@ async fn write(to: &AsyncFd<OwnedFd>, mut bytes: &[u8]) -> io::Result<()> {
             [to.async_io(Interest::WRITABLE, |fd| Ok(rustix::io::write(fd, bytes)?)).await?..];
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_paste_is_typing_and_a_terminals_answer_is_not() {
+        let inputs =
+            ["a", "\x1b[200~text", "\x1b[A", "\x1b[I", "\x1b[12;1R", "\x1b]11;rgb:0/0/0\x07"];
+        assert_eq!(
+            inputs.map(|it| is_typing(it.as_bytes())),
+            [true, true, true, false, false, false]
+        );
+    }
 }

@@ -49,6 +49,8 @@ pub async fn public(Api(api): Api, Path(method): Path<String>, Json(body): Json<
 struct Subject {
     mission_id: String,
     task_id: String,
+    /// The result that the page shows.
+    commit: String,
     /// Two diffs. An absent one stands for the base.
     sides: [Option<Blob>; 2],
     /// For a log: the job, and as much of its mission as says whose it is.
@@ -62,7 +64,7 @@ pub async fn view(
     Path(name): Path<String>,
     Json(body): Json<Value>,
 ) -> Answer {
-    let Subject { mission_id, task_id, sides, job, mission } = read(body)?;
+    let Subject { mission_id, task_id, sides, job, mission, .. } = read(body)?;
     Ok(Json(match name.as_str() {
         "me" => {
             let caller = api.caller().await?;
@@ -97,7 +99,11 @@ pub async fn desk(
     Ok(Json(match name.as_str() {
         "draft" => json!(desk.draft(api.0, body).await?),
         "continue" => json!(desk.go_again(api.0, read(body)?).await?),
-        "land" => json!(desk.land(api.0, read::<Subject>(body)?.mission_id).await?),
+        "branch" => json!(desk.leave_branch(api.0, read::<Subject>(body)?.mission_id).await?),
+        "land" => {
+            let Subject { mission_id, commit, .. } = read(body)?;
+            json!(desk.land(api.0, mission_id, commit).await?)
+        }
         _ => return Err(unknown()),
     }))
 }

@@ -28,21 +28,37 @@ use tonic::{Code, Status};
 /// As for a gRPC message.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
+/// What the form that starts a race comes to.
+#[derive(serde::Serialize)]
+pub struct Drafted {
+    /// The submit.
+    pub request: SubmitMissionRequest,
+    /// What the user has and the race will lack.
+    pub warnings: Vec<String>,
+}
+
 /// What only a client with the user's checkouts and settings can do.
 #[tonic::async_trait]
 pub trait Desk: Send + Sync + 'static {
     /// The folder that races start in, if the caller is the one whose checkouts these are.
     fn folder(&self, caller: &Caller) -> Option<String>;
-    /// The submit for the form that starts a race.
-    async fn draft(&self, api: Connection, form: Value) -> Result<SubmitMissionRequest, Problem>;
+    /// Reads the form that starts a race.
+    async fn draft(&self, api: Connection, form: Value) -> Result<Drafted, Problem>;
     /// Starts a round, with the checkout's included files.
     async fn go_again(
         &self,
         api: Connection,
         request: ContinueMissionRequest,
     ) -> Result<Mission, Problem>;
-    /// Lands a mission's result.
-    async fn land(&self, api: Connection, mission_id: String) -> Result<Mission, Problem>;
+    /// Brings an uploaded mission's result to the checkout, as its branch.
+    async fn leave_branch(&self, api: Connection, mission_id: String) -> Result<(), Problem>;
+    /// Lands a mission's result, if that is the commit `shown`.
+    async fn land(
+        &self,
+        api: Connection,
+        mission_id: String,
+        shown: String,
+    ) -> Result<Mission, Problem>;
 }
 
 struct Console {

@@ -1,25 +1,27 @@
 // A task's candidates side by side, with the evidence on them. The report has this too, without `hands`.
 
 import { split, unified } from './diff.js';
-import { facts, fill, h, later, problem, prose, section, sentence } from './dom.js';
+import { facts, fill, h, keeper, later, problem, prose, section, sentence } from './dom.js';
 import { change, count, duration, pill, spent, tokens, words } from './format.js';
 
 /**
  * `diffOf(left, right)` loads the difference between two diffs, of which the first may be null.
  * `hands` has what the viewer may do to an attempt: `buttons(attempt)`, and `remark(attempt)` for a line.
+ * `keep` is the page's `keeper`.
  */
-export function comparison(data, diffOf, hands) {
+export function comparison(data, diffOf, hands, keep = keeper()) {
   const [task] = data.mission.tasks;
   const standings = task.verdict?.standings ?? [];
   const place = (attempt) => standings.findIndex((it) => it.attemptId === attempt.id);
   const attempts = task.attempts.toSorted((a, b) => place(a) - place(b));
-  const card = (attempt) => candidate({ data, task, attempt, standing: standings[place(attempt)], diffOf, hands });
+  const card = (attempt) => candidate({ data, task, attempt, standing: standings[place(attempt)], diffOf, hands, keep });
+  const changed = attempts.filter((it) => it.candidate);
   const prompt = data.mission.spec.tasks[0]?.prompt.trim();
   return [
     verdict(task),
     h('.candidates', { 'data-scroll': 'candidates' }, attempts.map(card)),
     data.grid.length > 0 && section('Tests', 'A test has a row of its own if it failed somewhere.', grid(data.grid, attempts)),
-    difference(attempts.filter((it) => it.candidate), diffOf),
+    keep(changed.map((it) => [it.id, it.commit]), () => difference(changed, diffOf)),
     prompt && section('The task', '', h('.card.padded', h('p.said', prompt),
       task.directions.map((it) => h('blockquote', h('.note', `${words(it.kind)} from ${it.sender}, ${words(it.state)}`), h('p.said', it.text))))),
   ];
@@ -33,7 +35,7 @@ function verdict({ verdict, winner, pickedByPerson, failure }) {
     h('div', h('.eyebrow', verdict.leader ? `Why ${verdict.leader} leads` : 'No leader'), h('strong', prose(verdict.reason)), notes.length > 0 && h('p', prose(notes.join(' ')))));
 }
 
-function candidate({ data, task, attempt, standing, diffOf, hands }) {
+function candidate({ data, task, attempt, standing, diffOf, hands, keep }) {
   const checks = attempt.scorecard?.checks ?? [];
   const crown = attempt.id === task.winner ? 'winner' : attempt.id === task.verdict?.leader && 'leader';
   const marks = data.ballots.flatMap((it) => it.marks).filter((it) => it.attemptId === attempt.id && it.comment);
@@ -41,6 +43,8 @@ function candidate({ data, task, attempt, standing, diffOf, hands }) {
   const used = attempt.spending?.measured?.tokens;
   const approach = data.mission.spec.tasks[0]?.attempts.find((it) => it.id === attempt.id)?.approach;
   const doing = attempt.activeSince && (attempt.activity || attempt.report?.lastAction);
+  const evidence = [['approach', approach], ...remarks.map((it) => [it.topic, it.text]), ['its words', attempt.report?.summary]].filter((it) => it[1]);
+  const remark = hands?.remark(attempt);
   return h(`article.card.candidate.${crown ? 'first' : ''}`, { 'aria-label': attempt.id },
     h('header',
       h('div', h('h2', attempt.id, ' ', crown && pill(crown, 'solid'), ' ', pill(words(attempt.state))), h('.note.clipped', { title: attempt.label }, attempt.label)),
@@ -57,11 +61,10 @@ function candidate({ data, task, attempt, standing, diffOf, hands }) {
       attempt.failure ? problem(attempt.failure) : standing && h('p', sentence(`It ${standing.reason}`)),
       doing && h('p.note.clipped', doing),
       marks.length > 0 && h('blockquote', h('.note', 'The judge'), [...new Set(marks.map((it) => it.comment))].map((it) => h('p', it))),
-      (remarks.length > 0 || attempt.report?.summary) && h('details', h('summary', 'Evidence'), h('dl.remarks',
-        [['approach', approach], ...remarks.map((it) => [it.topic, it.text]), ['its words', attempt.report?.summary]]
-          .filter((it) => it[1]).map(([topic, text]) => [h('dt', topic), h('dd', prose(text))])))),
+      (remarks.length > 0 || attempt.report?.summary) && keep([attempt.id, evidence], () =>
+        h('details', h('summary', 'Evidence'), h('dl.remarks', evidence.map(([topic, text]) => [h('dt', topic), h('dd', prose(text))]))))),
     h('.changes', { 'data-scroll': attempt.id }, attempt.candidate
-      ? later(() => diffOf(null, attempt.candidate.diff), (files) => unified(files, hands?.remark(attempt)))
+      ? keep([attempt.id, attempt.commit, Boolean(remark)], () => later(() => diffOf(null, attempt.candidate.diff), (files) => unified(files, remark)))
       : h('p.blank', attempt.activeSince ? 'Its change shows here once it has finished.' : 'No change.')));
 }
 

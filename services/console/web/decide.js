@@ -2,7 +2,7 @@
 
 import { call, desk, me, view } from './api.js';
 import { comparison } from './compare.js';
-import { ask, h, live, toast } from './dom.js';
+import { ask, h, keeper, live, toast } from './dom.js';
 import { count, hasLanded, words } from './format.js';
 import { answerButton, changed, frame } from './frame.js';
 
@@ -13,7 +13,7 @@ export function comparePage(missionId, taskId = '') {
     all: () => JSON.parse(sessionStorage.getItem(key) ?? '[]'),
     set: (all) => sessionStorage.setItem(key, JSON.stringify(all)),
   };
-  const diffs = new Map();
+  const [diffs, keep] = [new Map(), keeper()];
   const diffOf = async (...sides) => {
     const name = JSON.stringify(sides);
     if (!diffs.has(name)) diffs.set(name, await view('diff', { sides }));
@@ -23,7 +23,7 @@ export function comparePage(missionId, taskId = '') {
   const draw = (data, refresh) => {
     const { mission } = data;
     const [task] = mission.tasks;
-    const isOver = hasLanded(mission) || ['cancelled', 'abandoned', 'refused'].includes(words(mission.state));
+    const isOver = (hasLanded(mission) && !mission.graph) || ['cancelled', 'abandoned', 'refused'].includes(words(mission.state));
     const hearers = task.attempts.filter((it) => !/^(patch|branch) /.test(it.label) && it.purpose !== 'PURPOSE_TESTS');
     const mayTell = me.submits && !isOver && hearers.length > 0 && !(mission.graph && task.verdict);
     const hands = {
@@ -35,7 +35,7 @@ export function comparePage(missionId, taskId = '') {
     };
     const label = (task.verdict ? 'Send feedback' : 'Send a note') + (data.remarks.length ? ` (${data.remarks.length})` : '');
     const tell = mayTell && h('button', { onclick: () => feedback(mission, hearers, remarks, refresh) }, label);
-    return [frame(mission, 'compare', refresh, tell), comparison(data, diffOf, hands)];
+    return [frame(mission, 'compare', refresh, tell), comparison(data, diffOf, hands, keep)];
   };
   return live(load, draw, 1500);
 }
@@ -79,10 +79,13 @@ function feedback(mission, hearers, remarks, refresh) {
     toast(task.verdict ? `${count(attemptIds.length, 'agent')} went back to work.` : 'The note is on its way.');
     await refresh();
   };
+  // All who are told get the same text.
+  const isMixed = !task.verdict || new Set(pending.map((it) => it.attemptId)).size > 1;
+  const said = (it) => (isMixed ? `For ${it.attemptId}; pass over it if your change lacks this line.\n` : '') + it.text;
   const box = ({ id }) =>
     h('label.check', h('input', { type: 'checkbox', name: 'attempt', value: id, checked: !pending.length || pending.some((it) => it.attemptId === id) }), id);
   const body = [
-    h('label', 'What to change', h('textarea', { name: 'text', rows: 8, required: true }, pending.map((it) => it.text).join('\n\n'))),
+    h('label', 'What to change', h('textarea', { name: 'text', rows: 8, required: true }, pending.map(said).join('\n\n'))),
     task.verdict && h('fieldset', h('legend', 'Each goes on from its own work'), hearers.map(box)),
   ];
   ask({ title: task.verdict ? 'Start another round' : 'Tell every racer', body, verb: 'Send', act });

@@ -89,6 +89,16 @@ export function live(load, draw, pace = 1000) {
   return h('div', trouble, body);
 }
 
+/** Gives a function that makes an element once for each key, so that a redraw leaves it as the reader has it. */
+export function keeper() {
+  const kept = new Map();
+  return (key, make) => {
+    const name = JSON.stringify(key);
+    if (!kept.has(name)) kept.set(name, make());
+    return kept.get(name);
+  };
+}
+
 function keepingFocus(redraw) {
   const before = document.activeElement;
   const key = (it) => it.dataset.key ?? it.getAttribute('href') ?? it.textContent;
@@ -96,7 +106,8 @@ function keepingFocus(redraw) {
   redraw();
   for (const [name, left, top] of scrolled) document.querySelector(`[data-scroll="${CSS.escape(name)}"]`)?.scrollTo(left, top);
   if (document.activeElement === before) return;
-  [...document.querySelectorAll(before.tagName)].find((it) => key(it) === key(before))?.focus({ preventScroll: true });
+  const again = before.isConnected ? before : [...document.querySelectorAll(before.tagName)].find((it) => key(it) === key(before));
+  again?.focus({ preventScroll: true });
 }
 
 /** Asks in a dialog. `act` gets the form's data, and what it throws is shown with the form as it was. */

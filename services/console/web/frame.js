@@ -11,7 +11,20 @@ export function frame(mission, tab, refresh, ...more) {
     const isCurrent = name.toLowerCase() === tab;
     return h('a', { href: isCurrent ? location.hash : `#/missions/${mission.id}/${name.toLowerCase()}`, 'aria-current': isCurrent && 'page' }, name);
   };
+  leaveBranch(mission);
   return [heading(mission, more, buttons(mission, refresh)), h('nav.tabs', { 'aria-label': 'Mission' }, tabs.map(link)), mission.hold && problem(mission.hold)];
+}
+
+const resultOf = ({ graph, tasks: [task] }) => (graph ? graph.result : task.attempts.find((it) => it.id === task.winner)?.candidate);
+
+const branched = new Set();
+
+/** A cluster's hosts cannot reach the checkout that a mission was uploaded from. */
+function leaveBranch(mission) {
+  const commit = resultOf(mission)?.commit;
+  if (!me.folder || !mission.spec.source.upload || mission.spec.holder !== me.name || !mission.branch || branched.has(commit)) return;
+  branched.add(commit);
+  desk('branch', { missionId: mission.id }).catch((error) => toast(error.message));
 }
 
 function buttons(mission, refresh) {
@@ -19,10 +32,11 @@ function buttons(mission, refresh) {
   const isIn = (...states) => states.includes(state);
   const button = (verb, tone, title, text, act) =>
     h(`button.${tone === 'primary' ? tone : ''}`, { onclick: () => ask({ title, verb, tone, body: h('p', text), act: () => act().then(refresh) }) }, verb);
-  const hasResult = mission.graph ? mission.graph.result?.stat?.files > 0 : mission.tasks[0].attempts.some((it) => it.id === mission.tasks[0].winner && it.candidate);
+  const result = resultOf(mission);
+  const hasResult = mission.graph ? result?.stat?.files > 0 : Boolean(result);
   const target = mission.landing?.target || mission.spec.target;
   const land = async () => {
-    const after = await desk('land', { missionId });
+    const after = await desk('land', { missionId, commit: result.commit });
     if (!hasLanded(after)) throw after.hold ?? { message: 'it has not landed' };
     toast(`Landed on ${target} as \`${after.landing.commit.slice(0, 8)}\`.`);
   };

@@ -2,7 +2,7 @@
 
 import { call, me, pages } from './api.js';
 import { ask, empty, h, live, prose, section, sentence } from './dom.js';
-import { ago, amount, pill, repositoryOf, stateOf } from './format.js';
+import { ago, amount, count, pill, repositoryOf, stateOf } from './format.js';
 import { answerButton } from './frame.js';
 import { missionTable } from './missions.js';
 import { terms } from './terms.js';
@@ -44,13 +44,16 @@ function needs(mission, refresh) {
     const awaitsPick = mission.graph ? task.phase === 'TASK_PHASE_AWAITING_PICK' : state === 'awaiting pick';
     return awaitsPick ? [entry('pick', prose(task.verdict.reason), href, 'Compare')] : questions;
   });
+  // A list leaves out the tasks of a large graph.
+  const unlisted = ['pick', 'answer'].map((kind) => [kind, !mission.tasks.length && mission.graph.phases[`TASK_PHASE_AWAITING_${kind.toUpperCase()}`]]);
+  ofTasks.push(...unlisted.filter((it) => it[1]).map(([kind, how]) => entry(kind, `Waiting for your ${kind}: ${count(how, 'task')}.`, `${page}/live`, 'Open')));
   if (ofTasks.length || state === 'running') return ofTasks;
   const usual = { 'awaiting landing': `It is ready to land on ${mission.spec.target}`, interrupted: 'Its work is kept, and it can be resumed' }[state];
   return [entry(state.replace('awaiting ', ''), sentence(mission.hold?.message ?? usual ?? 'It waits for you'), page, 'Open')];
 }
 
 function approval({ spec, needsApproval, createTime }, refresh) {
-  const prompts = [spec.graph?.objective, spec.fanout?.recipe.prompt, spec.fanout?.recipe.command, ...spec.tasks.map((it) => it.prompt)].filter(Boolean);
+  const prompts = [spec.graph?.objective, spec.fanout?.recipe.prompt, spec.fanout?.recipe.command, ...spec.tasks.flatMap((it) => [it.prompt, it.rolePrompt])].filter(Boolean);
   const decide = (verb, tone, method) => () =>
     ask({ title: `${verb} these terms?`, verb, tone, body: [h('pre.quote', { tabindex: 0 }, prompts.join('\n\n')), terms(spec)], act: () => call(method, { digest: spec.digest, start: true }).then(refresh) });
   return item('approve', prompts[0]?.trim().split('\n')[0] ?? 'Ready-made candidates', sentence(needsApproval),

@@ -1,7 +1,7 @@
 // The form that starts a race. Only the terms that it shows can be started.
 
 import { call, desk, me, pages } from './api.js';
-import { fill, h, later, loading, problem, toast } from './dom.js';
+import { fill, h, later, loading, problem, sentence, toast } from './dom.js';
 import { terms } from './terms.js';
 
 const lines = (text) => text.split('\n').map((it) => it.trim()).filter(Boolean);
@@ -20,14 +20,15 @@ function form(installed) {
     const text = (name) => data.get(name).trim() || undefined;
     if (!text('task')) return fill(preview, hint());
     try {
-      const drafted = await desk('draft', {
+      const { request: drafted, warnings } = await desk('draft', {
         task: text('task'), repo: text('repo'), base: text('base'), budget: text('budget'), pick: text('pick'),
-        agents: lines(data.get('agents')), checks: lines(data.get('checks')), attempts: Number(text('attempts')) || undefined,
+        agents: lines(data.get('agents')), checks: lines(data.get('checks')), attempts: Number(text('attempts')) || undefined, include_dirty: data.has('dirty'),
       });
       const { spec, needsApproval } = await call('preview_mission', drafted);
       if (own !== turn) return;
       request = { ...drafted, termsDigest: spec.digest, requestId: `console-${crypto.getRandomValues(new Uint32Array(4)).join('')}` };
-      fill(preview, terms(spec), needsApproval && h('.notice.warn', `It needs an approval: ${needsApproval}.`));
+      const doubts = [...warnings, needsApproval && `it needs an approval: ${needsApproval}`].filter(Boolean);
+      fill(preview, terms(spec), doubts.map((it) => h('.notice.warn', h('p', sentence(it)))));
       start.disabled = false;
     } catch (error) {
       if (own === turn) fill(preview, problem(error));
@@ -57,6 +58,7 @@ function form(installed) {
     h('.card.padded.fields',
       field('Task', 'textarea', { name: 'task', rows: 6, required: true, placeholder: 'Make the date parser accept ISO weeks' }),
       h('.row', field('Repository', 'input', { name: 'repo', value: me.folder }), field('Base', 'input', { name: 'base', placeholder: 'HEAD' })),
+      h('label.check', h('input', { type: 'checkbox', name: 'dirty' }), 'Include uncommitted changes'),
       h('.row',
         field('Agents', 'textarea.mono', { name: 'agents', rows: 3, placeholder: programs.join('\n') }, 'One a line, as NAME, NAME:MODEL or cmd:SHELL. Left empty, those in your settings or on the PATH.'),
         field('Checks', 'textarea.mono', { name: 'checks', rows: 3 }, 'One a line. Left empty, the project’s own tests.')),

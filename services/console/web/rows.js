@@ -34,17 +34,17 @@ function scroller(missionId, kind, choose) {
   const port = h('.port', { tabindex: 0, 'aria-label': 'Rows', onscroll: () => draw() }, fill(extent, rows));
   let size = 0, loaded = new Map(), stale = new Map(), isLoading = false;
 
-  // An item's position is its page token. Rows of one kind have gaps, so their pages follow one another.
+  // An item's position is its page token. Rows of one kind have gaps, so those before a page are skipped.
   const load = async (page) => {
-    while (kind && page > 0 && !loaded.has(page - 1)) page -= 1;
     const [into, entries] = [loaded, []];
-    let pageToken = page ? String(kind ? loaded.get(page - 1).at(-1).position : page * PAGE) : '';
+    let pageToken = kind ? '' : String(page * PAGE);
     do {
-      const answer = await call('list_rows', { missionId, kind, includeMissing: !kind, pageSize: PAGE - entries.length, pageToken });
+      const skip = pageToken ? 0 : page * PAGE;
+      const answer = await call('list_rows', { missionId, kind, includeMissing: !kind, pageSize: PAGE - entries.length, pageToken, skip });
       entries.push(...answer.entries);
       pageToken = answer.nextPageToken;
     } while (pageToken && entries.length < PAGE);
-    if (!kind && into.size > KEPT_PAGES) into.delete(into.keys().next().value);
+    if (into.size > KEPT_PAGES) into.delete(into.keys().next().value);
     into.set(page, entries);
   };
   const draw = () => {

@@ -13,19 +13,24 @@ export function worstCase({ budget, agentTimeout }) {
 export function terms(spec) {
   const attempts = [...spec.tasks.flatMap((it) => it.attempts), ...(spec.fanout?.attempts ?? [])];
   const entrants = Map.groupBy(attempts, (it) => (it.agent ? labelOf(it.agent) : (it.patch ?? it.branch).name));
+  const helpers = { Judge: spec.policy?.judge?.agent, 'Test writer': spec.policy?.testWriter, Reviewer: spec.graph?.reviewer };
+  const agents = [...attempts.map((it) => it.agent), ...Object.values(helpers)].filter(Boolean);
+  const checks = [...spec.checks, ...spec.tasks.flatMap((it) => it.checks), ...(spec.fanout?.recipe.probes.map((it) => it.command) ?? [])];
   const { env = [], writable = [], readable = [], sql, permissions = '' } = spec.access ?? {};
-  const reach = [...env, ...attempts.flatMap((it) => it.agent?.env ?? []), ...writable.map((it) => `writes ${it}`), ...readable.map((it) => `reads ${it}`), sql && 'the database', permissions.endsWith('UNRESTRICTED') && 'unrestricted'];
+  const reach = [...env, ...agents.flatMap((it) => it.env), ...writable.map((it) => `writes ${it}`), ...readable.map((it) => `reads ${it}`), sql && 'the database', permissions.endsWith('UNRESTRICTED') && 'unrestricted'];
   const rows = [
     ['Repository', [`${placeOf(spec)} at ${spec.base.slice(0, 8)}`]],
     ['Work', [spec.fanout ? count(spec.fanout.inventory.count, 'item') : spec.graph && count(spec.tasks.length, 'task')]],
     ['Agents', [...entrants].map(([name, all]) => (all.length > 1 ? `${all.length} × ${name}` : name))],
-    ['Judge', [spec.policy?.judge && labelOf(spec.policy.judge.agent)]],
+    ...Object.entries(helpers).map(([role, agent]) => [role, [agent && labelOf(agent)]]),
+    ['Commands', agents.filter((it) => it.alias).flatMap((it) => [it.command, it.interactiveCommand])],
+    ['Approaches', attempts.map((it) => it.approach)],
     ['Setup', [spec.setup]],
-    ['Checks', spec.checks.length ? spec.checks : ['none, so you pick']],
-    ['May reach', [...new Set(reach)]],
+    ['Checks', checks.length ? checks : ['none, so you pick']],
+    ['May reach', reach],
     ['Publishes', [spec.land ? `to ${spec.target}` : spec.grant ? `a pull request to ${spec.grant.repository}` : 'only its own branch']],
     ['Digest', [spec.digest.slice(0, 16)]],
   ];
-  const given = rows.map(([name, values]) => [name, values.filter(Boolean)]).filter((it) => it[1].length);
+  const given = rows.map(([name, values]) => [name, [...new Set(values)].filter(Boolean)]).filter((it) => it[1].length);
   return [worstCase(spec), h('dl.remarks', given.map(([name, values]) => [h('dt', name), h('dd', values.map((it) => h('div', it)))]))];
 }

@@ -4,6 +4,7 @@
 mod container;
 pub(crate) mod egress;
 mod explain;
+mod hosts;
 pub(crate) mod limits;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -21,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::Process;
 pub use container::Container;
 use egress::Doors;
-pub use egress::hosts_in_both;
+pub use hosts::hosts_in_both;
 pub use limits::Limits;
 
 /// A process can read all but what is hidden, and write only where it is let.

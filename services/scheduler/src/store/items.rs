@@ -12,11 +12,9 @@ type Stored = (i64, Vec<u8>, Option<Vec<u8>>);
 impl Tables {
     /// Adds items after position `before`. Says whether all their ids were new.
     pub async fn add_items(&mut self, before: u32, items: &[Item]) -> Result<bool, Error> {
-        let values = (0..items.len())
-            .map(|at| format!("($1, ${}, ${}, ${})", 3 * at + 2, 3 * at + 3, 3 * at + 4));
         let sql = format!(
             "INSERT INTO items (mission_id, position, id, item) VALUES {} ON CONFLICT DO NOTHING",
-            values.collect::<Vec<_>>().join(", ")
+            regatta_store::values(items.len(), 3)
         );
         let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(&self.graph.id);
         for (position, item) in (i64::from(before) + 1..).zip(items) {
@@ -57,9 +55,9 @@ impl Store {
     ) -> Result<Vec<ItemRow>, Error> {
         let sql = match request.item_id.as_str() {
             "" => "SELECT position, item, outcome FROM items WHERE mission_id = $1 AND position > $2 AND $3 = ''
-                   AND ($4 = '' OR kind = $4) AND ($5 = 1 OR outcome IS NOT NULL) ORDER BY position LIMIT $6",
+                   AND ($4 = '' OR kind = $4) AND ($5 = 1 OR outcome IS NOT NULL) ORDER BY position LIMIT $6 OFFSET $7",
             _ => "SELECT position, item, outcome FROM items WHERE mission_id = $1 AND position > $2 AND id = $3
-                  AND ($4 = '' OR kind = $4) AND ($5 = 1 OR outcome IS NOT NULL) LIMIT $6",
+                  AND ($4 = '' OR kind = $4) AND ($5 = 1 OR outcome IS NOT NULL) LIMIT $6 OFFSET $7",
         };
         let [item_id, kind] = [&request.item_id, &request.kind].map(|it| it.replace('\0', "\u{1}"));
         let query = sqlx::query_as(sql)
@@ -68,6 +66,7 @@ impl Store {
             .bind(item_id)
             .bind(kind);
         let query = query.bind(i64::from(request.include_missing)).bind(limit as i64);
+        let query = query.bind(i64::from(request.skip));
         query.fetch_all(self.database.read()).await?.into_iter().map(decode).collect()
     }
 }

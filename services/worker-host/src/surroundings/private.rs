@@ -19,7 +19,7 @@ const SETTINGS: &str =
 const AGENTS_OWN: &str = ".credentials.json .claude.json* settings.json backups projects history.jsonl auth.json config.toml sessions";
 /// Whoever can talk to these can run a program outside the sandbox, or act as the user.
 const SOCKETS: &str = "/run/docker.sock /run/containerd /run/podman /run/user /run/dbus /run/systemd/private /run/secrets \
-    /tmp/tmux-* /tmp/ssh-*";
+    /tmp/tmux-* /tmp/zellij-* /tmp/ssh-*";
 /// The starts of the names of model keys and forge tokens.
 const KEYS: &str = "ANTHROPIC_ CLAUDE_CODE_OAUTH OPENAI_API_KEY CODEX_API_KEY GEMINI_API_KEY GOOGLE_API_KEY OPENROUTER_API_KEY \
     AZURE_OPENAI_API_KEY DEEPSEEK_API_KEY GROQ_API_KEY MISTRAL_API_KEY XAI_API_KEY GH_TOKEN GITHUB_TOKEN GH_ENTERPRISE_TOKEN \
@@ -37,10 +37,15 @@ pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
         .map(PathBuf::from)
         .or(home.as_ref().map(|it| it.join(".config")));
     let agents = Kind::ALL.into_iter().flat_map(|kind| under(kind.users_home(env), AGENTS_OWN));
-    let named =
-        ["SSH_AUTH_SOCK", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "REGATTA_TLS_KEY"]
-            .into_iter()
-            .filter_map(|name| env.get(name));
+    let named = [
+        "SSH_AUTH_SOCK",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "KUBECONFIG",
+        "REGATTA_TLS_KEY",
+        "ZELLIJ_SOCKET_DIR",
+    ]
+    .into_iter()
+    .filter_map(|name| env.get(name));
     let others = SOCKETS
         .split(' ')
         .map(PathBuf::from)
