@@ -19,6 +19,14 @@ use crate::services;
 pub const WORD: &str = "latest";
 pub const FOLDER: &str = "latest";
 
+/// The two words of `[ID] WORD`. Clap's own way to leave the first out fails if a flag is between them.
+pub fn unless_given(first: String, second: Option<String>) -> (String, String) {
+    match second {
+        Some(second) => (first, second),
+        None => (WORD.to_owned(), first),
+    }
+}
+
 /// Without a home to note it in, the repository's newest still holds.
 pub fn remember(mission: &Mission) {
     let place = mission.spec.as_ref().map_or("", |spec| spec.source().place());

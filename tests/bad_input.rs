@@ -24,11 +24,7 @@ fn each_bad_race_names_its_cause_and_the_next_step() {
         (&["--repo", "../empty"], "has no commits", "commit something first"),
         (&["--base", "nope"], "the base `nope` is not a commit", "give --base a branch"),
         (&["--base=--all"], "the base `--all` is not a commit", "give --base a branch"),
-        (
-            &["--agent", "clod"],
-            "there is no agent called `clod`",
-            "npm install -g @anthropic-ai/claude-code",
-        ),
+        (&["--agent", "clod"], "there is no agent called `clod`", "use one of claude, codex"),
         (&["--agent", "codex"], "`codex` is not installed", "npm install -g @openai/codex"),
         (&["--agent", "cmd:"], "the command of a `cmd:` agent is empty", ""),
         (&["--patch", "nope.diff"], "nope.diff", "check the path"),

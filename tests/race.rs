@@ -260,7 +260,10 @@ fn a_running_mission_can_be_watched_from_another_command() {
 #[test]
 fn missions_are_listed_newest_first() {
     let world = world();
-    assert_eq!(world.regatta(&["list", "--json"]).json(), serde_json::json!({"missions": []}));
+    assert_eq!(
+        world.regatta(&["list", "--json"]).json(),
+        serde_json::json!({"missions": [], "more": false})
+    );
     let [old, new] = [WRONG, FIX].map(|agent| race(&world, &[agent], &[]).mission());
     let listed = world.regatta(&["list", "--json"]).json();
     assert_eq!([&listed["missions"][0]["id"], &listed["missions"][1]["id"]], [new.id(), old.id()]);

@@ -167,7 +167,7 @@ fn a_job_is_ended_at_its_limits_and_its_work_is_kept() {
 fn checks_and_the_setup_never_see_a_model_key_or_a_forge_token() {
     let mut world = laptop();
     let names = ["OPENAI_API_KEY", "GH_TOKEN", "ORDINARY"];
-    names.iter().for_each(|name| _ = world.set(name, "x"));
+    names.iter().for_each(|name| _ = world.set(name, name));
     let count = |expected| {
         format!("test $(env | grep -c '^OPENAI_API_KEY=\\|^GH_TOKEN=\\|^ORDINARY=') = {expected}")
     };

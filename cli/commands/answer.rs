@@ -7,21 +7,21 @@ use crate::selection::{self, Selection};
 
 /// Answer an agent that has stopped with a question, and have it go on
 #[derive(clap::Args)]
-#[command(allow_missing_positional = true)]
+#[command(override_usage = "regatta answer [OPTIONS] [ID] <TEXT>")]
 pub struct Args {
-    /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    /// The mission, by its id or the start of that [default: latest]
     id: String,
     /// The answer
-    text: String,
+    text: Option<String>,
     /// The attempt, by id or number; for a graph, TASK/ATTEMPT [default: the one that is asking]
     #[arg(long, value_name = "ATTEMPT")]
     to: Option<String>,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let (mission_id, text) = crate::latest::unless_given(args.id, args.text);
     let client = context.connect().await?;
-    let mission = client.addressee(&args.id, &args.text).await?;
+    let mission = client.addressee(&mission_id, &text).await?;
     let (task, attempt) = match &args.to {
         Some(given) => Selection::attempt_of(&mission, given)?,
         None => only_asker(&mission)?,
@@ -31,7 +31,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         mission_id: mission.id.clone(),
         task_id: task.id.clone(),
         attempt_id: attempt.id.clone(),
-        text: args.text,
+        text,
     };
     let answered = client.scheduler().answer_question(request).await?.into_inner();
     follower

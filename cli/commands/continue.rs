@@ -9,13 +9,12 @@ use crate::{config, origin, ui};
 
 /// Start another round of a race, in which each agent goes on from its own work with your feedback
 #[derive(clap::Args)]
-#[command(allow_missing_positional = true)]
+#[command(override_usage = "regatta continue [OPTIONS] [ID] <FEEDBACK>")]
 pub struct Args {
-    /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    /// The mission, by its id or the start of that [default: latest]
     id: String,
     /// What the agents are to change
-    feedback: String,
+    feedback: Option<String>,
     /// Only this attempt, by id or number; the others stay in the race as they are [default: every agent's]
     #[arg(long = "attempt", value_name = "ATTEMPT")]
     attempts: Vec<String>,
@@ -28,13 +27,14 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let (mission_id, feedback) = crate::latest::unless_given(args.id, args.feedback);
     let client = context.connect().await?;
-    let mission = client.addressee(&args.id, &args.feedback).await?;
+    let mission = client.addressee(&mission_id, &feedback).await?;
     let named =
         args.attempts.iter().map(|given| Ok(Selection::attempt_of(&mission, given)?.1.id.clone()));
     let request = ContinueMissionRequest {
         mission_id: mission.id.clone(),
-        feedback: args.feedback,
+        feedback,
         attempt_ids: named.collect::<Result<_>>()?,
         total: Some(config::amount(args.budget, args.token_budget)),
         included_files: origin::included_files_for(&mission).await?,

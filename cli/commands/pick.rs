@@ -8,19 +8,19 @@ use crate::selection::Selection;
 
 /// Choose a mission's winner, or overrule the automatic pick
 #[derive(clap::Args)]
-#[command(allow_missing_positional = true)]
+#[command(override_usage = "regatta pick [OPTIONS] [ID] <ATTEMPT>")]
 pub struct Args {
-    /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    /// The mission, by its id or the start of that [default: latest]
     id: String,
     /// The attempt, by id or number; for a graph, TASK/ATTEMPT
-    attempt: String,
+    attempt: Option<String>,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let (mission_id, named) = crate::latest::unless_given(args.id, args.attempt);
     let client = context.connect().await?;
-    let mission = client.mission(&args.id).await?;
-    let (task, attempt) = Selection::attempt_of(&mission, &args.attempt)?;
+    let mission = client.mission(&mission_id).await?;
+    let (task, attempt) = Selection::attempt_of(&mission, &named)?;
     let is_it = |task_id: &str, attempt_id: &str| task_id == task.id && attempt_id == attempt.id;
     let token = decision::view(&client, &mission.id, &task.id, is_it).await?.token;
     let follower = Follower::new(context, client)?;
@@ -40,7 +40,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     if attempt.state() == AttemptState::Ineligible {
         context.printer.warning(&format!(
             "{} was ruled out; `regatta show {} {0}` says why",
-            args.attempt, mission.id
+            named, mission.id
         ));
     }
     follower.finish(picked).await

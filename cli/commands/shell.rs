@@ -14,27 +14,27 @@ use crate::{desk, lineup, ui};
 
 /// Open a shell on a candidate; what you change there joins the race as a new one, and all are scored again
 #[derive(clap::Args)]
-#[command(allow_missing_positional = true)]
+#[command(override_usage = "regatta shell [OPTIONS] [ID] <ATTEMPT>")]
 pub struct Args {
-    /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    /// The mission, by its id or the start of that [default: latest]
     id: String,
     /// The attempt, by id or number
-    attempt: String,
+    attempt: Option<String>,
     /// Run this in place of $SHELL; if it fails, nothing joins
     #[arg(long, short, value_name = "CMD")]
     command: Option<String>,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
+    let (mission_id, named) = crate::latest::unless_given(args.id, args.attempt);
     let client = context.connect().await?;
-    let mission = client.mission(&args.id).await?;
-    let (task, attempt) = Selection::attempt_of(&mission, &args.attempt)?;
+    let mission = client.mission(&mission_id).await?;
+    let (task, attempt) = Selection::attempt_of(&mission, &named)?;
     let is_over = ui::has_landed(&mission)
         || matches!(mission.state(), MissionState::Cancelled | MissionState::Abandoned);
     if mission.graph.is_some() || task.verdict.is_none() || is_over {
         return Err(Error::bad_input("only a race that has its verdict, and has not landed or ended, can take another candidate")
-            .with_hint(format!("`regatta take {} {}` puts the change in your checkout", mission.id, args.attempt)));
+            .with_hint(format!("`regatta take {} {}` puts the change in your checkout", mission.id, named)));
     }
     let origin = Origin::of(&mission).await?;
     let config = context.config(origin.checkout().map(|it| it.root.as_path()))?;

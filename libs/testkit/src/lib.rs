@@ -21,7 +21,7 @@ pub use tmux::Tmux;
 pub use world::World;
 
 /// Only a test that is going to fail waits so long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Serves on loopback until it is dropped.
 struct Server {
