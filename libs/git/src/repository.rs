@@ -120,7 +120,13 @@ impl Repository {
         }
         git.unpack(pack).await?;
         let update = git.command(["update-ref", "-m", "regatta: winner", &name, commit, &present]);
-        Ok(update.run().await.err().map(|error| error.to_string()))
+        match update.run().await {
+            // Another command that follows the mission may have got there first.
+            Err(error) if git.commit(&name).await?.as_deref() != Some(commit) => {
+                Ok(Some(error.to_string()))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The checkout, this one or a linked worktree, that has `branch` checked out.
