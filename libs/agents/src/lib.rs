@@ -319,6 +319,11 @@ impl Invocation {
     }
 }
 
+/// Whether `agent` is of a kind that [can be held to a budget](Kind::can_be_capped). An unknown one is not.
+pub fn can_be_capped(agent: &Agent) -> bool {
+    Kind::named(&agent.name).is_some_and(Kind::can_be_capped)
+}
+
 /// The folder that `variable` names, or else `default` in the user's home.
 fn state_folder(env: &Environment, variable: &str, default: &str) -> Option<PathBuf> {
     env.get(variable)
