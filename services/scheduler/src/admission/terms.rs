@@ -1,7 +1,7 @@
 //! A mission's terms: its spec with the prices pinned, the budget shared out, and one digest over all.
 
 use prost::Message;
-use regatta_agents::Kind;
+use regatta_agents::can_be_capped;
 use regatta_money::Tariff;
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::source::Location;
@@ -197,10 +197,6 @@ pub fn needs_approval(spec: &MissionSpec, total: Amount, rules: &Rules) -> Optio
         money => format!("may spend {money}"),
     };
     Some(format!("the mission {could_cost}, and policy wants an approval above {above}"))
-}
-
-fn can_be_capped(agent: &Agent) -> bool {
-    Kind::named(&agent.name).is_some_and(Kind::can_be_capped)
 }
 
 fn agents_mut(spec: &mut MissionSpec) -> impl Iterator<Item = &mut Agent> {
