@@ -9,7 +9,8 @@ use regatta_proto::{
 };
 use regatta_runtime::{Problem, ids};
 
-use super::{Checked, commit_id, graph, require, text};
+use super::fields::{Checked, commit_id, is_stored, require, text};
+use super::graph;
 
 const MAX_ITEMS: u32 = 1_000_000;
 const MAX_INVENTORY_BYTES: u64 = 512 << 20;
@@ -46,12 +47,10 @@ pub fn admit(spec: &mut MissionSpec) -> Checked {
         format!("this fan-out may have at most {most} items"),
     )
     .map_err(|problem| problem.with_hint("split the inventory, or take some of it with --limit"))?;
-    let is_stored = inventory
-        .items
-        .as_ref()
-        .is_some_and(|it| ids::is_hex(&it.digest, &[64]) && it.size <= MAX_INVENTORY_BYTES);
+    let is_blob =
+        inventory.items.as_ref().is_some_and(|it| is_stored(it) && it.size <= MAX_INVENTORY_BYTES);
     require(
-        is_stored,
+        is_blob,
         field("inventory.items"),
         "an inventory must be a blob of at most 512 MiB from LedgerService.PutBlob",
     )?;

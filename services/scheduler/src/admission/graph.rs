@@ -1,16 +1,14 @@
 //! Admitting a graph, and the tasks that its agents add later.
 
 use regatta_graph::order::Order;
-use regatta_graph::paths;
-use regatta_proto::{AttemptSpec, InputFile, MissionSpec, Paths, TaskKind, TaskSpec};
-use regatta_runtime::{Problem, ids};
+use regatta_proto::{AttemptSpec, MissionSpec, Paths, TaskKind, TaskSpec};
+use regatta_runtime::Problem;
 
-use super::{Checked, MAX_CHECKS, agent, require, text};
+use super::fields::{Checked, patterns, require, text};
+use super::{MAX_CHECKS, tasks};
 
 pub const MAX_TASKS: usize = 20_000;
 const MAX_OBJECTIVE_BYTES: usize = 64 << 10;
-const MAX_PATTERNS: usize = 256;
-const MAX_INPUTS: usize = 16;
 const DEFAULT_PARALLEL: u32 = 128;
 const MAX_PARALLEL: u32 = 4096;
 const DEFAULT_FOLLOW_UPS: u32 = 20;
@@ -39,10 +37,7 @@ pub fn admit(spec: &mut MissionSpec) -> Checked {
     let graph = spec.graph.get_or_insert_default();
     let too_long = format!("the objective is longer than {} KiB", MAX_OBJECTIVE_BYTES >> 10);
     require(graph.objective.len() <= MAX_OBJECTIVE_BYTES, "spec.graph.objective", too_long)?;
-    graph
-        .reviewer
-        .iter()
-        .try_for_each(|reviewer| agent("spec.graph.reviewer", reviewer).map(drop))?;
+    graph.reviewer.iter().try_for_each(|reviewer| tasks::agent("spec.graph.reviewer", reviewer))?;
     let has_aim = graph.reviewer.is_none() || !graph.objective.trim().is_empty();
     require(
         has_aim,
@@ -108,7 +103,7 @@ pub fn task(place: &str, task: &mut TaskSpec, missions_checks: &[String]) -> Che
         field("id"),
         format!("the id `{}` is of a kind that Regatta keeps for its own tasks", task.id),
     )?;
-    super::task(place, task)?;
+    tasks::admit(place, task)?;
     let mut seen = std::collections::HashSet::new();
     task.needs.retain(|id| seen.insert(id.clone()));
     patterns(&field("reads"), &mut task.reads)?;
@@ -142,48 +137,4 @@ pub fn task(place: &str, task: &mut TaskSpec, missions_checks: &[String]) -> Che
     .map_err(|problem| {
         problem.with_hint("give the mission or the task `checks`; `[\"true\"]` accepts anything")
     })
-}
-
-pub fn patterns(field: &str, written: &mut Vec<String>) -> Checked {
-    let too_many = || {
-        Problem::invalid(field, format!("there are more than {MAX_PATTERNS} paths"))
-            .with_hint("name their folders")
-    };
-    let mut plain = Vec::new();
-    for (index, path) in written.iter().enumerate() {
-        plain.extend(
-            paths::normalize(path)
-                .map_err(|cause| Problem::invalid(format!("{field}[{index}]"), cause))?,
-        );
-        if plain.len() > MAX_PATTERNS {
-            return Err(too_many());
-        }
-    }
-    plain.sort();
-    plain.dedup();
-    *written = plain;
-    Ok(())
-}
-
-pub fn inputs(field: &str, inputs: &[InputFile]) -> Checked {
-    require(
-        inputs.len() <= MAX_INPUTS,
-        field,
-        format!("a task may have at most {MAX_INPUTS} inputs"),
-    )?;
-    for (index, InputFile { name, content }) in inputs.iter().enumerate() {
-        let field = format!("{field}[{index}]");
-        let is_plain = !matches!(&**name, "" | "." | "..")
-            && name.len() < 256
-            && !name.contains(|c: char| c == '/' || c.is_control());
-        require(is_plain, &field, format!("`{name}` is not the name of a file"))?;
-        require(
-            inputs[..index].iter().all(|it| it.name != *name),
-            &field,
-            format!("two inputs have the name `{name}`"),
-        )?;
-        let is_stored = content.as_ref().is_some_and(|blob| ids::is_hex(&blob.digest, &[64]));
-        require(is_stored, &field, "an input must be a blob from LedgerService.PutBlob")?;
-    }
-    Ok(())
 }

@@ -8,7 +8,8 @@ use regatta_proto::source::Location;
 use regatta_proto::{Agent, Amount, Budget, MissionSpec, PriceTable, Upload};
 use regatta_runtime::{Problem, ids};
 
-use super::{Checked, refused, require};
+use super::fields::{Checked, require};
+use super::refused;
 use crate::core::{Purses, Race, TaskState, spec_of};
 use crate::graph::final_review;
 use crate::rules::Rules;
