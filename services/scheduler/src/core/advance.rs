@@ -27,7 +27,7 @@ impl Step<'_> {
         }
 
         // From here on one job runs at a time, so that a cleanup never takes a worktree in use.
-        if race.live_jobs().next().is_some() {
+        if race.has_live_jobs() {
             return;
         }
         if !halted {

@@ -120,7 +120,7 @@ impl Step<'_> {
     pub(super) fn advance_errand(&mut self) {
         let race = self.race();
         match race.unfinished() {
-            _ if race.live_jobs().next().is_some() => {}
+            _ if race.has_live_jobs() => {}
             Some((kind, Stage::Due)) if race.state.halt() == Halt::None => {
                 self.issue(kind, "");
             }

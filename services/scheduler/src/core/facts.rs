@@ -93,6 +93,10 @@ impl<'a> Race<'a> {
         self.state.jobs.iter().enumerate().filter(|(_, job)| job.state() != JobState::Finished)
     }
 
+    pub fn has_live_jobs(self) -> bool {
+        self.live_jobs().next().is_some()
+    }
+
     pub fn jobs(
         self,
         kind: JobKind,

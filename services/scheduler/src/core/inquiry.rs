@@ -9,6 +9,11 @@ use super::facts::Stage;
 use super::state::Enlisted;
 use super::{Race, Step};
 
+/// What a vote's job has in place of an attempt's id, and so the name of its purse.
+pub(super) fn vote_id(vote: u32) -> String {
+    format!("judge-vote-{vote}")
+}
+
 impl<'a> Race<'a> {
     /// How an attempt came to be added, if it was not entered.
     pub fn recruit(self, attempt_id: &str) -> Option<&'a Recruit> {
@@ -88,7 +93,7 @@ impl Step<'_> {
     }
 
     pub(super) fn hold_hearing(&mut self, hearing: &Hearing) {
-        let name = format!("judge-vote-{}", hearing.vote);
+        let name = vote_id(hearing.vote);
         if self.race().is_due(|job| job.kind() == JobKind::Vote && job.attempt_id == name) {
             self.issue(JobKind::Vote, &name).hearing = Some(hearing.clone());
         }

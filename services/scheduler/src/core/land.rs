@@ -54,6 +54,10 @@ impl<'a> Race<'a> {
         Some((landing, hold))
     }
 
+    pub(super) fn landing_state(self) -> Option<LandingState> {
+        self.landing().map(|(landing, _)| landing.state())
+    }
+
     /// Without checks there is a winner only if a person picked one, and that is the clearance.
     pub fn may_land(self, attempt_id: &str) -> bool {
         let scorecard = self

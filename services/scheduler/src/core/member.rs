@@ -84,9 +84,7 @@ impl<'a> Race<'a> {
         let is_decided = self.state.verdict.is_some() || self.state.halt() != Halt::None;
         match self.errand() {
             Some(_) => (0, self.revision()),
-            None => {
-                (self.progress().0.into(), (is_decided && self.live_jobs().next().is_none()).into())
-            }
+            None => (self.progress().0.into(), (is_decided && !self.has_live_jobs()).into()),
         }
     }
 

@@ -12,6 +12,7 @@ use regatta_proto::{
     Spending, TaskPhase,
 };
 
+use super::inquiry::vote_id;
 use super::{Halt, Race, Step};
 
 /// How many purses there are, and the sum of their reserves.
@@ -100,7 +101,7 @@ impl<'a> Race<'a> {
         let judge =
             policy.judge.as_ref().zip(self.judge()).filter(|_| self.task().attempts.len() > 1);
         if let Some((judge, agent)) = judge {
-            let votes = (1..=judge.votes).map(|vote| format!("judge-vote-{vote}"));
+            let votes = (1..=judge.votes).map(vote_id);
             let rewrite = judge.rewrite.then(|| "judge-rewrite".to_owned());
             purses.extend(votes.chain(rewrite).map(|id| (id, reserve(agent))));
         }

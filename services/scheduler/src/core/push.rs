@@ -13,8 +13,7 @@ const MAX_MOVES: u32 = 5;
 impl Race<'_> {
     /// Whether a cleared tree is waiting for, or in the hands of, the job that pushes it.
     pub fn is_pushing(self) -> bool {
-        self.spec.source().url().is_some()
-            && self.landing().is_some_and(|(landing, _)| landing.state() == LandingState::Cleared)
+        self.spec.source().url().is_some() && self.landing_state() == Some(LandingState::Cleared)
     }
 }
 

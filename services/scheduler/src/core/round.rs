@@ -39,7 +39,7 @@ impl<'a> Race<'a> {
     pub(super) fn may_have_landed(self) -> bool {
         // A push that is held may have arrived all the same.
         self.state.jobs.iter().any(|job| job.kind() == JobKind::Land)
-            || self.landing().is_some_and(|(landing, _)| landing.state() != LandingState::Held)
+            || self.landing_state().is_some_and(|state| state != LandingState::Held)
     }
 
     /// The attempts that feedback is for.

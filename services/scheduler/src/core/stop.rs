@@ -11,8 +11,7 @@ impl Step<'_> {
     pub(super) fn interrupt(&mut self) {
         let race = self.race();
         let racing = race.state.verdict.is_none() && race.refusal().is_none();
-        let checking =
-            race.landing().is_some_and(|(landing, _)| landing.state() == LandingState::Checking);
+        let checking = race.landing_state() == Some(LandingState::Checking);
         // Anything else is over in a moment, and is better finished.
         if race.state.halt() == Halt::None && (racing || checking) {
             self.halt(Halt::Interrupted);
@@ -51,7 +50,7 @@ impl Step<'_> {
     pub(super) fn resume(&mut self) -> Result<(), Refusal> {
         match self.state.halt() {
             // Its jobs may still have to be wound up.
-            Halt::Cancelled if self.race().live_jobs().next().is_some() => {}
+            Halt::Cancelled if self.race().has_live_jobs() => {}
             Halt::Cancelled => return Err(self.race().ended()),
             Halt::None if self.race().refusal().is_none() => {}
             _ => {

@@ -35,7 +35,7 @@ impl Race<'_> {
             let lost = failure.kind() == FailureKind::HostLost;
             (if lost { MissionState::Held } else { MissionState::Failed }, Some(failure.clone()))
         };
-        if self.live_jobs().next().is_some() {
+        if self.has_live_jobs() {
             return plain(MissionState::Running);
         }
         match (self.state.halt(), self.refusal()) {
@@ -84,8 +84,7 @@ impl Race<'_> {
     /// Whether a job that readies a worktree may yet run without a caller asking for a landing.
     pub fn may_need_worktrees(self) -> bool {
         let racing = self.state.verdict.is_none() && self.state.halt() != Halt::Cancelled;
-        let checking =
-            self.landing().is_some_and(|(landing, _)| landing.state() == LandingState::Checking);
+        let checking = self.landing_state() == Some(LandingState::Checking);
         self.status().0 != MissionState::Refused
             && (racing || (checking && self.state.halt() != Halt::Cancelled))
     }

@@ -58,7 +58,7 @@ impl Step<'_> {
                 }
                 let task = self.tables.take(&id).await?;
                 // Its last round is still being tidied up, after which it is reviewed again.
-                if task.race().live_jobs().next().is_some() {
+                if task.race().has_live_jobs() {
                     continue;
                 } else if Lease::of(&task.task).is_empty() || self.claim(&task.task).await? {
                     self.launch(task).await?;
