@@ -11,6 +11,7 @@
 mod admit;
 mod batching;
 mod briefing;
+mod claims;
 mod conclude;
 mod fanout;
 mod funding;
