@@ -56,7 +56,7 @@ impl Step<'_> {
     /// Where the mission stands. If its tasks have all come to an end, this starts the next of its last steps.
     pub(super) async fn conclude(&mut self) -> Result<Status, Error> {
         let is_busy = !self.tables.at_work(1).await?.is_empty();
-        let has_url = self.terms().source().url().is_some();
+        let has_url = self.has_url();
         let is_feeding = self.items_left() > 0 && self.state().goes_on();
         let state = self.state();
         let has_news = state.count(&[TaskPhase::Running]) + state.lanes.len() > 0
@@ -153,7 +153,7 @@ impl Step<'_> {
             let hold = Failure::new(FailureKind::Gate, format!("{}{more}", first.message));
             return Ok((MissionState::Held, Some(hold.with_hint(hint))));
         }
-        let has_url = self.terms().source().url().is_some();
+        let has_url = self.has_url();
         let state = self.state();
         match state.result.clone().filter(|_| state.target.is_wanted && state.tip.link.is_some()) {
             Some(result) => self.land_result(result).await?,

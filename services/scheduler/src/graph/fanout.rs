@@ -16,7 +16,7 @@ use tonic::Code;
 
 use super::Step;
 use crate::admission::fanout as admission;
-use crate::core::{About, Action, Chore, Effect, Errand, Input, Refusal};
+use crate::core::{Chore, Errand, Input, Refusal};
 use crate::error::Error;
 use crate::store::Record;
 
@@ -139,7 +139,7 @@ impl Step<'_> {
             }
             self.admit().await?;
         }
-        self.effects.push(Effect { action: Some(Action::Review(About::default())) });
+        self.ask_for_review();
         Ok(())
     }
 

@@ -73,7 +73,7 @@ impl Step<'_> {
 
     /// Has a host carry out the clearance, if no client is to.
     pub(super) async fn push(&mut self) -> Result<(), Error> {
-        let has_url = self.terms().source().url().is_some();
+        let has_url = self.has_url();
         let state = self.state();
         let Some(clearance) = state
             .target
@@ -109,7 +109,7 @@ impl Step<'_> {
     }
 
     pub(super) async fn aim(&mut self, branch: String, onto: Tip) -> Result<(), Error> {
-        let has_url = self.terms().source().url().is_some();
+        let has_url = self.has_url();
         // What a fan-out has done can land while its holds wait.
         let done = self.verdict().unwrap_or((MissionState::Complete, None));
         let state = self.state();

@@ -172,7 +172,7 @@ impl Scheduler {
             Box::pin(step.go_on()).await?;
         } else if wakes {
             step.report(MissionState::Running, None);
-            step.effects.push(Effect { action: Some(Action::Review(About::default())) });
+            step.ask_for_review();
         }
         if step.tables.commit(step.effects).await? {
             self.changed(id, true);
@@ -194,6 +194,16 @@ impl<'a> Step<'a> {
         &self.tables.graph.terms
     }
 
+    /// Whether its source is a URL, to which a host pushes. Otherwise a client lands.
+    fn has_url(&self) -> bool {
+        self.terms().source().url().is_some()
+    }
+
+    /// Has the mission's driver take another step after this one.
+    fn ask_for_review(&mut self) {
+        self.effects.push(Effect { action: Some(Action::Review(About::default())) });
+    }
+
     async fn obey(&mut self, order: Order) -> Result<(), Error> {
         match order {
             Order::Review(ids) => {
@@ -213,7 +223,7 @@ impl<'a> Step<'a> {
             Order::Interrupt => self.halt(core::Halt::Interrupted).await,
             Order::Cancel => self.halt(core::Halt::Cancelled).await,
             Order::Abandon(decided) => Box::pin(self.abandon(decided)).await,
-            Order::Resume => self.resume().await,
+            Order::Resume => self.resume(),
             Order::Retry(_) | Order::Revert(_) if self.terms().fanout.is_some() => {
                 Err(core::Refusal::NotNow("a fan-out's rows are final".to_owned()).into())
             }

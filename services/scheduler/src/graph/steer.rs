@@ -101,7 +101,7 @@ impl Step<'_> {
         Ok(())
     }
 
-    pub(super) async fn resume(&mut self) -> Result<(), Error> {
+    pub(super) fn resume(&mut self) -> Result<(), Error> {
         let state = self.state();
         match (state.halt(), state.status()) {
             // Its jobs may still have to be wound up.
@@ -113,16 +113,16 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn reopen(&mut self) -> Result<(), Error> {
+    fn reopen(&mut self) -> Result<(), Error> {
         match (self.state().halt(), self.state().status()) {
             (Halt::Cancelled, _) => Err(self.state().ended().into()),
             (_, MissionState::Refused) => Err(Refusal::Ended.into()),
-            _ => self.resume().await,
+            _ => self.resume(),
         }
     }
 
     pub(super) async fn retry(&mut self, named: Vec<String>) -> Result<(), Error> {
-        self.reopen().await?;
+        self.reopen()?;
         let ids = if named.is_empty() {
             self.tables.in_phase(TaskPhase::Failed, ALL).await?
         } else {
@@ -178,7 +178,7 @@ impl Step<'_> {
             ))
             .into());
         }
-        self.reopen().await?;
+        self.reopen()?;
         let mut tasks = self.with_dependents(vec![id.to_owned()], TaskPhase::Done).await?;
         tasks.sort_by_key(|task| task.race().member().map(|member| -member.turn));
         self.state().reverting = tasks.into_iter().map(|task| task.task.id).collect();
