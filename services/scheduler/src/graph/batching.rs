@@ -1,9 +1,8 @@
 //! Making the merge queue's batches, and voiding them.
 
-use regatta_proto::TaskSpec;
 use std::collections::HashSet;
 
-use regatta_proto::{Contribution, Integrate, TaskPhase};
+use regatta_proto::{Contribution, Integrate, TaskPhase, TaskSpec};
 
 use super::merging::kept;
 use super::queue::Batch;
@@ -54,7 +53,7 @@ impl Step<'_> {
             }
             self.move_to(task, TaskPhase::Merging).await?;
         }
-        let own = checks.len();
+        let own = checks.clone();
         checks.extend(self.state().checks_without(&needed));
         // Those of the batch ahead will stand by the time that this one is judged.
         for id in
@@ -64,7 +63,7 @@ impl Step<'_> {
         }
         let mut seen = HashSet::new();
         checks.retain(|check| seen.insert(check.clone()));
-        let known = known.filter(|_| checks.len() == own);
+        let known = known.filter(|_| checks == own);
         let state = self.state();
         let onto = state
             .queue
