@@ -241,7 +241,7 @@ impl<'a> Step<'a> {
         self.state().waits = false;
         if let Some((status, hold)) = self.verdict().filter(|_| self.terms().is_inert()) {
             self.report(status, hold);
-            return Ok(());
+            return self.tables.set_included_files(None).await;
         }
         if self.state().goes_on() && !self.state().is_open && self.state().chore.is_none() {
             self.start_chore("base", Chore::Open(()), None).await?;
