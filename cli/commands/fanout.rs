@@ -13,14 +13,8 @@ use crate::launch::{self, MissionArgs, Start};
 use crate::lineup::{self, Entry};
 use crate::submission::Submission;
 
-const EXAMPLES: &str = "Examples:
-  regatta fanout --inventory hosts.csv --each './probe \"$REGATTA_ITEM_ID\"' --execute
-  regatta fanout \"Use the new logger\" --recipe migrate --glob 'src/**/*.py' --execute --land
-  regatta fanout --recipe draft-close --limit 10 --execute";
-
 /// Run a command, an agent or a race for each item of an inventory, and account for every one
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// What agents are to do for each item; {{FIELD}} stands for a field of it
     task: Option<String>,

@@ -361,7 +361,7 @@ impl Tools {
         origin::leave_branch(&self.client, &mission).await?;
         let hold = mission.hold.as_ref().map(|it| format!("\n\n{}", ui::text::failure(it)));
         let scoreboard = clipped(ui::plain(&mission) + &hold.unwrap_or_default());
-        let winner = mission.winner().filter(|_| mission.graph.is_none()).map(|it| &it.id);
+        let winner = mission.winner().map(|it| &it.id);
         Ok(
             json!({"id": mission.id, "state": ui::mission_state(&mission), "branch": mission.branch, "winner": winner, "scoreboard": scoreboard}),
         )

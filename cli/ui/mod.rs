@@ -136,7 +136,7 @@ impl Printer {
 }
 
 /// A mission of any kind as text, with a race's `scorecards` in it.
-pub fn render(mission: &Mission, scorecards: &str) -> String {
+fn render(mission: &Mission, scorecards: &str) -> String {
     if mission.tally.is_some() {
         fanout::render(mission, &[])
     } else if mission.graph.is_some() {

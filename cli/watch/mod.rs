@@ -266,13 +266,9 @@ impl View {
             Action::Answer => format!("Answer to {}:", attempt.id),
             Action::Finish => "Stop waiting, and score what there is? [y/N]".to_owned(),
             Action::Pick => format!("Pick {}? [y/N]", attempt.id),
-            Action::Land => format!(
-                "Land {}? [y/N]",
-                self.mission
-                    .winner()
-                    .filter(|_| self.mission.graph.is_none())
-                    .map_or("the result", |it| &it.id)
-            ),
+            Action::Land => {
+                format!("Land {}? [y/N]", self.mission.winner().map_or("the result", |it| &it.id))
+            }
         };
         let text = matches!(action, Action::Continue | Action::Answer).then(String::new);
         self.prompt = Some(Prompt {
