@@ -35,11 +35,8 @@ pub fn occupants(root: &Path, paths: &Paths) -> io::Result<Paths> {
 
 /// The first few paths, for a message.
 pub fn name_some(paths: &Paths) -> String {
-    const MOST: usize = 5;
-    let mut named: Vec<String> =
-        paths.iter().take(MOST).map(|path| path.display().to_string()).collect();
-    named.extend((paths.len() > MOST).then(|| format!("{} more", paths.len() - MOST)));
-    named.join(", ")
+    let names: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+    regatta_graph::name_some(&names)
 }
 
 /// Some paths of a checkout as they were.
