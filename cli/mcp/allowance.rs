@@ -1,14 +1,14 @@
 //! What an agent may spend through MCP. Its calls are no person's approval, so what the user has not
 //! allowed beforehand waits for one.
 
-use regatta_agents::Kind;
-use regatta_proto::{
-    Agent, Amount, Mission, MissionSpec, MissionState, Spending, SubmitMissionRequest,
-};
+use regatta_agents::{Kind, can_be_capped};
+use regatta_proto::{Amount, Mission, MissionSpec, MissionState, Spending, SubmitMissionRequest};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::launch;
+
+const ASK_THE_USER: &str = "ask the user to do it from their terminal or the console";
 
 /// One sum for all the missions that this process starts.
 pub struct Allowance {
@@ -70,28 +70,29 @@ impl Allowance {
         Ok(())
     }
 
-    /// Refuses to direct another's mission, and for a round one that could spend more than is left.
-    pub async fn permit(&self, client: &Client, mission: &Mission, is_round: bool) -> Result<()> {
-        let hint = "ask the user to do it from their terminal or the console";
+    /// Refuses to direct another's mission.
+    pub fn require_own(&self, mission: &Mission) -> Result<()> {
         if !self.missions.contains(&mission.id) {
-            return Err(Error::bad_input(format!(
-                "mission {} was not started through this server",
-                mission.id
-            ))
-            .with_hint(hint));
+            let message = format!("mission {} was not started through this server", mission.id);
+            return Err(Error::bad_input(message).with_hint(ASK_THE_USER));
         }
-        if is_round && budget(mission).is_empty() && mission.spec.as_ref().is_some_and(can_spend) {
+        Ok(())
+    }
+
+    /// Refuses a round of another's mission, and one that could spend more than is left.
+    pub async fn permit_round(&self, client: &Client, mission: &Mission) -> Result<()> {
+        self.require_own(mission)?;
+        if budget(mission).is_empty() && mission.spec.as_ref().is_some_and(can_spend) {
             let message = "the mission has no budget, so nothing limits what another round spends";
-            return Err(Error::bad_input(message).with_hint(hint));
+            return Err(Error::bad_input(message).with_hint(ASK_THE_USER));
         }
         let (more, left) = (budget(mission).minus(charged(mission)), self.left(client).await?);
-        match !is_round || more.fits(left) {
-            true => Ok(()),
-            false => Err(Error::bad_input(format!(
-                "another round could spend {more}, and {left} of the allowance is left"
-            ))
-            .with_hint(hint)),
+        if !more.fits(left) {
+            let message =
+                format!("another round could spend {more}, and {left} of the allowance is left");
+            return Err(Error::bad_input(message).with_hint(ASK_THE_USER));
         }
+        Ok(())
     }
 }
 
@@ -101,10 +102,6 @@ fn budget(mission: &Mission) -> Amount {
 
 fn charged(mission: &Mission) -> Amount {
     mission.spending.map(Spending::charged).unwrap_or_default()
-}
-
-fn can_be_capped(agent: &Agent) -> bool {
-    Kind::named(&agent.name).is_some_and(Kind::can_be_capped)
 }
 
 /// A `cmd:` agent that is passed no key has no more to spend than a check has.

@@ -201,7 +201,7 @@ impl Tools {
     ) -> CallToolResult {
         self.reply(async move |it, _| {
             let (mission, allowance) = (it.client.mission(&id).await?, it.allowance.lock().await);
-            allowance.permit(&it.client, &mission, true).await?;
+            allowance.permit_round(&it.client, &mission).await?;
             let attempt_ids = Vec::from_iter(
                 Selection::of(&mission, attempt.as_deref())?.attempt.map(|it| it.id.clone()),
             );
@@ -315,7 +315,8 @@ impl Tools {
 
     async fn own(&self, id: &str) -> Result<Mission> {
         let mission = self.client.mission(id).await?;
-        self.allowance.lock().await.permit(&self.client, &mission, false).await.map(|()| mission)
+        self.allowance.lock().await.require_own(&mission)?;
+        Ok(mission)
     }
 
     async fn start(&self, Draft { mut request, warnings, .. }: Draft) -> Result<CallToolResult> {

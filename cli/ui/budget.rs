@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use regatta_agents::Kind;
+use regatta_agents::can_be_capped;
 use regatta_proto::{Agent, Budget, Host, Mission, MissionSpec};
 
 use super::terms::LABEL_WIDTH;
@@ -10,7 +10,6 @@ use super::text;
 
 /// A line for the mission, and one for each agent.
 pub fn limits(spec: &MissionSpec, hosts: &[Host]) -> Vec<String> {
-    let can_be_capped = |agent: &Agent| Kind::named(&agent.name).is_some_and(Kind::can_be_capped);
     let heading = match &spec.budget {
         _ if spec.agents().next().is_none() => return Vec::new(),
         Some(budget) => shares(budget),
