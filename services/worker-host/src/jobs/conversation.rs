@@ -114,9 +114,8 @@ impl<'a> Run<'a> {
         let exit =
             self.attend(conversation, &process, &mut meter, refresh.zip(login.as_ref())).await;
         ended.cancel();
-        for path in kind.leavings(&root) {
-            files::remove(&path)?;
-        }
+        // Nothing may return from here on until the run has been charged.
+        let tidied = kind.leavings(&root).iter().try_for_each(|path| files::remove(path));
         if let Some(serving) = serving {
             // A write that is under way has yet to be confirmed.
             let _ = serving.await;
@@ -137,7 +136,7 @@ impl<'a> Run<'a> {
             conversation.usage = usage;
             self.result.charges.extend(charges);
         }
-        Ok(caught_up.and(exit)?)
+        Ok(tidied.and(caught_up).and(exit)?)
     }
 
     /// A pane for an attempt's own work, if the host has one free and the agent can use it.
