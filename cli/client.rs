@@ -4,11 +4,12 @@ use regatta_proto::ledger_service_client::LedgerServiceClient;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
 use regatta_proto::scheduler_service_client::SchedulerServiceClient;
 use regatta_proto::token_service_client::TokenServiceClient;
+use regatta_proto::watch_mission_response::Update;
 use regatta_proto::worker_host_service_client::WorkerHostServiceClient;
 use regatta_proto::{
-    Candidate, GetMissionRequest, Host, ItemRow, JobRecord, ListHostsRequest, ListJobsRequest,
-    ListMissionsRequest, ListProposalsRequest, ListPullsRequest, ListRowsRequest,
-    ListTokensRequest, Mission, Pull, Terms, Token,
+    Blob, Candidate, GetMissionRequest, Host, ItemRow, JobRecord, ListHostsRequest,
+    ListJobsRequest, ListMissionsRequest, ListProposalsRequest, ListPullsRequest, ListRowsRequest,
+    ListTokensRequest, Mission, Pull, Terms, Token, WatchMissionRequest,
 };
 use regatta_runtime::Connection;
 use regatta_runtime::blobs::Blobs;
@@ -64,6 +65,13 @@ impl Client {
         Ok(folder)
     }
 
+    /// A new file with a blob's content.
+    pub async fn download(&self, blob: &Blob) -> Result<tempfile::NamedTempFile> {
+        let file = tempfile::NamedTempFile::new()?;
+        self.blobs().download(blob, file.path()).await?;
+        Ok(file)
+    }
+
     pub fn blobs(&self) -> Blobs {
         Blobs::new(self.0.clone())
     }
@@ -117,6 +125,20 @@ impl Client {
             .get_mission(GetMissionRequest { mission_id: id.to_owned() })
             .await?
             .into_inner())
+    }
+
+    /// Waits until nothing more happens to a mission without a caller. Returns the last report of it.
+    pub async fn until_at_rest(&self, id: &str) -> Result<Option<Mission>> {
+        let request =
+            WatchMissionRequest { mission_id: id.to_owned(), skip_events: true, after_sequence: 0 };
+        let mut updates = self.scheduler().watch_mission(request).await?.into_inner();
+        let mut last = None;
+        while let Some(response) = updates.message().await? {
+            if let Some(Update::Mission(mission)) = response.update {
+                last = Some(mission);
+            }
+        }
+        Ok(last)
     }
 
     /// Up to `limit` missions, newest first.

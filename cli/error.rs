@@ -75,6 +75,14 @@ impl Error {
     pub fn with_hint(self, hint: impl Display) -> Self {
         Self { hint: hint.to_string(), ..self }
     }
+
+    /// The message and the hint, for a place that has room for one line.
+    pub fn in_one_line(&self) -> String {
+        match self.hint.as_str() {
+            "" => self.message.clone(),
+            hint => format!("{}; {hint}", self.message),
+        }
+    }
 }
 
 impl From<Status> for Error {

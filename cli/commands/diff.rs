@@ -49,8 +49,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             continue;
         };
         // Fetched whole first, so that a damaged diff is never half printed into `git apply`.
-        let file = tempfile::NamedTempFile::new()?;
-        client.blobs().download(diff, file.path()).await?;
+        let file = client.download(diff).await?;
         if context.printer.json {
             let bytes = fs_err::read(file.path())?;
             let (diff, exact) = (String::from_utf8_lossy(&bytes), str::from_utf8(&bytes).is_ok());

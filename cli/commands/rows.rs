@@ -73,8 +73,7 @@ async fn output(
     match row.log.as_ref().filter(|_| !context.printer.json) {
         None => context.printer.result(&row, text::safe_lines(&row.output).trim_end()),
         Some(log) => {
-            let file = tempfile::NamedTempFile::new()?;
-            client.blobs().download(log, file.path()).await?;
+            let file = client.download(log).await?;
             let all = text::safe_lines(&String::from_utf8_lossy(&fs_err::read(file.path())?));
             ui::unless_reader_left(std::io::stdout().write_all(all.as_bytes()))?;
         }

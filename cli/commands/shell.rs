@@ -137,8 +137,7 @@ async fn check_out(
     }
     git.command(["checkout", "--quiet", "--detach", &base]).run().await?;
     if let Some(diff) = attempt.candidate.as_ref().and_then(|it| it.diff.as_ref()) {
-        let file = tempfile::NamedTempFile::new()?;
-        client.blobs().download(diff, file.path()).await?;
+        let file = client.download(diff).await?;
         git.command(["apply", "--index", "--whitespace=nowarn"])
             .input_file(file.path())?
             .run()

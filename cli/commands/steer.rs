@@ -4,7 +4,7 @@ use crate::context::Context;
 use crate::error::{Exit, Result};
 use crate::follow::Follower;
 use crate::selection::Selection;
-use crate::ui;
+use crate::{latest, ui};
 
 /// Send a note to the agents of a running race: it reaches all of them, or none
 #[derive(clap::Args)]
@@ -27,12 +27,14 @@ pub struct Args {
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
-    let (id, text) = match args.text {
-        None if !args.withdraw => (None, args.id),
-        text => (args.id, text),
+    let (id, text) = match args.id {
+        Some(first) if !args.withdraw => {
+            let (id, text) = latest::unless_given(first, args.text);
+            (id, Some(text))
+        }
+        id => (id.unwrap_or(latest::WORD.to_owned()), None),
     };
-    let id = id.as_deref().unwrap_or(crate::latest::WORD);
-    let before = client.addressee(id, text.as_deref().unwrap_or_default()).await?;
+    let before = client.addressee(&id, text.as_deref().unwrap_or_default()).await?;
     let (mission_id, task_id) =
         (before.id.clone(), Selection::task_of(&before, args.task.as_deref())?.id.clone());
     let (follower, mut scheduler) = (Follower::new(context, client.clone())?, client.scheduler());

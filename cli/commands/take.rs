@@ -59,8 +59,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .receive_lfs_files(Parcel { candidate: &candidate, folder: objects.path() })
             .await?;
     }
-    let diff = tempfile::NamedTempFile::new()?;
-    client.blobs().download(&candidate.diff.unwrap_or_default(), diff.path()).await?;
+    let diff = client.download(&candidate.diff.unwrap_or_default()).await?;
     if let Some(cause) = apply(&checkout, diff.path()).await? {
         let message =
             format!("{name} does not fit the files in {place}, so nothing was changed: {cause}");

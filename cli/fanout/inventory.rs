@@ -113,8 +113,7 @@ impl Gathering {
             all.source =
                 format!("the open {} of {}", format!("{open:?}").to_lowercase(), upstream.address);
             if let Err(error) = all.list(open, &upstream, origin).await {
-                all.fault =
-                    [error.message, error.hint].join("; ").trim_end_matches("; ").to_owned();
+                all.fault = error.in_one_line();
             }
         } else {
             return Err(Error::bad_input("a fan-out needs an inventory")

@@ -10,7 +10,7 @@ use std::time::Duration;
 use regatta_console::{compare, logs};
 use regatta_proto::{
     Amount, AnswerQuestionRequest, CancelMissionRequest, ContinueMissionRequest,
-    InterruptMissionRequest, Mission, MissionState, WatchMissionRequest,
+    InterruptMissionRequest, Mission, MissionState,
 };
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
@@ -288,7 +288,7 @@ impl Tools {
                     .scheduler()
                     .interrupt_mission(InterruptMissionRequest { mission_id: id.clone() })
                     .await;
-                let _ = self.rest(&id).await;
+                let _ = self.client.until_at_rest(&id).await;
             }
         }
     }
@@ -341,14 +341,6 @@ impl Tools {
         Ok(CallToolResult::structured(facts))
     }
 
-    async fn rest(&self, id: &str) -> Result<()> {
-        let request =
-            WatchMissionRequest { mission_id: id.to_owned(), skip_events: true, after_sequence: 0 };
-        let mut updates = self.client.scheduler().watch_mission(request).await?.into_inner();
-        while updates.message().await?.is_some() {}
-        Ok(())
-    }
-
     async fn follow(&self, mission: Mission, seconds: Option<u64>) -> Result<CallToolResult> {
         self.facts(mission, seconds).await.map(CallToolResult::structured)
     }
@@ -357,7 +349,8 @@ impl Tools {
     async fn facts(&self, mission: Mission, seconds: Option<u64>) -> Result<Value> {
         let patience =
             Duration::from_secs(seconds.unwrap_or(USUAL_WAIT_SECONDS).min(MAX_WAIT_SECONDS));
-        tokio::time::timeout(patience, self.rest(&mission.id)).await.unwrap_or(Ok(()))?;
+        let rested = tokio::time::timeout(patience, self.client.until_at_rest(&mission.id)).await;
+        rested.unwrap_or(Ok(None))?;
         let mission = self.client.mission_by_id(&mission.id).await?;
         origin::leave_branch(&self.client, &mission).await?;
         let hold = mission.hold.as_ref().map(|it| format!("\n\n{}", ui::text::failure(it)));

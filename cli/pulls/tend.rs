@@ -95,8 +95,7 @@ impl Tender<'_> {
             let before = pull.clone();
             let (standing, note) = match self.tend(&mut pull, &mut caps).await {
                 Err(error) if error.exit == Exit::Interrupted => return Err(error),
-                Err(error) if error.hint.is_empty() => (Standing::Held, error.message),
-                Err(error) => (Standing::Held, format!("{}; {}", error.message, error.hint)),
+                Err(error) => (Standing::Held, error.in_one_line()),
                 Ok(step) => step,
             };
             let was_reopened =

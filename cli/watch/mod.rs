@@ -144,12 +144,8 @@ impl View {
                 }
                 let shown = (self.chosen, self.tab);
                 if let Some(prompt) = self.press(key) {
-                    self.status = match self.act(context, client, terminal, prompt).await {
-                        Ok(done) => done,
-                        Err(Error { message, hint, .. }) => {
-                            format!("{message}; {hint}").trim_end_matches("; ").to_owned()
-                        }
-                    };
+                    let acted = self.act(context, client, terminal, prompt).await;
+                    self.status = acted.unwrap_or_else(|error| error.in_one_line());
                     due = Instant::now();
                 } else if shown != (self.chosen, self.tab) {
                     (self.scroll, due) = (0, Instant::now());
