@@ -3,11 +3,12 @@
 use regatta_git::{Repository, TASK_TRAILER};
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::{
-    BeginLandingRequest, FinishLandingRequest, Landing, LandingState, Mission, MissionState, Upload,
+    BeginLandingRequest, FinishLandingRequest, Landing, LandingState, Mission, MissionState,
 };
 use regatta_runtime::FileLock;
 
-use super::{carry_out, landed_unrecorded, target};
+use super::commits::landed_unrecorded;
+use super::{aimed_at, carry_out, target, upload};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::home::Home;
@@ -52,8 +53,8 @@ pub async fn refresh(client: &Client, mission: &Mission) -> Result<()> {
 pub async fn aim(client: &Client, mission: &Mission, target: Option<String>) -> Result<Mission> {
     let (spec, landing) =
         (mission.spec.clone().unwrap_or_default(), mission.landing.clone().unwrap_or_default());
-    let mut choices = target.into_iter().chain([landing.target.clone(), spec.target.clone()]);
-    let target = choices.find(|target| !target.is_empty()).ok_or_else(|| {
+    let given = target.filter(|target| !target.is_empty());
+    let target = given.or(aimed_at(mission).map(str::to_owned)).ok_or_else(|| {
         Error::bad_input("the mission began on no branch, so there is no target to land on")
             .with_hint("name one with --target")
     })?;
@@ -105,20 +106,5 @@ async fn finish(
         // Another command that follows the mission has got further.
         Err(problem) if problem.reason != "NOT_CLEARED" => Err(problem.into()),
         _ => Ok(()),
-    }
-}
-
-/// What hosts need in order to build on `commit`, if they cannot read the checkout.
-async fn upload(
-    client: &Client,
-    repository: &Repository,
-    mission: &Mission,
-    commit: &str,
-) -> Result<Option<Upload>> {
-    match mission.spec.as_ref().filter(|spec| spec.source().upload().is_some()) {
-        Some(spec) => origin::upload(client, repository, &[spec.base.clone(), commit.to_owned()])
-            .await
-            .map(Some),
-        None => Ok(None),
     }
 }

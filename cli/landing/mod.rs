@@ -1,15 +1,16 @@
 //! Landing from the client's side: get a tree cleared for the target as it stands, commit that
 //! tree as the user, and move the branch.
 
+mod commits;
 mod files;
 pub mod graph;
 mod target;
 
-use regatta_git::{Commit, Git, Parcel, Repository};
+use regatta_git::{Parcel, Repository};
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::{
-    BeginLandingRequest, Candidate, Failure, FailureKind, FinishLandingRequest, Landing,
-    LandingState, Mission,
+    BeginLandingRequest, Failure, FailureKind, FinishLandingRequest, Landing, LandingState,
+    Mission, Upload,
 };
 use regatta_runtime::FileLock;
 
@@ -18,10 +19,19 @@ use crate::error::{Error, Result};
 use crate::follow::Follower;
 use crate::home::Home;
 use crate::origin;
+use commits::landed_unrecorded;
+pub use commits::{Committer, commit_as_user, commit_of, winners_commit};
 use target::Move;
 
 /// How often to merge and check again for a target that keeps moving.
 const TRIES: usize = 5;
+
+/// The branch that a mission was last aimed at, or else the one that it began on.
+pub fn aimed_at(mission: &Mission) -> Option<&str> {
+    let last = mission.landing.iter().map(|landing| landing.target.as_str());
+    let first = mission.spec.iter().map(|spec| spec.target.as_str());
+    last.chain(first).find(|target| !target.is_empty())
+}
 
 /// Lands the winner on `target`, or else on the branch that the mission was last aimed at.
 /// A landing that cannot be done comes back as a held mission.
@@ -39,16 +49,11 @@ pub async fn land(
         return Ok(mission);
     }
     let spec = mission.spec.clone().unwrap_or_default();
-    let aimed_at = mission
-        .landing
-        .as_ref()
-        .map(|landing| &landing.target)
-        .or(mission.spec.as_ref().map(|spec| &spec.target));
-    let target =
-        target.or(aimed_at.cloned()).filter(|target| !target.is_empty()).ok_or_else(|| {
-            Error::bad_input("the race began on no branch, so there is no target to land on")
-                .with_hint("name one with --target")
-        })?;
+    let target = target.or(aimed_at(&mission).map(str::to_owned));
+    let target = target.filter(|target| !target.is_empty()).ok_or_else(|| {
+        Error::bad_input("the race began on no branch, so there is no target to land on")
+            .with_hint("name one with --target")
+    })?;
 
     if spec.source().url().is_some() {
         if mission.landing.as_ref().is_some_and(|landing| {
@@ -95,11 +100,9 @@ pub async fn land(
             onto: onto.clone(),
             ..BeginLandingRequest::default()
         };
-        if spec.source().upload().is_some() && onto != spec.base {
-            request.upload = Some(
-                origin::upload(&client, &repository, &[spec.base.clone(), onto.clone()]).await?,
-            );
-            request.included_files = Some(origin::included_files(&repository).await?);
+        if onto != spec.base {
+            request.upload = upload(&client, &repository, &mission, &onto).await?;
+            request.included_files = origin::included_files_for(&mission).await?;
         }
         mission = client.scheduler().begin_landing(request).await?.into_inner();
         if mission.landing.as_ref().is_some_and(|landing| landing.state() == LandingState::Checking)
@@ -171,98 +174,19 @@ async fn carry_out(
     })
 }
 
-/// Makes commits with exactly these trees and messages, and the user's identity and signature. Returns the last.
-pub async fn commit_as_user(
-    git: Git,
-    commits: Vec<Commit>,
-    onto: &str,
-) -> Result<String, regatta_git::Error> {
-    let (user, mut tip) = (as_user(git).await?, onto.to_owned());
-    for Commit { tree, message, .. } in commits {
-        tip = commit_tree(&user, &tree, &[&tip], message).await?;
+/// What hosts need in order to build on `commit`, if they cannot read the checkout.
+async fn upload(
+    client: &Client,
+    repository: &Repository,
+    mission: &Mission,
+    commit: &str,
+) -> Result<Option<Upload>> {
+    match mission.spec.as_ref().filter(|spec| spec.source().upload().is_some()) {
+        Some(spec) => origin::upload(client, repository, &[spec.base.clone(), commit.to_owned()])
+            .await
+            .map(Some),
+        None => Ok(None),
     }
-    Ok(tip)
-}
-
-/// Git with an identity, and whether the user signs their commits.
-pub async fn as_user(mut git: Git) -> Result<(Git, bool), regatta_git::Error> {
-    if git.command(["var", "GIT_COMMITTER_IDENT"]).run().await.is_err() {
-        git = git.with_regatta_identity();
-    }
-    let signs = git.command(["config", "--type=bool", "commit.gpgsign"]).answer().await?;
-    Ok((git, signs.as_deref() == Some("true")))
-}
-
-pub async fn commit_tree(
-    (git, signs): &(Git, bool),
-    tree: &str,
-    parents: &[&str],
-    message: String,
-) -> Result<String, regatta_git::Error> {
-    let command = git.command(["commit-tree", tree]).args(parents.iter().flat_map(|it| ["-p", it]));
-    command.args(signs.then_some("--gpg-sign")).attached().input(message).text().await
-}
-
-pub fn winners_commit(mission: &Mission, candidate: &Candidate) -> Commit {
-    let prompt = mission
-        .spec
-        .iter()
-        .flat_map(|spec| &spec.tasks)
-        .map(|task| task.prompt.trim())
-        .next()
-        .unwrap_or_default();
-    let winner = mission.winner().map(|attempt| attempt.id.as_str()).unwrap_or_default();
-    commit_of(candidate, &mission.title, prompt, &mission.id, winner)
-}
-
-pub fn commit_of(
-    candidate: &Candidate,
-    title: &str,
-    prompt: &str,
-    mission_id: &str,
-    winner: &str,
-) -> Commit {
-    let Candidate { commit, tree, base, .. } = candidate.clone();
-    Commit { id: commit, tree, parent: base, message: message(title, prompt, mission_id, winner) }
-}
-
-fn message(title: &str, prompt: &str, mission_id: &str, winner: &str) -> String {
-    const MAX_BODY_BYTES: usize = 4000;
-    let rest = prompt.trim_start_matches(['#', ' ']).strip_prefix(title).unwrap_or(prompt).trim();
-    let body = if rest.is_empty() || rest.len() > MAX_BODY_BYTES {
-        String::new()
-    } else {
-        rest.replace('\0', "") + "\n\n"
-    };
-    format!("{title}\n\n{body}{}\nRegatta-Attempt: {winner}\n", trailer(mission_id))
-}
-
-fn trailer(mission_id: &str) -> String {
-    format!("Regatta-Mission: {mission_id}")
-}
-
-/// The commit of an earlier landing that moved the branch and was killed before it could say so.
-async fn landed_unrecorded(
-    git: &Git,
-    mission_id: &str,
-    landing: &Landing,
-    tip: &str,
-) -> Result<Option<String>> {
-    let Some(cleared) = &landing.candidate else { return Ok(None) };
-    let search = [
-        "rev-list",
-        "--no-commit-header",
-        "--format=%T %H",
-        "--fixed-strings",
-        "--grep",
-        &trailer(mission_id),
-    ];
-    let found = git.command(search).arg(format!("{}..{tip}", landing.onto)).text().await?;
-    Ok(found
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .find(|(tree, _)| *tree == cleared.tree)
-        .map(|(_, commit)| commit.to_owned()))
 }
 
 async fn finish(follower: &mut Follower, mission: &Mission, outcome: Outcome) -> Result<Mission> {
@@ -275,23 +199,4 @@ async fn finish(follower: &mut Follower, mission: &Mission, outcome: Outcome) ->
     };
     let mission = follower.client.scheduler().finish_landing(request).await?.into_inner();
     follower.wait(mission).await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_message_has_the_task_once() {
-        let trailers = "Regatta-Mission: m\nRegatta-Attempt: a\n";
-        assert_eq!(message("Fix it", "Fix it", "m", "a"), format!("Fix it\n\n{trailers}"));
-        assert_eq!(
-            message("Fix it", "# Fix it\n\nAll of it.", "m", "a"),
-            format!("Fix it\n\nAll of it.\n\n{trailers}")
-        );
-        assert_eq!(
-            message("Fix…", "Fix it all", "m", "a"),
-            format!("Fix…\n\nFix it all\n\n{trailers}")
-        );
-    }
 }

@@ -14,7 +14,7 @@ use super::{Upstream, publish};
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
-use crate::landing;
+use crate::landing::Committer;
 use crate::submission::Submission;
 
 /// How many repairs in a row one pull request gets before it is held.
@@ -247,13 +247,8 @@ impl Tender<'_> {
         }
         merged.success()?;
         let message = format!("Merge {} into {}\n", found.base, found.branch);
-        let commit = landing::commit_tree(
-            &landing::as_user(git).await?,
-            listing.trim(),
-            &[&found.head, base],
-            message,
-        )
-        .await?;
+        let user = Committer::of(git).await?;
+        let commit = user.commit(listing.trim(), &[&found.head, base], message).await?;
         self.upstream.push(&commit, &found.branch).await?;
         Ok(Some(commit))
     }

@@ -7,7 +7,7 @@ use regatta_proto::{
 };
 
 use super::{Table, budget, directions, text};
-use crate::selection;
+use crate::{landing, selection};
 
 const HEADINGS: [&str; 12] = [
     "", "attempt", "result", "checks", "tests", "cross", "agree", "judge", "change", "time",
@@ -275,12 +275,7 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
     let leader =
         verdict.and_then(|_| with_work()).map(|attempt| attempt.id.as_str()).unwrap_or_default();
     let may_land = mission.winner().is_some_and(|winner| winner.state() != AttemptState::Rejected);
-    let target = mission
-        .landing
-        .as_ref()
-        .map(|landing| &landing.target)
-        .or(mission.spec.as_ref().map(|spec| &spec.target));
-    let land = match target.filter(|target| !target.is_empty()) {
+    let land = match landing::aimed_at(mission) {
         Some(target) => ("land", "", format!("commit it to {}", text::safe(target))),
         None => ("land", "--target BRANCH", "commit it to a branch".to_owned()),
     };
