@@ -8,7 +8,6 @@ use regatta_inspect::{Change, Context, Overlay};
 use regatta_proto::{Candidate, ExamKind, Examine, Finding, Paths, Severity, Standards, Topic};
 
 use super::{Error, Run};
-use crate::files;
 use crate::mirror::{Heads, Mirror};
 
 impl Run<'_> {
@@ -103,10 +102,8 @@ impl Run<'_> {
         donor: &str,
         overlay: BTreeMap<String, Overlay>,
     ) -> Result<String, Error> {
-        let (index, base) = (self.folder.join("index"), mirror.flatten(&self.job.base).await?);
-        files::remove(&index.with_extension("lock"))?;
-        let git =
-            mirror.git().with_env("GIT_INDEX_FILE", index).with_env("GIT_LITERAL_PATHSPECS", "1");
+        let base = mirror.flatten(&self.job.base).await?;
+        let git = self.own_index(mirror)?;
         git.command(["read-tree", subject]).run().await?;
         let nothing = "0".repeat(self.job.base.len());
         let mut entries: Vec<u8> =

@@ -5,13 +5,13 @@ use std::path::Path;
 use regatta_graph::name_some;
 use regatta_proto::{Branch, Candidate, Failure, FailureKind, Merge, Patch};
 
-use super::{Error, Run, patch};
+use super::{Error, Run, index, patch};
 use crate::files;
 use crate::mirror::{Heads, Mirror};
 
 impl Run<'_> {
     pub(super) async fn apply_patch(&mut self, mirror: &Mirror, work: &Patch) -> Result<(), Error> {
-        let (file, index) = (self.folder.join("given.patch"), self.folder.join("index"));
+        let file = self.folder.join("given.patch");
         self.host.blobs.download(&work.diff.clone().unwrap_or_default(), &file).await?;
         let mut given = fs_err::read(&file)?;
         if patch::is_encoded_mail(&given) {
@@ -20,9 +20,7 @@ impl Run<'_> {
         if given.trim_ascii().is_empty() {
             return Ok(());
         }
-        files::remove(&index.with_extension("lock"))?;
-        let git = mirror.git().with_env("GIT_INDEX_FILE", index);
-        let base = &self.job.base;
+        let (git, base) = (self.own_index(mirror)?, &self.job.base);
         // A patch may change the files in a submodule, or else the commit that it is at.
         let mut starts = vec![mirror.flatten(base).await?, base.clone()];
         starts.dedup();
@@ -32,14 +30,8 @@ impl Run<'_> {
             starts.iter().flat_map(|start| readings.iter().map(move |it| (start, it))).collect();
         for (start, reading) in tries {
             git.command(["read-tree", start]).run().await?;
-            let apply = git.command([
-                "apply",
-                "--cached",
-                "--whitespace=nowarn",
-                patch::strip_option(reading),
-            ]);
-            match apply.input(reading.clone()).run().await {
-                Ok(_) => {
+            match index::apply(&git, reading).await {
+                Ok(()) => {
                     let tree = git.command(["write-tree"]).text().await?;
                     self.require_moved_submodules(mirror, &tree).await?;
                     self.result.candidate =

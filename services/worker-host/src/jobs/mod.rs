@@ -11,6 +11,7 @@ mod deliver;
 mod evidence;
 mod examine;
 mod import;
+mod index;
 mod integrate;
 mod items;
 mod metering;

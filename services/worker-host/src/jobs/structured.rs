@@ -8,7 +8,7 @@ use regatta_graph::result::{self, Operation};
 use regatta_proto::{AgentResult, AgentStatus, Failure, FailureKind};
 use regatta_secrets::REDACTED;
 
-use super::{Error, Run, patch};
+use super::{Error, Run, index, patch};
 use crate::files;
 use crate::mirror::Mirror;
 
@@ -53,10 +53,7 @@ impl Run<'_> {
         files: &str,
         operations: &[Operation],
     ) -> Result<Result<String, Failure>, Error> {
-        let index = self.folder.join("index");
-        files::remove(&index.with_extension("lock"))?;
-        let git =
-            mirror.git().with_env("GIT_INDEX_FILE", index).with_env("GIT_LITERAL_PATHSPECS", "1");
+        let git = self.own_index(mirror)?;
         git.command(["read-tree", files]).run().await?;
         for (number, operation) in (1..).zip(operations) {
             let cause = match apply(&git, operation).await {
@@ -98,13 +95,7 @@ async fn apply(git: &Git, operation: &Operation) -> Result<Option<String>, regat
         Operation::Replace { path, old, new } => (path, Some(old), new),
         Operation::Diff { diff } => {
             let diff = patch::readings(diff.as_bytes()).swap_remove(0);
-            let apply = git.command([
-                "apply",
-                "--cached",
-                "--whitespace=nowarn",
-                patch::strip_option(&diff),
-            ]);
-            return apply.input(diff).run().await.map(|_| None);
+            return index::apply(git, &diff).await.map(|()| None);
         }
     };
     let path = written.replace('\\', "/");

@@ -1,0 +1,24 @@
+//! A job's own git index, in which it puts a tree together without a worktree.
+
+use std::io;
+
+use regatta_git::Git;
+
+use super::{Run, patch};
+use crate::files;
+use crate::mirror::Mirror;
+
+impl Run<'_> {
+    /// Git on that index. It may hold what an earlier claim left, so begin with `read-tree`.
+    pub(super) fn own_index(&self, mirror: &Mirror) -> io::Result<Git> {
+        let index = self.folder.join("index");
+        files::remove(&index.with_extension("lock"))?;
+        Ok(mirror.git().with_env("GIT_INDEX_FILE", index).with_env("GIT_LITERAL_PATHSPECS", "1"))
+    }
+}
+
+/// Applies one of a patch's [readings](patch::readings) to the index.
+pub async fn apply(git: &Git, reading: &[u8]) -> Result<(), regatta_git::Error> {
+    let args = ["apply", "--cached", "--whitespace=nowarn", patch::strip_option(reading)];
+    git.command(args).input(reading).run().await.map(drop)
+}
