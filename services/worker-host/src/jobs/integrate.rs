@@ -121,12 +121,7 @@ impl Run<'_> {
         onto: &str,
     ) -> Result<mirror::Merged, Error> {
         self.fetch(mirror, candidate).await?;
-        let flat = tokio::try_join!(
-            mirror.flatten(&candidate.base),
-            mirror.flatten(&candidate.commit),
-            mirror.flatten(onto)
-        )?;
-        Ok(mirror.transplant(&flat.0, &flat.1, &flat.2).await?)
+        merge_flattened(mirror, [&candidate.base, &candidate.commit, onto]).await
     }
 
     /// Commits the change between two commits on a third, inside submodules too; or names the paths that conflict.
@@ -136,9 +131,7 @@ impl Run<'_> {
         [from, to, onto]: [&str; 3],
         message: &str,
     ) -> Result<Result<Made, Vec<String>>, Error> {
-        let flat =
-            tokio::try_join!(mirror.flatten(from), mirror.flatten(to), mirror.flatten(onto))?;
-        let (files, resolved) = match mirror.transplant(&flat.0, &flat.1, &flat.2).await? {
+        let (files, resolved) = match merge_flattened(mirror, [from, to, onto]).await? {
             Ok(files) => (files, false),
             Err(conflicted) => match mirror.resolve(&conflicted).await? {
                 Some(files) => (files, true),
@@ -212,4 +205,14 @@ impl Run<'_> {
         }
         Ok(candidate)
     }
+}
+
+/// The flattened files of the third commit, with the change from the first to the second in them.
+async fn merge_flattened(
+    mirror: &Mirror,
+    [from, to, onto]: [&str; 3],
+) -> Result<mirror::Merged, Error> {
+    let (from, to, onto) =
+        tokio::try_join!(mirror.flatten(from), mirror.flatten(to), mirror.flatten(onto))?;
+    Ok(mirror.transplant(&from, &to, &onto).await?)
 }
