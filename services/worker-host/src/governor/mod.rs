@@ -90,8 +90,13 @@ pub struct Load {
     pub memory: Option<u64>,
 }
 
-fn row(ticket: &Ticket) -> &'static str {
-    if ticket.agent { "agents" } else { "checks" }
+/// The row of seats for agents, or for checks.
+fn row(agents: bool) -> &'static str {
+    if agents { "agents" } else { "checks" }
+}
+
+fn provider_row(ticket: &Ticket) -> String {
+    format!("provider-{}", provider(ticket))
 }
 
 impl Governor {
@@ -178,7 +183,7 @@ impl Governor {
             let (ticket, share) = (next.ticket.clone(), share(next));
             let taken = taken.get_or_insert_with(|| self.taken(agents));
             if taken[0] >= self.limit(&line, &ticket, *taken).0
-                || self.seats.is_wanted_more(if is_shared { "" } else { row(&ticket) }, share)
+                || self.seats.is_wanted_more(if is_shared { "" } else { row(agents) }, share)
             {
                 break Some(share);
             }
@@ -203,14 +208,14 @@ impl Governor {
         if std::mem::replace(&mut line.has_wished[usize::from(agents)], wish.is_some())
             || wish.is_some()
         {
-            self.seats.wish(row(&Ticket { agent: agents, ..Ticket::default() }), wish);
+            self.seats.wish(row(agents), wish);
         }
         admitted
     }
 
     /// How many jobs of this kind run, and how many of the other.
     fn taken(&self, agents: bool) -> [u32; 2] {
-        [agents, !agents].map(|agent| self.seats.taken(row(&Ticket { agent, ..Ticket::default() })))
+        [agents, !agents].map(|agent| self.seats.taken(row(agent)))
     }
 
     fn limit(
@@ -235,9 +240,9 @@ impl Governor {
             self.governance
                 .providers
                 .get(name)
-                .map(|most| (format!("provider-{name}"), *most, Full::Provider)),
+                .map(|most| (provider_row(ticket), *most, Full::Provider)),
             cap.map(|cap| ("all".to_owned(), cap, Full::Host)),
-            Some((row(ticket).to_owned(), cap.unwrap_or(DEFAULT_CAP), Full::Host)),
+            Some((row(ticket.agent).to_owned(), cap.unwrap_or(DEFAULT_CAP), Full::Host)),
         ];
         let mut seats = Vec::new();
         for (row, count, full) in rows.into_iter().flatten() {
@@ -287,12 +292,11 @@ impl Governor {
             let ticket = like.cloned().unwrap_or(Ticket { agent, ..Ticket::default() });
             let (mut limit, mut binding) = self.limit(&line, &ticket, taken);
             if let Some(most) = self.governance.providers.get(provider(&ticket)) {
-                let room = most
-                    .saturating_sub(self.seats.taken(&format!("provider-{}", provider(&ticket))));
+                let room = most.saturating_sub(self.seats.taken(&provider_row(&ticket)));
                 (limit, binding) = (limit, binding).min((taken[0] + room, "the provider's limit"));
             }
             Allowance {
-                jobs: row(&ticket).to_owned(),
+                jobs: row(agent).to_owned(),
                 running: taken[0],
                 limit,
                 binding: binding.to_owned(),
