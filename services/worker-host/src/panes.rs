@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::fs::{CWD, Mode, mkfifoat};
 use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -53,9 +54,9 @@ impl Panes {
     async fn lend<'a>(&self, title: &str, permit: SemaphorePermit<'a>) -> io::Result<Pane<'a>> {
         let folder = tempfile::tempdir()?;
         let place = folder.path().display().to_string();
-        run("mkfifo", &[&format!("{place}/held")]).await?;
-        let held =
-            fs_err::OpenOptions::new().read(true).write(true).open(folder.path().join("held"))?;
+        let pipe = folder.path().join("held");
+        mkfifoat(CWD, &pipe, Mode::RUSR | Mode::WUSR)?;
+        let held = fs_err::OpenOptions::new().read(true).write(true).open(pipe)?;
         let lend = ["sh", "-c", LEND, "sh", &place];
         match self.multiplexer {
             Multiplexer::Tmux => {
