@@ -62,7 +62,6 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let overruled = picks.iter().filter(|overruled| **overruled).count();
 
     let mut sections = vec![table("agent", &agents), table("approach", &approaches)];
-    sections.retain(|section| !section.is_empty());
     sections.push(match picks.len() {
         0 => "No race has had a winner yet.".to_owned(),
         all => format!(
@@ -72,7 +71,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         ),
     });
     let document = json!({"agents": agents, "approaches": approaches, "picks": picks.len(), "overruled": overruled});
-    context.printer.result(&document, &sections.join("\n\n"));
+    context.printer.result(&document, &text::paragraphs(sections));
     Ok(Exit::Success)
 }
 

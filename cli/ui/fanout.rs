@@ -6,6 +6,7 @@ use console::style;
 use regatta_graph::item::Fields;
 use regatta_proto::{Agent, Fanout, ItemRow, Mission, MissionState, Row, RowAction, Tally};
 
+use super::steps::{answer_arguments, commands};
 use super::terms::Sheet;
 use super::{Table, budget, scoreboard, text};
 
@@ -100,7 +101,7 @@ pub fn render(mission: &Mission, sample: &[ItemRow]) -> String {
         summary.join("\n"),
         next_steps(mission, &fanout, &tally).render("  "),
     ];
-    parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")
+    text::paragraphs(parts)
 }
 
 /// Such as `7 of 9 items have a row: 6 done, 1 hold`.
@@ -121,7 +122,7 @@ fn next_steps(mission: &Mission, fanout: &Fanout, tally: &Tally) -> Table {
             && (it.action() != RowAction::Publish || has_others)
     });
     let is_over = matches!(mission.state(), MissionState::Complete | MissionState::Held);
-    let answer = scoreboard::answer_arguments(mission);
+    let answer = answer_arguments(mission);
     let steps = [
         (tally.observed > 0, "rows", "", "print every row, as Markdown, CSV or JSON"),
         (
@@ -148,7 +149,7 @@ fn next_steps(mission: &Mission, fanout: &Fanout, tally: &Tally) -> Table {
             "commit the changes to the target",
         ),
     ];
-    scoreboard::commands(
+    commands(
         mission,
         steps
             .into_iter()

@@ -5,6 +5,7 @@ use regatta_proto::{
     AgentResult, Attempt, Mission, MissionState, Task, TaskPhase, TaskSpec, Usage, time,
 };
 
+use super::steps::{answer_arguments, commands, step};
 use super::{Table, budget, scoreboard, scorecards, text};
 
 /// Past this many, tasks that are done give way to the others.
@@ -34,7 +35,7 @@ pub fn render(mission: &Mission) -> String {
         remarks(task, MAX_FINDINGS).into_iter().map(|it| format!("  {}: {it}", task.id))
     });
     let summary = [vec![summary(mission)], scoreboard::whereabouts(mission)].concat();
-    paragraphs([
+    text::paragraphs([
         scoreboard::heading(mission),
         table,
         remarks.collect::<Vec<_>>().join("\n"),
@@ -69,11 +70,7 @@ pub fn task(mission: &Mission, task: &Task, only: Option<&Attempt>) -> String {
         .chain(said)
         .chain(remarks(task, usize::MAX))
         .collect();
-    paragraphs([heading, table, notes, told, scorecards(task, only), outcome.join("\n")])
-}
-
-fn paragraphs<const N: usize>(parts: [String; N]) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    text::paragraphs([heading, table, notes, told, scorecards(task, only), outcome.join("\n")])
 }
 
 pub fn phase(task: &Task) -> String {
@@ -189,7 +186,6 @@ fn summary(mission: &Mission) -> String {
 
 fn next_steps(mission: &Mission) -> Table {
     let first = |phase| mission.tasks.iter().find(|task| task.phase() == phase);
-    let step = |command, argument, purpose: &str| Some((command, argument, purpose.to_owned()));
     let (failed, undecided) = (first(TaskPhase::Failed), first(TaskPhase::AwaitingPick));
     let choice = undecided
         .map(|task| {
@@ -202,7 +198,7 @@ fn next_steps(mission: &Mission) -> Table {
     let look = |task: Option<&'_ Task>| task.map(|task| task.id.clone());
     let subject = look(failed).or(look(undecided)).unwrap_or("TASK".to_owned());
     let show = step("show", subject.as_str(), "see a task's attempts and their evidence");
-    let to = scoreboard::answer_arguments(mission);
+    let to = answer_arguments(mission);
     let answer = to.as_deref().and_then(|to| step("answer", to, "have it go on"));
     let steps = match mission.state() {
         MissionState::AwaitingAnswer => {
@@ -231,5 +227,5 @@ fn next_steps(mission: &Mission) -> Table {
         }
         _ => vec![step("logs", "", "see what the agents and checks printed")],
     };
-    scoreboard::commands(mission, steps.into_iter().flatten())
+    commands(mission, steps.into_iter().flatten())
 }

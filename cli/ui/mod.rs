@@ -10,9 +10,11 @@ mod graph;
 mod graph_progress;
 mod pager;
 mod progress;
+mod race;
 mod rehearsal;
 mod scoreboard;
 mod scorecard;
+mod steps;
 mod table;
 mod terms;
 pub mod text;
@@ -31,9 +33,10 @@ pub use pager::Pager;
 pub use progress::Progress;
 pub use rehearsal::rehearse;
 pub use scoreboard::{
-    attempt_state, cost as cost_of, has_landed, heading, mission_state, remark, scoreboard_of,
+    attempt_state, cost as cost_of, has_landed, heading, mission_state, scoreboard_of,
 };
 pub use scorecard::scorecards;
+pub use steps::remark;
 pub use table::{Table, csv, csv_line, markdown_line};
 pub use terms::{announce, terms};
 
@@ -142,7 +145,7 @@ fn render(mission: &Mission, scorecards: &str) -> String {
     } else if mission.graph.is_some() {
         graph::render(mission)
     } else {
-        scoreboard::render(mission, scorecards)
+        race::render(mission, scorecards)
     }
 }
 

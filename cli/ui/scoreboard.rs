@@ -1,4 +1,4 @@
-//! A mission as it stands: the attempts, why it came out so, and what to type next.
+//! What every kind of mission is shown with: its heading, a task's attempts and verdict, and where the result is.
 
 use console::{StyledObject, style};
 use regatta_proto::{
@@ -6,8 +6,7 @@ use regatta_proto::{
     Standing, Task, Usage, time,
 };
 
-use super::{Table, budget, directions, text};
-use crate::{landing, selection};
+use super::{Table, directions, text};
 
 const HEADINGS: [&str; 12] = [
     "", "attempt", "result", "checks", "tests", "cross", "agree", "judge", "change", "time",
@@ -16,22 +15,6 @@ const HEADINGS: [&str; 12] = [
 const COMMAND_WIDTH: usize = 60;
 /// The rest are on the scorecard.
 const MAX_FINDINGS: usize = 3;
-
-pub fn render(mission: &Mission, scorecards: &str) -> String {
-    let mut sections = vec![heading(mission)];
-    for task in &mission.tasks {
-        sections.extend(attempts(task));
-        sections.push(scorecards.to_owned());
-        sections.push(
-            [verdict(task), Vec::from_iter(budget::spent(mission)), whereabouts(mission)]
-                .concat()
-                .join("\n"),
-        );
-    }
-    sections.push(next_steps(mission, scorecards.is_empty()).render("  "));
-    sections.retain(|section| !section.is_empty());
-    sections.join("\n\n")
-}
 
 pub fn heading(mission: &Mission) -> String {
     let round = mission.tasks.first().filter(|task| mission.graph.is_none() && task.round > 1);
@@ -46,8 +29,7 @@ pub fn heading(mission: &Mission) -> String {
 
 /// A task's attempts and its verdict, and nothing else.
 pub fn scoreboard_of(task: &Task) -> String {
-    let parts = attempts(task).into_iter().chain([verdict(task).join("\n")]);
-    parts.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")
+    text::paragraphs(attempts(task).into_iter().chain([verdict(task).join("\n")]))
 }
 
 /// A task's attempts as a table, the remarks on them, and what they were told.
@@ -91,7 +73,7 @@ pub fn has_landed(mission: &Mission) -> bool {
     mission.landing.as_ref().is_some_and(|landing| landing.state() == LandingState::Landed)
 }
 
-fn in_ranked_order(task: &Task) -> impl Iterator<Item = &Attempt> {
+pub fn in_ranked_order(task: &Task) -> impl Iterator<Item = &Attempt> {
     let standings =
         task.verdict.as_ref().map(|verdict| verdict.standings.as_slice()).unwrap_or_default();
     let mut attempts: Vec<&Attempt> = task.attempts.iter().collect();
@@ -265,102 +247,4 @@ pub fn whereabouts(mission: &Mission) -> Vec<String> {
         }));
     }
     lines
-}
-
-fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
-    let verdict = mission.tasks.first().and_then(|task| task.verdict.as_ref());
-    let with_work = || {
-        mission.tasks.iter().flat_map(in_ranked_order).find(|attempt| attempt.candidate.is_some())
-    };
-    let leader =
-        verdict.and_then(|_| with_work()).map(|attempt| attempt.id.as_str()).unwrap_or_default();
-    let may_land = mission.winner().is_some_and(|winner| winner.state() != AttemptState::Rejected);
-    let land = match landing::aimed_at(mission) {
-        Some(target) => ("land", "", format!("commit it to {}", text::safe(target))),
-        None => ("land", "--target BRANCH", "commit it to a branch".to_owned()),
-    };
-    let step = |command, argument, purpose: &str| Some((command, argument, purpose.to_owned()));
-    let logs = step("logs", "", "see what the agents and checks printed");
-    let diffs = step("diff", "", "read the candidates").filter(|_| with_work().is_some());
-
-    let has_agents = mission
-        .spec
-        .iter()
-        .flat_map(|spec| &spec.tasks)
-        .flat_map(|task| &task.attempts)
-        .any(|it| it.agent().is_some());
-    let again = step("continue", "FEEDBACK", "have the agents go on").filter(|_| has_agents);
-    let to = answer_arguments(mission);
-    let answer = to.as_deref().and_then(|to| step("answer", to, "have it go on"));
-    let unchanged = mission.attempts().find(|attempt| attempt.state() == AttemptState::Unchanged);
-    let no_change =
-        unchanged.and_then(|it| step("pick", &it.id, "agree that no change was needed"));
-
-    let steps = match mission.state() {
-        MissionState::Running => vec![answer, logs, step("cancel", "", "stop it")],
-        MissionState::AwaitingAnswer => {
-            vec![answer, step("finish", "", "score the others without it")]
-        }
-        MissionState::NoWinner => vec![logs, diffs, again, no_change],
-        MissionState::Complete if mission.result().is_none() => vec![logs],
-        MissionState::Interrupted => {
-            vec![step("resume", "", "carry on"), diffs, step("cancel", "", "give it up")]
-        }
-        MissionState::Failed | MissionState::Held if mission.winner().is_none() => {
-            vec![logs, step("resume", "", "try again")]
-        }
-        MissionState::AwaitingPick => {
-            vec![
-                diffs,
-                step("pick", leader, "choose this one, or name another"),
-                again,
-                step("abandon", "", "choose none"),
-            ]
-        }
-        MissionState::Complete if has_landed(mission) || mission.pull.is_some() => {
-            vec![step("diff", "", "read the winning change")]
-        }
-        MissionState::Complete
-            if mission.spec.as_ref().is_some_and(|spec| !spec.snapshot_of.is_empty()) =>
-        {
-            vec![
-                step("diff", "", "read the winning change"),
-                step("take", "", "apply it on top of your uncommitted changes"),
-            ]
-        }
-        MissionState::Complete | MissionState::AwaitingLanding | MissionState::Held => vec![
-            step("diff", "", "read the winning change"),
-            may_land.then_some(land),
-            step("take", "", "apply it as uncommitted changes instead"),
-        ],
-        _ => vec![logs, diffs],
-    };
-    let has_scorecards =
-        verdict.is_some_and(|verdict| verdict.standings.iter().any(|it| !it.remarks.is_empty()));
-    let show = step("show", "", "see the evidence on each")
-        .filter(|_| offers_scorecards && has_scorecards);
-    commands(mission, show.into_iter().chain(steps.into_iter().flatten()))
-}
-
-/// Those of `regatta answer` after the mission's id, if an agent is asking.
-pub fn answer_arguments(mission: &Mission) -> Option<String> {
-    let (task, attempt) = selection::asking(mission).next()?;
-    Some(format!("--to {} TEXT", selection::name(mission, task, attempt)))
-}
-
-/// What a command is for, as a comment after it.
-pub fn remark(purpose: &str) -> String {
-    style(format!("# {purpose}")).dim().to_string()
-}
-
-/// What to type next: each a command, its argument after the mission's id, and what it is for.
-pub fn commands<'a>(
-    mission: &Mission,
-    steps: impl IntoIterator<Item = (&'a str, &'a str, String)>,
-) -> Table {
-    let mut table = Table::default();
-    for (command, argument, purpose) in steps {
-        table.row([format!("regatta {command} {} {argument}", mission.id), remark(&purpose)]);
-    }
-    table
 }

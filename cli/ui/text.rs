@@ -29,6 +29,11 @@ pub fn clipped(text: &str, width: usize) -> String {
     console::truncate_str(&safe(text), width, "…").into_owned()
 }
 
+/// The parts that are not empty, with a blank line between them.
+pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
 pub fn duration(duration: Duration) -> String {
     match duration.as_secs() {
         0..10 => format!("{:.1}s", duration.as_secs_f64()),
