@@ -112,11 +112,11 @@ async fn read(
     loop {
         let chunk = chunks.message().await?;
         pending.extend(chunk.iter().flat_map(|chunk| &chunk.data));
-        let all = chunk.is_none() || pending.len() > MAX_LINE_BYTES;
-        let end = if all {
-            pending.len()
-        } else {
-            pending.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1)
+        let end = match pending.iter().rposition(|byte| *byte == b'\n') {
+            _ if chunk.is_none() => pending.len(),
+            Some(at) => at + 1,
+            None if pending.len() > MAX_LINE_BYTES => pending.len(),
+            None => 0,
         };
         let mut lines = String::from_utf8_lossy(&pending[..end]).into_owned();
         pending.drain(..end);
