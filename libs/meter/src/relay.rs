@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::stream;
+use futures_util::{TryStreamExt, stream};
 use regatta_runtime::{auth, transport};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -70,7 +70,7 @@ impl Relay {
                 format!("{method} {} is not metered", uri.path()),
             ));
         }
-        let mut body = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|_| {
+        let mut body = whole(body, MAX_REQUEST_BYTES).await.ok_or_else(|| {
             let message = format!(
                 "the request was cut off, or has more than {} MiB",
                 MAX_REQUEST_BYTES >> 20
@@ -152,6 +152,23 @@ impl Relay {
     }
 }
 
+/// All of a body, unless it is cut off or has more than `limit` bytes.
+///
+/// Each piece is copied as it arrives, so the connection can read the next into the same memory.
+/// `axum::body::to_bytes` keeps them all until the end, and so holds a large request twice.
+async fn whole(body: Body, limit: usize) -> Option<Bytes> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(limit);
+    let mut all: Vec<u8> = Vec::with_capacity(announced.min(limit));
+    let mut pieces = body.into_data_stream();
+    while let Some(piece) = pieces.try_next().await.ok()? {
+        if all.len() + piece.len() > limit {
+            return None;
+        }
+        all.extend_from_slice(&piece);
+    }
+    Some(Bytes::from(all))
+}
+
 impl From<Refusal> for Denial {
     fn from(refusal: Refusal) -> Self {
         match refusal {
@@ -180,5 +197,20 @@ impl IntoResponse for Denial {
             ("x-should-retry", if self.0.is_server_error() { "true" } else { "false" }),
         ];
         (self.0, headers, json!({"type": "error", "error": error}).to_string()).into_response()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_body_is_read_whole_or_not_at_all() {
+        let body = |last: Result<&'static str, &'static str>| {
+            Body::from_stream(stream::iter([Ok("ab"), last]))
+        };
+        assert_eq!(whole(body(Ok("cd")), 4).await, Some(Bytes::from_static(b"abcd")));
+        assert_eq!(whole(body(Ok("cde")), 4).await, None);
+        assert_eq!(whole(body(Err("cut off")), 4).await, None);
     }
 }
