@@ -18,8 +18,6 @@ pub struct Fault {
 /// Each figure is by the task's index.
 #[derive(Debug)]
 pub struct Order {
-    /// The longest chain of tasks that have to be done before it.
-    pub depth: Vec<usize>,
     /// The longest chain of tasks that wait for it.
     pub height: Vec<usize>,
     /// The tasks that it needs, among those given.
@@ -61,10 +59,9 @@ impl Order {
 
         let mut unmet: Vec<usize> = needs.iter().map(Vec::len).collect();
         let mut sorted: Vec<usize> = (0..tasks.len()).filter(|task| unmet[*task] == 0).collect();
-        let (mut depth, mut height, mut next) = (vec![0; tasks.len()], vec![0; tasks.len()], 0);
+        let (mut height, mut next) = (vec![0; tasks.len()], 0);
         while let Some(&task) = sorted.get(next) {
             for &dependent in &dependents[task] {
-                depth[dependent] = depth[dependent].max(depth[task] + 1);
                 unmet[dependent] -= 1;
                 sorted.extend((unmet[dependent] == 0).then_some(dependent));
             }
@@ -78,7 +75,7 @@ impl Order {
         for &task in sorted.iter().rev() {
             height[task] = dependents[task].iter().map(|it| height[*it] + 1).max().unwrap_or(0);
         }
-        Ok(Self { depth, height, needs })
+        Ok(Self { height, needs })
     }
 }
 
@@ -117,9 +114,8 @@ mod tests {
     }
 
     #[test]
-    fn depth_and_height_follow_the_longest_chain() {
-        let order = order("dbc a ba cabx").unwrap();
-        assert_eq!((order.depth, order.height), (vec![3, 0, 1, 2], vec![0, 3, 2, 1]));
+    fn height_follows_the_longest_chain() {
+        assert_eq!(order("dbc a ba cabx").unwrap().height, [0, 3, 2, 1]);
     }
 
     #[test]
