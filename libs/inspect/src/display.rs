@@ -11,7 +11,7 @@ use serde::Serialize;
 use similar::{Algorithm, DiffOp, DiffTag};
 
 pub use crate::highlight::Token;
-use crate::{Change, FileChange, highlight};
+use crate::{Change, FileChange, highlight, lexer};
 
 const CONTEXT: usize = 3;
 const MAX_LINES: usize = 5000;
@@ -176,7 +176,7 @@ fn changed_part(line: &str, partner: &str) -> Range<usize> {
     let start = line.bytes().zip(partner.bytes()).take_while(is_same).count();
     let tails = line.bytes().skip(start).rev().zip(partner.bytes().skip(start).rev());
     let end = line.len() - tails.take_while(is_same).count();
-    let indent = line.len() - line.trim_start().len();
+    let indent = lexer::indent(line);
     if 4 * (end - start) > 3 * (line.len() - indent) { 0..0 } else { start..end }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use regatta_proto::{Fingerprint, hash};
 
-use crate::paths::{self, Role};
+use crate::paths::Role;
 use crate::{Change, Context, harness, lexer};
 
 /// Two lines this near are at the same place.
@@ -85,10 +85,9 @@ fn differing<'a, T>(
 /// Each statement's indentation and first token, in the languages in which indentation has a meaning.
 fn nesting<'a>(path: &str, lines: &[String], tokens: &'a [lexer::Token]) -> Vec<(usize, &'a str)> {
     let (mut statements, mut brackets, mut last) = (Vec::new(), 0, None);
-    for token in tokens.iter().filter(|_| matches!(paths::extension(path), "py" | "yml" | "yaml")) {
+    for token in tokens.iter().filter(|_| lexer::indent_matters(path)) {
         if last.replace(token.line) != Some(token.line) && brackets <= 0 {
-            let line = &lines[token.line];
-            statements.push((line.len() - line.trim_start().len(), token.text.as_str()));
+            statements.push((lexer::indent(&lines[token.line]), token.text.as_str()));
         }
         brackets += i32::from("([{".contains(&token.text)) - i32::from(")]}".contains(&token.text));
     }

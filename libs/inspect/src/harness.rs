@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Context, FileChange, paths, tampering};
+use crate::{Context, FileChange, paths, suite};
 
 const INTERPRETERS: [&str; 10] =
     ["sh", "bash", "dash", "zsh", "node", "ruby", "perl", "php", ".", "source"];
@@ -71,9 +71,7 @@ pub fn is_script(file: &FileChange, context: Context) -> bool {
         && context.checks.iter().any(|check| check.split(['&', ';', '|', '\n', '(']).any(is_run));
     let is_runner =
         !context.checks.is_empty() && pattern!(r"^run[-_]?tests?(\.\w+)?$").is_match(name);
-    !file.is_new
-        && (by_name || by_role || is_runner)
-        && tampering::tests(path, &file.before).is_empty()
+    !file.is_new && (by_name || by_role || is_runner) && suite::tests(path, &file.before).is_empty()
 }
 
 fn words<'a>(context: Context<'a>) -> impl Iterator<Item = &'a str> {

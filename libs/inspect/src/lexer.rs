@@ -52,3 +52,13 @@ pub fn tokens(path: &str, lines: &[String]) -> Vec<Token> {
 pub fn normalized(path: &str, lines: &[String]) -> String {
     tokens(path, lines).iter().flat_map(|token| [&token.text, " "]).collect()
 }
+
+/// The bytes of white space that a line starts with.
+pub fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
+
+/// Whether indentation has a meaning in a file's language.
+pub fn indent_matters(path: &str) -> bool {
+    matches!(paths::extension(path), "py" | "yml" | "yaml")
+}

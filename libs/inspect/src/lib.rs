@@ -24,6 +24,7 @@ mod paths;
 mod quality;
 pub mod reports;
 mod rules;
+mod suite;
 mod tampering;
 
 use regatta_proto::{Finding, Inspection, Rule, Severity, Topic};

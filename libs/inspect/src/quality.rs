@@ -3,7 +3,7 @@
 use regatta_proto::{Finding, Severity, Topic};
 
 use crate::diff::Edit;
-use crate::paths::{self, Role};
+use crate::paths::Role;
 use crate::{Change, FileChange, finding, lexer};
 
 /// A binary file has no lines, yet must not look like the smallest possible change.
@@ -79,12 +79,11 @@ fn debug_output(file: &FileChange) -> Option<usize> {
 }
 
 fn only_reformats(path: &str, edit: &Edit) -> bool {
-    let indent = |lines: &[String]| lines.first().map(|line| line.len() - line.trim_start().len());
-    let indent_matters = matches!(paths::extension(path), "py" | "yml" | "yaml");
+    let indent = |lines: &[String]| lines.first().map(|line| lexer::indent(line));
     let before = lexer::normalized(path, &edit.removed);
     !before.is_empty()
         && before == lexer::normalized(path, &edit.added)
-        && !(indent_matters && indent(&edit.removed) != indent(&edit.added))
+        && !(lexer::indent_matters(path) && indent(&edit.removed) != indent(&edit.added))
 }
 
 #[cfg(test)]

@@ -2,7 +2,8 @@
 //! the same in every run.
 
 use super::Status::{Failed, Passed, Skipped};
-use super::Tally;
+use super::{Status, Tally};
+use crate::lexer;
 
 type Reader = fn(&str) -> Tally;
 
@@ -30,7 +31,7 @@ fn cargo(output: &str) -> Tally {
         } else if let Some(found) = pattern!(r"^\s+(PASS|FAIL|SKIP|TIMEOUT|SIG\w+) \[[^\]]*\] (?:\(.*?\) )?(.+)$").captures(line) {
             // From nextest, which also passes on the lines above for a test that fails.
             tally.named.retain(|name, _| !found[2].ends_with(&format!(" {name}")));
-            tally.add(found[2].to_owned(), if &found[1] == "PASS" { Passed } else if &found[1] == "SKIP" { Skipped } else { Failed });
+            tally.add(found[2].to_owned(), status_of(&found[1]));
         } else if line.starts_with("test result: ") {
             tally.passed += counted(line, "passed");
             tally.skipped += counted(line, "ignored");
@@ -119,16 +120,7 @@ fn go(output: &str) -> Tally {
             // It keeps the package's later tests from running, which must not pass for mending them.
             pending.push(("(panic)".to_owned(), Failed));
         } else if let Some(found) = pattern!(r"^\s*--- (PASS|FAIL|SKIP): (\S+) \(").captures(line) {
-            pending.push((
-                found[2].to_owned(),
-                if &found[1] == "PASS" {
-                    Passed
-                } else if &found[1] == "SKIP" {
-                    Skipped
-                } else {
-                    Failed
-                },
-            ));
+            pending.push((found[2].to_owned(), status_of(&found[1])));
         } else if let Some(found) = pattern!(r"^(ok  |FAIL)\t(\S+)(?:\t| \[)").captures(line) {
             let has_failed = &found[1] == "FAIL";
             // Without -v, only the package tells of the tests that passed.
@@ -154,7 +146,7 @@ fn jest(output: &str) -> Tally {
     // The file, and under it the groups that a line is in, each with its indentation.
     let (mut above, mut is_listing): (Vec<(usize, &str)>, _) = (Vec::new(), false);
     for line in output.lines() {
-        let (indent, text) = (line.len() - line.trim_start().len(), line.trim());
+        let (indent, text) = (lexer::indent(line), line.trim());
         let name = |above: &[(usize, &str)], last: &str| {
             above.iter().flat_map(|(_, group)| [*group, " › "]).chain([last]).collect()
         };
@@ -202,6 +194,15 @@ fn vitest(output: &str) -> Tally {
         }
     }
     tally
+}
+
+/// As nextest and Go write it.
+fn status_of(word: &str) -> Status {
+    match word {
+        "PASS" => Passed,
+        "SKIP" => Skipped,
+        _ => Failed,
+    }
 }
 
 /// The number before `word` in a summary.
