@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 
-use crate::{Environment, Kind};
+use crate::{Environment, Kind, claude, codex};
 
 /// Both agents refresh a token some minutes before it expires.
 const MARGIN: Duration = Duration::from_secs(10 * 60);
@@ -17,7 +17,7 @@ pub struct Login(PathBuf);
 impl Login {
     /// That of an agent which has one.
     pub fn of(kind: Kind, env: &Environment) -> Option<Self> {
-        let name = if kind == Kind::Claude { ".credentials.json" } else { "auth.json" };
+        let name = if kind == Kind::Claude { claude::home::LOGIN } else { codex::home::LOGIN };
         Some(Self(kind.users_home(env)?.join(name))).filter(|it| it.0.exists())
     }
 

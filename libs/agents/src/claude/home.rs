@@ -16,17 +16,14 @@ const SHARED: [&str; 6] = ["agents", "commands", "hooks", "output-styles", "rule
 const API: &str = "https://api.anthropic.com";
 const LOGIN_HOSTS: [&str; 3] = ["*.anthropic.com", "claude.ai", "platform.claude.com"];
 const PINNED: &str = "pinned.json";
-const LOGIN: &str = ".credentials.json";
+pub const LOGIN: &str = ".credentials.json";
 
 pub fn provider(env: &Environment) -> Option<Provider> {
     let settings = settings(env);
-    let is_on = |cloud| {
-        setting(&settings, env, &format!("CLAUDE_CODE_USE_{cloud}"))
-            .is_some_and(|value| !matches!(&*value, "0" | "false"))
-    };
+    let is_used = |cloud| is_on(&settings, env, &format!("CLAUDE_CODE_USE_{cloud}"));
     let key = KEYS.iter().find_map(|name| setting(&settings, env, name));
     let base_url = setting(&settings, env, BASE_URL).unwrap_or(API.to_owned());
-    (key.is_some() && !CLOUDS.iter().any(is_on)).then_some(Provider { base_url, key })
+    (key.is_some() && !CLOUDS.iter().any(is_used)).then_some(Provider { base_url, key })
 }
 
 pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<Invocation> {
@@ -89,6 +86,15 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
     home::write(&own.join(".claude.json"), &Value::Object(state).to_string())?;
     invocation.set.insert("CLAUDE_CONFIG_DIR".to_owned(), own.into());
     Ok(invocation)
+}
+
+/// Whether the host has a switch among its variables, and neither that nor the settings turn it off.
+pub fn host_turns_on(env: &Environment, switch: &str) -> bool {
+    env.contains_key(switch) && is_on(&settings(env), env, switch)
+}
+
+fn is_on(settings: &Map<String, Value>, env: &Environment, switch: &str) -> bool {
+    setting(settings, env, switch).is_some_and(|value| !matches!(&*value, "0" | "false"))
 }
 
 /// A variable as Claude Code sees it: its settings come before its environment.

@@ -62,13 +62,10 @@ pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) ->
     if let Some(file) = &forked {
         args.extend(["--resume", file, "--fork-session"]);
     }
-    let clouds = CLOUDS
-        .iter()
-        .filter(|(switch, ..)| env.contains_key(*switch))
-        .flat_map(|(_, prefixes, ..)| *prefixes);
-    let prefixes: Vec<&str> = VARIABLES.iter().chain(clouds).copied().collect();
+    let clouds = CLOUDS.iter().filter(|(switch, ..)| home::host_turns_on(env, switch));
+    let of_clouds = clouds.clone().flat_map(|(_, prefixes, ..)| *prefixes);
+    let prefixes: Vec<&str> = VARIABLES.iter().chain(of_clouds).copied().collect();
     let in_home = |path: &str| Some(Path::new(env.get("HOME")?).join(path));
-    let clouds = CLOUDS.iter().filter(|(switch, ..)| env.contains_key(*switch));
     Invocation {
         is_interactive: first_message.is_some(),
         args: args.into_iter().map(str::to_owned).collect(),
@@ -266,5 +263,16 @@ mod tests {
             passed(&["AWS_PROFILE", "CLAUDE_CODE_USE_BEDROCK"]),
             ["AWS_PROFILE", "CLAUDE_CODE_USE_BEDROCK"]
         );
+    }
+
+    #[test]
+    fn a_cloud_that_is_switched_off_gives_it_nothing() {
+        let env = Environment::from([
+            ("AWS_PROFILE".to_owned(), "work".into()),
+            ("CLAUDE_CODE_USE_BEDROCK".to_owned(), "0".into()),
+        ]);
+        let given = invocation(&Agent::default(), &bare(&env, "".as_ref()));
+        assert_eq!(given.env, ["CLAUDE_CODE_USE_BEDROCK"]);
+        assert!(given.hosts.is_empty());
     }
 }

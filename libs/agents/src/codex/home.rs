@@ -8,7 +8,7 @@ use crate::home::{self, variable};
 use crate::{Environment, Invocation, Kind, Provider, Surroundings};
 
 const KEY: &str = "CODEX_API_KEY";
-const LOGIN: &str = "auth.json";
+pub const LOGIN: &str = "auth.json";
 const SHARED: [&str; 6] = ["agents", "hooks", "hooks.json", "plugins", "prompts", "rules"];
 /// Ways for a provider to get a key that a proxy cannot take over.
 const OTHER_KEYS: [&str; 4] = ["auth", "aws", "env_http_headers", "requires_openai_auth"];
