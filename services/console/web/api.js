@@ -5,7 +5,7 @@ const KEY = 'regatta.session';
 /** Who is logged in, and what they may do. */
 export const me = {};
 
-export async function request(path, body = {}, method = 'POST') {
+async function request(path, body = {}, method = 'POST') {
   const headers = { 'content-type': 'application/json', authorization: `Bearer ${localStorage.getItem(KEY)}` };
   const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => {
     throw { message: 'the server is out of reach', hint: 'check that `regatta up` is still running' };

@@ -3,7 +3,7 @@
 import { h } from './dom.js';
 import { amount, count, duration, labelOf, placeOf } from './format.js';
 
-export function worstCase({ budget, agentTimeout }) {
+function worstCase({ budget, agentTimeout }) {
   return h('.worst',
     h('.eyebrow', 'Worst case'),
     h('strong', amount(budget?.worstCase) || 'No limit on cost'),
