@@ -30,7 +30,7 @@ pub fn unless_given(first: String, second: Option<String>) -> (String, String) {
 /// Without a home to note it in, the repository's newest still holds.
 pub fn remember(mission: &Mission) {
     let place = mission.spec.as_ref().map_or("", |spec| spec.source().place());
-    for file in [place, ""].into_iter().filter_map(note) {
+    for file in notes([place, ""]).into_iter().flatten() {
         let _ = file.parent().map(fs_err::create_dir_all);
         let _ = fs_err::write(file, &mission.id);
     }
@@ -39,7 +39,7 @@ pub fn remember(mission: &Mission) {
 pub async fn find(client: &Client) -> Result<Mission> {
     let here = Repository::discover(".".as_ref()).await.ok();
     let repository = here.map(|it| it.root.display().to_string()).unwrap_or_default();
-    if let Some(id) = note(&repository).and_then(|file| fs_err::read_to_string(file).ok()) {
+    if let Some(id) = notes([&repository]).and_then(|[file]| fs_err::read_to_string(file).ok()) {
         match client.mission_by_id(&id).await {
             // It may be on another server.
             Err(status) if status.code() == Code::NotFound => {}
@@ -58,18 +58,27 @@ pub async fn find(client: &Client) -> Result<Mission> {
 }
 
 /// An agent starts each command in a new session of the system's, so its own id comes first.
-fn note(place: &str) -> Option<PathBuf> {
+fn notes<const N: usize>(places: [&str; N]) -> Option<[PathBuf; N]> {
     let env = services::environment();
     let agents = Kind::ALL.into_iter().find_map(|kind| session::current(kind, &env));
     let session = agents.or_else(terminal)?;
-    Some(Home::open().ok()?.path().join(FOLDER).join(ids::sha256(format!("{session} {place}"))))
+    let folder = Home::open().ok()?.path().join(FOLDER);
+    Some(places.map(|place| folder.join(ids::sha256(format!("{session} {place}")))))
 }
 
 /// A session's number is used again, so on Linux its leader's start and the boot go with it.
 fn terminal() -> Option<String> {
-    let leader = rustix::process::getsid(None).ok()?.as_raw_nonzero();
-    let [stat, boot] = [&format!("/proc/{leader}/stat"), "/proc/sys/kernel/random/boot_id"]
-        .map(|file| fs_err::read_to_string(file).unwrap_or_default());
-    let start = stat.rsplit(')').next()?.split_whitespace().nth(19).unwrap_or_default();
-    Some(format!("{leader} {start} {boot}"))
+    let read = |file: &str| fs_err::read_to_string(file).unwrap_or_default();
+    // Counted from after the name, as in proc_pid_stat(5).
+    let field = |process: &str, index| {
+        let stat = read(&format!("/proc/{process}/stat"));
+        Some(stat.rsplit(')').next()?.split_whitespace().nth(index)?.to_owned())
+    };
+    // In a container the number can be 0, which rustix takes for impossible.
+    let leader = match cfg!(target_os = "linux") {
+        true => field("self", 3)?,
+        false => rustix::process::getsid(None).ok()?.as_raw_nonzero().to_string(),
+    };
+    let start = field(&leader, 19).unwrap_or_default();
+    Some(format!("{leader} {start} {}", read("/proc/sys/kernel/random/boot_id")))
 }

@@ -45,6 +45,19 @@ fn the_latest_is_this_sessions_and_then_this_repositorys() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn the_latest_is_found_where_the_sessions_leader_is_outside_the_container() {
+    let world = laptop();
+    let (unshare, regatta) = (which::which("unshare").unwrap(), world.program().to_str().unwrap());
+    let inside = |args: &[&str]| {
+        let args = [&["--pid", "--fork", "--mount-proc", regatta], args].concat();
+        Running::start(world.command(&unshare, &args)).finish().expect(0).mission()
+    };
+    let raced = inside(&race_args(&[FIX], &[]));
+    assert_eq!(inside(&["show", "--json"]).id(), raced.id());
+}
+
+#[test]
 fn a_start_that_several_ids_have_names_none() {
     let world = laptop();
     let mut starts = std::collections::HashSet::new();

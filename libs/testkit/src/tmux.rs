@@ -9,7 +9,7 @@ impl<'a> Tmux<'a> {
     /// With `regatta` on the shell's `PATH`.
     pub fn start(world: &'a World) -> Self {
         world.install(world.program());
-        for tool in ["tmux", "mkfifo", "tty"] {
+        for tool in ["tmux", "tty"] {
             world.install(
                 &which::which(tool).unwrap_or_else(|_| panic!("{tool} is not on the PATH")),
             );
