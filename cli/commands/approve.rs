@@ -65,7 +65,10 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         None => {
             printer.result(&approved.terms, "Approved, for one mission with exactly these terms.")
         }
-        Some(mission) if context.server().is_none() => return follower.finish(mission).await,
+        Some(mission) if context.server().is_none() => {
+            crate::latest::remember(&mission);
+            return follower.finish(mission).await;
+        }
         // Its result belongs in its submitter's checkout.
         Some(mission) => printer.result(
             &mission,

@@ -29,7 +29,11 @@ pub struct Args {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let (client, dry_run) = (context.connect().await?, args.dry_run);
     let retention = args.ledger_retention.or(context.config(None)?.ledger_retention);
-    let request = CollectGarbageRequest { dry_run, discard_missions: args.discard };
+    let mut discard_missions = Vec::new();
+    for given in &args.discard {
+        discard_missions.push(client.mission(given).await?.id);
+    }
+    let request = CollectGarbageRequest { dry_run, discard_missions };
     let freed = match client.worker_host().collect_garbage(request).await {
         Err(status) if status.code() == Code::Unimplemented && retention.is_some() => {
             CollectGarbageResponse::default()

@@ -99,7 +99,7 @@ async fn explain(context: &Context, client: &Client, id: String) -> Result<Exit>
     let job_ids = if id.contains('-') {
         vec![id]
     } else {
-        client.jobs(&id).await?.into_iter().map(|job| job.id).collect()
+        client.jobs(&client.mission(&id).await?.id).await?.into_iter().map(|job| job.id).collect()
     };
     let mut explained = Vec::new();
     for job_id in job_ids {
