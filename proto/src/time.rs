@@ -33,7 +33,7 @@ pub fn to_std(duration: Option<Duration>) -> std::time::Duration {
 
 /// Microseconds since 1970, as databases hold times.
 pub fn to_micros(time: Timestamp) -> i64 {
-    time.seconds * 1_000_000 + i64::from(time.nanos / 1000)
+    time.seconds.saturating_mul(1_000_000).saturating_add(i64::from(time.nanos / 1000))
 }
 
 /// The inverse of [`to_micros`].

@@ -220,10 +220,17 @@ fn selects(condition: &Expr) -> bool {
         Expr::Value(_) => false,
         Expr::Nested(inner)
         | Expr::IsTrue(inner)
+        | Expr::IsFalse(inner)
+        | Expr::IsNotTrue(inner)
+        | Expr::IsNotFalse(inner)
+        | Expr::IsNull(inner)
+        | Expr::IsNotNull(inner)
         | Expr::Cast { expr: inner, .. }
         | Expr::UnaryOp { op: UnaryOperator::Not, expr: inner } => selects(inner),
         Expr::BinaryOp { left, op: BinaryOperator::Or, right } => selects(left) && selects(right),
         Expr::BinaryOp { left, right, .. } => left != right && (selects(left) || selects(right)),
+        Expr::InList { expr, list, .. } => selects(expr) || list.iter().any(selects),
+        Expr::Between { expr, low, high, .. } => selects(expr) || selects(low) || selects(high),
         _ => true,
     }
 }
@@ -242,6 +249,8 @@ mod tests {
             ("show timezone", Read),
             ("insert into t values (1)", Write),
             ("update t set a = 1 where id = 2", Write),
+            ("delete from t where id in (1) and a is not null", Write),
+            ("delete from t where 1 in (1) and 1 is not null and 1 between 0 and 2", Destructive),
             ("with gone as (delete from t where id = 1 returning *) select * from gone", Write),
             ("explain analyze insert into t values (1)", Write),
             ("select * into copy_of_t from t", Write),
