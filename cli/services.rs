@@ -116,6 +116,7 @@ pub fn host_settings(
         environment: environment(),
         limits: limits(&config),
         confined: config.confine.unwrap_or(true) && regatta_launcher::sandbox::is_available(),
+        copy_on_write: config.copy_on_write.unwrap_or(true),
         private: [home.path().to_owned()]
             .into_iter()
             .chain(user_config_path().map(|it| it.with_file_name("")))

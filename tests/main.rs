@@ -37,6 +37,7 @@ mod merge_queue;
 mod misbehaviour;
 mod mission_file;
 mod notifications;
+mod overlays;
 mod picking;
 mod pool;
 mod pulls;

@@ -37,6 +37,11 @@ impl Difference {
         self.modes.iter().any(|mode| mode == "160000")
     }
 
+    /// Whether it is a folder on either side. Only `-t` lists those.
+    pub fn is_tree(&self) -> bool {
+        self.modes.iter().any(|mode| mode == "040000")
+    }
+
     /// One side, 0 or 1, as `update-index -z --index-info` reads it.
     pub fn index_entry(&self, side: usize) -> Vec<u8> {
         let object = format!("{} {}\t", self.modes[side], self.ids[side]);

@@ -1,5 +1,6 @@
 //! Runs the `git` program, which alone knows every format, filter and lock of a repository.
 
+mod blob;
 mod command;
 mod difference;
 mod history;
@@ -9,6 +10,7 @@ mod partial;
 mod repository;
 mod submodule;
 
+pub use blob::is_blob;
 pub use command::{Command, Error, Git, Output, nul_separated};
 pub use difference::Difference;
 pub use history::{Commit, TASK_TRAILER};

@@ -189,3 +189,25 @@ impl Git {
         self.command(["unpack-objects", "-q"]).input_file(pack)?.run().await.map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn two_commands_can_leave_the_same_branch_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let (git, pack) = (Git::isolated(folder.path()), folder.path().join("pack"));
+        git.command(["init", "--quiet"]).run().await.unwrap();
+        git.command(["commit", "--allow-empty", "-m", "Win"]).run().await.unwrap();
+        git.command(["pack-objects", "--stdout"]).output_file(&pack).unwrap().run().await.unwrap();
+        let commit = git.commit("HEAD").await.unwrap().unwrap();
+        let repository = Repository::discover(folder.path()).await.unwrap();
+        for branch in ["a", "b", "c"] {
+            let leave =
+                async || repository.leave_branch(branch, &commit, &pack, &[]).await.unwrap();
+            assert_eq!(tokio::join!(leave(), leave()), (None, None));
+            assert_eq!(git.commit(branch).await.unwrap().as_ref(), Some(&commit));
+        }
+    }
+}

@@ -36,6 +36,17 @@ fn unlock(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Lets a file's owner read and write it again.
+pub fn give_back_to_owner(path: &Path) -> io::Result<()> {
+    const OWNER: u32 = 0o600;
+    match fs_err::symlink_metadata(path).map(|it| it.mode()) {
+        Ok(mode) if mode & OWNER != OWNER => {
+            fs_err::set_permissions(path, Permissions::from_mode(mode | OWNER))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Visits `path`, which is under `root`, and all that is in each folder for which `visit` says true.
 pub fn walk(
     root: &Path,
@@ -53,10 +64,12 @@ pub fn walk(
     Ok(())
 }
 
+/// Visits what is under `path` and on the same mount.
 fn survey(path: &Path, mut visit: impl FnMut(&Metadata)) {
+    let mut device = None;
     let _ = walk(Path::new(""), path, &mut |_, metadata| {
         visit(metadata);
-        Ok(true)
+        Ok(*device.get_or_insert(metadata.dev()) == metadata.dev())
     });
 }
 

@@ -10,6 +10,7 @@ use regatta_runtime::{FileLock, ids};
 
 use crate::jobs::Error;
 use crate::pool::State;
+use crate::worktree::layers::{self, Layer};
 use crate::{Host, files, jobs, mirror, worktree};
 
 /// What the host's folder took when it was last measured, and what was free on its disk then.
@@ -99,6 +100,9 @@ impl Sweep<'_> {
         for mirror in mirrors.iter().filter(|mirror| !occupied.contains(mirror)) {
             self.mirror(mirror).await?;
         }
+        for mirror in mirrors.iter().filter(|mirror| mirror.exists()) {
+            self.layers(mirror).await?;
+        }
         // An unfinished job's folder has the log and the exit status that a resume looks for.
         for job in files::children(&self.host.jobs_folder()) {
             if age(&job) >= self.host.settings.limits.retention
@@ -129,7 +133,7 @@ impl Sweep<'_> {
         };
         let holds = self.host.pool.holds(&name(mirror)).await?;
         let hold = holds.into_iter().find(|hold| hold.number.to_string() == name(folder));
-        let (tree, age) = (folder.join("tree"), age(&folder.join(worktree::BASE)));
+        let (tree, age) = (worktree::place_of_work(folder), age(&folder.join(worktree::BASE)));
         let is_due = match &hold {
             _ if alone.is_none() => false,
             None => self.is_due(age),
@@ -151,6 +155,9 @@ impl Sweep<'_> {
             _ => {}
         }
         if is_due {
+            if !self.request.dry_run {
+                worktree::unmount(folder)?;
+            }
             self.freed.worktrees += 1;
             self.free("worktree", folder, size(folder.to_owned()).await?, mirror).await?;
         }
@@ -170,6 +177,19 @@ impl Sweep<'_> {
             let bytes = size(folder.to_owned()).await?.saturating_sub(size(worktrees).await?);
             self.freed.mirrors += 1;
             self.free("mirror", folder, bytes, folder).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the layers that no worktree is on.
+    async fn layers(&mut self, mirror: &Path) -> Result<(), Error> {
+        // A job is choosing one, or another command has just collected the whole mirror.
+        let Ok(Some(_alone)) = FileLock::try_exclusive(&mirror.join("locks").join(layers::LOCK))
+        else {
+            return Ok(());
+        };
+        for layer in Layer::unused(mirror) {
+            self.free("layer", &layer, size(layer.clone()).await?, mirror).await?;
         }
         Ok(())
     }

@@ -54,6 +54,8 @@ pub struct Settings {
     pub environment: Environment,
     /// Whether jobs run in a sandbox. Only where the system has one.
     pub confined: bool,
+    /// Whether large worktrees are overlays on a shared checkout. Only where it can mount them.
+    pub copy_on_write: bool,
     /// What no job may read besides the usual credentials: all of Regatta's state and settings.
     pub private: Vec<PathBuf>,
     /// The URL of the PostgreSQL database that agents reach through `regatta sql`.

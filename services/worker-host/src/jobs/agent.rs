@@ -222,10 +222,10 @@ impl Run<'_> {
         operations: &[Operation],
     ) -> Result<Option<Failure>, Error> {
         let misfit;
-        self.result.kept_worktree = worktree.root().display().to_string();
+        self.result.kept_worktree = worktree.place_of_work().display().to_string();
         (self.result.candidate, misfit) =
             self.candidate_in(mirror, worktree, operations).await.map_err(|error| {
-                let kept = format!("the work is kept in {}", worktree.root().display());
+                let kept = format!("the work is kept in {}", worktree.place_of_work().display());
                 match error {
                     Error::Failed(failure) => {
                         let hint = format!("{kept}; {}", failure.hint);
@@ -257,13 +257,13 @@ impl Run<'_> {
         let new = worktree
             .new_files(&files::read_or_empty(&self.litter_file())?, &self.job.build_folders)
             .await?;
-        let sizes = new.sizes.into_iter().map(|(path, size)| (path.display().to_string(), size));
+        let sizes = new.sizes.iter().map(|(path, size)| (path.display().to_string(), *size));
         if let Err(too_large) = self.require_small(sizes.collect())
             && !worktree.lacks_files().await?
         {
             return Err(too_large.into());
         }
-        let captured = worktree.capture(&mirror.flatten(base).await?).await?;
+        let captured = worktree.capture(&mirror.flatten(base).await?, &new).await?;
         let heads = worktree.submodule_heads(base).await?;
         let files = match operations {
             [] => Ok(captured.files.clone()),

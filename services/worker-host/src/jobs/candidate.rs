@@ -48,7 +48,7 @@ impl Run<'_> {
         let (from, to) = tokio::try_join!(mirror.flatten(base), mirror.flatten(commit))?;
         let files = mirror.changed_files(&from, &to).await?;
         self.require_small(files.iter().map(|file| (file.path.clone(), file.size)).collect())?;
-        let diff = self.folder.join("candidate.diff");
+        let diff = self.diff_file();
         let stat = mirror.write_diff(&from, &to, &diff).await?;
         self.require_no_secret(&diff).await?;
         let blobs = &self.host.blobs;
@@ -83,7 +83,13 @@ impl Run<'_> {
                     .push(LfsFile { content: Some(blobs.upload(object).await?), path: file.path });
             }
         }
+        mirror.note_made(commit);
         Ok(candidate)
+    }
+
+    /// Holds the diff of the last change that the job dealt with.
+    pub(super) fn diff_file(&self) -> std::path::PathBuf {
+        self.folder.join("candidate.diff")
     }
 
     async fn store_pack(&self, mirror: &Mirror, base: &str, commit: &str) -> Result<Blob, Error> {
@@ -126,6 +132,9 @@ impl Run<'_> {
             Some(_) if mirror.has_link(&candidate.base) => {}
             Some(link) => self.fetch_link(mirror, link).await?,
             None => self.require_commit(mirror, &candidate.base).await?,
+        }
+        if mirror.has_made(&candidate.commit) {
+            return Ok(());
         }
         self.unpack(mirror, candidate).await
     }

@@ -8,7 +8,7 @@ use regatta_runtime::FileLock;
 
 use super::{Error, Run, discard};
 use crate::worktree::Worktree;
-use crate::{files, gc};
+use crate::{disk, files, gc};
 
 /// How often a host looks to its quota while a graph goes on. A look reads every worktree's notes.
 const TIDY_EVERY: Duration = Duration::from_secs(60);
@@ -51,6 +51,8 @@ impl Run<'_> {
         } else if !self.is_time_to_tidy() {
             return Ok(());
         }
+        // A full disk may have taken it.
+        disk::reserve(&self.host.settings.folder);
         gc::keep_within_limits(self.host).await
     }
 

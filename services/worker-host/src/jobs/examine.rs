@@ -43,8 +43,7 @@ impl Run<'_> {
         lease: Option<&Paths>,
     ) -> Result<Option<Finding>, Error> {
         let Some(Paths { patterns }) = lease else { return Ok(None) };
-        let changed =
-            mirror.git().differences(&mirror.flatten(&self.job.base).await?, files, &[]).await?;
+        let changed = mirror.changed(&mirror.flatten(&self.job.base).await?, files).await?;
         let mut outside: Vec<_> = changed.iter().map(|it| it.path.to_string_lossy()).collect();
         outside.retain(|path| !patterns.iter().any(|pattern| paths::covers(pattern, path)));
         let how = if patterns.is_empty() {
@@ -92,7 +91,16 @@ impl Run<'_> {
         let base = mirror.flatten(&self.job.base).await?;
         let Some(candidate) = candidate else { return Ok((Change::default(), base)) };
         let files = mirror.flatten(&candidate.commit).await?;
-        Ok((mirror.change(&base, &files, &self.folder.join("change.diff")).await?, files))
+        let diff = self.diff_file();
+        // The job that made a candidate has just written its diff.
+        let is_written = self.result.candidate.as_ref() == Some(candidate)
+            && candidate.base == self.job.base
+            && candidate.stat.is_some_and(|stat| stat.binary_files == 0)
+            && diff.exists();
+        if !is_written {
+            mirror.write_text_diff(&base, &files, &diff).await?;
+        }
+        Ok((mirror.change(&base, &files, &diff).await?, files))
     }
 
     async fn lay_over(

@@ -139,7 +139,10 @@ impl Run<'_> {
             let number = acquire().await?.number;
             let shared = Worktree::share(mirror, number).await?;
             let hold = acquire().await?;
-            if (hold.number, hold.state) == (number, State::Ready) && shared.root().exists() {
+            if (hold.number, hold.state) == (number, State::Ready)
+                && shared.mount().is_ok()
+                && shared.root().exists()
+            {
                 return Ok(shared);
             }
             drop(shared);

@@ -227,6 +227,10 @@ impl<'a> Run<'a> {
             // Garbage collection may have ended the hold before the worktree was entered.
             let hold = acquire().await?;
             if hold.number == number {
+                // Any other that cannot be mounted has no root, and so is made anew.
+                if let (Err(error), State::Working) = (worktree.mount(), hold.state) {
+                    return Err(error.into());
+                }
                 let state = if worktree.root().exists() { hold.state } else { State::Used };
                 return Ok((worktree, state));
             }

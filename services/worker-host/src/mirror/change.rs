@@ -1,6 +1,7 @@
 //! The change between two commits, in the forms that the ledger keeps.
 
 use std::collections::HashSet;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use regatta_git::{Error, lfs};
@@ -20,14 +21,23 @@ pub struct ChangedFile {
 impl Mirror {
     /// Writes the difference between two flattened trees as a diff, and measures it.
     pub async fn write_diff(&self, from: &str, to: &str, file: &Path) -> Result<DiffStat, Error> {
-        let git = self.git();
-        let compare = |format| git.command(["diff-tree", "-r", "--find-renames", format, from, to]);
-        let (numstat, _) = tokio::try_join!(
-            compare("--numstat").text(),
-            compare("--binary").output_file(file)?.run()
-        )?;
-        let mut stat = DiffStat::default();
-        for line in numstat.lines() {
+        let (options, both) =
+            (["-r", "--find-renames", "--numstat", "--binary"], file.with_extension("stat"));
+        self.git()
+            .command(["diff-tree"])
+            .args(options)
+            .args([from, to])
+            .output_file(&both)?
+            .run()
+            .await?;
+        let (mut printed, mut stat) =
+            (BufReader::new(fs_err::File::open(&both)?), DiffStat::default());
+        // An empty line parts the counts from the diff.
+        for line in printed.by_ref().lines() {
+            let line = line?;
+            if line.is_empty() {
+                break;
+            }
             let mut counts = line.split('\t').map(str::parse::<u32>);
             stat.files += 1;
             match (counts.next(), counts.next()) {
@@ -38,6 +48,8 @@ impl Mirror {
                 _ => stat.binary_files += 1,
             }
         }
+        std::io::copy(&mut printed, &mut fs_err::File::create(file)?)?;
+        fs_err::remove_file(both)?;
         Ok(stat)
     }
 
@@ -50,7 +62,7 @@ impl Mirror {
     /// The files whose content is new between two flattened trees. One that only moved is not.
     pub async fn changed_files(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>, Error> {
         let git = self.git();
-        let changes = git.differences(from, to, &[]).await?;
+        let changes = self.changed(from, to).await?;
         let former: HashSet<&String> = changes.iter().map(|it| &it.ids[0]).collect();
         let blobs: Vec<(&str, &Path)> = changes
             .iter()

@@ -10,6 +10,7 @@ mod remote;
 mod resolutions;
 mod submodules;
 mod texts;
+mod trees;
 
 use std::ffi::OsStr;
 use std::io;
@@ -25,6 +26,7 @@ use crate::files;
 pub use known::{Knowledge, Known};
 pub use remote::Remote;
 pub use submodules::Heads;
+use trees::is_id;
 
 /// A file in a mirror's folder that says, for people, what it is a mirror of. Its time is when
 /// the mirror was last used.
@@ -162,12 +164,23 @@ impl Mirror {
 
     /// Whether a commit that the source lacks is here whole, with all before it.
     pub fn has_link(&self, commit: &str) -> bool {
-        ids::is_hex(commit, &[40, 64]) && self.git_dir().join("links").join(commit).exists()
+        is_id(commit) && self.git_dir().join("links").join(commit).exists()
+    }
+
+    /// Says that a candidate's objects were all written here.
+    pub fn note_made(&self, commit: &str) {
+        known::lock(&self.known.made).insert(commit.to_owned());
+    }
+
+    /// Whether this process made a candidate, in a mirror that has not been collected since.
+    pub fn has_made(&self, commit: &str) -> bool {
+        known::lock(&self.known.made).contains(commit)
+            && self.git_dir().join("objects").join(&commit[..2]).join(&commit[2..]).exists()
     }
 
     pub fn note_link(&self, commit: &str) -> io::Result<()> {
         fs_err::create_dir_all(self.git_dir().join("links"))?;
-        if ids::is_hex(commit, &[40, 64]) {
+        if is_id(commit) {
             fs_err::write(self.git_dir().join("links").join(commit), "")
         } else {
             Ok(())
@@ -232,25 +245,6 @@ impl Mirror {
         Git::isolated(&self.folder).with_env("GIT_DIR", self.git_dir())
     }
 
-    /// The tree of a commit that the mirror has.
-    pub async fn tree(&self, commit: &str) -> Result<String, Error> {
-        if let Some(tree) = known::lock(&self.known.trees).get(commit) {
-            return Ok(tree.clone());
-        }
-        let tree = self.git().tree(commit).await?;
-        if ids::is_hex(commit, &[40, 64]) {
-            known::lock(&self.known.trees).insert(commit.to_owned(), tree.clone());
-        }
-        Ok(tree)
-    }
-
-    /// Whether it has a commit. That does not change while a mission goes on, unless the mirror is made anew.
-    pub async fn has(&self, commit: &str) -> Result<bool, Error> {
-        let was_seen = matches!(self.origin, Origin::Local(_))
-            && known::lock(&self.known.trees).contains_key(commit);
-        Ok(was_seen || self.git().commit(commit).await?.is_some())
-    }
-
     pub async fn commit(
         &self,
         tree: &str,
@@ -264,9 +258,8 @@ impl Mirror {
             .input(message)
             .text()
             .await?;
-        let mut plain = known::lock(&self.known.plain);
-        if plain.contains(tree) {
-            plain.insert(commit.clone());
+        if is_id(tree) {
+            self.known.trees.set(commit.clone(), tree.to_owned());
         }
         Ok(commit)
     }

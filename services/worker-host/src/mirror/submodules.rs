@@ -9,9 +9,7 @@ use std::collections::BTreeMap;
 
 use regatta_git::{Error, Submodule, nul_separated};
 
-use regatta_runtime::ids;
-
-use super::{Mirror, known};
+use super::{Mirror, is_id};
 
 /// For some submodules by their paths, the commit to build on in place of the one in the base.
 pub type Heads = BTreeMap<String, String>;
@@ -51,6 +49,10 @@ impl Mirror {
         message: &str,
     ) -> Result<String, Error> {
         let (git, mut tree) = (self.git(), files.to_owned());
+        let changes = self.differences(base, files).await?;
+        if is_id(files) && changes.iter().all(|it| it.path.as_os_str() != ".gitmodules") {
+            self.known.lists_submodules.set(tree.clone(), self.lists_submodules(base).await?);
+        }
         if !self.lists_submodules(files).await? {
             return Ok(tree);
         }
@@ -99,15 +101,11 @@ impl Mirror {
 
     /// Most commits have none, and jobs ask about each many times.
     pub async fn lists_submodules(&self, commit: &str) -> Result<bool, Error> {
-        let plain = || known::lock(&self.known.plain);
-        if plain().contains(commit) {
-            return Ok(false);
+        let ask = async { Ok(!self.git().listed_submodules(commit).await?.is_empty()) };
+        match is_id(commit) {
+            true => self.known.lists_submodules.get_or(self.as_known(commit), ask).await,
+            false => ask.await,
         }
-        let has_some = !self.git().listed_submodules(commit).await?.is_empty();
-        if !has_some && ids::is_hex(commit, &[40, 64]) {
-            plain().insert(commit.to_owned());
-        }
-        Ok(has_some)
     }
 
     /// `tree` with what is at `path` replaced by `entry`: a mode, a type and an id.

@@ -16,12 +16,16 @@ const MAX_NAMES: usize = 200;
 const MAX_MENTIONS: usize = 500;
 
 impl Mirror {
-    /// The change between two flattened trees, with its files' texts. `scratch` is a file to use.
-    pub async fn change(&self, from: &str, to: &str, scratch: &Path) -> Result<Change, Error> {
+    /// Writes the difference between two flattened trees as a diff, without binary files' content.
+    pub async fn write_text_diff(&self, from: &str, to: &str, file: &Path) -> Result<(), Error> {
         let diff = self.git().command(["diff-tree", "-r", "-p", "--find-renames", from, to]);
-        diff.output_file(scratch)?.run().await?;
+        diff.output_file(file)?.run().await.map(drop)
+    }
+
+    /// The change between two flattened trees, with its files' texts. `diff` holds their text diff.
+    pub async fn change(&self, from: &str, to: &str, diff: &Path) -> Result<Change, Error> {
         let mut bytes = Vec::new();
-        fs_err::File::open(scratch)?.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
+        fs_err::File::open(diff)?.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
         let mut change = Change::parse(&String::from_utf8_lossy(&bytes));
         let names = change
             .files

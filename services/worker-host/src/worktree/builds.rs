@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use regatta_git::{Difference, nul_separated};
+use regatta_git::{Difference, Error, nul_separated};
 use regatta_runtime::ids;
 
 use super::{Worktree, cargo};
@@ -93,21 +93,22 @@ impl Worktree<'_> {
 
     /// Empties both shelves.
     pub(super) async fn drop_builds(&self) -> io::Result<()> {
-        files::remove_large(self.note("builds")).await
+        files::remove_large(self.shelves()).await
     }
 
-    /// Drops what file times would not show to be stale, now that the tree is `files`. `listing` is
-    /// what `ls-tree` prints of that.
-    pub(super) async fn drop_stale_builds(&self, files: &str, listing: &[u8]) -> io::Result<()> {
+    /// Every folder on either shelf.
+    pub(super) fn shelved(&self) -> Vec<PathBuf> {
+        files::children(&self.shelves()).iter().flat_map(|it| files::children(it)).collect()
+    }
+
+    /// Drops what file times would not show to be stale, now that the tree is `files`.
+    pub(super) async fn drop_stale_builds(&self, files: &str) -> Result<(), Error> {
         let before =
             String::from_utf8_lossy(&files::read_or_empty(&self.note(LAST_FILES))?).into_owned();
-        let shelved: Vec<PathBuf> = files::children(&self.note("builds"))
-            .iter()
-            .flat_map(|it| files::children(it))
-            .collect();
+        let shelved = self.shelved();
         let changes = match shelved.is_empty() {
             true => Some(Vec::new()),
-            false => self.mirror.git().differences(&before, files, &[]).await.ok(),
+            false => self.mirror.changed(&before, files).await.ok(),
         };
         // A link has the time of its target, however old that is.
         match changes.filter(|changes| !changes.iter().any(Difference::is_link)) {
@@ -115,8 +116,9 @@ impl Worktree<'_> {
             Some(changes)
                 if changes.iter().any(|it| it.is_deleted() || it.path.ends_with("build.rs")) =>
             {
+                let listing = self.mirror.entries(files).await?;
                 let scripts =
-                    super::entries(listing).filter(|(_, path)| path.ends_with("build.rs"));
+                    super::entries(&listing).filter(|(_, path)| path.ends_with("build.rs"));
                 let packages: Vec<String> = scripts
                     .filter_map(|(_, path)| cargo::package_of(&self.root().join(path)))
                     .collect();
@@ -126,7 +128,7 @@ impl Worktree<'_> {
             }
             Some(_) => {}
         }
-        fs_err::write(self.note(LAST_FILES), files)
+        Ok(fs_err::write(self.note(LAST_FILES), files)?)
     }
 
     /// Says whose the build folders in the tree will be from now on.
@@ -163,8 +165,12 @@ impl Worktree<'_> {
             .collect())
     }
 
+    fn shelves(&self) -> PathBuf {
+        self.ground().join("builds")
+    }
+
     fn shelf(&self, builder: Builder) -> PathBuf {
-        self.note("builds").join(builder.name())
+        self.shelves().join(builder.name())
     }
 
     fn place_on_shelf(&self, builder: Builder, folder: &Path) -> PathBuf {

@@ -1,13 +1,13 @@
 //! Turns what is in a worktree into a tree, leaving out whatever is not the agent's work.
 
-use std::time::{Duration, SystemTime};
+use std::io;
 
-use regatta_git::{Error, Git};
+use regatta_git::{Difference, Error, Git};
 
-use super::Worktree;
+use super::strays::NewFiles;
+use super::touched::trust;
+use super::{SCRATCH_INDEX, Worktree};
 use crate::files;
-
-const PATHS_PER_COMMAND: usize = 500;
 
 /// An agent's work as one tree.
 pub struct Captured {
@@ -22,18 +22,23 @@ impl Worktree<'_> {
         Ok(!self.git().command(["ls-files", "--deleted"]).run().await?.is_empty())
     }
 
-    /// What an agent made of the flattened `base`, whatever it did to its own repository. Call
-    /// [`Self::new_files`] first, which settles what stays out.
-    pub async fn capture(&self, base: &str) -> Result<Captured, Error> {
+    /// What an agent made of the flattened `base`, whatever it did to its own repository.
+    pub async fn capture(&self, base: &str, new: &NewFiles) -> Result<Captured, Error> {
         let mut git = self.excluding(self.scratch_git()?);
         if self.mirror.normalizes_line_ends().await? {
             git = git.with_config("core.autocrlf", "input").with_config("core.safecrlf", "false");
         }
         // An agent that made its checkout sparse has not deleted the rest.
         let is_sparse = self.job_repository("").is_sparse();
-        git.command(["add", if is_sparse { "--ignore-removal" } else { "--all" }, "."])
-            .run()
-            .await?;
+        let index = self.note(SCRATCH_INDEX);
+        if let Some(touched) = &new.touched {
+            trust(&index)?;
+            let new = Vec::from_iter(new.sizes.iter().map(|(path, _)| path.as_path()));
+            touched.add(&git, &new, is_sparse).await?;
+        } else {
+            let which = if is_sparse { "--ignore-removal" } else { "--all" };
+            git.command(["add", which, "."]).run().await?;
+        }
         // An empty folder is how git leaves a submodule that is not wanted here, not one that is deleted.
         for submodule in self.mirror.submodules(&self.base()?).await? {
             let path = &submodule.path;
@@ -45,15 +50,12 @@ impl Worktree<'_> {
                     .await?;
             }
         }
-        // Git reads again every file that is as new as the index whenever it writes one. This copy
-        // is never compared with the files again, so it can be dated later and spare them that.
-        fs_err::File::open(self.note("scratch-index"))?
-            .file()
-            .set_modified(SystemTime::now() + Duration::from_secs(2))?;
+        // This copy is never compared with the files again.
+        trust(&index)?;
         self.drop_the_setups_files(&git).await?;
         let (base, mut notes) = (self.mirror.tree(base).await?, Vec::new());
         let start = self.setup_tree()?.unwrap_or_else(|| base.clone());
-        let mut files = without_renormalised_files(&git, &base).await?;
+        let mut files = self.without_renormalised_files(&git, &base).await?;
         if let Some(found) = self.salvage(&git, &start, &files).await {
             self.drop_the_setups_files(&git).await?;
             (files, notes) = (git.command(["write-tree"]).text().await?, found);
@@ -90,28 +92,26 @@ impl Worktree<'_> {
     pub(super) fn excluding(&self, git: Git) -> Git {
         git.with_config("core.excludesFile", self.note("excludes"))
     }
-}
 
-/// The index as a tree. A file that was committed with other line ends than its attributes ask for
-/// looks changed to git though nobody touched it; such a file is left as it is in the base.
-async fn without_renormalised_files(git: &Git, base: &str) -> Result<String, Error> {
-    let tree = git.command(["write-tree"]).text().await?;
-    let mut edited = git.differences(base, &tree, &[]).await?;
-    edited.retain(|it| it.modes[0] == it.modes[1] && it.modes[0].starts_with("100"));
-    let mut untouched = Vec::new();
-    for batch in edited.chunks(PATHS_PER_COMMAND) {
-        let hash = git
-            .command(["hash-object", "--no-filters", "--"])
-            .args(batch.iter().map(|it| &it.path));
-        for (file, on_disk) in batch.iter().zip(hash.text().await?.lines()) {
-            if on_disk == file.ids[0] {
-                untouched.extend(file.index_entry(0));
-            }
+    /// The index as a tree. A file that was committed with other line ends than its attributes ask for
+    /// looks changed to git though nobody touched it; such a file is left as it is in the base.
+    async fn without_renormalised_files(&self, git: &Git, base: &str) -> Result<String, Error> {
+        let tree = git.command(["write-tree"]).text().await?;
+        let (root, changed) = (self.root(), self.mirror.changed(base, &tree).await?);
+        let is_untouched = move |it: &Difference| {
+            let file = root.join(&it.path);
+            it.modes[0] == it.modes[1]
+                && it.modes[0].starts_with("100")
+                && regatta_git::is_blob(&file, &it.ids[0]).unwrap_or(false)
+        };
+        let compare = move || -> Vec<u8> {
+            changed.into_iter().filter(is_untouched).flat_map(|it| it.index_entry(0)).collect()
+        };
+        let untouched = tokio::task::spawn_blocking(compare).await.map_err(io::Error::from)?;
+        if untouched.is_empty() {
+            return Ok(tree);
         }
+        git.command(["update-index", "-z", "--index-info"]).input(untouched).run().await?;
+        git.command(["write-tree"]).text().await
     }
-    if untouched.is_empty() {
-        return Ok(tree);
-    }
-    git.command(["update-index", "-z", "--index-info"]).input(untouched).run().await?;
-    git.command(["write-tree"]).text().await
 }

@@ -124,7 +124,7 @@ impl Worktree<'_> {
             }
         };
         write("", commit, tags)?;
-        fs_err::copy(self.note("index"), self.job_repository("").0.join("index"))?;
+        fs_err::copy(self.note(super::INDEX), self.job_repository("").0.join("index"))?;
         if files == commit {
             return Ok(());
         }

@@ -2,7 +2,8 @@
 //!
 //! Jobs see `tree/`, with a `.git` of its own that they may do anything to. The host never uses
 //! that one: it resets and captures through the mirror, with an index that lies outside the tree.
-//! The trees that it deals in are [flattened](crate::mirror::Mirror::flatten).
+//! The trees that it deals in are [flattened](crate::mirror::Mirror::flatten). It is a plain folder,
+//! or an overlay on one of the mirror's [layers].
 
 mod builds;
 mod capture;
@@ -10,11 +11,15 @@ mod cargo;
 mod changes;
 mod included;
 mod job_repository;
+pub mod layers;
+mod overlay;
 mod reads;
 mod reports;
 mod salvage;
 mod setup;
+mod stamps;
 mod strays;
+mod touched;
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -24,25 +29,30 @@ use std::path::{Path, PathBuf};
 
 use regatta_git::{Error, Git, nul_separated};
 use regatta_runtime::FileLock;
-use rustix::fs::{AtFlags, Mode, chmod, statat};
 
 use crate::files;
 use crate::mirror::{self, Mirror};
 pub use builds::Builder;
 pub use changes::Changes;
 pub use included::Included;
+use layers::Layer;
+use overlay::Overlay;
 pub use reports::junit_reports;
+use touched::Touched;
 
 /// Patterns for what the user ignores.
 const USER_EXCLUDES: &str = "user-excludes";
 /// The commit that it was last reset to. The note's time is when it was last used.
 pub const BASE: &str = "base";
+const INDEX: &str = "index";
+const SCRATCH_INDEX: &str = "scratch-index";
+const TREE: &str = "tree";
 
 pub struct Worktree<'a> {
     pub mirror: &'a Mirror,
     folder: PathBuf,
     /// A job whose claim was voided may not have ended by the time its worktree is given to another.
-    _lock: FileLock,
+    lock: Option<FileLock>,
     /// Other jobs are in it too, so none may write to it.
     pub is_shared: bool,
 }
@@ -58,76 +68,131 @@ pub struct Contents<'a> {
     pub keep: &'a HashSet<PathBuf>,
     /// The user's own build folders.
     pub build_folders: &'a [String],
+    /// Whether it may be an overlay, where the system allows one.
+    pub copy_on_write: bool,
+}
+
+/// Where the work in the worktree at `folder` can be read while no job is in it.
+pub fn place_of_work(folder: &Path) -> PathBuf {
+    Layer::under(folder).map_or(folder.to_owned(), |_| Overlay::at(folder).upper).join(TREE)
+}
+
+/// A crash may have left the worktree at `folder` mounted. The caller must hold its lock.
+pub fn unmount(folder: &Path) -> io::Result<()> {
+    Overlay::at(folder).unmount()
 }
 
 impl<'a> Worktree<'a> {
     pub async fn enter(mirror: &'a Mirror, number: i64) -> io::Result<Self> {
-        let name = number.to_string();
-        Ok(Self {
-            mirror,
-            folder: mirror::worktrees_folder(&mirror.folder).join(&name),
-            _lock: mirror.lock(&name).await?,
-            is_shared: false,
-        })
+        Ok(Self::new(mirror, number, mirror.lock(&number.to_string()).await?, false))
     }
 
     /// Enters it beside other jobs that only read.
     pub async fn share(mirror: &'a Mirror, number: i64) -> io::Result<Self> {
-        let name = number.to_string();
-        Ok(Self {
-            mirror,
-            folder: mirror::worktrees_folder(&mirror.folder).join(&name),
-            _lock: FileLock::shared(&mirror.folder.join("locks").join(&name)).await?,
-            is_shared: true,
-        })
+        let lock = FileLock::shared(&mirror.folder.join("locks").join(number.to_string())).await?;
+        Ok(Self::new(mirror, number, lock, true))
     }
 
-    /// Enters it only if it exists and no job is in it.
+    /// Enters it only if it has its files and no job is in it.
     pub fn try_enter(mirror: &'a Mirror, number: i64) -> io::Result<Option<Self>> {
+        let entered = mirror.try_lock(&number.to_string())?;
+        let entered = entered.map(|lock| Self::new(mirror, number, lock, false));
+        Ok(entered.filter(|it| it.note(INDEX).exists() && it.mount().is_ok()))
+    }
+
+    fn new(mirror: &'a Mirror, number: i64, lock: FileLock, is_shared: bool) -> Self {
         let folder = mirror::worktrees_folder(&mirror.folder).join(number.to_string());
-        let alone = mirror.try_lock(&number.to_string())?.filter(|_| folder.join("index").exists());
-        Ok(alone.map(|_lock| Self { mirror, folder, _lock, is_shared: false }))
+        Self { mirror, folder, lock: Some(lock), is_shared }
     }
 
     /// Where jobs run.
     pub fn root(&self) -> PathBuf {
-        self.folder.join("tree")
+        self.ground().join(TREE)
+    }
+
+    /// Holds the root and the shelved build folders, which have to be on one mount.
+    fn ground(&self) -> PathBuf {
+        self.layer().map_or(self.folder.clone(), |_| self.overlay().merged)
+    }
+
+    pub fn place_of_work(&self) -> PathBuf {
+        place_of_work(&self.folder)
     }
 
     /// Leaves exactly these contents, with the build folders shelved. Only files that differ are written.
     pub async fn reset(&self, contents: &Contents<'_>) -> Result<(), Error> {
-        let is_new = !self.root().exists();
-        fs_err::create_dir_all(self.root())?;
-        files::remove(&self.job_repository("").0)?;
+        let Contents { files, keep, .. } = *contents;
+        let (mut is_new, mut touched) = (!self.root().exists(), None);
         if !is_new {
-            let untracked = self.untracked().await?;
-            self.shelve(self.build_folders(&untracked, contents.build_folders)).await?;
-            let (root, keep) = (self.root(), contents.keep.clone());
-            let removed =
-                tokio::task::spawn_blocking(move || remove_except(&root, &untracked, &keep));
-            removed.await.map_err(io::Error::from)??;
+            touched = self.clear(contents).await?;
+            is_new = self.is_better_made_anew(contents).await?;
         }
-        self.check_out(contents.files).await?;
-        let listing =
-            self.git().command(["ls-tree", "-r", "-t", "-z", contents.files]).run().await?;
-        if !is_new {
-            self.undo_what_git_spares(&listing)?;
+        if is_new {
+            self.empty().await?;
+            let is_layered = contents.copy_on_write && self.put_on_layer(files).await?;
+            touched = if is_layered { self.touched().await } else { None };
+            fs_err::create_dir_all(self.root())?;
         }
-        self.drop_stale_builds(contents.files, &listing).await?;
+        if !self.check_out_some(touched, files).await? {
+            self.check_out_all(files).await?;
+            let listing = self.mirror.entries(files).await?;
+            if !is_new {
+                self.undo_what_git_spares(&listing)?;
+            }
+            self.stamp(files, listing, keep).await?;
+        }
+        self.drop_stale_builds(files).await?;
         fs_err::write(self.note(BASE), contents.commit)?;
         self.write_job_repositories(contents).await
     }
 
+    /// Takes all that is untracked out of the tree, but for what is to stay.
+    async fn clear(&self, contents: &Contents<'_>) -> Result<Option<Touched>, Error> {
+        files::remove(&self.job_repository("").0)?;
+        let touched = self.touched().await;
+        let untracked = match &touched {
+            Some(touched) => touched.untracked.clone(),
+            None => self.scan_for_untracked().await?,
+        };
+        self.shelve(self.build_folders(&untracked, contents.build_folders)).await?;
+        let (root, keep) = (self.root(), contents.keep.clone());
+        let removed = tokio::task::spawn_blocking(move || remove_except(&root, &untracked, &keep));
+        removed.await.map_err(io::Error::from)??;
+        Ok(touched)
+    }
+
+    /// An overlay that has outgrown its layer is slower than a plain folder, but not so much that
+    /// a setup or a build should be lost to mend that.
+    async fn is_better_made_anew(&self, contents: &Contents<'_>) -> Result<bool, Error> {
+        let Some(layer) = self.layer() else { return Ok(false) };
+        if !self.is_whole(&layer).await {
+            return Err(io::Error::other("the worktree's layer is damaged").into());
+        }
+        let is_unwanted = !contents.copy_on_write || self.note(touched::STAMPS).exists();
+        Ok(is_unwanted && self.setup_patterns().is_none() && self.shelved().is_empty())
+    }
+
     /// Deletes everything, notes and build folders too.
     pub async fn empty(&self) -> io::Result<()> {
+        unmount(&self.folder)?;
         files::remove_large(self.folder.clone()).await
     }
 
     /// Makes the tracked files those of a tree, and leaves the others.
     pub async fn check_out(&self, files: &str) -> Result<(), Error> {
-        // The worktree is this job's alone, so a lock can only be left from a crash.
-        files::remove(&self.note("index.lock"))?;
-        self.git().command(["read-tree", "--reset", "-u", files]).run().await.map(drop)
+        match self.check_out_some(self.touched().await, files).await? {
+            true => Ok(()),
+            false => self.check_out_all(files).await,
+        }
+    }
+
+    async fn check_out_some(&self, touched: Option<Touched>, files: &str) -> Result<bool, Error> {
+        let Some(touched) = touched else { return Ok(false) };
+        self.check_out_touched(&touched, files).await
+    }
+
+    async fn check_out_all(&self, files: &str) -> Result<(), Error> {
+        self.switch_to(files, self.git().command(["read-tree", "--reset", "-u", files])).await
     }
 
     /// Puts the tracked files back as they were after `files` were checked out and set up.
@@ -137,6 +202,13 @@ impl<'a> Worktree<'a> {
 
     /// Every untracked path, ignored or not, with a folder that has nothing tracked as one path.
     async fn untracked(&self) -> Result<Vec<PathBuf>, Error> {
+        match self.touched().await {
+            Some(it) => Ok(it.untracked.into_iter().filter(|it| !it.ends_with(".git")).collect()),
+            None => self.scan_for_untracked().await,
+        }
+    }
+
+    async fn scan_for_untracked(&self) -> Result<Vec<PathBuf>, Error> {
         let listing =
             self.git().command(["ls-files", "--others", "--directory", "-z"]).run().await?;
         Ok(nul_separated(&listing).map(|path| Path::new(path).components().collect()).collect())
@@ -146,27 +218,11 @@ impl<'a> Worktree<'a> {
     /// that a file was made read-only.
     fn undo_what_git_spares(&self, listing: &[u8]) -> io::Result<()> {
         let root = self.root();
-        // Relative to an open folder, which spares the system the long way down to it for each file.
-        let folder = fs_err::File::open(&root)?.into_file();
-        let stat = |name: &Path| statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
-        let owner = Mode::RUSR | Mode::WUSR;
-        for (kind, name) in entries(listing) {
-            if kind == b"160000" {
-                files::remove(&root.join(name))?;
-                fs_err::create_dir_all(root.join(name))?;
-            } else if kind == b"040000" {
-                if stat(&name.join(".git")).is_ok() {
-                    files::remove(&root.join(name).join(".git"))?;
-                }
-            } else if let Some(mode) = stat(name)
-                .ok()
-                .map(|stat| Mode::from_raw_mode(stat.st_mode))
-                .filter(|mode| !mode.contains(owner))
-            {
-                chmod(root.join(name), mode | owner)?;
-            }
-        }
-        Ok(())
+        entries(listing).try_for_each(|(mode, name)| match (mode, root.join(name)) {
+            (b"160000", path) => files::remove(&path).and_then(|()| fs_err::create_dir_all(path)),
+            (b"040000", path) => files::remove(&path.join(".git")),
+            (_, path) => files::give_back_to_owner(&path),
+        })
     }
 
     fn base(&self) -> io::Result<String> {
@@ -179,7 +235,7 @@ impl<'a> Worktree<'a> {
     }
 
     fn git(&self) -> Git {
-        self.git_at(&self.root(), &self.note("index"))
+        self.git_at(&self.root(), &self.note(INDEX))
     }
 
     fn git_at(&self, root: &Path, index: &Path) -> Git {
@@ -199,12 +255,26 @@ impl<'a> Worktree<'a> {
     /// Git with a throwaway copy of the index. The real one then still takes every file that a job
     /// touched for changed, so the next reset writes it anew from the object store.
     fn scratch_git(&self) -> io::Result<Git> {
-        let (index, scratch) = (self.note("index"), self.note("scratch-index"));
+        let (index, scratch) = (self.note(INDEX), self.note(SCRATCH_INDEX));
         files::remove(&scratch.with_extension("lock"))?;
         // The copy must keep the index's time, by which git tells whether it may trust a file's.
         fs_err::copy(&index, &scratch)?;
         fs_err::File::open(&scratch)?.file().set_modified(fs_err::metadata(&index)?.modified()?)?;
-        Ok(self.git_at(&self.root(), &scratch))
+        Ok(self.git_at(&self.root(), &scratch).with_config("index.skipHash", "true"))
+    }
+}
+
+impl Drop for Worktree<'_> {
+    /// The last to leave unmounts it.
+    fn drop(&mut self) {
+        if self.is_shared {
+            self.lock = None;
+            let number = self.folder.file_name().unwrap_or_default().to_string_lossy();
+            self.lock = self.mirror.try_lock(&number).ok().flatten();
+        }
+        if let Some(Err(error)) = self.lock.as_ref().map(|_| unmount(&self.folder)) {
+            tracing::warn!(%error, "failed to unmount a worktree");
+        }
     }
 }
 

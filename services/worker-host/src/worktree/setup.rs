@@ -118,7 +118,7 @@ impl Worktree<'_> {
     /// The latest run of the setup that `key` stands for, if no other has run since.
     pub fn last_setup(&self, key: &str) -> io::Result<Option<Record>> {
         let record = Record::decode(files::read_or_empty(&self.note(RECORD))?.as_slice());
-        Ok(record.ok().filter(|record| record.key == key))
+        Ok(record.ok().filter(|record| record.key == key && self.root().exists()))
     }
 
     /// What is left of a run, if that holds for `files`. `inputs` are the user's own pathspecs.

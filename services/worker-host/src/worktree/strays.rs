@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use regatta_git::{Error, nul_separated};
 
+use super::touched::{Touched, literally};
 use super::{USER_EXCLUDES, Worktree, literal_pattern};
 use crate::files;
 
@@ -19,7 +20,6 @@ const LITTER: &str = "__pycache__/ *.pyc *.egg-info/ .coverage coverage.xml html
 const MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 /// How programs, object files and core dumps begin: ELF, and Mach-O.
 const COMPILED: [[u8; 4]; 2] = [*b"\x7fELF", *b"\xcf\xfa\xed\xfe"];
-const MAX_NAMED: usize = 5;
 
 /// The untracked files that a capture will take.
 #[derive(Default)]
@@ -27,6 +27,7 @@ pub struct NewFiles {
     pub sizes: Vec<(PathBuf, u64)>,
     /// What was left out that a reader might miss.
     pub notes: Vec<String>,
+    pub(super) touched: Option<Touched>,
 }
 
 impl Worktree<'_> {
@@ -39,8 +40,14 @@ impl Worktree<'_> {
         let user = files::read_or_empty(&self.note(USER_EXCLUDES))?;
         let mut patterns =
             [LITTER.replace(' ', "\n").as_bytes(), litter, &user, &setup, &builds].concat();
-        let mut found = NewFiles::default();
-        let new = self.settle_folders(&mut patterns, &mut found.notes).await?;
+        let mut found = NewFiles { touched: self.touched().await, ..NewFiles::default() };
+        let new = match found.touched.as_ref().map(|it| &it.untracked[..]) {
+            Some([]) => Vec::new(),
+            among => {
+                self.settle_folders(among.unwrap_or_default(), &mut patterns, &mut found.notes)
+                    .await?
+            }
+        };
 
         let (root, mut left_out) = (self.root(), [Vec::new(), Vec::new()]);
         let (made, secrets) = if new.is_empty() {
@@ -86,8 +93,10 @@ impl Worktree<'_> {
     }
 
     /// Opens up nested repositories, adds patterns for caches, and returns the new files that remain.
+    /// It looks `among` these paths, or with none everywhere.
     async fn settle_folders(
         &self,
+        among: &[PathBuf],
         patterns: &mut Vec<u8>,
         notes: &mut Vec<String>,
     ) -> Result<Vec<PathBuf>, Error> {
@@ -95,8 +104,9 @@ impl Worktree<'_> {
         let mut seen = HashSet::new();
         loop {
             fs_err::write(self.note("excludes"), &patterns)?;
-            let others = ["ls-files", "--others", "--exclude-standard", "-z"];
-            let listing = self.excluding(self.git()).command(others).run().await?;
+            let others = ["ls-files", "--others", "--exclude-standard", "-z", "--"];
+            let git = literally(self.excluding(self.git()));
+            let listing = git.command(others).args(among).run().await?;
             let (repositories, new): (Vec<&OsStr>, Vec<_>) =
                 nul_separated(&listing).partition(|path| path.as_bytes().ends_with(b"/"));
             let before = seen.len();
@@ -131,12 +141,8 @@ impl Worktree<'_> {
     }
 }
 
-/// The first few paths, for a note.
 pub fn name_some(paths: &[PathBuf]) -> String {
-    let mut named: Vec<String> =
-        paths.iter().take(MAX_NAMED).map(|path| path.display().to_string()).collect();
-    named.extend((paths.len() > MAX_NAMED).then(|| format!("{} more", paths.len() - MAX_NAMED)));
-    named.join(", ")
+    regatta_graph::name_some(&Vec::from_iter(paths.iter().map(|path| path.to_string_lossy())))
 }
 
 fn is_compiled(file: &Path) -> bool {
