@@ -14,6 +14,7 @@ use regatta_runtime::{Connection, is_transient};
 use regatta_scheduler::{Gatekeeper, Peers, Scheduler};
 use regatta_scoring::Scoring;
 use regatta_worker_host::{Serves, StartError, WorkerHost};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tonic::service::Routes;
 
@@ -140,6 +141,11 @@ impl Serving<'_> {
     }
 
     async fn scheduler(&mut self) -> Result<()> {
+        // Each host takes a connection to it and one to Redis, and the usual soft limit is 1,024.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+            tracing::info!(%error, "the limit on open files stays as it is");
+        }
         let ledger = self.connect(&self.args.ledger_url, "ledger-url")?;
         let parent_host = self.connect(&self.args.parent_host_url, "parent-host-url")?;
         let scoring = self.connect(&self.args.scoring_url, "scoring-url")?;

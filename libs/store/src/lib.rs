@@ -3,6 +3,9 @@
 //! SQL is written once for both. Several processes may use one database at once, and a committed
 //! transaction is on disk.
 
+mod group;
+
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,7 +13,9 @@ use regatta_runtime::FileLock;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{Any, AnyPool, ConnectOptions, SqlSafeStr, Transaction};
+use sqlx::{Any, AnyConnection, AnyPool, ConnectOptions, SqlSafeStr};
+
+use group::{Groups, Turn};
 
 const PRAGMAS: &str =
     "PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
@@ -59,7 +64,49 @@ pub struct Database {
     /// For SQLite a single connection, so that this process's writers queue here and not in the
     /// busy handler, which sleeps.
     writer: AnyPool,
-    begin: &'static str,
+    /// For SQLite.
+    groups: Option<Groups>,
+}
+
+/// A transaction that writes. Dropping it rolls it back.
+///
+/// It may read what another has committed but not yet synced. So one that only read has to be
+/// committed too, before its caller is told that something is stored.
+pub struct Transaction(Kind);
+
+enum Kind {
+    Alone(sqlx::Transaction<'static, Any>),
+    Grouped(Turn),
+}
+
+impl Transaction {
+    /// Returns once it is on disk.
+    pub async fn commit(self) -> sqlx::Result<()> {
+        match self.0 {
+            Kind::Alone(transaction) => transaction.commit().await,
+            Kind::Grouped(turn) => turn.commit().await,
+        }
+    }
+}
+
+impl Deref for Transaction {
+    type Target = AnyConnection;
+
+    fn deref(&self) -> &AnyConnection {
+        match &self.0 {
+            Kind::Alone(transaction) => transaction,
+            Kind::Grouped(turn) => turn.connection(),
+        }
+    }
+}
+
+impl DerefMut for Transaction {
+    fn deref_mut(&mut self) -> &mut AnyConnection {
+        match &mut self.0 {
+            Kind::Alone(transaction) => transaction,
+            Kind::Grouped(turn) => turn.connection_mut(),
+        }
+    }
 }
 
 impl Database {
@@ -130,7 +177,7 @@ impl Database {
         Ok(Self {
             readers: if path.is_some() { pool(2)? } else { writer.clone() },
             writer,
-            begin: "BEGIN IMMEDIATE",
+            groups: Some(Groups::default()),
         })
     }
 
@@ -139,7 +186,7 @@ impl Database {
             .max_connections(POSTGRES_CONNECTIONS)
             .acquire_timeout(POSTGRES_PATIENCE)
             .connect_lazy(url)?;
-        Ok(Self { readers: pool.clone(), writer: pool, begin: "BEGIN" })
+        Ok(Self { readers: pool.clone(), writer: pool, groups: None })
     }
 
     /// Where to run a query that only reads.
@@ -154,8 +201,11 @@ impl Database {
 
     /// Begins a transaction that writes. On PostgreSQL others run beside it, so an update that
     /// depends on a read has to compare and swap.
-    pub async fn write(&self) -> sqlx::Result<Transaction<'static, Any>> {
-        self.writer.begin_with(self.begin).await
+    pub async fn write(&self) -> sqlx::Result<Transaction> {
+        Ok(Transaction(match &self.groups {
+            Some(groups) => Kind::Grouped(groups.begin(&self.writer).await?),
+            None => Kind::Alone(self.writer.begin().await?),
+        }))
     }
 
     /// Whether the database answers.

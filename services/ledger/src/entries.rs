@@ -51,6 +51,9 @@ impl Entries {
         // Rows that were there stand, be they an earlier call's or another replica's just now.
         let unsure = if added == rows.len() { &[] } else { &rows[..] };
         let anchor = Some(&after.hash).filter(|_| after.sequence > 0);
+        if anchor.is_none() && unsure.is_empty() {
+            return Ok(transaction.commit().await.map(|()| head)?);
+        }
         let last = unsure.last().map_or(after.sequence, |row| row.sequence);
         let stored: Vec<String> = sqlx::query_scalar(
             "SELECT hash FROM entries WHERE mission_id = $1 AND sequence BETWEEN $2 AND $3 ORDER BY sequence",

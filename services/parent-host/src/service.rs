@@ -1,5 +1,7 @@
 //! The parent-host's gRPC handlers.
 
+use std::collections::BTreeMap;
+
 use prost::Message;
 use regatta_proto::parent_host_service_server::ParentHostService;
 use regatta_proto::{
@@ -87,23 +89,25 @@ impl ParentHostService for ParentHost {
         &self,
         request: Request<RankHostsRequest>,
     ) -> Result<Response<RankHostsResponse>> {
-        let RankHostsRequest { key, needs, place } = request.into_inner();
+        let RankHostsRequest { key, needs, place, limit, also } = request.into_inner();
         let needs = needs.unwrap_or_default();
         loop {
             let hosts = self.registry.hosts().await?;
-            let ranking = rendezvous::rank(&key, &needs, &hosts);
+            let mut ranking = rendezvous::rank(&key, &needs, &hosts);
             let chosen = ranking.first().filter(|first| place && first.fit() == Fit::Now);
-            match chosen.and_then(|first| hosts.iter().find(|known| known.host.name == first.name))
+            let chosen = chosen.and_then(|it| named(&hosts, &it.name)).map(|known| known.placed);
+            let cooldown = cooldown(&needs, &ranking, &hosts);
+            let never = rendezvous::never(&needs, &hosts).unwrap_or_default();
+            drop(hosts);
+            if let Some(placed) = chosen
+                && !self.registry.count_placement(&ranking[0].name, placed).await?
             {
-                Some(known) if !self.registry.count_placement(known).await? => {}
-                _ => {
-                    return Ok(Response::new(RankHostsResponse {
-                        cooldown: cooldown(&needs, &ranking, &hosts),
-                        ranking,
-                        never: rendezvous::never(&needs, &hosts).unwrap_or_default(),
-                    }));
-                }
+                continue;
             }
+            if limit > 0 {
+                shorten(&mut ranking, limit, &also);
+            }
+            return Ok(Response::new(RankHostsResponse { ranking, never, cooldown }));
         }
     }
 
@@ -125,6 +129,19 @@ impl ParentHostService for ParentHost {
     }
 }
 
+fn named<'h>(hosts: &'h [Known], name: &str) -> Option<&'h Known> {
+    hosts.get(hosts.binary_search_by(|known| known.host.name.as_str().cmp(name)).ok()?)
+}
+
+fn shorten(ranking: &mut Vec<RankedHost>, limit: u32, also: &[String]) {
+    let mut counts = BTreeMap::new();
+    ranking.retain(|host| {
+        let count = counts.entry(host.fit).or_insert(0);
+        *count += 1;
+        *count <= limit || also.contains(&host.name)
+    });
+}
+
 /// If the agent's provider is cooling down on every host that would take the job: the first to end.
 fn cooldown(needs: &Needs, ranking: &[RankedHost], hosts: &[Known]) -> Option<Cooldown> {
     let agent = needs.agents.first()?;
@@ -132,15 +149,8 @@ fn cooldown(needs: &Needs, ranking: &[RankedHost], hosts: &[Known]) -> Option<Co
         return None;
     }
     let open = ranking.iter().filter(|it| matches!(it.fit(), Fit::Now | Fit::Later));
-    let cooldowns = open.map(|ranked| {
-        hosts
-            .iter()
-            .find(|known| known.host.name == ranked.name)?
-            .host
-            .cooldowns
-            .get(agent)
-            .copied()
-    });
+    let cooldowns =
+        open.map(|ranked| named(hosts, &ranked.name)?.host.cooldowns.get(agent).copied());
     cooldowns
         .collect::<Option<Vec<_>>>()?
         .into_iter()
@@ -175,8 +185,8 @@ mod tests {
         let place = async || {
             let request = Request::new(RankHostsRequest {
                 key: "always the same".into(),
-                needs: None,
                 place: true,
+                ..Default::default()
             });
             let first = parent.rank_hosts(request).await.unwrap().into_inner().ranking.remove(0);
             if first.fit() == Fit::Now { first.name } else { "-".to_owned() }
@@ -191,5 +201,31 @@ mod tests {
         assert_eq!(chosen.concat(), "-aaabbb");
         report("b").await;
         assert_eq!(place().await, "b");
+    }
+
+    #[tokio::test]
+    async fn a_limit_keeps_the_best_of_each_fit_and_replicas_see_each_others_changes() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = Location::File(dir.path().join("hosts.db"));
+        let (one, other) =
+            (ParentHost::open(&file).await.unwrap(), ParentHost::open(&file).await.unwrap());
+        let ranked = async |limit, also: &str| {
+            let request = RankHostsRequest { limit, also: vec![also.into()], ..Default::default() };
+            let ranking =
+                other.rank_hosts(Request::new(request)).await.unwrap().into_inner().ranking;
+            String::from_iter(ranking.into_iter().map(|host| host.name))
+        };
+        assert_eq!(ranked(0, "").await, "");
+        for (name, capacity) in [("a", 0), ("b", 0), ("c", 0), ("d", 1), ("e", 1_000_000)] {
+            let sample = Some(Sample { capacity, ..Sample::default() });
+            let host = Host { name: name.into(), sample, ..Host::default() };
+            one.registry.report(&host, true).await.unwrap();
+        }
+        assert_eq!(
+            [ranked(0, "").await, ranked(1, "").await, ranked(1, "c").await],
+            ["edabc", "ea", "eac"]
+        );
+        one.registry.set_state("e", State::Removed).await.unwrap();
+        assert_eq!(ranked(1, "").await, "da");
     }
 }

@@ -121,6 +121,11 @@ impl Changes {
         let _ = tokio::time::timeout(POLL, self.receiver.changed()).await;
     }
 
+    /// Takes every change so far for seen, before a look at the mission.
+    pub fn catch_up(&mut self) {
+        self.receiver.mark_unchanged();
+    }
+
     /// Why this process's driver gave up, if it did.
     pub fn error(&self) -> Option<Status> {
         self.receiver.borrow().clone()

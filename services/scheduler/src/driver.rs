@@ -6,19 +6,52 @@ use std::time::Duration;
 use prost::Message;
 use regatta_proto::{
     AppendEventsRequest, Delivery, Event, Head, MissionState, PlanEvidenceRequest,
-    RankAttemptsRequest, RankHostsRequest, RankedHost,
+    RankAttemptsRequest,
 };
 use regatta_runtime::{FileLock, paging, trace};
 use tracing::Instrument;
 
 use crate::Scheduler;
-use crate::core::{Action, Effect, Enqueue, Input, Place};
+use crate::core::{Action, Enqueue, Input, Place};
 use crate::error::Error;
 use crate::graph::Order;
+use crate::store::Outbox;
 
 const BATCH: usize = 64;
 /// The waits after failures in a row. After the last, the mission is left for `resume`.
 const BACKOFF_MS: [u64; 5] = [50, 200, 500, 1000, 2000];
+
+/// An outbox's effects by their kind.
+#[derive(Default)]
+struct Batch {
+    /// The position of the last.
+    last: i64,
+    events: Vec<Event>,
+    offers: Vec<Enqueue>,
+    placements: Vec<Place>,
+    consultations: BTreeSet<String>,
+    reviews: Vec<String>,
+}
+
+impl Batch {
+    /// Leaves out the placements and consultations up to the position `decided`.
+    fn of(outbox: &Outbox, decided: i64) -> Self {
+        let mut batch = Self::default();
+        for (position, effect) in &outbox.effects {
+            batch.last = *position;
+            match effect.action.clone() {
+                Some(Action::Place(_) | Action::Consult(_)) if *position <= decided => {}
+                Some(Action::Record(event)) => batch.events.push(*event),
+                Some(Action::Place(place)) => batch.placements.push(place),
+                Some(Action::Enqueue(offer)) => batch.offers.push(offer),
+                Some(Action::Consult(about)) => drop(batch.consultations.insert(about.task_id)),
+                Some(Action::Review(about)) => batch.reviews.push(about.task_id),
+                None => {}
+            }
+        }
+        batch
+    }
+}
 
 impl Scheduler {
     /// Sees to it that the mission is driven, by this process if no other does. `lock` is the
@@ -80,23 +113,27 @@ impl Scheduler {
     pub(crate) async fn is_at_rest(&self, id: &str) -> Result<bool, Error> {
         // In this order: the step that ends a mission also posts effects.
         Ok(self.status(id).await? != MissionState::Running
-            && self.store.outbox(id, 1).await?.is_empty())
+            && self.store.outbox(id, 1).await?.is_none())
     }
 
     async fn attend(&self, id: &str, mut lock: Option<FileLock>) -> Result<(), Error> {
         let mut changes = self.attendance.subscribe(id);
-        let mut backoff = BACKOFF_MS.iter();
-        while !self.is_at_rest(id).await? {
-            if lock.is_none() {
-                lock = self.attendance.try_lock(id)?;
-                match lock {
-                    Some(_) => self.command(id, Input::Recover, Order::Recover, None).await?,
-                    None => changes.next().await,
-                }
-                continue;
+        while lock.is_none() {
+            if self.is_at_rest(id).await? {
+                return Ok(());
             }
+            lock = self.attendance.try_lock(id)?;
+            match lock {
+                Some(_) => self.command(id, Input::Recover, Order::Recover, None).await?,
+                None => changes.next().await,
+            }
+        }
+        let mut backoff = BACKOFF_MS.iter();
+        loop {
+            changes.catch_up();
             match self.deliver(id).await {
                 Ok(true) => backoff = BACKOFF_MS.iter(),
+                Ok(false) if self.is_at_rest(id).await? => return Ok(()),
                 Ok(false) => {
                     changes.next().await;
                     // Another command frees its leases without a word.
@@ -110,59 +147,61 @@ impl Scheduler {
                 }
             }
         }
-        Ok(())
     }
 
     /// Carries out the oldest effects, and says whether there were any.
     async fn deliver(&self, id: &str) -> Result<bool, Error> {
-        let mut batch = self.store.outbox(id, BATCH).await?;
-        paging::cut(&mut batch, BATCH, |(_, effect)| effect.encoded_len());
-        let Some(last) = batch.last().map(|(position, _)| *position) else { return Ok(false) };
-        let journal = self.store.journal(id).await?;
-        let span =
-            trace::continuing(&journal.traceparent, tracing::info_span!("carry out", mission = id));
-        let head = self.carry_out(id, batch, journal.head).instrument(span).await?;
-        self.store.acknowledge(id, last, &head).await?;
+        let Some(outbox) = self.oldest_effects(id).await? else { return Ok(false) };
+        let span = tracing::info_span!("carry out", mission = id);
+        let span = trace::continuing(&outbox.journal.traceparent, span);
+        self.carry_out(id, outbox).instrument(span).await?;
         self.attendance.announce(id);
         Ok(true)
     }
 
-    /// The events go first, so that nothing runs unrecorded. Returns the chain's new head.
-    async fn carry_out(
-        &self,
-        id: &str,
-        batch: Vec<(i64, Effect)>,
-        head: Head,
-    ) -> Result<Head, Error> {
-        let (mut events, mut placements, mut offers) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut consultations, mut reviews) = (BTreeSet::new(), Vec::new());
-        for action in batch.into_iter().filter_map(|(_, effect)| effect.action) {
-            match action {
-                Action::Record(event) => events.push(*event),
-                Action::Place(place) => placements.push(place),
-                Action::Enqueue(offer) => offers.push(offer),
-                Action::Consult(about) => drop(consultations.insert(about.task_id)),
-                Action::Review(about) => reviews.push(about.task_id),
-            }
+    async fn oldest_effects(&self, id: &str) -> Result<Option<Outbox>, Error> {
+        let mut outbox = self.store.outbox(id, BATCH).await?;
+        if let Some(Outbox { effects, .. }) = &mut outbox {
+            paging::cut(effects, BATCH, |(_, effect)| effect.encoded_len());
         }
-        let head = self.append(id, head, events).await?;
-        for offer in offers {
+        Ok(outbox)
+    }
+
+    /// No job is offered before the events that led to it are in the ledger. Placing and consulting
+    /// run nothing, so they may go first, and what they add to the outbox shares the same append.
+    async fn carry_out(&self, id: &str, mut outbox: Outbox) -> Result<(), Error> {
+        let mut batch = Batch::of(&outbox, 0);
+        let is_shared = self.attendance.is_shared();
+        let adds_more =
+            !batch.consultations.is_empty() || !(is_shared || batch.placements.is_empty());
+        // If that fails it is tried again below, once the events are safe.
+        if adds_more && batch.offers.is_empty() && self.decide_on(id, &batch).await.is_ok() {
+            let Some(longer) = self.oldest_effects(id).await? else { return Ok(()) };
+            (batch, outbox) = (Batch::of(&longer, batch.last), longer);
+        }
+        let head = self.append(id, outbox.journal.head, std::mem::take(&mut batch.events)).await?;
+        for offer in std::mem::take(&mut batch.offers) {
             self.offer(offer).await?;
         }
-        for placement in placements {
+        self.decide_on(id, &batch).await?;
+        if !batch.reviews.is_empty() {
+            self.order(id, Order::Review(batch.reviews), None).await?;
+        }
+        self.store.acknowledge(id, batch.last, &head).await
+    }
+
+    async fn decide_on(&self, id: &str, batch: &Batch) -> Result<(), Error> {
+        for placement in &batch.placements {
             match self.attendance.is_shared() {
                 // The sweeper places a cluster's jobs, in their turn.
                 true => self.attendance.waiting_job.notify_one(),
-                false => self.place(placement, true).await?.map_err(Error::NoHost)?,
+                false => self.place(placement.clone(), true).await?.map_err(Error::NoHost)?,
             }
         }
-        for task_id in consultations {
-            self.consult(id, &task_id).await?;
+        for task_id in &batch.consultations {
+            self.consult(id, task_id).await?;
         }
-        if !reviews.is_empty() {
-            self.order(id, Order::Review(reviews), None).await?;
-        }
-        Ok(head)
+        Ok(())
     }
 
     async fn append(&self, id: &str, after: Head, mut events: Vec<Event>) -> Result<Head, Error> {
@@ -182,30 +221,6 @@ impl Scheduler {
             traceparent: trace::current(),
         };
         Ok(self.queue.push(&host, delivery).await?)
-    }
-
-    pub(crate) async fn rank(&self, job: &Place, place: bool) -> Result<Vec<RankedHost>, Error> {
-        let request =
-            RankHostsRequest { key: job.key.clone(), needs: Some(job.needs.clone()), place };
-        Ok(self.parent_host.clone().rank_hosts(request).await?.into_inner().ranking)
-    }
-
-    /// Gives a job a host, or says why none will do. `may_queue` lets it wait at a saturated one.
-    pub(crate) async fn place(
-        &self,
-        job: Place,
-        may_queue: bool,
-    ) -> Result<Result<(), String>, Error> {
-        // A job that asks for a host does not go to the first in the ranking, which it must not count against.
-        let ranking = self.rank(&job, job.prefer.is_empty()).await?;
-        let Some((chosen, reassigned)) = job.choose(&ranking, may_queue) else {
-            let reasons: Vec<String> =
-                ranking.iter().map(|host| format!("{}: {}", host.name, host.reason)).collect();
-            return Ok(Err(reasons.join("; ")));
-        };
-        let (ticket, host) = (job.ticket.clone(), chosen.name.clone());
-        let placed = Input::Placed { ticket: job.ticket, host, ranking, reassigned };
-        self.apply(&ticket.mission_id, &ticket.task_id, placed).await.map(|_| Ok(()))
     }
 
     async fn consult(&self, id: &str, task_id: &str) -> Result<(), Error> {

@@ -14,6 +14,7 @@ mod courier;
 mod driver;
 mod error;
 mod graph;
+mod placing;
 mod rules;
 mod source;
 mod store;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use crate::Scheduler;
-use crate::core::{Enqueue, Input, Place};
+use crate::core::{Enqueue, Input};
 use crate::error::Error;
 use crate::graph::Order;
 use crate::store::LiveJob;
@@ -20,7 +20,8 @@ use crate::store::LiveJob;
 /// How often waiting jobs are tried, unless a step of this replica's asks for it sooner.
 const PLACE_EVERY: Duration = Duration::from_millis(100);
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
-const LINE_LENGTH: i64 = 16;
+/// The metrics of jobs are never older than this.
+const COUNT_WITHIN: Duration = Duration::from_secs(10);
 /// How long a job waits for the host that has its worktree, while another host has room.
 const PATIENCE: Duration = Duration::from_millis(300);
 /// A job that has not been claimed this long after it was offered may have been lost by the queue.
@@ -31,6 +32,7 @@ impl Scheduler {
     pub(crate) async fn sweep(self, claim_timeout: Duration) {
         let (mut awake_since, mut swept, mut outboxes) =
             (Instant::now(), Instant::now(), Vec::new());
+        let mut count_at = swept;
         loop {
             let _ = timeout(PLACE_EVERY, self.attendance.waiting_job.notified()).await;
             let round = async {
@@ -51,12 +53,8 @@ impl Scheduler {
                 for mission_id in self.store.waiting_graphs().await? {
                     self.order(&mission_id, Order::Review(Vec::new()), None).await?;
                 }
-                for (state, name) in [
-                    (JobState::Pending, "pending"),
-                    (JobState::Queued, "queued"),
-                    (JobState::Running, "running"),
-                ] {
-                    metrics::set_jobs(name, self.store.count_jobs(state).await?);
+                if swept >= count_at {
+                    count_at = self.count_jobs().await?;
                 }
                 Ok::<_, Error>(())
             };
@@ -67,34 +65,17 @@ impl Scheduler {
         }
     }
 
-    async fn place_waiting(&self) -> Result<(), Error> {
-        for line in self.store.lines(LINE_LENGTH).await? {
-            let mut placed = 0;
-            for place in line {
-                // Asked outside the trace first, or a long wait would fill it with tries.
-                if place.choose(&self.rank(&place, false).await?, false).is_none() {
-                    break;
-                }
-                // Two replicas that placed one job would each count it against a host, and one of
-                // those would then stand idle until its next sample.
-                if self.store.begin_placing(&place.ticket.job_id, SWEEP_EVERY).await? {
-                    placed += i64::from(self.place_traced(place).await?);
-                }
-            }
-            if placed == LINE_LENGTH {
-                self.attendance.waiting_job.notify_one();
-            }
+    /// Returns when to do so again. Counting reads every waiting job, so it gets a hundredth of the time.
+    async fn count_jobs(&self) -> Result<Instant, Error> {
+        let began = Instant::now();
+        for (state, name) in [
+            (JobState::Pending, "pending"),
+            (JobState::Queued, "queued"),
+            (JobState::Running, "running"),
+        ] {
+            metrics::set_jobs(name, self.store.count_jobs(state).await?);
         }
-        Ok(())
-    }
-
-    async fn place_traced(&self, place: Place) -> Result<bool, Error> {
-        let traceparent = self.store.journal(&place.ticket.mission_id).await?.traceparent;
-        let span = trace::continuing(
-            &traceparent,
-            tracing::info_span!("place", job = place.ticket.job_id),
-        );
-        Ok(self.place(place, false).instrument(span).await?.is_ok())
+        Ok(began + (began.elapsed() * 100).min(COUNT_WITHIN))
     }
 
     async fn void_silent(&self, claim_timeout: Duration) -> Result<(), Error> {
@@ -120,7 +101,7 @@ impl Scheduler {
         for job in
             self.store.jobs_in(JobState::Queued).await?.into_iter().filter(|job| job.age > PATIENCE)
         {
-            match reason_to_move(&job, &self.rank(&job.place, false).await?) {
+            match reason_to_move(&job, &self.rank(&job.place, &job.host, false).await?) {
                 Some(cause) => {
                     self.take_back(&job, JobState::Queued, cause).await?;
                     // At once, so that the next job's ranking counts this one.

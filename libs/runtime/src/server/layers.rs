@@ -5,17 +5,16 @@ use std::sync::Arc;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use axum::error_handling::HandleErrorLayer;
 use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use http::{HeaderMap, HeaderValue};
 use prost::Message;
 use regatta_proto::Caller;
+use tokio::sync::Semaphore;
 use tonic::service::Routes;
 use tonic::{Code, Status};
-use tower::limit::GlobalConcurrencyLimitLayer;
-use tower::{BoxError, ServiceBuilder};
+use tower::ServiceBuilder;
 use tracing::{Instrument, Span};
 
 use crate::auth::{self, Authenticator};
@@ -24,6 +23,8 @@ use crate::{Problem, metrics, trace};
 /// Believed only from the holder of the cluster's secret.
 const ON_BEHALF_OF: &str = "regatta-on-behalf-of";
 const MAX_CALLS: usize = 1024;
+/// Each host always has one `ReadQueue` waiting, which costs little and must not crowd out other calls.
+const WAITING_PER_CALL: usize = 8;
 const CALLS_PER_SECOND: u32 = 2000;
 /// Until a response begins. A stream may then go on for as long as it likes.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -38,22 +39,11 @@ pub fn around(routes: Routes, authenticator: Arc<dyn Authenticator>) -> Routes {
 }
 
 fn limited(routes: Routes, authenticator: Arc<dyn Authenticator>, max_calls: usize) -> Routes {
-    let overloaded = async |_: BoxError| {
-        refuse(
-            Problem::new(
-                Code::Unavailable,
-                "OVERLOADED",
-                "the server has too many calls in progress",
-            )
-            .with_hint("try again shortly"),
-        )
-    };
+    let room = Arc::new([max_calls, max_calls * WAITING_PER_CALL].map(Semaphore::new));
     let layers = ServiceBuilder::new()
         // First, so that refusals are counted too.
         .layer(from_fn(observe))
-        .layer(HandleErrorLayer::new(overloaded))
-        .load_shed()
-        .layer(GlobalConcurrencyLimitLayer::new(max_calls))
+        .layer(from_fn_with_state(room, shed))
         .layer(from_fn(deadline))
         // Last, because looking a token up is work that the limits should bound.
         .layer(from_fn_with_state(authenticator, admit));
@@ -86,6 +76,20 @@ async fn observe(request: Request, next: Next) -> Response {
     );
     metrics::count_call(if is_method { &method } else { "refused" }, code, started.elapsed());
     response
+}
+
+async fn shed(State(room): State<Arc<[Semaphore; 2]>>, request: Request, next: Next) -> Response {
+    match room[usize::from(method(&request) == "ReadQueue")].try_acquire() {
+        Ok(_permit) => next.run(request).await,
+        Err(_) => refuse(
+            Problem::new(
+                Code::Unavailable,
+                "OVERLOADED",
+                "the server has too many calls in progress",
+            )
+            .with_hint("try again shortly"),
+        ),
+    }
 }
 
 async fn deadline(request: Request, next: Next) -> Response {

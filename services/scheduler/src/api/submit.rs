@@ -139,9 +139,9 @@ impl Scheduler {
         let mut probes = Vec::new();
         for agent in kinds.iter().copied().map(Some).chain(kinds.is_empty().then_some(None)) {
             let request = RankHostsRequest {
-                key: String::new(),
                 needs: Some(race.needs(agent)),
-                place: false,
+                limit: 1,
+                ..RankHostsRequest::default()
             };
             let ranked = self.parent_host.clone().rank_hosts(request).await?.into_inner();
             let name = agent.map_or("", |agent| &agent.name);

@@ -77,6 +77,7 @@ impl Store {
         if let Some(decision) =
             earlier.bind(&call.id).bind(host).fetch_optional(&mut *transaction).await?
         {
+            transaction.commit().await?;
             return Ok(SqlDecision::decode(&*decision)?);
         }
         let record = load(&mut *transaction, &ticket.mission_id, &ticket.task_id).await?;

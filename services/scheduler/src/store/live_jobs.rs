@@ -1,9 +1,11 @@
 //! The index of unfinished jobs, by which a cluster finds what waits and what has gone silent.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use prost::Message;
 use regatta_proto::{JobRecord, JobState, time};
+use regatta_runtime::ids;
 use sqlx::AnyConnection;
 
 use super::{Record, Store};
@@ -24,6 +26,8 @@ pub struct LiveJob {
 }
 
 type Row = (Vec<u8>, String, i64, i64, i64);
+/// Which of its mission's jobs it counts as, when that was submitted, its line, and its [`Place`].
+type Waiting = (i64, i64, Vec<u8>, Vec<u8>);
 
 /// The ids of a job's mission and task, which its own is made of.
 pub fn owner(job_id: &str) -> (&str, &str) {
@@ -57,7 +61,7 @@ pub async fn index(
             .bind(state as i64)
             .bind(&job.host)
             .bind(place.encode_to_vec())
-            .bind([&place.needs.encode_to_vec(), place.prefer.as_bytes()].concat())
+            .bind(ids::sha256([&place.needs.encode_to_vec(), place.prefer.as_bytes()].concat()).into_bytes())
             .bind(i64::from(job.stop))
             .bind(time::to_micros(record.create_time))
             .bind(time::now_micros())
@@ -95,33 +99,57 @@ impl Store {
     /// The jobs that need a host, in one line for each set of needs, so that a job which cannot be
     /// placed holds up only its like. Older missions go first, but a graph's second job comes after
     /// the others' first, and so on, so that a large one starves nobody.
-    pub async fn lines(&self, length: i64) -> Result<Vec<Vec<Place>>, Error> {
-        let rows: Vec<(Vec<u8>,)> = sqlx::query_as(
-            "SELECT place FROM (
-                 SELECT place, share, priority_us, ROW_NUMBER() OVER (PARTITION BY needs ORDER BY share, priority_us, id) AS turn
-                 FROM (
-                     SELECT id, place, needs, state, priority_us, CASE WHEN urgency IS NULL THEN 1 ELSE
-                         ROW_NUMBER() OVER (PARTITION BY mission_id ORDER BY state DESC, urgency DESC, since_us) END AS share
-                     FROM live_jobs
-                 ) AS live WHERE state = $1
-             ) AS waiting WHERE turn <= $2 ORDER BY share, priority_us, turn",
-        )
-        .bind(JobState::Pending as i64)
-        .bind(length)
-        .fetch_all(self.database.read())
-        .await?;
-        let mut lines: Vec<Vec<Place>> = Vec::new();
-        for (bytes,) in rows {
-            let place = Place::decode(bytes.as_slice())?;
-            match lines
-                .iter_mut()
-                .find(|line| line[0].needs == place.needs && line[0].prefer == place.prefer)
-            {
-                Some(line) => line.push(place),
-                None => lines.push(vec![place]),
+    pub async fn lines(&self, length: usize) -> Result<Vec<Vec<Place>>, Error> {
+        let mut waiting = self.waiting_in_races(length).await?;
+        waiting.extend(self.waiting_in_graphs(length).await?);
+        waiting.sort_by_key(|(share, priority, ..)| (*share, *priority));
+        let (mut lines, mut numbers) = (Vec::<Vec<Place>>::new(), HashMap::new());
+        for (_, _, needs, place) in waiting {
+            let number = *numbers.entry(needs).or_insert(lines.len());
+            lines.resize_with(lines.len().max(number + 1), Vec::new);
+            if lines[number].len() < length {
+                lines[number].push(Place::decode(&*place)?);
             }
         }
         Ok(lines)
+    }
+
+    /// Goes from the head of one line to that of the next, however many wait behind.
+    async fn waiting_in_races(&self, length: usize) -> Result<Vec<Waiting>, Error> {
+        let sql = "SELECT CAST(1 AS BIGINT), priority_us, needs, place FROM live_jobs
+                   WHERE urgency IS NULL AND state = $1 AND needs > $2 ORDER BY needs, priority_us, id LIMIT $3";
+        let mut waiting = Vec::<Waiting>::new();
+        loop {
+            let after = waiting.last().map(|it| it.2.clone()).unwrap_or_default();
+            let query = sqlx::query_as(sql).bind(JobState::Pending as i64).bind(after);
+            let mut page: Vec<Waiting> =
+                query.bind(length as i64).fetch_all(self.database.read()).await?;
+            let is_last = page.len() < length;
+            // The last line on a full page may go on, so it starts the next one unless it fills this.
+            if let (Some(first), Some(last), false) = (page.first(), page.last(), is_last)
+                && first.2 != last.2
+            {
+                let cut = last.2.clone();
+                page.retain(|it| it.2 != cut);
+            }
+            waiting.extend(page);
+            if is_last {
+                return Ok(waiting);
+            }
+        }
+    }
+
+    /// A graph starts only so many tasks at a time, so all of its jobs can be read.
+    async fn waiting_in_graphs(&self, length: usize) -> Result<Vec<Waiting>, Error> {
+        let sql = "SELECT share, priority_us, needs, place FROM (
+                       SELECT *, ROW_NUMBER() OVER (PARTITION BY needs ORDER BY share, priority_us, id) AS turn FROM (
+                           SELECT id, place, needs, state, priority_us,
+                               ROW_NUMBER() OVER (PARTITION BY mission_id ORDER BY state DESC, urgency DESC, since_us) AS share
+                           FROM live_jobs WHERE urgency IS NOT NULL
+                       ) AS live WHERE state = $1
+                   ) AS waiting WHERE turn <= $2 ORDER BY turn";
+        let query = sqlx::query_as(sql).bind(JobState::Pending as i64).bind(length as i64);
+        Ok(query.fetch_all(self.database.read()).await?)
     }
 
     /// Says whether the caller is the one to place a waiting job. Another gets its turn after `lease`.

@@ -10,6 +10,7 @@ mod included_files;
 mod items;
 mod live_jobs;
 mod notifications;
+mod outbox;
 mod proposals;
 mod pulls;
 mod record;
@@ -17,23 +18,23 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-use regatta_secrets::Secrets;
 use std::sync::Arc;
 
 use prost::Message;
-use regatta_proto::event::Detail;
-use regatta_proto::{Event, Head, IncludedFiles, JobRecord, MissionSpec, time};
+use regatta_proto::{IncludedFiles, JobRecord, MissionSpec, time};
 use regatta_runtime::{ids, trace};
 use regatta_store::{Database, Location, Schema};
 use sqlx::{Any, AnyConnection, Executor};
 
-use crate::core::{self, Action, Effect, Input, Outcome};
+use crate::core::{self, Input, Outcome};
 use crate::error::Error;
 use crate::rules::Rules;
 pub use admission::Admission;
 pub use decisions::Viewing;
 pub use graphs::GraphRecord;
 pub use live_jobs::{LiveJob, owner};
+pub use outbox::Outbox;
+use outbox::{annotate, post};
 pub use proposals::Proposal;
 pub use record::Record;
 use record::load;
@@ -49,6 +50,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../../migrations/0005_money_and_decisions.sql"),
         include_str!("../../migrations/0006_fanouts_and_pulls.sql"),
         include_str!("../../migrations/0007_database_grants.sql"),
+        include_str!("../../migrations/0008_lines.sql"),
     ],
 };
 
@@ -83,16 +85,6 @@ pub struct Entry<'a> {
     pub session_key: &'a str,
 }
 
-/// How far a mission's events have come.
-pub struct Journal {
-    /// How many have been issued, whether or not the ledger has them yet.
-    pub events: u32,
-    /// The last that the ledger has confirmed.
-    pub head: Head,
-    /// The trace that its submit began.
-    pub traceparent: String,
-}
-
 impl Store {
     pub async fn open(location: &Location, rules: Rules) -> Result<Self, regatta_store::Error> {
         Ok(Self { database: Database::open(location, &SCHEMA).await?, rules: rules.into() })
@@ -111,7 +103,7 @@ impl Store {
     ) -> Result<Option<String>, Error> {
         let mut transaction = self.database.write().await?;
         if let Some(earlier) = insert_mission(&mut transaction, id, spec, &entry.request).await? {
-            return Ok(Some(earlier));
+            return Ok(transaction.commit().await.map(|()| Some(earlier))?);
         }
         let worst_case = spec.budget.as_ref().and_then(|it| it.worst_case).unwrap_or_default();
         let admitted =
@@ -155,7 +147,7 @@ impl Store {
             let mut record = load(&mut *transaction, id, task_id).await?;
             let Outcome { state, effects } = core::step(record.race(), input, time::now())?;
             if state == record.state && effects.is_empty() {
-                transaction.rollback().await?;
+                transaction.commit().await?;
                 return Ok((record, false));
             }
             let was_open = record.race().is_open();
@@ -178,13 +170,6 @@ impl Store {
         }
     }
 
-    /// Adds an event that no step of the mission's own has made.
-    pub async fn annotate(&self, id: &str, detail: Detail) -> Result<(), Error> {
-        let mut transaction = self.database.write().await?;
-        annotate(&mut transaction, id, "", detail).await?;
-        Ok(transaction.commit().await?)
-    }
-
     /// The positions and ids of up to `limit` missions before `position`, newest first.
     pub async fn list(
         &self,
@@ -199,58 +184,6 @@ impl Store {
             .bind(id_prefix)
             .bind(limit as i64);
         Ok(query.fetch_all(self.database.read()).await?)
-    }
-
-    pub async fn journal(&self, id: &str) -> Result<Journal, Error> {
-        let sql = "SELECT events, head_sequence, head_hash, traceparent
-                   FROM journals JOIN missions ON missions.id = mission_id WHERE mission_id = $1";
-        let row: Option<(i64, i64, String, String)> =
-            sqlx::query_as(sql).bind(named(id)?).fetch_optional(self.database.read()).await?;
-        let (events, sequence, hash, traceparent) =
-            row.ok_or_else(|| Error::NoMission(id.to_owned()))?;
-        Ok(Journal {
-            events: events as u32,
-            head: Head { sequence: sequence as u32, hash },
-            traceparent,
-        })
-    }
-
-    /// The missions with effects to carry out, each with the position of its oldest.
-    pub async fn outboxes(&self) -> Result<Vec<(String, i64)>, Error> {
-        Ok(sqlx::query_as("SELECT mission_id, MIN(position) FROM outbox GROUP BY mission_id")
-            .fetch_all(self.database.read())
-            .await?)
-    }
-
-    /// The oldest effects that have not been carried out, with their positions.
-    pub async fn outbox(&self, id: &str, limit: usize) -> Result<Vec<(i64, Effect)>, Error> {
-        let rows: Vec<(i64, Vec<u8>)> = sqlx::query_as(
-            "SELECT position, effect FROM outbox WHERE mission_id = $1 ORDER BY position LIMIT $2",
-        )
-        .bind(id)
-        .bind(limit as i64)
-        .fetch_all(self.database.read())
-        .await?;
-        rows.into_iter()
-            .map(|(position, bytes)| Ok((position, Effect::decode(bytes.as_slice())?)))
-            .collect()
-    }
-
-    /// Drops the effects up to `position`, which took the ledger's chain to `head`.
-    pub async fn acknowledge(&self, id: &str, position: i64, head: &Head) -> Result<(), Error> {
-        let mut transaction = self.database.write().await?;
-        sqlx::query("DELETE FROM outbox WHERE mission_id = $1 AND position <= $2")
-            .bind(id)
-            .bind(position)
-            .execute(&mut *transaction)
-            .await?;
-        sqlx::query("UPDATE journals SET head_sequence = $1, head_hash = $2 WHERE mission_id = $3 AND head_sequence < $1")
-            .bind(i64::from(head.sequence))
-            .bind(&head.hash)
-            .bind(id)
-            .execute(&mut *transaction)
-            .await?;
-        Ok(transaction.commit().await?)
     }
 }
 
@@ -319,54 +252,6 @@ async fn earlier_mission(
         }
         row => Ok(row.map(|(id, _)| id)),
     }
-}
-
-async fn annotate(
-    connection: &mut AnyConnection,
-    id: &str,
-    job_id: &str,
-    detail: Detail,
-) -> Result<(), Error> {
-    let event = Event {
-        mission_id: id.to_owned(),
-        job_id: job_id.to_owned(),
-        time: Some(time::now()),
-        detail: Some(detail),
-        ..Event::default()
-    };
-    post(connection, id, vec![Effect { action: Some(Action::Record(event.into())) }]).await
-}
-
-/// Puts effects in the outbox, and gives the events among them their sequence numbers.
-async fn post(connection: &mut AnyConnection, id: &str, effects: Vec<Effect>) -> Result<(), Error> {
-    if effects.is_empty() {
-        return Ok(());
-    }
-    let is_event = |effect: &&Effect| matches!(effect.action, Some(Action::Record(_)));
-    let (mut position, mut sequence): (i64, i64) = sqlx::query_as(
-        "UPDATE journals SET effects = effects + $1, events = events + $2 WHERE mission_id = $3
-         RETURNING effects - $1, events - $2",
-    )
-    .bind(effects.len() as i64)
-    .bind(effects.iter().filter(is_event).count() as i64)
-    .bind(id)
-    .fetch_one(&mut *connection)
-    .await?;
-    for mut effect in effects {
-        position += 1;
-        if let Some(Action::Record(event)) = &mut effect.action {
-            sequence += 1;
-            event.sequence = sequence as u32;
-            **event = Secrets::shaped().scrub(std::mem::take(event));
-        }
-        sqlx::query("INSERT INTO outbox (mission_id, position, effect) VALUES ($1, $2, $3)")
-            .bind(id)
-            .bind(position)
-            .bind(effect.encode_to_vec())
-            .execute(&mut *connection)
-            .await?;
-    }
-    Ok(())
 }
 
 /// PostgreSQL would fail on some text, such as a NUL, where it should find nothing.

@@ -11,7 +11,7 @@ use regatta_proto::{
     Admitted, Amount, IncludedFiles, JobRecord, MissionSpec, MissionState, TaskPhase, TaskSpec,
 };
 use regatta_runtime::ids;
-use sqlx::{Any, Transaction};
+use regatta_store::Transaction;
 
 use super::record::{Row, no_task};
 use super::{
@@ -24,7 +24,7 @@ use crate::graph::{Claim, GraphState, Holder, Line};
 use crate::rules::Rules;
 
 pub struct Tables {
-    pub(super) transaction: Transaction<'static, Any>,
+    pub(super) transaction: Transaction,
     rules: Arc<Rules>,
     pub graph: Box<GraphRecord>,
     pub line: Line,
@@ -44,7 +44,7 @@ impl Store {
         let insert = sqlx::query("INSERT INTO lines VALUES ($1, $2) ON CONFLICT DO NOTHING");
         insert.bind(line).bind(Vec::<u8>::new()).execute(&mut *transaction).await?;
         if let Some(earlier) = insert_mission(&mut transaction, id, terms, &request).await? {
-            return Ok(Err(earlier));
+            return Ok(transaction.commit().await.map(|()| Err(earlier))?);
         }
         let insert = sqlx::query("INSERT INTO graphs VALUES ($1, $2, 0, 0, 0, $3)");
         insert.bind(id).bind(line).bind(Vec::<u8>::new()).execute(&mut *transaction).await?;
@@ -57,11 +57,7 @@ impl Store {
 }
 
 impl Tables {
-    async fn open(
-        mut transaction: Transaction<'static, Any>,
-        store: &Store,
-        id: &str,
-    ) -> Result<Self, Error> {
+    async fn open(mut transaction: Transaction, store: &Store, id: &str) -> Result<Self, Error> {
         let lock = "UPDATE lines SET state = state WHERE id = (SELECT line FROM graphs WHERE mission_id = $1) RETURNING state";
         let line: Vec<u8> = sqlx::query_scalar(lock).bind(id).fetch_one(&mut *transaction).await?;
         let graph = graphs::load(&mut *transaction, id)

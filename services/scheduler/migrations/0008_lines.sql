@@ -1,0 +1,3 @@
+-- The head of each line of waiting jobs is found without reading the rest.
+CREATE INDEX live_jobs_in_line ON live_jobs (state, needs, priority_us, id) WHERE urgency IS NULL;
+CREATE INDEX live_jobs_of_graphs ON live_jobs (mission_id) WHERE urgency IS NOT NULL;
