@@ -2,10 +2,6 @@
 //!
 //! Every time comes from the scheduler's own records of the jobs.
 
-#![expect(clippy::print_stdout, reason = "the report is the point")]
-
-use std::error::Error;
-
 use regatta_proto::scheduler_service_client::SchedulerServiceClient;
 use regatta_proto::time::{Timestamp, to_micros};
 use regatta_proto::{
@@ -14,9 +10,10 @@ use regatta_proto::{
 };
 use regatta_runtime::Connection;
 use regatta_testkit::{Cluster, World};
-use tonic::transport::Endpoint;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use crate::measure::Figures;
+use crate::{REGATTA, Result, simulated};
+
 type Scheduler = SchedulerServiceClient<Connection>;
 
 const HOSTS: [&str; 4] = ["a", "b", "c", "d"];
@@ -25,8 +22,8 @@ const CAPACITY: &str = "2";
 const MISSIONS: usize = 250;
 const LONE_MISSIONS: usize = 100;
 
-fn main() -> Result<()> {
-    let mut world = World::as_shipped(env!("CARGO_BIN_EXE_regatta"));
+pub fn run(_: &[String]) -> Result {
+    let mut world = World::as_shipped(REGATTA);
     let mut cluster = Cluster::start(&mut world, &[("REGATTA_CAPACITY", CAPACITY)]);
     HOSTS.iter().for_each(|name| cluster.add_host(name, &[]));
     let race =
@@ -36,13 +33,13 @@ fn main() -> Result<()> {
         .unwrap_or_default();
 
     tokio::runtime::Runtime::new()?.block_on(async {
-        let channel = Endpoint::from_shared(cluster.url("scheduler"))?.connect().await?;
-        let mut scheduler = Scheduler::new(Connection::remote(channel, Cluster::ROOT_TOKEN)?);
+        let server = simulated::connect(&cluster.url("scheduler"), Cluster::ROOT_TOKEN).await?;
+        let mut scheduler = Scheduler::new(server);
         let mut lone = Vec::new();
         for _ in 0..LONE_MISSIONS {
-            lone.extend(run(&mut scheduler, &spec, 1).await?);
+            lone.extend(race_all(&mut scheduler, &spec, 1).await?);
         }
-        let burst = run(&mut scheduler, &spec, MISSIONS).await?;
+        let burst = race_all(&mut scheduler, &spec, MISSIONS).await?;
         let jobs: Vec<&JobRecord> = burst.iter().flatten().collect();
         let first = jobs.iter().map(|job| seconds(job.create_time)).fold(f64::MAX, f64::min);
         let took = jobs.iter().map(|job| seconds(job.finish_time)).fold(0.0, f64::max) - first;
@@ -71,7 +68,7 @@ fn main() -> Result<()> {
 }
 
 /// Submits missions one after another, waits for them all, and returns each one's jobs.
-async fn run(
+async fn race_all(
     scheduler: &mut Scheduler,
     spec: &MissionSpec,
     count: usize,
@@ -124,13 +121,9 @@ fn longest_idle(jobs: &[&JobRecord], host: &str, from: f64, to: f64) -> f64 {
 
 /// Of the time from a mission's submit to the start of its first job.
 fn percentiles(missions: &[Vec<JobRecord>]) -> String {
-    let mut waits: Vec<f64> = missions
-        .iter()
-        .map(|jobs| seconds(jobs[0].start_time) - seconds(jobs[0].create_time))
-        .collect();
-    waits.sort_by(f64::total_cmp);
-    let at = |percent: usize| waits[(waits.len() * percent).div_ceil(100) - 1];
-    format!("median {:.3}s, 99th percentile {:.3}s", at(50), at(99))
+    let wait = |jobs: &Vec<JobRecord>| seconds(jobs[0].start_time) - seconds(jobs[0].create_time);
+    let waits = Figures::new(missions.iter().map(wait).collect());
+    format!("median {:.3}s, 99th percentile {:.3}s", waits.median(), waits.percentile(99))
 }
 
 fn seconds(time: Option<Timestamp>) -> f64 {

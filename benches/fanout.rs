@@ -1,27 +1,22 @@
-//! Fan-outs on one machine. `docs/performance.md` has the method. Linux only.
+//! Fan-outs on one machine.
 //!
-//! `cargo bench --bench fanout -- [xargs] [scale]` runs the parts that are named, or both.
-
-#![expect(clippy::print_stdout, reason = "the report is the point")]
+//! It takes `[xargs] [scale]`, and runs the parts that are named, or both.
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use regatta_testkit::World;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+use crate::measure::{in_turns, megabytes, process};
+use crate::{REGATTA, Result, is_wanted};
 
-const REGATTA: &str = env!("CARGO_BIN_EXE_regatta");
 const ROUNDS: usize = 3;
 
-fn main() -> Result {
-    let named: Vec<String> =
-        std::env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
-    let wanted = |part: &str| named.is_empty() || named.iter().any(|it| it == part);
-    if wanted("xargs") {
+pub fn run(named: &[String]) -> Result {
+    if is_wanted("xargs", named) {
         [2, 8].into_iter().try_for_each(beside_xargs)?;
     }
-    if wanted("scale") { scale() } else { Ok(()) }
+    if is_wanted("scale", named) { scale() } else { Ok(()) }
 }
 
 fn with_items(count: usize) -> World {
@@ -52,46 +47,32 @@ fn measure(mut command: Command) -> Result<(f64, f64)> {
     loop {
         if let Some(status) = child.try_wait()? {
             return if status.success() {
-                Ok((start.elapsed().as_secs_f64(), peak / 1000.0))
+                Ok((start.elapsed().as_secs_f64(), peak))
             } else {
                 Err(status.to_string().into())
             };
         }
-        let status = fs_err::read_to_string(format!("/proc/{}/status", child.id()))?;
-        peak = status
-            .split_once("VmHWM:")
-            .and_then(|it| it.1.split_whitespace().next()?.parse().ok())
-            .unwrap_or(peak);
+        peak = megabytes(&process(child.id()).join("status"), "VmHWM").unwrap_or(peak);
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
 fn beside_xargs(concurrency: usize) -> Result {
-    let mut times: [Vec<f64>; 3] = Default::default();
-    for _ in 0..ROUNDS {
-        let [shared, own] = [(); 2].map(|()| with_items(100 * concurrency));
-        let mut xargs = Command::new("xargs");
-        xargs.arg("-a").arg(shared.path("items")).args([
-            "-n1",
-            "-P",
-            &concurrency.to_string(),
-            "sh",
-            "-c",
-            "sleep 0.1",
-        ]);
-        let sides = [
-            xargs,
-            fanout(&shared, "sleep 0.1", concurrency, &["--read-only"]),
-            fanout(&own, "sleep 0.1", concurrency, &[]),
-        ];
-        for (all, side) in times.iter_mut().zip(sides) {
-            all.push(measure(side)?.0);
-        }
-    }
-    let [xargs, shared, own] = times.map(|mut all| {
-        all.sort_by(f64::total_cmp);
-        all[ROUNDS / 2]
-    });
+    let sides = in_turns(ROUNDS, |side, _| {
+        let world = with_items(100 * concurrency);
+        let command = match side {
+            0 => {
+                let mut xargs = Command::new("xargs");
+                xargs.arg("-a").arg(world.path("items"));
+                xargs.args(["-n1", "-P", &concurrency.to_string(), "sh", "-c", "sleep 0.1"]);
+                xargs
+            }
+            1 => fanout(&world, "sleep 0.1", concurrency, &["--read-only"]),
+            _ => fanout(&world, "sleep 0.1", concurrency, &[]),
+        };
+        Ok(measure(command)?.0)
+    })?;
+    let [xargs, shared, own] = sides.map(|side| side.median());
     println!(
         "{concurrency} at once: xargs {xargs:.2} s; one shared tree {:.2} times that; a tree each {:.2}",
         shared / xargs,

@@ -1,29 +1,22 @@
-//! Graphs of tasks on one machine. `docs/performance.md` has the method. Linux only.
+//! Graphs of tasks on one machine.
 //!
-//! `cargo bench --bench graph -- [agents] [bound] [queue] [scale]` runs the parts that are named, or all.
+//! It takes `[agents] [bound] [queue] [scale]`, and runs the parts that are named, or all.
 
-#![expect(clippy::print_stdout, reason = "the report is the point")]
-
-use std::error::Error;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use regatta_testkit::World;
 use serde_json::Value;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+use crate::measure::{cpu_of, megabytes_of_regatta};
+use crate::{REGATTA, Result, is_wanted};
+
 type Part = fn() -> Result;
 
-const REGATTA: &str = env!("CARGO_BIN_EXE_regatta");
-
-fn main() -> Result {
-    let named: Vec<String> =
-        std::env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
+pub fn run(named: &[String]) -> Result {
     let parts: [(&str, Part); 4] =
         [("agents", agents), ("bound", bound), ("queue", queue), ("scale", scale)];
-    let mut wanted =
-        parts.iter().filter(|(name, _)| named.is_empty() || named.iter().any(|it| it == name));
-    wanted.try_for_each(|(_, part)| part())
+    parts.iter().filter(|(name, _)| is_wanted(name, named)).try_for_each(|(_, part)| part())
 }
 
 fn task(id: &str, script: &str, more: &str) -> String {
@@ -58,19 +51,6 @@ fn lines(world: &World, mark: &str) -> usize {
     fs_err::read_to_string(world.path("marks").join(mark)).map_or(0, |text| text.lines().count())
 }
 
-/// The sum of a figure of `smaps_rollup` over Regatta's processes, in megabytes.
-fn memory(figure: &str) -> Result<u64> {
-    let program = fs_err::canonicalize(REGATTA)?;
-    let of = |process: std::path::PathBuf| -> Option<u64> {
-        fs_err::read_link(process.join("exe")).ok().filter(|exe| *exe == program)?;
-        let rollup = fs_err::read_to_string(process.join("smaps_rollup")).ok()?;
-        rollup.split_once(&format!("\n{figure}:"))?.1.split_whitespace().next()?.parse().ok()
-    };
-    Ok(fs_err::read_dir("/proc")?.flatten().filter_map(|entry| of(entry.path())).sum::<u64>()
-        * 1024
-        / 1_000_000)
-}
-
 fn agents() -> Result {
     let script = r#"echo >> "$MARKS/started"; sleep 20; echo > $REGATTA_TASK_ID"#;
     let began = Instant::now();
@@ -80,6 +60,7 @@ fn agents() -> Result {
     }
     let (all_running, mut peak) = (began.elapsed(), [0; 2]);
     while child.try_wait()?.is_none() {
+        let memory = |figure| megabytes_of_regatta("smaps_rollup", figure).map(|it| it as u64);
         peak = peak.max([memory("Pss")?, memory("Rss")?]);
         std::thread::sleep(Duration::from_millis(500));
     }
@@ -162,11 +143,11 @@ fn scale() -> Result {
                 &format!("writes = 'f{}'", at % 200),
             )
         });
-        let (began, before) = (Instant::now(), cpu_of_children()?);
+        let (began, before) = (Instant::now(), cpu_of(std::process::id())?[1]);
         let (world, child) = start("true", tasks)?;
         finish(&world, child, count)?;
-        let [wall, cpu] = [began.elapsed(), cpu_of_children()? - before]
-            .map(|time| time.as_secs_f64() * 1000.0 / count as f64);
+        let [wall, cpu] = [began.elapsed().as_secs_f64(), cpu_of(std::process::id())?[1] - before]
+            .map(|seconds| seconds * 1000.0 / count as f64);
         println!("{count} tasks: {wall:.0} ms and {cpu:.0} ms of CPU for each");
         each.push([wall, cpu]);
     }
@@ -176,12 +157,4 @@ fn scale() -> Result {
         each[1][1] / each[0][1]
     );
     Ok(())
-}
-
-/// Fields 16 and 17 of proc_pid_stat(5).
-fn cpu_of_children() -> Result<Duration> {
-    let stat = fs_err::read_to_string("/proc/self/stat")?;
-    let fields = stat.rsplit_once(") ").unwrap_or_default().1.split(' ').skip(13).take(2);
-    let ticks: u64 = fields.map(str::parse::<u64>).sum::<std::result::Result<_, _>>()?;
-    Ok(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
 }

@@ -2,16 +2,14 @@
 //!
 //! Each home has ten real races. The larger one's other missions are copies of their rows.
 
-#![expect(clippy::print_stdout, reason = "the report is the point")]
-
 use std::time::Instant;
 
 use regatta_testkit::World;
 use sqlx::{Connection, SqliteConnection};
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use crate::measure::in_turns;
+use crate::{REGATTA, Result};
 
-const REGATTA: &str = env!("CARGO_BIN_EXE_regatta");
 const RACES: usize = 10;
 const ROUNDS: usize = 41;
 /// Makes 999 older copies of each mission, whose ids start with a letter that no real one has.
@@ -28,7 +26,7 @@ const COPY: &str = "
     INSERT INTO tasks (mission_id, id, generation, state, update_time_us)
         SELECT copy, id, generation, state, update_time_us FROM tasks JOIN copies ON original = mission_id";
 
-fn main() -> Result<()> {
+pub fn run(_: &[String]) -> Result {
     let homes = [raced(), raced()];
     tokio::runtime::Runtime::new()?.block_on(async {
         let url = format!("sqlite://{}", homes[1].0.path("state/scheduler/scheduler.db").display());
@@ -39,23 +37,17 @@ fn main() -> Result<()> {
 
     println!("{:20}{:>10}{:>10}  ratio", "", "10", "10,000");
     for command in ["list", "show", "show ID", "show PREFIX", "list --search ID"] {
-        let mut times = [Vec::new(), Vec::new()];
-        for _ in 0..ROUNDS {
-            for (all, (world, id)) in times.iter_mut().zip(&homes) {
-                let line = command.replace("ID", id).replace("PREFIX", &id[..6]);
-                let mut run = world.command(REGATTA, &Vec::from_iter(line.split(' ')));
-                let start = Instant::now();
-                let output = run.output()?;
-                all.push(start.elapsed());
-                if !String::from_utf8(output.stdout)?.contains(id) {
-                    return Err(format!("`regatta {line}` did not show {id}").into());
-                }
+        let sides = in_turns(ROUNDS, |side, _| {
+            let (world, id) = &homes[side];
+            let line = command.replace("ID", id).replace("PREFIX", &id[..6]);
+            let mut run = world.command(REGATTA, &Vec::from_iter(line.split(' ')));
+            let start = Instant::now();
+            match String::from_utf8(run.output()?.stdout)?.contains(id) {
+                true => Ok(start.elapsed().as_secs_f64() * 1000.0),
+                false => Err(format!("`regatta {line}` did not show {id}").into()),
             }
-        }
-        let [few, many] = times.map(|mut all| {
-            all.sort();
-            all[ROUNDS / 2].as_secs_f64() * 1000.0
-        });
+        })?;
+        let [few, many] = sides.map(|side| side.median());
         println!("{command:20}{few:7.1} ms{many:7.1} ms {:6.2}", many / few);
     }
     Ok(())

@@ -1,8 +1,6 @@
 //! Durable appends to the ledger, beside plain batched inserts into the same table, as it grows.
 //!
-//! `cargo bench --bench ledger` uses SQLite, and with `-- postgres` PostgreSQL.
-
-#![expect(clippy::print_stdout, reason = "the report is the point")]
+//! It takes `sqlite` or `postgres`, and otherwise uses both.
 
 use std::time::Instant;
 
@@ -15,7 +13,8 @@ use regatta_store::{Database, Location, Schema};
 use regatta_testkit::Postgres;
 use sqlx::AssertSqlSafe;
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use crate::measure::Figures;
+use crate::{Result, is_wanted};
 
 const SIZES: [i64; 3] = [0, 1_000_000, 10_000_000];
 /// One event, a usual step's, and the most that the scheduler sends at once.
@@ -29,9 +28,16 @@ const FILL: &str = "
     INSERT INTO entries SELECT CAST(n / 50 * 2654435761 % 4294967296 AS TEXT), n % 50 + 1, $3, $4 FROM numbers";
 
 #[tokio::main]
-async fn main() -> Result<()> {
+pub async fn run(named: &[String]) -> Result {
+    for name in ["sqlite", "postgres"].into_iter().filter(|name| is_wanted(name, named)) {
+        println!("{name}");
+        measure((name == "postgres").then(Postgres::alone)).await?;
+    }
+    Ok(())
+}
+
+async fn measure(postgres: Option<Postgres>) -> Result {
     let folder = tempfile::tempdir()?;
-    let postgres = std::env::args().any(|arg| arg == "postgres").then(Postgres::alone);
     let location = match &postgres {
         Some(server) => Location::Postgres(server.url()),
         None => Location::File(folder.path().join("ledger.db")),
@@ -60,7 +66,7 @@ async fn main() -> Result<()> {
                     let start = Instant::now();
                     after =
                         ledger.append_events(tonic::Request::new(request)).await?.into_inner().head;
-                    times[0].push(start.elapsed());
+                    times[0].push(start.elapsed().as_secs_f64());
 
                     let values = regatta_store::values(batch as usize, 3);
                     let sql = AssertSqlSafe(format!("INSERT INTO entries VALUES {values}"));
@@ -69,13 +75,10 @@ async fn main() -> Result<()> {
                     });
                     let start = Instant::now();
                     insert.execute(plain.write_once()).await?;
-                    times[1].push(start.elapsed());
+                    times[1].push(start.elapsed().as_secs_f64());
                 }
             }
-            let [appends, inserts] = times.map(|mut all| {
-                all.sort();
-                f64::from(batch) / all[all.len() / 2].as_secs_f64()
-            });
+            let [appends, inserts] = times.map(|all| f64::from(batch) / Figures::new(all).median());
             println!("{size:10} {batch:6} {appends:10.0} {inserts:10.0} {:6.2}", appends / inserts);
         }
     }

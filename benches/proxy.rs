@@ -1,8 +1,6 @@
 //! What the metering proxy adds to a call: the same calls to the scripted model, directly and
 //! through the proxy in turns.
 
-#![expect(clippy::print_stdout, reason = "a benchmark prints its figures")]
-
 use std::time::Instant;
 
 use regatta_meter::{Proxy, Upstream};
@@ -10,16 +8,16 @@ use regatta_proto::{Amount, Limit};
 use regatta_testkit::{ScriptedModel, Turn};
 use serde_json::json;
 
+use crate::Result;
+use crate::measure::Figures;
+
 const ROUNDS: usize = 500;
 /// A first call, an ordinary one, and a context of about 250,000 tokens.
 const KILOBYTES: [usize; 3] = [2, 100, 1000];
 const MESSAGE_BYTES: usize = 2000;
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
 #[tokio::main]
-async fn main() -> Result<()> {
-    regatta_runtime::transport::install_crypto();
+pub async fn run(_: &[String]) -> Result {
     let client = reqwest::Client::builder().no_proxy().build()?;
     println!("protocol       request   direct  proxied  ratio    added  99th percentile");
     for (path, list) in [("messages", "messages"), ("responses", "input")] {
@@ -52,12 +50,12 @@ async fn main() -> Result<()> {
                     .zip([direct, proxied, proxied - direct])
                     .for_each(|(all, one)| all.push(one));
             }
-            times.iter_mut().for_each(|all| all.sort_by(f64::total_cmp));
-            let [direct, proxied, added] = times.each_ref().map(|all| all[ROUNDS / 2]);
+            let times = times.map(Figures::new);
+            let [direct, proxied, added] = times.each_ref().map(Figures::median);
             println!(
                 "{path:12} {kilobytes:6} kB {direct:5.2} ms {proxied:5.2} ms {:6.2} {added:5.2} ms {:5.2} ms",
                 proxied / direct,
-                times[2][ROUNDS * 99 / 100]
+                times[2].percentile(99)
             );
         }
     }

@@ -1,169 +1,135 @@
-//! A race of four instant agents, beside shell scripts that do the same with `git worktree`.
-//!
-//! `cargo bench --bench race -- FOLDER` copies the files in FOLDER into a fresh repository. The
-//! sides take turns within each round, and the ratios are of their medians.
+//! Races of instant agents, beside a shell script that does the same with `git worktree`.
 
-#![expect(clippy::print_stdout, reason = "the report is the point")]
-
-use std::error::Error;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use regatta_testkit::World;
 
-const ROUNDS: usize = 9;
-const REGATTA: &str = env!("CARGO_BIN_EXE_regatta");
+use crate::measure::{Figures, disk_of, in_turns, megabytes_of_regatta, time};
+use crate::sources::{self, EDITED};
+use crate::{REGATTA, Result};
+
 const SCRIPT: &str = include_str!("worktrees.sh");
+const FILES: usize = 7000;
 
-struct Bench {
-    root: PathBuf,
-    /// The file that each attempt edits.
-    file: String,
-}
-
-fn main() -> Result<()> {
-    let source = std::env::args().skip(1).find(|arg| !arg.starts_with("--"));
-    let source = source.ok_or("give a folder of source files; docs/performance.md says which")?;
-    let folder = tempfile::tempdir()?;
-    let (bench, files) = Bench::new(folder.path(), &fs_err::canonicalize(source)?)?;
-
-    time(bench.race("warm"))?;
-    let mut times: [Vec<Duration>; 4] = Default::default();
-    for round in 0..ROUNDS {
-        let cold = format!("cold-{round}");
-        let mut sides = [
-            bench.script("in-turn"),
-            bench.script("at-once"),
-            bench.race(&cold),
-            bench.race("warm"),
-        ]
-        .map(Some);
-        for side in (0..sides.len()).map(|turn| (turn + round) % times.len()).collect::<Vec<_>>() {
-            times[side].extend(sides[side].take().map(time).transpose()?);
-        }
-    }
-
-    times.iter_mut().for_each(|side| side.sort());
-    let median = |side: usize| times[side][ROUNDS / 2].as_secs_f64();
-    println!(
-        "{files} files, 4 attempts, {ROUNDS} rounds, {} cores\n",
-        std::thread::available_parallelism()?
-    );
-    println!("{:26}{:>8}{:>16}{:>12}{:>12}", "", "median", "range", "/ in turn", "/ at once");
-    for (side, name) in
-        ["script, attempts in turn", "script, attempts at once", "regatta, cold", "regatta, warm"]
-            .iter()
-            .enumerate()
-    {
-        let range = format!(
-            "{:.2} to {:.2}",
-            times[side][0].as_secs_f64(),
-            times[side][ROUNDS - 1].as_secs_f64()
-        );
-        let (own, in_turn, at_once) = (median(side), median(0), median(1));
-        println!("{name:26}{own:>7.2}s{range:>16}{:>12.2}{:>12.2}", own / in_turn, own / at_once);
-    }
-    println!(
-        "\npeak memory of regatta and its supervisors: {} MB",
-        bench.peak_memory()? / 1_000_000
-    );
+/// Takes a folder of sources in place of made-up ones.
+pub fn small(folder: &[String]) -> Result {
+    let world = repository(folder)?;
+    time(race(&world, "warm", 4))?;
+    time(plain(race(&world, "warm-plain", 4)))?;
+    let sides = in_turns(5, |side, round| {
+        let cold = format!("cold-{side}-{round}");
+        time(match side {
+            0 => script(&world, "in-turn"),
+            1 => script(&world, "at-once"),
+            2 => race(&world, &cold, 4),
+            3 => race(&world, "warm", 4),
+            4 => plain(race(&world, &cold, 4)),
+            _ => plain(race(&world, "warm-plain", 4)),
+        })
+    })?;
+    let names =
+        ["script, in turn", "script, at once", "cold", "warm", "cold, plain", "warm, plain"];
+    report(names, &sides, "times as fast as the first two", |own| {
+        [0, 1].map(|side| sides[side].median() / own)
+    });
+    println!("{}; {}", kind_of_worktrees(&world, "warm"), peak_memory(&world)?);
     Ok(())
 }
 
-impl Bench {
-    fn new(root: &Path, source: &Path) -> Result<(Self, usize)> {
-        fs_err::create_dir(root.join("repo"))?;
-        let mut bench = Self { root: root.to_owned(), file: String::new() };
-        let mut import = bench.command("sh");
-        import.arg("-ec").arg(
-            r#"cp -R "$0/." .; rm -rf .git; git init -q; git add -A -f; git -c gc.auto=0 commit -qm Import; git gc -q; git ls-files"#,
+pub fn large(_: &[String]) -> Result {
+    let (small, large) = (sources::generated(FILES)?, sources::generated(10 * FILES)?);
+    let command = |side: usize| match side {
+        0 => script(&large, "at-once"),
+        1 => race(&small, "warm", 4),
+        2 => race(&large, "warm", 4),
+        3 => plain(race(&small, "warm-plain", 4)),
+        _ => plain(race(&large, "warm-plain", 4)),
+    };
+    for side in [1, 2, 3, 4, 1, 2, 3, 4] {
+        time(command(side))?;
+    }
+    let sides = in_turns(3, |side, _| time(command(side)))?;
+    let names = ["script at once, 70,000", "7,000", "70,000", "7,000, plain", "70,000, plain"];
+    report(names, &sides, "times as fast as the script", |own| [sides[0].median() / own]);
+    let growth = |small: usize| sides[small + 1].median() / sides[small].median();
+    println!("ten times the files take {:.2} times as long, or {:.2} plain", growth(1), growth(3));
+    println!("{}", kind_of_worktrees(&large, "warm"));
+    Ok(())
+}
+
+pub fn disk(folder: &[String]) -> Result {
+    let world = repository(folder)?;
+    let add = "for n in 1 2 3 4; do for m in 1 2 3 4; do git worktree add -q --detach ../worktrees/$n$m; done; done";
+    time(world.command("sh", &["-ec", add]))?;
+    let theirs = disk_of(&world.path("worktrees"))? + disk_of(&world.path("repo/.git/worktrees"))?;
+    println!("16 worktrees of git's: {theirs:.0} MB");
+    time(race(&world, "default", 16))?;
+    time(plain(race(&world, "plain", 16)))?;
+    for home in ["default", "plain"] {
+        let (own, kind) = (disk_of(&world.path(home))?, kind_of_worktrees(&world, home));
+        println!(
+            "the whole home after 16 attempts: {own:.0} MB, {:.2} of that; {kind}",
+            own / theirs
         );
-        let listing =
-            String::from_utf8(import.arg(source).stdout(Stdio::piped()).output()?.stdout)?;
-        bench.file = listing
-            .lines()
-            .find(|name| !name.starts_with(['.', '"']))
-            .ok_or("the folder has no files")?
-            .to_owned();
-        Ok((bench, listing.lines().count()))
     }
+    Ok(())
+}
 
-    fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
-        command
-            .current_dir(self.root.join("repo"))
-            .stdout(Stdio::null())
-            .env_clear()
-            .env("HOME", &self.root);
-        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        for role in ["AUTHOR", "COMMITTER"] {
-            command
-                .env(format!("GIT_{role}_NAME"), "Bench")
-                .env(format!("GIT_{role}_EMAIL"), "bench@example.com");
-        }
-        command
-    }
+fn repository(folder: &[String]) -> Result<World> {
+    folder.first().map_or_else(|| sources::generated(FILES), |folder| sources::copied(folder))
+}
 
-    fn script(&self, mode: &str) -> Command {
-        let mut command = self.command("sh");
-        command
-            .args(["-c", SCRIPT, "worktrees.sh", mode, &self.file])
-            .arg(self.root.join("worktrees"));
-        command
-    }
+fn script(world: &World, mode: &str) -> Command {
+    let mut command = world.command("sh", &["-c", SCRIPT, "worktrees.sh", mode, EDITED]);
+    command.arg(world.path("worktrees"));
+    command
+}
 
-    fn race(&self, home: &str) -> Command {
-        let agent = format!("cmd:echo \"$REGATTA_JOB_ID\" >> '{}'", self.file);
-        let mut command = self.command(REGATTA);
-        command.args(["race", "Edit one file", "--agent", &agent, "-n", "4", "--check", "true"]);
-        command.env("REGATTA_HOME", self.root.join(home)).stderr(Stdio::null());
-        command
-    }
+fn race(world: &World, home: &str, attempts: usize) -> Command {
+    let (agent, attempts) = (format!("cmd:echo $REGATTA_JOB_ID >> {EDITED}"), attempts.to_string());
+    let args = ["race", "Edit one file", "--agent", &agent, "-n", &attempts, "--check", "true"];
+    let mut command = world.command(REGATTA, &args);
+    command.env("REGATTA_HOME", world.path(home));
+    command
+}
 
-    /// The most resident memory that the program's processes hold at once, in a race whose agents
-    /// last long enough to be seen together. Pages that they share are counted for each. Linux only.
-    fn peak_memory(&self) -> Result<u64> {
-        let mut command = self.command(REGATTA);
-        command.args([
-            "race",
-            "Edit one file",
-            "--agent",
-            "cmd:sleep 1; touch new",
-            "-n",
-            "4",
-            "--check",
-            "sleep 1",
-        ]);
-        let mut race =
-            command.env("REGATTA_HOME", self.root.join("memory")).stderr(Stdio::null()).spawn()?;
-        let program = fs_err::canonicalize(REGATTA)?;
-        let resident = |process: PathBuf| -> Option<u64> {
-            fs_err::read_link(process.join("exe")).ok().filter(|exe| *exe == program)?;
-            let status = fs_err::read_to_string(process.join("status")).ok()?;
-            status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
-        };
-        let mut peak_kib = 0;
-        while race.try_wait()?.is_none() {
-            peak_kib = fs_err::read_dir("/proc")?
-                .flatten()
-                .filter_map(|entry| resident(entry.path()))
-                .sum::<u64>()
-                .max(peak_kib);
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        Ok(peak_kib * 1024)
+/// As it runs for a user who cannot mount.
+fn plain(mut command: Command) -> Command {
+    command.env("REGATTA_COPY_ON_WRITE", "false");
+    command
+}
+
+fn kind_of_worktrees(world: &World, home: &str) -> &'static str {
+    match world.sh(&format!("ls ../{home}/host/mirrors/*/")).contains("layers") {
+        true => "worktrees were overlays",
+        false => "worktrees were plain folders",
     }
 }
 
-/// Times a command, after flushing what the one before it wrote.
-fn time(mut command: Command) -> Result<Duration> {
-    rustix::fs::sync();
-    let start = Instant::now();
-    let status = command.status()?;
-    if status.success() {
-        Ok(start.elapsed())
-    } else {
-        Err(format!("{command:?} failed: {status}").into())
+fn report<const SIDES: usize, const RATIOS: usize>(
+    names: [&str; SIDES],
+    sides: &[Figures; SIDES],
+    heading: &str,
+    ratios: impl Fn(f64) -> [f64; RATIOS],
+) {
+    println!("{:24}{:>8}{:>16}  {heading}", "", "median", "range");
+    for (name, side) in names.iter().zip(sides) {
+        let ratios = ratios(side.median()).map(|ratio| format!("{ratio:8.1}")).concat();
+        println!("{name:24}{:>7.2}s{:>16}{ratios}", side.median(), side.range());
     }
+}
+
+/// In a race whose agents last long enough to be seen together. Shared pages count for each process.
+fn peak_memory(world: &World) -> Result<String> {
+    let args =
+        ["race", "Wait", "--agent", "cmd:sleep 1; touch new", "-n", "4", "--check", "sleep 1"];
+    let mut race =
+        world.command(REGATTA, &args).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut peak = 0.0;
+    while race.try_wait()?.is_none() {
+        peak = megabytes_of_regatta("status", "VmHWM")?.max(peak);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(format!("Regatta and its supervisors peak at {peak:.0} MB"))
 }

@@ -1,14 +1,12 @@
 //! What containment costs: the sandbox's time for each job, and the secret scan's false alarms.
-//!
-//! `cargo bench --bench sandbox` measures the first, and with `-- FOLDER…` the second.
-
-#![expect(clippy::print_stdout, reason = "the report is the point")]
 
 use std::path::Path;
-use std::time::Instant;
 
 use regatta_secrets::Secrets;
 use regatta_testkit::World;
+
+use crate::measure::{in_turns, time};
+use crate::{REGATTA, Result};
 
 const ROUNDS: usize = 5;
 const JOBS: usize = 100;
@@ -19,10 +17,10 @@ const SIDES: [(&str, &str, &str); 4] = [
     ("a list of hosts", "true", "crates.io"),
 ];
 
-fn main() -> std::io::Result<()> {
-    let folders: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
+/// Takes folders of sources.
+pub fn alarms(folders: &[String]) -> Result {
     if folders.is_empty() {
-        sandbox();
+        return Err("name the folders to scan".into());
     }
     for folder in folders {
         let mut found = Vec::new();
@@ -33,26 +31,19 @@ fn main() -> std::io::Result<()> {
     Ok(())
 }
 
-fn sandbox() {
-    let mut times = SIDES.map(|_| Vec::new());
-    for _ in 0..ROUNDS {
-        for (all, (_, confine, network)) in times.iter_mut().zip(SIDES) {
-            let mut world = World::as_shipped(env!("CARGO_BIN_EXE_regatta"));
-            world.set("REGATTA_CONFINE", confine).set("REGATTA_NETWORK", network);
-            world.write("../items", (0..JOBS).map(|it| format!("{it}\n")).collect::<String>());
-            let start = Instant::now();
-            let args = "fanout --inventory ../items --each true --concurrency 1 --execute";
-            world.regatta(&Vec::from_iter(args.split(' '))).expect(0);
-            all.push(start.elapsed().as_secs_f64() * 1000.0 / JOBS as f64);
-        }
+pub fn run(_: &[String]) -> Result {
+    let sides: [_; SIDES.len()] = in_turns(ROUNDS, |side, _| {
+        let (mut world, (_, confine, network)) = (World::as_shipped(REGATTA), SIDES[side]);
+        world.set("REGATTA_CONFINE", confine).set("REGATTA_NETWORK", network);
+        world.write("../items", (0..JOBS).map(|it| format!("{it}\n")).collect::<String>());
+        let args = "fanout --inventory ../items --each true --concurrency 1 --execute";
+        Ok(time(world.command(REGATTA, &Vec::from_iter(args.split(' '))))? * 1000.0 / JOBS as f64)
+    })?;
+    for ((name, ..), side) in SIDES.iter().zip(&sides) {
+        let (own, unconfined) = (side.median(), sides[0].median());
+        println!("{name}: {own:.1} ms for each job, {:+.1} ms", own - unconfined);
     }
-    let medians = times.map(|mut all| {
-        all.sort_by(f64::total_cmp);
-        all[ROUNDS / 2]
-    });
-    for ((name, ..), median) in SIDES.iter().zip(medians) {
-        println!("{name}: {median:.1} ms for each job, {:+.1} ms", median - medians[0]);
-    }
+    Ok(())
 }
 
 /// Counts the text files under a path, and notes each that a candidate could not add.

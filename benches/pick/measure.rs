@@ -1,6 +1,6 @@
 //! The share of the gap that a selector closes, with a bootstrap interval over the cases.
 
-use crate::cases::Case;
+use super::cases::Case;
 
 const RESAMPLES: usize = 2000;
 

@@ -11,8 +11,8 @@ use regatta_runtime::ids;
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use crate::cases::{self, Case};
-use crate::selectors::passed;
+use super::cases::{self, Case};
+use super::selectors::passed;
 
 /// Where a case's code is, and how its existing tests are run.
 #[derive(Clone, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use regatta_proto::{CheckResult, Evidence, Fingerprint, Ranking, Topic};
 
-use crate::cases::Case;
+use super::cases::Case;
 
 /// The first in the standings. Where none survives, that is the one that a person would be shown first.
 pub fn regatta(case: &Case, evidence: &Evidence) -> f64 {

@@ -5,6 +5,7 @@ mod stores;
 
 use std::collections::BTreeMap;
 use std::net::TcpStream;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -119,7 +120,7 @@ impl Cluster {
 
     /// Starts the host `workers.NAME` with these extra variables, and waits until it has joined.
     pub fn add_host(&mut self, name: &str, extra: &[(&str, &str)]) {
-        let home = self.folder.path().join(name);
+        let home = self.home(name);
         fs_err::create_dir(&home).unwrap();
         let mut enter = Vec::new();
         if self.apart {
@@ -172,6 +173,11 @@ impl Cluster {
     /// A running service or host.
     pub fn process(&self, name: &str) -> &Running {
         &self.processes[name]
+    }
+
+    /// A host's home folder.
+    pub fn home(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
     }
 
     /// A host's machine.

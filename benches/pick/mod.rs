@@ -1,11 +1,5 @@
 //! How often the pick is right, on patches whose rightness is known. `docs/picking.md` has the method.
 
-#![expect(
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a benchmark's report is its output"
-)]
-
 mod cases;
 mod measure;
 mod races;
@@ -25,7 +19,7 @@ use selectors::Signal;
 /// Ranks labelled patches with Regatta's own scoring, and reports how much of the gap between a
 /// random pick and a perfect one that closes.
 #[derive(Parser)]
-#[command(name = "cargo bench --bench pick --")]
+#[command(name = "cargo bench --bench all -- pick")]
 struct Args {
     /// JSON Lines: {"id", "repo", "task", "candidates": [{"source", "patch", "resolved"}]}
     cases: PathBuf,
@@ -38,12 +32,14 @@ struct Args {
     /// Keep each race's evidence in this folder, and race only the cases that it lacks
     #[arg(long, value_name = "FOLDER")]
     keep: Option<PathBuf>,
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let args = Args::parse();
+pub fn run(words: &[String]) -> crate::Result {
+    let args = Args::parse_from([&["pick".to_owned()], words].concat());
+    measure(args).map_err(|error| error.to_string().into())
+}
+
+fn measure(args: Args) -> Result<(), Box<dyn Error>> {
     let mut cases = cases::read::<Case>(&args.cases)?;
     cases.retain(|case| !case.candidates.is_empty());
     let races = races::Races::new(args.trees.as_deref(), args.judge.clone(), args.keep)?;
