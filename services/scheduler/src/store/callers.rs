@@ -10,10 +10,15 @@ use crate::error::Error;
 impl Store {
     /// Stores a token, unless one of that name is in force or this secret was ever used.
     pub async fn create_token(&self, token: &Token, secret: &str) -> Result<bool, Error> {
+        // A revoked token gives its name up, and keeps its digest from being used again.
+        sqlx::query(
+            "UPDATE tokens SET name = 'revoked ' || digest WHERE name = $1 AND revoked = 1",
+        )
+        .bind(&token.name)
+        .execute(self.database.write_once())
+        .await?;
         let created = sqlx::query(
-            "INSERT INTO tokens (name, digest, token, revoked) VALUES ($1, $2, $3, 0)
-             ON CONFLICT (name) DO UPDATE SET digest = $2, token = $3, revoked = 0
-             WHERE tokens.revoked = 1 AND tokens.digest != $2",
+            "INSERT INTO tokens (name, digest, token, revoked) VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING",
         );
         let created =
             created.bind(&token.name).bind(ids::sha256(secret)).bind(token.encode_to_vec());

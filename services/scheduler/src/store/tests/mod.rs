@@ -47,3 +47,16 @@ async fn a_token_is_for_one_use_by_its_viewer_within_fifteen_minutes() {
     assert_eq!(redeem(at(900), &mint().await).await, "TOKEN_EXPIRED");
     assert_eq!(redeem(Viewing { mission_id: "n", ..at(1) }, &mint().await).await, "TOKEN_UNKNOWN");
 }
+
+#[tokio::test]
+async fn a_revoked_secret_never_comes_back_though_its_name_may() {
+    let (_folder, store) = open(Rules::default()).await;
+    let token = regatta_proto::Token { name: "workers".to_owned(), ..Default::default() };
+    for secret in ["first", "second"] {
+        assert!(store.create_token(&token, secret).await.unwrap());
+        assert!(!store.create_token(&token, "another").await.unwrap());
+        store.revoke_token("workers").await.unwrap().unwrap();
+    }
+    assert!(!store.create_token(&token, "first").await.unwrap());
+    assert_eq!(store.token("first").await.unwrap(), None);
+}
