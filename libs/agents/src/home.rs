@@ -85,7 +85,8 @@ pub(crate) fn object(path: &Path) -> Map<String, Value> {
 
 /// The host of a URL, with its port if it names one.
 pub(crate) fn host_of(url: &str) -> Option<String> {
-    Some(url.split_once("://")?.1.split('/').next()?.to_lowercase())
+    let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
+    Some(authority.rsplit('@').next()?.to_lowercase())
 }
 
 /// A variable that is set, and not empty.
@@ -122,6 +123,11 @@ pub(crate) fn write(path: &Path, content: &str) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_host_has_no_login_and_no_query() {
+        assert_eq!(host_of("https://me:word@Models.test:8443?v=1").unwrap(), "models.test:8443");
+    }
 
     #[test]
     fn settings_may_have_a_byte_order_mark_and_comments() {

@@ -203,17 +203,35 @@ impl Secrets {
             return message;
         }
         let mut json = serde_json::json!(message);
-        self.scrub_json(&mut json);
+        let redacted: Vec<(usize, String)> = (texts(&mut json).into_iter().enumerate())
+            .filter_map(|(at, text)| Some((at, self.redact(text))).filter(|it| it.1 != *text))
+            .collect();
+        let swap = |json: &mut Value, places: &mut [(usize, String)]| {
+            let mut texts = texts(json);
+            places.iter_mut().for_each(|(at, text)| std::mem::swap(texts[*at], text));
+        };
+        // JSON writes numbers, times and enums as texts too. One that reads like a secret must
+        // stay as it is, and not take the others with it.
+        let mut groups = vec![redacted];
+        while let Some(mut group) = groups.pop() {
+            swap(&mut json, &mut group);
+            if M::deserialize(&json).is_err() {
+                swap(&mut json, &mut group);
+                if group.len() > 1 {
+                    groups.extend([group.split_off(group.len() / 2), group]);
+                }
+            }
+        }
         serde_json::from_value(json).unwrap_or(message)
     }
+}
 
-    fn scrub_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.redact(text),
-            Value::Array(values) => values.iter_mut().for_each(|it| self.scrub_json(it)),
-            Value::Object(fields) => fields.values_mut().for_each(|it| self.scrub_json(it)),
-            _ => {}
-        }
+fn texts(value: &mut Value) -> Vec<&mut String> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(values) => values.iter_mut().flat_map(texts).collect(),
+        Value::Object(fields) => fields.values_mut().flat_map(texts).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -80,3 +80,22 @@ fn a_diff_adds_a_secret_only_if_it_does_not_move_it() {
         [Addition { path: "y z".into(), line: 12, name: "a GitHub token", is_known: false }]
     );
 }
+
+#[test]
+fn a_number_that_reads_like_a_secret_does_not_spare_the_texts_of_its_message() {
+    #[derive(PartialEq, prost::Message, serde::Serialize, serde::Deserialize)]
+    struct Reading {
+        #[prost(string, repeated, tag = "1")]
+        texts: Vec<String>,
+        #[prost(string, tag = "2")]
+        #[serde(deserialize_with = "digits")]
+        number: String,
+    }
+    fn digits<'a, D: serde::Deserializer<'a>>(from: D) -> Result<String, D::Error> {
+        let text: String = serde::Deserialize::deserialize(from)?;
+        text.parse::<u64>().map(|_| text).map_err(serde::de::Error::custom)
+    }
+    let reading = |text: &str| Reading { texts: vec![text.into(); 2], number: "80417392".into() };
+    let secrets = Secrets::new(["80417392".to_owned()]);
+    assert_eq!(secrets.scrub(reading("pin 80417392")), reading("pin [REDACTED]"));
+}

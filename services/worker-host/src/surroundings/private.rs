@@ -23,7 +23,7 @@ const SOCKETS: &str = "/run/docker.sock /run/containerd /run/podman /run/user /r
 /// The starts of the names of model keys and forge tokens.
 const KEYS: &str = "ANTHROPIC_ CLAUDE_CODE_OAUTH OPENAI_API_KEY CODEX_API_KEY GEMINI_API_KEY GOOGLE_API_KEY OPENROUTER_API_KEY \
     AZURE_OPENAI_API_KEY DEEPSEEK_API_KEY GROQ_API_KEY MISTRAL_API_KEY XAI_API_KEY GH_TOKEN GITHUB_TOKEN GH_ENTERPRISE_TOKEN \
-    GITHUB_ENTERPRISE_TOKEN GITLAB_TOKEN";
+    GITHUB_ENTERPRISE_TOKEN GITLAB_TOKEN GOOGLE_GENERATIVE_AI_API_KEY OPENCODE_API_KEY";
 
 /// The paths that the sandbox hides.
 pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
@@ -90,7 +90,32 @@ pub fn secrets_in(file: &Path, content: &[u8]) -> Vec<String> {
     let is_variables = file.file_name().is_some_and(|it| it.to_string_lossy().contains("env"));
     let text = if is_variables { String::from_utf8_lossy(content) } else { "".into() };
     let pairs = text.lines().filter_map(|line| line.trim_start_matches("export ").split_once('='));
-    regatta_secrets::among(
-        pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\'']))),
-    )
+    regatta_secrets::among(pairs.map(|(name, value)| (name.trim(), bare(value.trim()))))
+}
+
+/// A variable's value without its quotes, or a comment after it.
+fn bare(value: &str) -> &str {
+    let quoted = ['"', '\''].into_iter().find_map(|quote| {
+        let rest = value.strip_prefix(quote)?;
+        let is_end = |(at, _): &(usize, &str)| !rest[..*at].ends_with('\\');
+        Some(rest.match_indices(quote).find(is_end).map_or(rest, |(at, _)| &rest[..at]))
+    });
+    let comment = value.match_indices('#').find(|(at, _)| value[..*at].ends_with([' ', '\t']));
+    quoted.unwrap_or(comment.map_or(value, |(at, _)| value[..at].trim_end()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_known_without_its_quotes_and_comment() {
+        for line in [
+            "A_KEY=abc#12345 # live",
+            "export A_KEY = 'abc#12345'\t# it's live\r\n",
+            "\u{feff}A_KEY=\"abc#12345\"",
+        ] {
+            assert_eq!(secrets_in(Path::new(".env"), line.as_bytes()), ["abc#12345"], "{line}");
+        }
+    }
 }
