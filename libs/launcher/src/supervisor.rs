@@ -17,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::log::Log;
-use crate::sandbox::egress::{Doors, Policy};
+use crate::sandbox::egress::{Doors, Policy, Upstream};
 use crate::tree::{self, Tree};
 use crate::{Ending, Exit, MARKER, Process};
 
@@ -186,10 +186,8 @@ fn spawn(process: &Process, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<(Chi
 fn egress_policy(process: &Process) -> Policy {
     let own_proxy =
         ["HTTPS_PROXY", "https_proxy"].iter().find_map(|name| process.env.get(*name)?.to_str());
-    let upstream =
-        own_proxy.map(|url| url.trim_start_matches("http://").trim_end_matches('/').to_owned());
     let hosts = process.sandbox.as_ref().and_then(|it| it.hosts.clone()).unwrap_or_default();
-    Policy { hosts, upstream: upstream.filter(|it| !it.is_empty()), refused: RefCell::default() }
+    Policy { hosts, upstream: own_proxy.and_then(Upstream::of), refused: RefCell::default() }
 }
 
 fn end_of(log: &Path) -> io::Result<String> {

@@ -7,6 +7,8 @@ use std::net::Ipv4Addr;
 use std::process::Command;
 use std::rc::Rc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -24,10 +26,45 @@ pub struct Doors(Vec<std::net::TcpListener>);
 /// What the proxy lets through.
 pub struct Policy {
     pub hosts: Vec<String>,
-    /// The host's own web proxy, as `name:port`.
-    pub upstream: Option<String>,
+    pub upstream: Option<Upstream>,
     /// The first few that it did not.
     pub refused: RefCell<BTreeSet<String>>,
+}
+
+/// The host's own web proxy.
+pub struct Upstream {
+    address: String,
+    /// A header line, or nothing.
+    login: String,
+}
+
+impl Upstream {
+    /// From the value of `HTTPS_PROXY`, which may lack its scheme.
+    pub fn of(given: &str) -> Option<Self> {
+        let url =
+            url::Url::parse(&format!("http://{}", given.trim_start_matches("http://"))).ok()?;
+        let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&login)));
+        Some(Self {
+            address: format!("{}:{}", url.host_str()?, url.port_or_known_default()?),
+            login: if login == ":" {
+                String::new()
+            } else {
+                format!("Proxy-Authorization: Basic {encoded}\r\n")
+            },
+        })
+    }
+
+    /// Asks for this host alone, on a connection that ends with the answer.
+    fn head(&self, host: &str, port: u16, passed_on: Option<String>) -> String {
+        let head = match passed_on {
+            Some(head) => head.replacen(" /", &format!(" http://{host}:{port}/"), 1),
+            None => format!(
+                "CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\nConnection: close\r\n\r\n"
+            ),
+        };
+        head.replacen("\r\n", &format!("\r\n{}", self.login), 1)
+    }
 }
 
 /// Has a command use the proxy for everything but its own loopback.
@@ -60,7 +97,12 @@ impl Doors {
             let (port, listener, policy) =
                 (listener.local_addr()?.port(), TcpListener::from_std(listener)?, policy.clone());
             tokio::task::spawn_local(async move {
-                while let Ok((stream, _)) = listener.accept().await {
+                loop {
+                    let Ok((stream, _)) = listener.accept().await else {
+                        // As when descriptors have run out, which passes.
+                        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                        continue;
+                    };
                     let policy = policy.clone();
                     tokio::task::spawn_local(async move {
                         stream.set_nodelay(true)?;
@@ -97,7 +139,9 @@ impl Policy {
             return job.write_all(answer.as_bytes()).await;
         }
         match &self.upstream {
-            Some(upstream) => join(job, upstream, head.as_bytes()).await,
+            Some(upstream) => {
+                join(job, &upstream.address, upstream.head(&host, port, passed_on).as_bytes()).await
+            }
             None => {
                 let mut server = TcpStream::connect((host.trim_matches(['[', ']']), port)).await?;
                 match passed_on {
@@ -119,4 +163,23 @@ async fn join(
     server.set_nodelay(true)?;
     server.write_all(first).await?;
     tokio::io::copy_bidirectional(&mut job, &mut server).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hosts_own_proxy_gets_its_login_and_one_request_for_each_connection() {
+        let upstream = Upstream::of("http://me:p%40ss@proxy.test:3128/").unwrap();
+        let asked = request("GET http://a.test/x HTTP/1.1\r\nConnection: keep-alive\r\n\r\n");
+        let (host, port, passed_on) = asked.unwrap();
+        assert_eq!(upstream.address, "proxy.test:3128");
+        assert_eq!(
+            upstream.head(&host, port, passed_on),
+            "GET http://a.test:80/x HTTP/1.1\r\nProxy-Authorization: Basic bWU6cEBzcw==\r\nConnection: close\r\n\r\n"
+        );
+        assert!(Upstream::of("proxy.test:3128").unwrap().login.is_empty());
+        assert!(Upstream::of("").is_none());
+    }
 }

@@ -94,7 +94,12 @@ impl Guard {
     /// Until the run has `ended`, and the call in hand with it.
     pub async fn serve(self, secrets: Arc<Secrets>, ended: CancellationToken) {
         let mut calls = 0;
-        while let Some(Ok((stream, _))) = ended.run_until_cancelled(self.listener.accept()).await {
+        while let Some(accepted) = ended.run_until_cancelled(self.listener.accept()).await {
+            let Ok((stream, _)) = accepted else {
+                // As when descriptors have run out, which passes.
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                continue;
+            };
             if let Err(error) = self.answer(stream, &secrets, &mut calls).await {
                 tracing::info!(%error, "a call of `regatta sql` broke off");
             }
