@@ -114,6 +114,23 @@ fn nothing_is_published_that_was_not_raced_and_checked() {
 }
 
 #[test]
+fn an_intent_ends_with_its_mission_and_a_closed_pull_request_takes_no_later_round() {
+    let (world, forge) = with_forge(laptop());
+    let agent = "cmd:echo right > answer; echo $REGATTA_JOB_ID > round";
+    let first = race(&world, &[agent], &PR).expect(0).mission();
+    forge.set(1, "state", "closed");
+    world.regatta(&["continue", first.id(), "Once more"]);
+    world.regatta(&["land", first.id(), "--pr"]).expect(1).says("has an earlier result");
+
+    world.sh("git commit -q --allow-empty -m Private");
+    let second = race(&world, &[FIX], &PR).expect(1).mission();
+    world.regatta(&["abandon", second.id()]).expect(0);
+    world.git(&["push", "--quiet", "origin", "main"]);
+    world.regatta(&["land", second.id(), "--pr"]).expect(2).says("was given up");
+    assert_eq!(forge.entries().len(), 1);
+}
+
+#[test]
 fn a_protected_branch_suggests_a_pull_request_and_a_graph_can_have_one() {
     let (world, forge) = with_forge(laptop());
     let refuse = "#!/bin/sh\n! grep -q ' refs/heads/main' || { echo 'error: GH006: Protected branch update failed for refs/heads/main.'; exit 1; }";

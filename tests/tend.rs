@@ -105,6 +105,15 @@ fn failing_checks_a_review_and_members_comments_each_start_a_repair() {
 }
 
 #[test]
+fn a_cancelled_check_is_held_and_not_waited_for() {
+    let (world, forge) = with_forge(laptop());
+    let head = good_pull(&world, &forge, "a");
+    let run = json!({"name": "lint", "conclusion": "cancelled"});
+    forge.add(&format!("commits/{head}/check-runs"), run);
+    assert_pass(&world, &["--adopt", "1"], &["held: these checks have to be run again: lint"]);
+}
+
+#[test]
 fn a_conflict_is_held_and_an_owners_unpushed_commit_is_waited_for() {
     let (world, forge) = with_forge(laptop());
     let conflicting = good_pull(&world, &forge, "a");

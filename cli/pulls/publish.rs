@@ -87,6 +87,15 @@ async fn publish(
         Some(pull) if pull.tree == candidate.tree && pull.state() != PullState::Intended => {
             return Ok(pull);
         }
+        Some(_) if matches!(mission.state(), MissionState::Abandoned | MissionState::Cancelled) => {
+            return Err(Error::bad_input(
+                "the mission was given up, so nothing of it is published",
+            )
+            .with_hint(format!(
+                "`regatta take {}` applies its change to your checkout",
+                mission.id
+            )));
+        }
         Some(pull) => pull,
         None => {
             let branch = format!("{}{name}", grant.branch_prefix);
@@ -122,6 +131,12 @@ async fn publish(
         )
         .await?;
         pull.tree.clone_from(&candidate.tree);
+    } else if !pull.tree.is_empty() && pull.tree != candidate.tree {
+        let message = format!("{} is no longer open, and has an earlier result", pull.url);
+        return Err(Error::new(Exit::NoResult, message).with_hint(format!(
+            "reopen it, or apply this one with `regatta take {}`",
+            mission.id
+        )));
     }
     if found.is_none() {
         let (head, base, body) = (pull.branch.clone(), pull.base.clone(), body::of(mission, task));

@@ -192,6 +192,9 @@ impl Tender<'_> {
             false if !checks.pending.is_empty() => {
                 waiting(format!("these checks have not ended: {}", name_some(&checks.pending)))
             }
+            false if !checks.stalled.is_empty() => {
+                held(format!("these checks have to be run again: {}", name_some(&checks.stalled)))
+            }
             false => self.merge(pull, &found, &base, caps).await,
         }
     }

@@ -196,9 +196,8 @@ impl Forge for GitHub {
         {
             match outcome {
                 "success" | "neutral" | "skipped" => {}
-                "" | "pending" | "action_required" | "cancelled" | "stale" => {
-                    checks.pending.push(name.to_owned())
-                }
+                "" | "pending" => checks.pending.push(name.to_owned()),
+                "action_required" | "cancelled" | "stale" => checks.stalled.push(name.to_owned()),
                 _ => {
                     checks.failed.push(format!("{name}: {outcome}. {words}").trim_end().to_owned())
                 }

@@ -135,6 +135,8 @@ pub struct Request {
 pub struct Checks {
     /// The names of those that have not ended.
     pub pending: Vec<String>,
+    /// The names of those that ended with no verdict, which someone has to run again.
+    pub stalled: Vec<String>,
     /// The names of those that failed, each with what it says.
     pub failed: Vec<String>,
 }
