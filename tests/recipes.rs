@@ -119,6 +119,11 @@ fn green_close_says_yes_only_with_all_three_proofs() {
         "`done` needs the evidence `verified`, and its command exited with status 1"
     );
     assert!(world.await_mark("prompt-failing").concat().contains("verified does not hold"));
+
+    forge.call("PUT", "pulls/2/merge", json!({}));
+    world.git(&["pull", "--quiet", "origin", "main"]);
+    let again = world.regatta(&["retry", mission.id(), "unmerged", "--json"]).expect(0).mission();
+    assert_eq!(again.rows(), ["unmerged done"]);
 }
 
 #[test]

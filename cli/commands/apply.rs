@@ -105,9 +105,14 @@ impl Applier<'_> {
             field("number").unwrap_or(item.id.clone()).parse().ok().zip(field("head")).ok_or_else(
                 || Error::bad_input("the item has no pull request's number and `head`"),
             )?;
-        let upstream = match &mut self.upstream {
-            Some(upstream) => upstream,
-            none => none.insert(Upstream::of(&Origin::of(self.mission).await?).await?),
+        let own;
+        let upstream = match (&item.source, &mut self.upstream) {
+            (Some(source), _) => {
+                own = Upstream::of(&Origin::open(Some(source.place())).await?).await?;
+                &own
+            }
+            (None, Some(upstream)) => &*upstream,
+            (None, none) => none.insert(Upstream::of(&Origin::of(self.mission).await?).await?),
         };
         let found = upstream.forge.pull(number).await?;
         let done = match action {

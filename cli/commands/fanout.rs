@@ -91,9 +91,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     submission.commits = std::mem::take(&mut items.commits);
     let mut needed = item::placeholders(&recipe.prompt);
     needed.retain(|name| name != "merge_commit");
-    let inventory = items
-        .freeze(&client, &submission.origin, file.written.pull_field.as_deref(), &needed)
-        .await?;
+    let inventory = items.freeze(&client, &submission.origin, &recipe.pull_field, &needed).await?;
 
     let names = match List::values(submission.config.agents.clone()) {
         _ if !recipe.command.is_empty() => Vec::new(),

@@ -57,7 +57,9 @@ async fn holds(
     };
     client.each_row(request, take).await?;
     let origin = Origin::of(&mission).await?;
-    let inventory = items.freeze(client, &origin, None, &[]).await?;
+    let fanout = mission.spec.as_ref().and_then(|it| it.fanout.as_ref());
+    let pull_field = fanout.map_or("", |it| &it.recipe().pull_field);
+    let inventory = items.freeze(client, &origin, pull_field, &[]).await?;
     if inventory.count == 0 || !unseen.is_empty() {
         let which = unseen.first().map_or("no item is".to_owned(), |id| format!("`{id}` is not"));
         return Err(Error::bad_input(format!("{which} held"))

@@ -28,7 +28,7 @@ pub struct Written {
     #[serde(default)]
     pub inventory: From,
     /// The field that names an item's pull request, whose merge commit is then looked up.
-    pub pull_field: Option<String>,
+    pull_field: Option<String>,
     #[serde(default)]
     pub prompt: String,
     #[serde(default)]
@@ -157,6 +157,7 @@ impl RecipeFile {
             });
         }
         Ok(Recipe {
+            pull_field: self.written.pull_field.clone().unwrap_or_default(),
             name: Path::new(&self.name)
                 .file_stem()
                 .map_or("each".into(), |it| it.to_string_lossy().into_owned()),

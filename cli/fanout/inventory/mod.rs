@@ -1,12 +1,12 @@
 //! Gathering a fan-out's items, each with an id of its own, and freezing them in the ledger.
 
+mod merges;
 mod sources;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
-use regatta_forge::Forge;
 use regatta_graph::item::{self, Fields};
 use regatta_graph::name_some;
 use regatta_proto::{Inventory, Item, Source, time};
@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::origin::Origin;
-use crate::pulls;
+use merges::Merges;
 pub use sources::From;
 
 /// The most faults that an error names.
@@ -74,13 +74,13 @@ impl Gathering {
         self.mistakes.extend((self.mistakes.len() <= MAX_FAULTS).then_some(mistake));
     }
 
-    /// Looks up the items' own repositories, and the merge commits of the pull requests in the field
-    /// `pulls`. Then it stores the items. Each of `needed` has to be a field of the first.
+    /// Looks up the items' own repositories, and the merge commits of the pull requests in their
+    /// `pull_field`. Then it stores the items. Each of `needed` has to be a field of the first.
     pub async fn freeze(
         mut self,
         client: &Client,
         origin: &Origin,
-        pulls: Option<&str>,
+        pull_field: &str,
         needed: &[String],
     ) -> Result<Inventory> {
         if !self.mistakes.is_empty() && self.fault.is_empty() {
@@ -96,8 +96,8 @@ impl Gathering {
         let mut read = self.file.into_inner().map_err(|it| it.into_error())?;
         read.rewind()?;
         let (frozen, mut count) = (NamedTempFile::new()?, 0);
-        let (mut written, mut places, mut forge) =
-            (BufWriter::new(frozen.as_file()), HashMap::new(), None);
+        let (mut written, mut places, mut merges) =
+            (BufWriter::new(frozen.as_file()), HashMap::new(), Merges::default());
         for line in
             BufReader::new(read).lines().take(if self.fault.is_empty() { usize::MAX } else { 0 })
         {
@@ -130,21 +130,12 @@ impl Gathering {
                         }
                     };
                 }
-                if let Some(given) = pulls
-                    .and_then(|it| fields.text(it))
-                    .filter(|_| fields.text("merge_commit").is_none())
+                if let Some(given) = fields.text(pull_field).filter(|_| !pull_field.is_empty())
+                    && fields.text("merge_commit").is_none()
                 {
-                    let forge = match &mut forge {
-                        Some(forge) => forge,
-                        none => {
-                            none.insert(pulls::forge(&pulls::address_of(origin).await?.1).await?)
-                        }
-                    };
+                    let commit = merges.commit(origin, item.source.as_ref(), &given).await?;
                     let mut all = object(serde_json::from_str(&item.json).map_err(Error::failed)?);
-                    all.insert(
-                        "merge_commit".to_owned(),
-                        merge_commit(&**forge, &given).await?.into(),
-                    );
+                    all.insert("merge_commit".to_owned(), commit.into());
                     item.json = Value::Object(all).to_string();
                 }
                 Ok::<_, Error>(())
@@ -179,17 +170,6 @@ async fn place(
     let origin = Origin::open(Some(repo)).await?;
     let base = origin.base(base.as_deref().unwrap_or("HEAD")).await?;
     Ok((Some(origin.source(client, std::slice::from_ref(&base)).await?), base))
-}
-
-/// None if there is no such pull request, or it has not been merged.
-async fn merge_commit(forge: &dyn Forge, given: &str) -> Result<Option<String>> {
-    let Ok(number) = given.rsplit(['#', '/']).next().unwrap_or_default().parse() else {
-        return Ok(None);
-    };
-    match forge.pull(number).await {
-        Err(regatta_forge::Error::Refused { status: 404, .. }) => Ok(None),
-        found => Ok(found?.merge_commit),
-    }
 }
 
 fn object(value: Value) -> Map<String, Value> {
