@@ -54,7 +54,7 @@ fn patterns(one: &str, other: &str) {
 }
 
 fn stream(text: &str) {
-    for kind in [Kind::Claude, Kind::Codex] {
+    for kind in Kind::ALL {
         let mut transcript = Transcript::new(kind, None);
         text.lines().for_each(|line| drop(transcript.read(line)));
     }

@@ -74,9 +74,11 @@ fn a_start_that_several_ids_have_names_none() {
 
 #[test]
 fn what_is_changed_in_a_shell_is_a_new_candidate_and_all_are_scored_again() {
-    let world = world();
+    let mut world = world();
     let agent = r#"cmd:echo run >> "$MARKS/runs"; echo worse > answer; echo kept > notes"#;
     race(&world, &[agent], &[]).expect(1);
+    world.set("SHELL", "/no/shell").regatta(&["shell", "1"]).expect(2).says("set SHELL");
+    assert_eq!(world.set("SHELL", "sh").sh("ls ../state/shells"), "");
     world
         .regatta(&["shell", "1", "-c", "grep -q kept notes"])
         .expect(0)

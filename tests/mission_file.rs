@@ -86,6 +86,7 @@ fn a_plan_is_drafted_for_editing_or_run_straight_away() {
     let plan = |more: &[&str]| {
         world.regatta(&[&["plan", "Greet the world", "--agent", PLANNER], more].concat())
     };
+    plan(&["--detach"]).expect(2).says("add --run");
     plan(&[]).expect(0).says("Wrote 2 tasks to mission.toml").says("regatta run mission.toml");
     let draft: toml::Table = world.read("mission.toml").parse().unwrap();
     assert_eq!(

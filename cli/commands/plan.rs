@@ -68,6 +68,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .with_hint("say what the mission is to achieve"));
     } else if args.mission.land.is_some() && !args.run {
         return Err(Error::bad_input("a plan alone has nothing to land").with_hint("add --run"));
+    } else if args.mission.detach && !args.run {
+        return Err(Error::bad_input("a plan has to be waited for, to write its file")
+            .with_hint("add --run, or leave out --detach"));
     } else if !std::path::absolute(&args.out)?.parent().is_some_and(|folder| folder.is_dir()) {
         return Err(Error::bad_input(format!("there is no folder for {out}"))
             .with_hint("name another file with --out"));

@@ -51,12 +51,19 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         error.with_hint(hint.trim_end_matches("; "))
     };
     let _left_to_the_shell = Interrupts::catch()?;
-    let mut shell = tokio::process::Command::new(std::env::var_os("SHELL").unwrap_or("sh".into()));
+    let program = std::env::var_os("SHELL").unwrap_or("sh".into());
+    let mut shell = tokio::process::Command::new(&program);
     match &args.command {
         Some(command) => drop(shell.args(["-c", command]).stdout(std::io::stderr())),
         None => context.printer.note(&format!("This is a copy of {}, outside the sandbox and without the setup. `exit` enters your changes in the race.", attempt.id)),
     }
-    let status = shell.current_dir(&folder).env("REGATTA_SHELL", &attempt.id).status().await?;
+    let started = shell.current_dir(&folder).env("REGATTA_SHELL", &attempt.id).spawn();
+    let mut shell = started.or_else(|error| {
+        fs_err::remove_dir_all(&folder)?;
+        Err(Error::bad_input(format!("the shell {} did not start: {error}", program.display()))
+            .with_hint("set SHELL to one that is installed"))
+    })?;
+    let status = shell.wait().await?;
     if args.command.is_some() && !status.success() {
         return Err(kept(Error::new(Exit::NoResult, format!("the command ended with {status}"))));
     }

@@ -4,7 +4,7 @@
 pub mod wire;
 
 use regatta_proto::Impact;
-use sqlparser::ast::{self, BinaryOperator, Expr, Query, SetExpr, UnaryOperator};
+use sqlparser::ast::{self, BinaryOperator, Expr, Query, SetExpr};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
@@ -226,7 +226,7 @@ fn selects(condition: &Expr) -> bool {
         | Expr::IsNull(inner)
         | Expr::IsNotNull(inner)
         | Expr::Cast { expr: inner, .. }
-        | Expr::UnaryOp { op: UnaryOperator::Not, expr: inner } => selects(inner),
+        | Expr::UnaryOp { expr: inner, .. } => selects(inner),
         Expr::BinaryOp { left, op: BinaryOperator::Or, right } => selects(left) && selects(right),
         Expr::BinaryOp { left, right, .. } => left != right && (selects(left) || selects(right)),
         Expr::InList { expr, list, .. } => selects(expr) || list.iter().any(selects),
@@ -258,6 +258,7 @@ mod tests {
             ("alter table t add column b int", Write),
             ("alter table t drop column a", Destructive),
             ("DELETE FROM t", Destructive),
+            ("delete from t where -1 < 0", Destructive),
             ("update t set a = (select 1 where true)", Destructive),
             ("delete from t where id = 1 or (1 = 1)", Destructive),
             (

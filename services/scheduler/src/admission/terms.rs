@@ -25,7 +25,7 @@ pub fn settle(mut spec: MissionSpec, holder: &str, rules: &Rules) -> Result<Miss
         "spec.task_key",
         format!("a task's key is up to {MAX_TASK_KEY_BYTES} bytes of plain text"),
     )?;
-    let is_priced = spec.agents().any(can_be_capped);
+    let is_priced = spec.agents().any(|agent| regatta_agents::Kind::named(&agent.name).is_some());
     spec.price_version = if is_priced { rules.prices.version.clone() } else { String::new() };
     holder.clone_into(&mut spec.holder);
     if let Some(given) = spec.budget.take() {
