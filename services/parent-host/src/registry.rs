@@ -136,6 +136,11 @@ impl Registry {
         Ok(())
     }
 
+    /// Makes the next reading one of the whole table.
+    pub async fn distrust_copy(&self) {
+        self.1.lock().await.read_all = None;
+    }
+
     /// Counts one more job against a host on which `placed` were seen, unless another has just been.
     pub async fn count_placement(&self, name: &str, placed: u32) -> Result<bool, Error> {
         let sql = "UPDATE hosts SET placed = placed + 1, change_time_us = $1 WHERE name = $2 AND placed <= $3";

@@ -90,7 +90,7 @@ impl ParentHostService for ParentHost {
         request: Request<RankHostsRequest>,
     ) -> Result<Response<RankHostsResponse>> {
         let RankHostsRequest { key, needs, place, limit, also } = request.into_inner();
-        let needs = needs.unwrap_or_default();
+        let (needs, mut refused) = (needs.unwrap_or_default(), None);
         loop {
             let hosts = self.registry.hosts().await?;
             let mut ranking = rendezvous::rank(&key, &needs, &hosts);
@@ -102,6 +102,11 @@ impl ParentHostService for ParentHost {
             if let Some(placed) = chosen
                 && !self.registry.count_placement(&ranking[0].name, placed).await?
             {
+                // Twice alike means that a change was missed, as it can be if clocks differ.
+                let tried = (ranking.swap_remove(0).name, placed);
+                if refused.replace(tried.clone()) == Some(tried) {
+                    self.registry.distrust_copy().await;
+                }
                 continue;
             }
             if limit > 0 {

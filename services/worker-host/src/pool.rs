@@ -70,6 +70,8 @@ impl Pool {
         .fetch_optional(&mut *transaction)
         .await?;
         if let Some(held) = held {
+            // It may have been taken by a transaction of the same group, which is not yet on disk.
+            transaction.commit().await?;
             return Ok(held.into());
         }
         let taken: (i64, String, String) = sqlx::query_as(

@@ -231,8 +231,10 @@ impl<'a> Run<'a> {
                 if let (Err(error), State::Working) = (worktree.mount(), hold.state) {
                     return Err(error.into());
                 }
-                let state = if worktree.root().exists() { hold.state } else { State::Used };
-                return Ok((worktree, state));
+                // A capture reads only the changes, so an agent's work is whole even on a damaged layer.
+                let is_as_left = worktree.root().exists()
+                    && (hold.state == State::Working || !worktree.has_damaged_layer().await);
+                return Ok((worktree, if is_as_left { hold.state } else { State::Used }));
             }
         }
     }

@@ -123,8 +123,15 @@ impl Worktree<'_> {
         Ok(layer)
     }
 
+    pub async fn has_damaged_layer(&self) -> bool {
+        match self.layer() {
+            Some(layer) => !self.is_whole(&layer).await,
+            None => false,
+        }
+    }
+
     /// Nothing syncs a layer, so a loss of power may have cut its files short.
-    pub(super) async fn is_whole(&self, layer: &Layer) -> bool {
+    async fn is_whole(&self, layer: &Layer) -> bool {
         if files::read_or_empty(&layer.seen()).is_ok_and(|seen| seen == boot_id().as_bytes()) {
             return true;
         }

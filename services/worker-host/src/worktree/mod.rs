@@ -158,14 +158,18 @@ impl<'a> Worktree<'a> {
         let (root, keep) = (self.root(), contents.keep.clone());
         let removed = tokio::task::spawn_blocking(move || remove_except(&root, &untracked, &keep));
         removed.await.map_err(io::Error::from)??;
-        Ok(touched)
+        // On a disk that ignores case, an untracked path can be a tracked one that was renamed.
+        let ignores_case = self.folder.join(INDEX.to_uppercase()).exists();
+        Ok(if ignores_case { self.touched().await } else { touched })
     }
 
     /// An overlay that has outgrown its layer is slower than a plain folder, but not so much that
     /// a setup or a build should be lost to mend that.
     async fn is_better_made_anew(&self, contents: &Contents<'_>) -> Result<bool, Error> {
-        let Some(layer) = self.layer() else { return Ok(false) };
-        if !self.is_whole(&layer).await {
+        if self.layer().is_none() {
+            return Ok(false);
+        }
+        if self.has_damaged_layer().await {
             return Err(io::Error::other("the worktree's layer is damaged").into());
         }
         let is_unwanted = !contents.copy_on_write || self.note(touched::STAMPS).exists();

@@ -161,7 +161,8 @@ impl Worktree<'_> {
             .command(["restore", "--staged", "--worktree", "--source", files])
             .args(["--pathspec-from-file=-", "--pathspec-file-nul"])
             .input(nul_terminated(paths));
-        self.switch_to(files, restore).await.map(|()| true)
+        // Git refuses a path under what has become a file. Any other failure recurs with the whole tree.
+        Ok(self.switch_to(files, restore).await.is_ok())
     }
 }
 
