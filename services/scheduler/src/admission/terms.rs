@@ -1,7 +1,7 @@
 //! A mission's terms: its spec with the prices pinned, the budget shared out, and one digest over all.
 
 use prost::Message;
-use regatta_agents::can_be_capped;
+use regatta_agents::{Kind, can_be_capped};
 use regatta_money::Tariff;
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::source::Location;
@@ -25,7 +25,8 @@ pub fn settle(mut spec: MissionSpec, holder: &str, rules: &Rules) -> Result<Miss
         "spec.task_key",
         format!("a task's key is up to {MAX_TASK_KEY_BYTES} bytes of plain text"),
     )?;
-    let is_priced = spec.agents().any(|agent| regatta_agents::Kind::named(&agent.name).is_some());
+    let is_priced =
+        spec.agents().filter_map(|agent| Kind::named(&agent.name)).any(|it| it != Kind::Command);
     spec.price_version = if is_priced { rules.prices.version.clone() } else { String::new() };
     holder.clone_into(&mut spec.holder);
     if let Some(given) = spec.budget.take() {
@@ -249,6 +250,16 @@ mod tests {
         each.budget.as_mut().unwrap().attempt = Some(dollars(5));
         assert!(share(each).ends_with("come to $11.44, with $10.00 to spend"));
         assert!(share(budgeted(&["", ""], 10)).ends_with("comes to $21.12, with $10.00 to spend"));
+    }
+
+    #[test]
+    fn prices_are_pinned_for_every_agent_that_reports_tokens() {
+        let is_pinned = |name: &str| {
+            let mut spec = MissionSpec { budget: None, ..budgeted(&[""], 10) };
+            agents_mut(&mut spec).for_each(|agent| agent.name = name.into());
+            !settle(spec, "root", &Rules::default()).unwrap().price_version.is_empty()
+        };
+        assert_eq!(["claude", "gemini", "cmd"].map(is_pinned), [true, true, false]);
     }
 
     #[test]
