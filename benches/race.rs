@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use regatta_testkit::World;
+use regatta_testkit::{World, on_xfs};
 
 use crate::measure::{Figures, disk_of, in_turns, megabytes_of_regatta, time};
 use crate::sources::{self, EDITED};
@@ -60,8 +60,7 @@ pub fn large(_: &[String]) -> Result {
 
 pub fn disk(folder: &[String]) -> Result {
     let world = repository(folder)?;
-    let add = "for n in 1 2 3 4; do for m in 1 2 3 4; do git worktree add -q --detach ../worktrees/$n$m; done; done";
-    time(world.command("sh", &["-ec", add]))?;
+    time(sixteen_worktrees(&world, "worktrees"))?;
     let theirs = disk_of(&world.path("worktrees"))? + disk_of(&world.path("repo/.git/worktrees"))?;
     println!("16 worktrees of git's: {theirs:.0} MB");
     time(race(&world, "default", 16))?;
@@ -73,7 +72,34 @@ pub fn disk(folder: &[String]) -> Result {
             own / theirs
         );
     }
+    on_xfs(&world.path("xfs"), || clones(&world))
+}
+
+/// `du` counts a shared block for each file, so this goes by the disk's free space.
+fn clones(world: &World) -> Result {
+    let free = || {
+        rustix::fs::sync();
+        // XFS frees a deleted file's blocks a little later.
+        std::thread::sleep(Duration::from_secs(2));
+        rustix::fs::statvfs(world.path("xfs")).map(|it| (it.f_bavail * it.f_frsize) as f64 / 1e6)
+    };
+    let mut theirs = None;
+    for (name, command) in [
+        ("16 worktrees of git's", sixteen_worktrees(world, "xfs/worktrees")),
+        ("16 attempts in clones", race(world, "xfs/clones", 16)),
+        ("16 attempts in plain folders", plain(race(world, "xfs/plain", 16))),
+    ] {
+        let (before, seconds) = (free()?, time(command)?);
+        let taken = before - free()?;
+        let share = taken / *theirs.get_or_insert(taken);
+        println!("on XFS, {name}: {taken:.0} MB, {share:.2} of git's, in {seconds:.1} s");
+    }
     Ok(())
+}
+
+fn sixteen_worktrees(world: &World, folder: &str) -> Command {
+    let add = "for n in 1 2 3 4; do for m in 1 2 3 4; do git worktree add -q --detach ../$0/$n$m; done; done";
+    world.command("sh", &["-ec", add, folder])
 }
 
 fn repository(folder: &[String]) -> Result<World> {
@@ -94,7 +120,7 @@ fn race(world: &World, home: &str, attempts: usize) -> Command {
     command
 }
 
-/// As it runs for a user who cannot mount.
+/// As it runs for a user who can neither mount nor clone.
 fn plain(mut command: Command) -> Command {
     command.env("REGATTA_COPY_ON_WRITE", "false");
     command

@@ -35,5 +35,5 @@ each() {
 # takes time, is left to the `git reset` that `add` would run itself.
 for n in 1 2 3 4; do git worktree add --quiet --detach --no-checkout "$folder/$n"; done
 each attempt
-git branch "winner-$$" "$(sort -n "$folder"/*.score | head -n 1 | cut -d ' ' -f 2)"
+git branch "winner-$$" "$(sort -n "$folder"/*.score | sed 's/.* //;q')"
 each remove

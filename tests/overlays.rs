@@ -1,4 +1,4 @@
-//! Large worktrees, as overlays on one checkout and as plain folders. Jobs must not be able to tell.
+//! Large worktrees, as overlays on one checkout, clones of it and plain folders. Jobs must not be able to tell.
 
 use regatta_testkit::World;
 
@@ -81,6 +81,32 @@ fn so_is_an_overlay() {
     assert_eq!((layers(&world), is_mounted(&world)), (1, false));
     world.regatta(&["gc"]).expect(0);
     assert_eq!(layers(&world), 0);
+}
+
+#[test]
+#[ignore = "needs root and xfsprogs"]
+#[cfg(target_os = "linux")]
+fn so_is_a_clone_which_shares_its_blocks_until_it_is_written() {
+    let world = large(true);
+    world.install(&which::which("xfs_io").unwrap());
+    world.sh("ln -s d1/f1 link; chmod +x d7/f7");
+    world.commit("Add a link and a program");
+    regatta_testkit::on_xfs(&world.path("odd, home"), || {
+        let agent = r#"cmd:echo $REGATTA_ATTEMPT_ID >> d1/f1; echo >> "$MARKS/wrote"
+            until [ $(wc -l < "$MARKS/wrote") = 2 ]; do sleep 0.05; done
+            [ $(wc -l < link) = 2 ] && [ -x d7/f7 ] && echo right > answer"#;
+        assert_eq!(
+            race(&world, &[agent], &["-n", "2"]).expect(0).mission().states(),
+            ["PASSED"; 2]
+        );
+        let blocks = |path: &str| {
+            let each = format!("for it in ../odd*/host/mirrors/*/worktrees/[12]/tree/{path}");
+            world.sh(&format!(r#"{each}; do xfs_io -rc 'fsync' -c 'fiemap' "$it" | tail -n 1; done | sort -u | wc -l"#))
+        };
+        assert_eq!([blocks("d2/f2"), blocks("d1/f1")], ["1", "2"]);
+        captures_and_resets(&world);
+        assert_eq!(layers(&world), 0);
+    });
 }
 
 #[test]

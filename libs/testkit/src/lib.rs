@@ -8,6 +8,8 @@ mod model;
 mod process;
 mod tmux;
 mod world;
+#[cfg(target_os = "linux")]
+mod xfs;
 
 use std::time::{Duration, Instant};
 
@@ -19,6 +21,8 @@ pub use model::{ScriptedModel, Turn};
 pub use process::{Ran, Running, is_alive};
 pub use tmux::Tmux;
 pub use world::World;
+#[cfg(target_os = "linux")]
+pub use xfs::on_xfs;
 
 /// Only a test that is going to fail waits so long.
 const PATIENCE: Duration = Duration::from_secs(180);

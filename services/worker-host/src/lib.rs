@@ -54,7 +54,7 @@ pub struct Settings {
     pub environment: Environment,
     /// Whether jobs run in a sandbox. Only where the system has one.
     pub confined: bool,
-    /// Whether large worktrees are overlays on a shared checkout. Only where it can mount them.
+    /// Whether large worktrees are overlays on a shared checkout, or clones of it. Only where it can make them.
     pub copy_on_write: bool,
     /// What no job may read besides the usual credentials: all of Regatta's state and settings.
     pub private: Vec<PathBuf>,

@@ -2,6 +2,7 @@
 //!
 //! A worktree stays on its layer from one mission to the next, and is reset as any other is. So its
 //! files change only when git writes them, which is what keeps its build folders sound.
+//! Where nothing can be mounted, a plain worktree may start as a [clone](clones) of one, and then needs it no more.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use regatta_runtime::ids;
 
 use super::overlay::Overlay;
 use super::touched::is_simple;
-use super::{INDEX, TREE, Worktree};
+use super::{INDEX, TREE, Worktree, clones};
 use crate::{files, mirror};
 
 /// The mirror's lock that is held while a layer is made, chosen or deleted.
@@ -69,32 +70,53 @@ impl Worktree<'_> {
         Overlay::at(&self.folder)
     }
 
-    /// Starts the worktree afresh on a layer that is close to `files`, and says whether it could.
-    pub(super) async fn put_on_layer(&self, files: &str) -> Result<bool, Error> {
-        if !cfg!(target_os = "linux") || !rustix::process::geteuid().is_root() {
-            return Ok(false);
+    /// Starts an empty worktree from a layer that is close to `files`, where the system allows.
+    pub(super) async fn start_from_layer(&self, files: &str) -> Result<(), Error> {
+        let folder = &self.mirror.folder;
+        let may_mount = cfg!(target_os = "linux") && rustix::process::geteuid().is_root();
+        let can_clone = clones::work_in(folder);
+        if !may_mount && !can_clone {
+            return Ok(());
         }
-        let _alone = self.mirror.lock(LOCK).await?;
+        let alone = self.mirror.lock(LOCK).await?;
         let closest = self.close_layer(files).await;
-        if (closest.is_none() && !self.mirror.has_files(files, MIN_FILES).await?)
-            || !Overlay::works_in(&self.mirror.folder)
-        {
-            return Ok(false);
+        if closest.is_none() && !self.mirror.has_files(files, MIN_FILES).await? {
+            return Ok(());
         }
+        let can_mount = may_mount && Overlay::works_in(folder);
         let layer = match closest {
+            _ if !can_mount && !can_clone => return Ok(()),
             Some(layer) => layer,
             None => self.make_layer(files).await?,
         };
-        self.empty().await?;
         fs_err::create_dir_all(&self.folder)?;
         fs_err::copy(layer.0.join(INDEX), self.note(INDEX))?;
-        files::replace(
-            &self.note(LAYER),
-            layer.0.file_name().unwrap_or_default().as_encoded_bytes(),
-        )?;
+        if can_mount {
+            return Ok(self.put_on(&layer)?);
+        }
+        drop(alone);
+        if let Err(error) = self.clone_from(&layer).await {
+            tracing::debug!(%error, "failed to clone a layer");
+            self.empty().await?;
+        }
+        Ok(())
+    }
+
+    fn put_on(&self, layer: &Layer) -> io::Result<()> {
+        let name = layer.0.file_name().unwrap_or_default();
+        files::replace(&self.note(LAYER), name.as_encoded_bytes())?;
         self.mount()?;
-        self.note_baseline(&layer.tree().unwrap_or_default())?;
-        Ok(true)
+        self.note_baseline(&layer.tree().unwrap_or_default())
+    }
+
+    /// Git reads every clone, and the checkout that follows writes what is wrong or missing. So it
+    /// does no harm if the layer is collected meanwhile.
+    async fn clone_from(&self, layer: &Layer) -> Result<(), Error> {
+        let (from, to) = (layer.lower().join(TREE), self.root());
+        let cloned = tokio::task::spawn_blocking(move || clones::make(&from, &to));
+        cloned.await.map_err(io::Error::from)??;
+        let refresh = ["update-index", "-q", "--ignore-submodules", "--refresh"];
+        self.git().command(refresh).run().await.map(drop)
     }
 
     async fn close_layer(&self, files: &str) -> Option<Layer> {

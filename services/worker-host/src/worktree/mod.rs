@@ -9,6 +9,7 @@ mod builds;
 mod capture;
 mod cargo;
 mod changes;
+mod clones;
 mod included;
 mod job_repository;
 pub mod layers;
@@ -68,7 +69,7 @@ pub struct Contents<'a> {
     pub keep: &'a HashSet<PathBuf>,
     /// The user's own build folders.
     pub build_folders: &'a [String],
-    /// Whether it may be an overlay, where the system allows one.
+    /// Whether it may be an overlay or a clone, where the system allows one.
     pub copy_on_write: bool,
 }
 
@@ -129,8 +130,10 @@ impl<'a> Worktree<'a> {
         }
         if is_new {
             self.empty().await?;
-            let is_layered = contents.copy_on_write && self.put_on_layer(files).await?;
-            touched = if is_layered { self.touched().await } else { None };
+            if contents.copy_on_write {
+                self.start_from_layer(files).await?;
+            }
+            touched = self.touched().await;
             fs_err::create_dir_all(self.root())?;
         }
         if !self.check_out_some(touched, files).await? {
