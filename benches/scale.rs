@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use regatta_testkit::{Cluster, World};
+use sqlx::{Connection, PgConnection};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -44,7 +45,11 @@ async fn measure(cluster: &Cluster, hosts: usize) -> Result<f64> {
     while let Some(submitted) = tasks.join_next().await {
         submitted??;
     }
-    println!("{} jobs were queued in {:.0?}", hosts * JOBS_PER_HOST, began.elapsed());
+    let (took, mut database) =
+        (began.elapsed(), PgConnection::connect(&cluster.database_url()).await?);
+    let count = sqlx::query_scalar("SELECT COUNT(*) FROM live_jobs");
+    let queued: i64 = count.fetch_one(&mut database).await?;
+    println!("{queued} jobs were queued in {took:.0?}");
 
     let ((done, mut jobs), began) = (mpsc::unbounded_channel(), Instant::now());
     for group in 0..hosts / HOSTS_PER_CONNECTION {

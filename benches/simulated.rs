@@ -14,8 +14,8 @@ use regatta_proto::{
 };
 use regatta_runtime::{Connection, ids};
 use serde_json::json;
-use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tonic::transport::Endpoint;
@@ -24,6 +24,7 @@ use crate::Result;
 
 /// Keeps the missions off real hosts.
 const LABEL: &str = "simulated";
+const AGENT: &str = "cmd";
 /// For samples and renewals. A real host sends them five and 25 times as often.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
@@ -31,13 +32,13 @@ pub async fn connect(url: &str, token: &str) -> Result<Connection> {
     Ok(Connection::remote(Endpoint::from_shared(url.to_owned())?.connect().await?, token)?)
 }
 
-/// Submits a race of ready-made entrants, each of which is one job that any host can take.
+/// Submits a race. Each entrant is a job that any host can take, and then one for that same host.
 pub async fn submit(server: &Connection, entrants: usize) -> Result<String> {
-    let entrant = |at| json!({"branch": {"name": format!("b{at}"), "commit": "1".repeat(40)}});
+    let entrant = json!({"agent": {"name": AGENT, "command": "true"}});
     let spec: MissionSpec = serde_json::from_value(json!({
         "source": {"url": "git://simulated.invalid/repository"},
         "base": "0".repeat(40),
-        "tasks": [{"attempts": Vec::from_iter((0..entrants).map(entrant))}],
+        "tasks": [{"prompt": "Do nothing", "attempts": vec![entrant; entrants]}],
         "labels": [LABEL],
         "taskKey": ids::random(12),
     }))?;
@@ -61,9 +62,10 @@ pub struct Host {
     pub done: UnboundedSender<Done>,
 }
 
-#[derive(Default)]
 struct Load {
+    /// The jobs that have a slot or wait for one.
     active: AtomicU32,
+    slots: Semaphore,
     freed: Notify,
     in_hand: Mutex<HashSet<(String, u32)>>,
 }
@@ -71,7 +73,13 @@ struct Load {
 impl Host {
     /// Joins, and takes jobs until it is dropped. It ends only with an error.
     pub async fn run(self) -> Result {
-        let (host, load) = (Arc::new(self), Arc::new(Load::default()));
+        let load = Arc::new(Load {
+            active: AtomicU32::new(0),
+            slots: Semaphore::new(self.slots as usize),
+            freed: Notify::new(),
+            in_hand: Mutex::default(),
+        });
+        let host = Arc::new(self);
         tokio::try_join!(host.report(&load), host.clone().take_jobs(load.clone())).map(drop)
     }
 
@@ -80,6 +88,7 @@ impl Host {
             let active = load.active.load(Ordering::Relaxed);
             let host = regatta_proto::Host {
                 name: self.name.clone(),
+                agents: vec![AGENT.to_owned()],
                 labels: vec![LABEL.to_owned()],
                 sample: Some(Sample { capacity: self.slots, active, ..Sample::default() }),
                 local: true,
@@ -115,6 +124,7 @@ impl Host {
         let is_cleanup = ticket.as_ref().is_some_and(|ticket| ticket.light);
         let (slots, job_time) = if is_cleanup { (0, Duration::ZERO) } else { (1, self.job_time) };
         load.active.fetch_add(slots, Ordering::Relaxed);
+        let _slot = load.slots.acquire_many(slots).await?;
         let claim = ClaimJobRequest { ticket: ticket.clone(), host: host.clone(), receipt };
         match dispatch.claim_job(claim).await {
             // The job has gone to another host meanwhile.
