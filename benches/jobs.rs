@@ -21,6 +21,9 @@ const MISSIONS: usize = 16 * SUBMITTERS;
 const LONE_MISSIONS: usize = 50;
 /// Between lone missions, for the one before to be put away.
 const PAUSE: Duration = Duration::from_millis(50);
+/// As shipped, Temporal looks for new tasks at most 20 times a second, which is most of a lone workflow's wait.
+const UNTHROTTLED: [&str; 2] =
+    ["--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000"];
 
 /// One side's figures in one round.
 #[derive(serde::Deserialize)]
@@ -36,20 +39,21 @@ struct Round {
 
 pub fn run(sides: &[String]) -> Result {
     let runtime = Runtime::new()?;
-    let mut rounds: [Vec<Round>; 3] = Default::default();
+    let mut rounds: [Vec<Round>; 4] = Default::default();
     for round in 0..ROUNDS {
-        for side in (0..3).map(|turn| (turn + round) % 3) {
+        for side in (0..4).map(|turn| (turn + round) % 4) {
             let mut world = World::as_shipped(REGATTA);
             rounds[side].push(match side {
-                0 if crate::is_wanted("temporal", sides) => temporal(&world)?,
-                1 if crate::is_wanted("sqlite", sides) => {
+                0 if crate::is_wanted("temporal", sides) => temporal(&world, &[])?,
+                1 if crate::is_wanted("temporal", sides) => temporal(&world, &UNTHROTTLED)?,
+                2 if crate::is_wanted("sqlite", sides) => {
                     let up = world.start(&["up", "--listen", "127.0.0.1:0"]);
                     wait_for("regatta up", || up.stdout().contains("Serving").then_some(()));
                     let (url, token) =
                         (world.read("../state/address"), world.read("../state/token"));
                     runtime.block_on(regatta(&url, token.trim()))?
                 }
-                2 if crate::is_wanted("postgres", sides) => {
+                3 if crate::is_wanted("postgres", sides) => {
                     let cluster = Cluster::start(&mut world, &[]);
                     runtime.block_on(regatta(&cluster.url("scheduler"), Cluster::ROOT_TOKEN))?
                 }
@@ -58,7 +62,8 @@ pub fn run(sides: &[String]) -> Result {
         }
     }
     println!("{:22}  jobs/s  missions/s  servers' CPU each  to start: median, 99th", "");
-    let names = ["Temporal, SQLite", "Regatta, SQLite", "PostgreSQL and Redis"];
+    let names =
+        ["Temporal, SQLite", "Temporal, unthrottled", "Regatta, SQLite", "PostgreSQL and Redis"];
     let mut first = None;
     for (name, rounds) in names.iter().zip(rounds).filter(|(_, rounds)| !rounds.is_empty()) {
         let median =
@@ -79,13 +84,13 @@ pub fn run(sides: &[String]) -> Result {
 }
 
 /// Its database is set up as Regatta's is: a write-ahead log, synced at each commit.
-fn temporal(world: &World) -> Result<Round> {
+fn temporal(world: &World, settings: &[&str]) -> Result<Round> {
     let program = which::which("temporal").map_err(|_| "`temporal` is not on the PATH")?;
     let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
     let options = "server start-dev --headless --log-level error --ip 127.0.0.1 --db-filename ../temporal.db \
                    --sqlite-pragma journal_mode=WAL --sqlite-pragma synchronous=FULL --port";
     let mut command = world.command(program, &Vec::from_iter(options.split_whitespace()));
-    command.arg(&port).env("TEMPORAL_VERSION_CHECK_DISABLED", "1");
+    command.arg(&port).args(settings).env("TEMPORAL_VERSION_CHECK_DISABLED", "1");
     let (server, address) = (Running::start(command), format!("127.0.0.1:{port}"));
     wait_for("Temporal", || {
         TcpStream::connect(&address).ok().filter(|_| server.stdout().contains("Server:"))
