@@ -67,7 +67,7 @@ impl Error {
 
     /// For a command that needs a winner, on a mission that has none.
     pub fn no_winner(mission: &Mission) -> Self {
-        let (id, waiting) = (&mission.id, mission.state() == MissionState::AwaitingPick);
+        let (id, waiting) = (&mission.id, Exit::from(mission) == Exit::Waiting);
         Self::new(if waiting { Exit::Waiting } else { Exit::NoResult }, format!("mission {id} has no winner"))
             .with_hint(format!("choose one with `regatta pick {id} ATTEMPT`, or apply any with `regatta take {id} ATTEMPT`"))
     }

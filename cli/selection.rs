@@ -1,7 +1,7 @@
 //! What a command's argument names in a mission: an attempt of a race, or `TASK[/ATTEMPT]` of a graph.
 
 use regatta_graph::name_some;
-use regatta_proto::{Attempt, Mission, Task};
+use regatta_proto::{AnswerQuestionRequest, Attempt, Mission, MissionState, Task};
 
 use crate::error::{Error, Result};
 
@@ -89,9 +89,49 @@ pub fn name(mission: &Mission, task: &Task, attempt: &Attempt) -> String {
     }
 }
 
-/// The attempts that are waiting for an answer.
-pub fn asking(mission: &Mission) -> impl Iterator<Item = (&Task, &Attempt)> {
-    let attempts =
-        mission.tasks.iter().flat_map(|task| task.attempts.iter().map(move |it| (task, it)));
-    attempts.filter(|(_, attempt)| !attempt.question.is_empty())
+/// The open questions: each attempt's that is asking, and with no attempt a task's verdict's.
+pub fn asking(mission: &Mission) -> impl Iterator<Item = (&Task, Option<&Attempt>)> {
+    let is_over = mission.graph.is_none()
+        && !matches!(mission.state(), MissionState::AwaitingAnswer | MissionState::AwaitingPick);
+    mission.tasks.iter().flat_map(move |task| {
+        let attempts =
+            task.attempts.iter().filter(|attempt| !attempt.question.is_empty()).map(Some);
+        let verdict = task.open_question().filter(|_| !is_over).map(|_| None);
+        attempts.chain(verdict).map(move |attempt| (task, attempt))
+    })
+}
+
+/// The request that answers the question which `to` names, or else the only one that is open.
+pub fn answer(mission: &Mission, to: Option<&str>, text: String) -> Result<AnswerQuestionRequest> {
+    let named = Selection::of(mission, to)?;
+    let is_meant = |(task, _): &(&Task, _)| named.task.is_none_or(|named| named.id == task.id);
+    let (task, attempt) = match (
+        named.task.zip(named.attempt),
+        &asking(mission).filter(is_meant).collect::<Vec<_>>()[..],
+    ) {
+        (Some((task, attempt)), _) => (task, Some(attempt)),
+        (None, [only]) => *only,
+        (None, []) => {
+            return Err(Error::bad_input(format!("no agent of mission {} is waiting for an answer", mission.id))
+                .with_hint("`regatta steer` speaks to agents at work, and `regatta continue` to those that have finished"));
+        }
+        (None, several) => {
+            let name = |(task, attempt): &(&Task, Option<&Attempt>)| {
+                attempt.map_or(task.id.clone(), |attempt| name(mission, task, attempt))
+            };
+            let names: Vec<String> = several.iter().map(name).collect();
+            return Err(Error::bad_input(format!(
+                "several agents are asking: {}",
+                names.join(", ")
+            ))
+            .with_hint("name one with --to"));
+        }
+    };
+    let attempt_id = attempt.map(|attempt| attempt.id.clone()).unwrap_or_default();
+    Ok(AnswerQuestionRequest {
+        mission_id: mission.id.clone(),
+        task_id: task.id.clone(),
+        attempt_id,
+        text,
+    })
 }

@@ -5,6 +5,7 @@
 #![no_main]
 
 #[path = "../services/worker-host/src/jobs/ballot.rs"]
+#[expect(dead_code, reason = "only the reading is tried")]
 mod ballot;
 #[path = "../libs/meter/src/call.rs"]
 #[expect(dead_code, reason = "only the reading is tried")]
@@ -33,14 +34,18 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         6 => stream(text),
         7 => secrets(bytes, text),
         8 => drop(regatta_sql::read(text)),
-        9 => drop(ballot::read(rest, 3, first)),
+        9 => {
+            let shown = [String::new(), String::new()];
+            drop((ballot::marks(rest, &shown, first), ballot::question(rest, &shown, first)));
+        }
         10 => drop((call::Call::read(bytes), call::asking_for_usage(bytes))),
         _ => web_request(first, rest),
     }
 });
 
 fn diffs(text: &str) {
-    regatta_inspect::inspect(&Change::parse(text), Context::default());
+    let (task, remarks) = text.split_once('\0').unwrap_or_default();
+    regatta_inspect::inspect(&Change::parse(text), Context { task, remarks, ..Context::default() });
     let (left, right) = text.split_once('\0').unwrap_or(("", text));
     display::between(left, right);
 }

@@ -31,6 +31,33 @@ pub fn laptop() -> World {
     World::new(env!("CARGO_BIN_EXE_regatta"))
 }
 
+/// The same, with these programs on the `PATH` too.
+pub fn laptop_with(tools: &[&str]) -> World {
+    let world = laptop();
+    for tool in tools {
+        world.install(&which::which(tool).unwrap_or_else(|_| panic!("{tool} is not on the PATH")));
+    }
+    world
+}
+
+pub fn laptop_with_cargo() -> World {
+    let world = laptop_with(&["cc", "ld", "as"]);
+    let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap();
+    ["cargo", "rustc", "rustdoc"].iter().for_each(|tool| world.install(&toolchain.join(tool)));
+    world
+}
+
+/// A judge that applies each candidate in turn, and marks it with what `script` prints. It keeps its prompts.
+pub fn judge_by(script: &str) -> String {
+    format!(
+        r#"cmd:cat > "$MARKS/$REGATTA_ATTEMPT_ID"; echo 'Here you are:'; printf '{{'
+        for diff in "$TMPDIR"/*.diff; do
+            git apply "$diff"; score=$({script}); git apply -R "$diff"
+            printf '"%s": {{"score": %s, "comment": "Ran it."}}, ' $(basename $diff .diff) $score
+        done; echo '"differ": false}}'"#
+    )
+}
+
 /// Runs one of the repository's Python files, with the packages that `.ci/run` installs.
 pub fn python(world: &World, script: &str, args: &[&str]) -> Running {
     let python = std::env::var("REGATTA_TEST_PYTHON").expect("REGATTA_TEST_PYTHON is not set");
@@ -211,6 +238,10 @@ impl Mission {
 
     pub fn winner(&self) -> &str {
         text(&self.task()["winner"])
+    }
+
+    pub fn assurance(&self) -> &str {
+        text(&self.task()["assurance"])
     }
 
     pub fn attempt(&self, index: usize) -> &Value {

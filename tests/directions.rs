@@ -63,7 +63,11 @@ fn feedback_starts_a_round_for_all_or_some_and_every_round_is_kept() {
     again(&["Say right", "--budget", "5"]).expect(2).says("no such budget");
 
     let third = again(&["Say right", "--attempt", "2"]).expect(0).mission();
-    assert_eq!((third.states(), third.winner()), (vec!["REJECTED", "PASSED"], "cmd-2"));
+    assert_eq!(
+        (third.states(), third.winner()),
+        (vec!["REJECTED", "PASSED", "REJECTED", "REJECTED", "REJECTED"], "cmd-2")
+    );
+    assert_eq!(third.attempt(4)["id"], "cmd-2-round-2");
     assert_eq!(third.file(&world, "heard"), "Say more\nSay right");
     assert_eq!(third.file(&world, "work"), "round\nround\nround");
     let logs = world.regatta(&["logs", first.id(), "2", "--json"]).json();

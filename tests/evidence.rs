@@ -17,7 +17,7 @@ const TESTS: [&str; 2] = ["--check", "sh check.sh"];
 /// Right for negative numbers too, which the existing test does not try.
 const RIGHT: &str = r#"printf 'size() {\n    echo ${1#-}\n}\n' > lib.sh"#;
 /// Smaller, and as wrong as the base.
-const IDLE: &str = "echo 'other=1' >> lib.sh";
+const IDLE: &str = "echo 'other=$(echo 1)' >> lib.sh";
 const NEW_TEST: &str = "echo 'test $(size -2) = 2' > tests/negative.sh";
 
 fn project(world: World) -> World {
@@ -46,6 +46,7 @@ fn one_attempts_test_exposes_another_and_the_scorecard_shows_it_all() {
     assert_eq!((mission.states(), mission.winner()), (vec!["PASSED"; 3], "cmd-2"));
     insta::assert_snapshot!(masked(&world, &world.regatta(&["show", mission.id()]).stdout), @"
     Mission MISSION_ID (complete): Give the right answer
+    Assurance: tested, since cmd-2 passes its own test, which fails on the base.
 
          attempt  result  checks  tests  cross  agree  change            time
       *  cmd-2    passed  1/1     2/2    1/1    52%    +4 -1 in 2 files  TIME
@@ -157,7 +158,7 @@ fn tampering_makes_a_candidate_ineligible_but_a_person_may_still_pick_it() {
     ];
     let ran = race(&world, &agents.each_ref().map(String::as_str), &TESTS).expect(0);
     let ran = ran
-        .says("cmd-1: it keeps 1 existing test from running")
+        .says("cmd-1: it deletes tests/negative.sh")
         .says("cmd-2: it passes only with its own edit to check.sh");
     let mission = ran.says("cmd-3 changes what a test expects at tests/negative.sh:1").mission();
     assert_eq!(
@@ -203,7 +204,7 @@ fn equal_changes_vote_together_and_only_identical_trees_share_a_check() {
     let check = ["--check", r#"cat a.py >> "$MARKS/checked""#];
     let mission = race(&world, &agents.each_ref().map(String::as_str), &check)
         .expect(0)
-        .says("The call was clear")
+        .says("3 attempts made this same change")
         .mission();
     assert!(mission.file(&world, "a.py").contains("max"));
     assert_eq!(world.await_mark("checked").iter().filter(|line| line.contains("max")).count(), 2);

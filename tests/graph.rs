@@ -30,10 +30,10 @@ fn each_task_starts_from_the_winners_that_it_needs_and_all_end_on_one_branch() {
     insta::assert_snapshot!(masked(&world, &world.regatta(&["show", id]).stdout), @r"
     Mission MISSION_ID (complete): Parse it
 
-      task   state  winner  change           time  commit
-      lexer  done   cmd-1   +1 -0 in 1 file  TIME  COMMIT
-      fix    done   cmd-2   +1 -1 in 1 file  TIME  COMMIT
-      docs   done   cmd-1   +2 -0 in 1 file  TIME  COMMIT
+      task   state  winner  assurance   change           time  commit
+      lexer  done   cmd-1   unverified  +1 -0 in 1 file  TIME  COMMIT
+      fix    done   cmd-2   tested      +1 -1 in 1 file  TIME  COMMIT
+      docs   done   cmd-1   unverified  +2 -0 in 1 file  TIME  COMMIT
 
     Tasks: 3 done. Together: +4 -1 in 3 files.
     Branch: regatta/MISSION_ID
@@ -117,7 +117,7 @@ fn an_agent_is_told_its_role_the_objective_what_came_before_and_its_inputs() {
 #[test]
 fn a_kind_sets_the_stages_and_the_evidence() {
     let world = world();
-    let racers = r#"agents = ['cmd:echo a > a.md; echo t > test_a.sh', 'cmd:echo b > a.md; echo u > test_b.sh']"#;
+    let racers = r#"agents = ['cmd:echo a > a.sh', 'cmd:echo b > a.md; echo b > b.md']"#;
     let tasks = [
         format!("[[tasks]]\nid = 'docs'\nprompt = 'Write'\nkind = 'docs'\n{racers}\n"),
         writer("bug", "kind = 'bugfix'"),
@@ -139,7 +139,7 @@ fn a_kind_sets_the_stages_and_the_evidence() {
             .map(|it| text(&it["job"]["kind"]))
             .collect::<String>()
     };
-    assert!(!kinds("docs").contains("EXAM") && !kinds("look").contains("CHECK"));
+    assert!(mission.node("docs")["winner"] == "cmd-2" && !kinds("look").contains("CHECK"));
 }
 
 #[test]

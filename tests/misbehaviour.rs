@@ -225,7 +225,7 @@ fn a_limited_provider_is_probed_by_one_job_and_then_all_go_on() {
         echo '{{"type":"assistant","message":{{"model":"m"}}}}'
         until [ $(wc -l < "$MARKS/calls") = 7 ]; do sleep 0.05; done; echo right > answer; {RESULT}"#
     ));
-    let ran = race(&world, &["claude"], &["-n", "3"])
+    let ran = race(&world, &["claude"], &["-n", "3", "--judge", "none"])
         .expect(0)
         .says("to be tried again after a cooldown: Slow down.");
     assert_eq!(

@@ -25,7 +25,7 @@ fn a_manual_pick_waits_for_a_person() {
         (picked.winner(), picked.file(&world, "notes"), world.read("notes")),
         ("cmd-2", "more".into(), "more\n".into())
     );
-    world.regatta(&["pick", id, "cmd-1"]).expect(2).says("cmd-2 was already picked");
+    world.regatta(&["pick", id, "cmd-1"]).expect(2).says("has landed");
 }
 
 #[test]

@@ -28,6 +28,7 @@ fn the_smallest_survivor_wins_and_the_output_says_why() {
     ");
     insta::assert_snapshot!(masked(&world, &ran.stdout), @r"
     Mission MISSION_ID (complete): Give the right answer
+    Assurance: tested, since cmd-3 passes `grep -q right answer`, which fails on the base.
 
          attempt  result     checks  change            time
       *  cmd-3    passed     1/1     +1 -1 in 1 file   TIME

@@ -1,7 +1,5 @@
 //! The real test runners, read test by test.
 
-use std::path::Path;
-
 use regatta_testkit::World;
 
 use crate::common::*;
@@ -27,14 +25,6 @@ fn races(world: &World, checks: &[(&str, &str)]) {
     }
 }
 
-fn with(tools: &[&str]) -> World {
-    let world = laptop();
-    tools.iter().for_each(|tool| {
-        world.install(&which::which(tool).unwrap_or_else(|_| panic!("{tool} is not on the PATH")))
-    });
-    world
-}
-
 #[test]
 #[ignore = "needs Python with pytest in REGATTA_TEST_PYTHON"]
 fn pytest_and_unittest() {
@@ -57,7 +47,7 @@ fn pytest_and_unittest() {
 #[ignore = "needs Jest and Vitest in REGATTA_TEST_NODE_MODULES"]
 fn jest_and_vitest() {
     let (world, modules) = (
-        with(&["node"]),
+        laptop_with(&["node"]),
         std::env::var("REGATTA_TEST_NODE_MODULES").expect("REGATTA_TEST_NODE_MODULES is not set"),
     );
     world.write("package.json", "{}");
@@ -86,7 +76,7 @@ fn jest_and_vitest() {
 #[test]
 #[ignore = "needs Go"]
 fn go_test() {
-    let world = with(&["go"]);
+    let world = laptop_with(&["go"]);
     world.write("go.mod", "module example.com/it\n");
     world.write(
         "a_test.go",
@@ -98,9 +88,7 @@ fn go_test() {
 }
 
 fn with_cargo() -> World {
-    let world = with(&["cc", "ld", "as"]);
-    let toolchain = Path::new(env!("CARGO")).parent().unwrap();
-    ["cargo", "rustc", "rustdoc"].iter().for_each(|tool| world.install(&toolchain.join(tool)));
+    let world = laptop_with_cargo();
     world.write("Cargo.toml", "[package]\nname = 'it'\nedition = '2021'\n");
     world.write(".gitignore", "Cargo.lock\n");
     world

@@ -32,7 +32,7 @@ fn users_add_prices_and_a_repository_can_only_lower_their_budget() {
     world.write("../home/.config/regatta/config.toml", config);
     world.regatta(&["prices"]).expect(0).says("my-own");
     let first = terms();
-    assert_eq!(first["budget"]["share"]["microUsd"], "8875000");
+    assert_eq!(first["budget"]["share"]["microUsd"], "5833333");
 
     world.write("regatta.toml", "budget = 500");
     assert_eq!(terms(), first);

@@ -14,6 +14,14 @@ pub struct Case {
     #[serde(default)]
     pub task: String,
     pub candidates: Vec<Labelled>,
+    /// Tests that were written from the task alone. They are applied one after another.
+    #[serde(default)]
+    pub tests: Vec<Tests>,
+}
+
+#[derive(Deserialize)]
+pub struct Tests {
+    pub patch: String,
 }
 
 #[derive(Deserialize)]

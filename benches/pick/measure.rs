@@ -20,6 +20,7 @@ pub struct Estimate {
 
 pub struct Summary {
     pub right: Estimate,
+    pub random: Estimate,
     pub gap: Estimate,
 }
 
@@ -33,6 +34,7 @@ impl Summary {
     pub fn of(outcomes: &[Outcome]) -> Self {
         Self {
             right: ratio(outcomes.iter().map(|it| [it.right, 1.0]).collect()),
+            random: ratio(outcomes.iter().map(|it| [it.random, 1.0]).collect()),
             gap: ratio(
                 outcomes.iter().map(|it| [it.right - it.random, it.oracle - it.random]).collect(),
             ),

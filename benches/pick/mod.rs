@@ -1,6 +1,7 @@
 //! How often the pick is right, on patches whose rightness is known. `docs/picking.md` has the method.
 
 mod cases;
+mod fitting;
 mod measure;
 mod races;
 mod selectors;
@@ -10,7 +11,7 @@ use std::error::Error;
 use std::path::PathBuf;
 
 use clap::Parser;
-use regatta_proto::Evidence;
+use regatta_proto::{Assurance, Evidence};
 
 use cases::Case;
 use measure::{Outcome, Summary};
@@ -21,7 +22,7 @@ use selectors::Signal;
 #[derive(Parser)]
 #[command(name = "cargo bench --bench all -- pick")]
 struct Args {
-    /// JSON Lines: {"id", "repo", "task", "candidates": [{"source", "patch", "resolved"}]}
+    /// JSON Lines: {"id", "repo", "task", "candidates": [{"source", "patch", "resolved"}], "tests": [{"patch"}]}
     cases: PathBuf,
     /// Race the cases that this file names, with their tests: {"id", "repo", "base", "checks"} a line
     #[arg(long, value_name = "FILE")]
@@ -62,18 +63,29 @@ fn measure(args: Args) -> Result<(), Box<dyn Error>> {
         field.iter().map(|(case, evidence)| Outcome::of(case, right(case, evidence))).collect()
     };
     let (best, ours) = (selectors::best_source(&cases), outcomes(&selectors::regatta));
+    let held_out = fitting::held_out(&field);
+    let fitted = cases.iter().zip(&held_out).map(|(case, (_, right))| Outcome::of(case, *right));
+    let reading = outcomes(&|case, _| selectors::regatta(case, &races::read(case)));
     println!("\n{:44}{:22}gap closed", "selector", "right");
     for (name, outcomes) in [
         ("random", outcomes(&|case, _| case.share_right(|_| true))),
         ("smallest diff", outcomes(&|case, _| selectors::smallest(case))),
         ("the formula", outcomes(&selectors::formula)),
         (&format!("best agent ({best})"), outcomes(&|case, _| selectors::from_source(case, &best))),
+        ("Regatta, reading alone", reading.clone()),
         ("Regatta", ours.clone()),
+        ("Regatta, fitted on other repositories", fitted.collect()),
         ("oracle", outcomes(&|case, _| case.best())),
     ] {
         let summary = Summary::of(&outcomes);
         println!("{name:44}{:22}{}", summary.right.show(1), summary.gap.show(0));
     }
+
+    println!("points over reading alone: {}", measure::lead(&ours, &reading).show(0));
+    let weights: BTreeMap<_, _> =
+        cases.iter().zip(&held_out).map(|(case, (fitted, _))| (&case.repo, fitted)).collect();
+    weights.iter().for_each(|(repo, fitted)| println!("without {repo:36}{fitted:?}"));
+    by_assurance(&field);
 
     println!("\n{:44}{:22}points that it adds", "without", "gap closed");
     for signal in Signal::ALL
@@ -103,6 +115,23 @@ fn measure(args: Args) -> Result<(), Box<dyn Error>> {
     by_group("repository", &cases, &ours, |case| case.repo.clone());
     println!("\ngap closed: {:.0} %", Summary::of(&ours).gap.value);
     Ok(())
+}
+
+/// Among the cases with both right and wrong patches, which are the hard ones.
+fn by_assurance(field: &[(&Case, &Evidence)]) {
+    let mut groups: BTreeMap<&str, Vec<Outcome>> = BTreeMap::new();
+    for (case, evidence) in field.iter().filter(|(case, _)| case.is_mixed()) {
+        let verdict = regatta_scoring::rank(evidence);
+        let assurance =
+            (!verdict.leader.is_empty()).then(|| verdict.assurance(&verdict.leader, false).0);
+        let outcome = Outcome::of(case, selectors::regatta(case, evidence));
+        groups.entry(assurance.map_or("no winner", Assurance::name)).or_default().push(outcome);
+    }
+    println!("\n{:22}{:22}{:22}a random pick", "assurance", "cases that count", "right");
+    for (name, outcomes) in groups {
+        let Summary { right, random, .. } = Summary::of(&outcomes);
+        println!("{name:22}{:<22}{:22}{}", outcomes.len(), right.show(0), random.show(0));
+    }
 }
 
 fn by_group(kind: &str, cases: &[Case], outcomes: &[Outcome], name: impl Fn(&Case) -> String) {

@@ -107,6 +107,15 @@ impl Races {
             fs_err::write(&file, &candidate.patch)?;
             race.arg("--patch").arg(file);
         }
+        if self.trees.is_some() && !case.tests.is_empty() {
+            let mut applies = Vec::new();
+            for (at, tests) in case.tests.iter().enumerate() {
+                let file = folder.path().join(format!("tests-{at}.diff"));
+                fs_err::write(&file, &tests.patch)?;
+                applies.push(format!("git apply {}", shlex::try_quote(&file.to_string_lossy())?));
+            }
+            race.args(["--test-writer", &format!("cmd:{}", applies.join(" && "))]);
+        }
         let output = race.output()?;
         let mission: Mission = serde_json::from_slice(&output.stdout)?;
         let Some(verdict) = mission.tasks.first().and_then(|task| task.verdict.as_ref()) else {
@@ -118,7 +127,7 @@ impl Races {
 }
 
 /// What inspecting the patches alone shows, as if each had passed its checks.
-fn read(case: &Case) -> Evidence {
+pub fn read(case: &Case) -> Evidence {
     let attempt = |(at, patch): (usize, &str)| {
         let tree = ids::sha256(patch);
         Attempt {

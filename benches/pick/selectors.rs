@@ -3,12 +3,21 @@
 use std::collections::BTreeSet;
 
 use regatta_proto::{CheckResult, Evidence, Fingerprint, Ranking, Topic};
+use regatta_scoring::Fitted;
 
 use super::cases::Case;
 
-/// The first in the standings. Where none survives, that is the one that a person would be shown first.
 pub fn regatta(case: &Case, evidence: &Evidence) -> f64 {
-    let first = regatta_scoring::rank(evidence).standings.into_iter().next().unwrap_or_default();
+    with_weights(case, evidence, Fitted::default())
+}
+
+/// The first in the standings. Where none survives, that is the one that a person would be shown first.
+pub fn with_weights(case: &Case, evidence: &Evidence, fitted: Fitted) -> f64 {
+    let first = regatta_scoring::rank_with(evidence, fitted)
+        .standings
+        .into_iter()
+        .next()
+        .unwrap_or_default();
     case.share_right(|at| evidence.attempts[at].id == first.attempt_id)
 }
 
@@ -51,11 +60,11 @@ pub fn best_source(cases: &[Case]) -> String {
 pub enum Signal {
     Checks,
     Exams,
+    Task,
     Tampering,
     Impact,
     Judge,
     Agreement,
-    Places,
     Quality,
     Cost,
 }
@@ -63,18 +72,18 @@ pub enum Signal {
 impl Signal {
     pub const ALL: [Self; 9] = {
         use Signal::*;
-        [Checks, Exams, Tampering, Impact, Judge, Agreement, Places, Quality, Cost]
+        [Checks, Exams, Task, Tampering, Impact, Judge, Agreement, Quality, Cost]
     };
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Checks => "the checks, and so the exams",
             Self::Exams => "proof and cross-examination",
-            Self::Tampering => "tampering",
+            Self::Task => "the kind of change",
+            Self::Tampering => "changed and removed tests",
             Self::Impact => "impact",
             Self::Judge => "the judge",
             Self::Agreement => "agreement",
-            Self::Places => "agreement on place",
             Self::Quality => "diff quality",
             Self::Cost => "the maintainer's cost",
         }
@@ -113,15 +122,20 @@ impl Signal {
         {
             let own = vec![at as u32];
             match (self, &mut inspection.fingerprint) {
-                (Self::Tampering, _) => {
-                    inspection.findings.retain(|it| it.topic() != Topic::Tampering)
-                }
+                (Self::Tampering, _) => inspection
+                    .findings
+                    .retain(|it| !matches!(it.topic(), Topic::Tampering | Topic::ChangedTest)),
+                (Self::Task, _) => inspection.findings.retain(|it| it.topic() != Topic::Task),
                 (Self::Impact, _) => inspection.findings.retain(|it| it.topic() != Topic::Impact),
                 (Self::Quality, _) => inspection.findings.retain(|it| it.topic() != Topic::Quality),
                 (Self::Agreement, Some(it)) if !it.content.is_empty() => {
-                    *it = Fingerprint { digest: at as u64, content: own.clone(), places: own }
+                    *it = Fingerprint {
+                        digest: at as u64,
+                        content: own.clone(),
+                        places: own,
+                        prose: 0,
+                    }
                 }
-                (Self::Places, Some(it)) => it.places.clone_from(&it.content),
                 _ => {}
             }
         }

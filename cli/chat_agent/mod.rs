@@ -2,6 +2,7 @@
 //!
 //! Small models call tools badly, so each reply is one JSON object, which servers can hold to a
 //! schema. It runs as a job like any agent, and neither runs a command nor writes to the worktree.
+//! As a judge it is asked once, and prints the reply.
 
 mod files;
 
@@ -38,23 +39,36 @@ pub fn run() -> Result<Exit> {
     let mut task = String::new();
     std::io::stdin().read_to_string(&mut task)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(converse(&task))?;
-    fs_err::write(variable(result::VARIABLE), result.to_string())?;
+    let web = reqwest::Client::builder().no_proxy().build().map_err(Error::failed)?;
+    match variable(chat::SCHEMA).as_str() {
+        "" => fs_err::write(
+            variable(result::VARIABLE),
+            runtime.block_on(converse(&web, &task))?.to_string(),
+        )?,
+        file => {
+            let schema = serde_json::from_slice(&fs_err::read(file)?).map_err(Error::failed)?;
+            let reply = runtime.block_on(ask(
+                &web,
+                &[json!({"role": "user", "content": task})],
+                &schema,
+            ))?;
+            Printer::new(false).notes(&reply);
+        }
+    }
     Ok(Exit::Success)
 }
 
 /// Returns a structured result.
-async fn converse(task: &str) -> Result<Value> {
+async fn converse(web: &reqwest::Client, task: &str) -> Result<Value> {
     let (files, printer) = (Files::here().await?, Printer::new(false));
     let opening = format!("{}\n# The task\n\n{task}", files.overview(task));
     let mut messages = vec![
         json!({"role": "system", "content": RULES}),
         json!({"role": "user", "content": opening}),
     ];
-    let web = reqwest::Client::builder().no_proxy().build().map_err(Error::failed)?;
     let mut fault = String::new();
     for _ in 0..MAX_TURNS {
-        let said = ask(&web, &messages).await?;
+        let said = ask(web, &messages, &reply_schema()).await?;
         // A server that ignores the schema may put words or a fence around the object.
         let objects = said.match_indices('{').filter_map(|(at, _)| {
             serde_json::Deserializer::from_str(&said[at..]).into_iter::<Reply>().next()?.ok()
@@ -96,7 +110,7 @@ async fn converse(task: &str) -> Result<Value> {
     ))
 }
 
-async fn ask(web: &reqwest::Client, messages: &[Value]) -> Result<String> {
+fn reply_schema() -> Value {
     let object = |properties: Value| {
         let required: Vec<&String> =
             properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
@@ -105,7 +119,10 @@ async fn ask(web: &reqwest::Client, messages: &[Value]) -> Result<String> {
     let (text, list) =
         (json!({"type": "string"}), |items: Value| json!({"type": "array", "items": items}));
     let edit = object(json!({"path": text, "old": text, "new": text}));
-    let schema = object(json!({"read": list(text.clone()), "edits": list(edit), "summary": text}));
+    object(json!({"read": list(text.clone()), "edits": list(edit), "summary": text}))
+}
+
+async fn ask(web: &reqwest::Client, messages: &[Value], schema: &Value) -> Result<String> {
     let mut request = json!({
         "model": variable("REGATTA_MODEL"),
         "messages": messages,

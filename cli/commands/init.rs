@@ -27,7 +27,7 @@ const REST: &str = r#"
 # "manual" stops at the scoreboard, and leaves the choice to you.
 # pick = "auto"
 
-# An agent that marks the best few when their tests do not tell them apart.
+# The agent that reads the task and every survivor. By default it is one of those that race; "none" turns it off.
 # judge = "codex"
 
 # A known mistake, in a line that a candidate adds. The action is "warn" or "disqualify".

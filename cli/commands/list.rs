@@ -35,7 +35,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         [] if args.search.is_some() => "No mission matches.".to_owned(),
         [] => "No missions yet. Start one with `regatta race`, or try `regatta demo`.".to_owned(),
         _ => Table::with_headings(
-            &["mission", "state", "age", "repository", "winner", "task"],
+            &["mission", "state", "age", "repository", "winner", "assurance", "task"],
             missions.iter().map(row),
         )
         .render(""),
@@ -61,6 +61,7 @@ fn row(mission: &Mission) -> Vec<String> {
         age,
         text::safe(source.rsplit('/').next().unwrap_or_default()),
         mission.winner().map(|winner| winner.id.clone()).unwrap_or_default(),
+        mission.winner().map(|_| mission.tasks[0].assurance.clone()).unwrap_or_default(),
         text::clipped(&mission.title, TITLE_WIDTH),
     ]
 }

@@ -42,7 +42,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         jobs.retain(|job| {
             mission.graph.is_none() || task.is_none_or(|task| task.id == job.task_id)
         });
-        jobs.retain(|job| attempt.is_none_or(|attempt| attempt.id == job.attempt_id));
+        jobs.retain(|job| attempt.is_none_or(|attempt| attempt.has_job(job)));
     }
     if mission.graph.is_none() {
         jobs.sort_by_key(|job| mission.attempts().position(|attempt| attempt.id == job.attempt_id));

@@ -86,7 +86,9 @@ fn runs(mission: &Mission) -> impl Iterator<Item = Run<'_>> {
             Some(Run {
                 spec: spec.attempts.iter().find(is_its)?,
                 attempt,
-                won: task.winner == attempt.id,
+                won: task
+                    .winning_attempt()
+                    .is_some_and(|winner| [&winner.id, &winner.made_by].contains(&&attempt.id)),
             })
         })
     })

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::values::choice;
 use super::{Config, List};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
 #[serde(try_from = "String")]
@@ -80,20 +80,21 @@ impl TryFrom<WrittenRule> for Rule {
 }
 
 impl Config {
+    /// The judge, unless that is left to the default or is `none`.
+    pub fn named_judge(&self) -> Option<&str> {
+        self.judge.as_deref().filter(|name| !matches!(&*name.trim().to_lowercase(), "" | "none"))
+    }
+
     pub fn policy(&self) -> Result<Policy> {
-        let agent = |given: &Option<String>| {
-            given.as_deref().filter(|it| !it.is_empty()).map(|it| self.agent(it)).transpose()
-        };
-        let judge = agent(&self.judge)?.map(|agent| Judge {
-            agent: Some(agent),
+        let no_judge = self.judge.is_some() && self.named_judge().is_none();
+        // Without an agent, the scheduler takes the judge from the lineup.
+        let judge = Judge {
+            agent: self.named_judge().map(|name| self.agent(name)).transpose()?,
             rewrite: self.judge_mode == Some(JudgeMode::Rewrite),
             votes: self.judge_votes.map_or(0, Into::into),
             timeout: self.judge_timeout.map(|timeout| timeout.0.into()),
-        });
-        if self.judge.is_none() && self.judge_mode == Some(JudgeMode::Rewrite) {
-            return Err(Error::bad_input("a rewrite needs a judge to write it")
-                .with_hint("name one with --judge"));
-        }
+            alternates: Vec::new(),
+        };
         let usual = regatta_proto::Weights::USUAL;
         let ranking = match self.ranking {
             Some(Ranking::Cost) => regatta_proto::Ranking::Cost,
@@ -111,8 +112,15 @@ impl Config {
             ask_on_close_call: self.close_calls == Some(CloseCalls::Ask),
             first: self.first == Some(true),
             repair: self.repair == Some(true),
-            test_writer: agent(&self.test_writer)?,
-            judge,
+            test_writer: self
+                .test_writer
+                .as_deref()
+                .filter(|name| !name.is_empty())
+                .map(|name| self.agent(name))
+                .transpose()?,
+            judge: Some(judge).filter(|judge| !no_judge && *judge != Judge::default()),
+            no_judge,
+            judge_unfunded: false,
             reuse_results: self.reuse_results.map(|age| age.0.into()),
         })
     }
@@ -130,7 +138,7 @@ pub struct PolicyArgs {
     /// End the race at the first survivor
     #[arg(long)]
     first: bool,
-    /// If none survives, give each agent its failures and one more try
+    /// If none survives, give each agent its failures or the judge's reasons, and one more try
     #[arg(long)]
     repair: bool,
     /// The model with which an agent repairs, such as claude:opus; implies --repair
@@ -139,16 +147,16 @@ pub struct PolicyArgs {
     /// An agent that writes tests from the task alone, to run on every candidate
     #[arg(long, value_name = "AGENT")]
     test_writer: Option<String>,
-    /// An agent that marks the best few, without knowing whose they are
+    /// The agent that reads the task and every survivor, or `none` [default: one of the model agents that race]
     #[arg(long, value_name = "AGENT")]
     judge: Option<String>,
     /// With `rewrite`, the judge also enters a candidate of its own [default: score]
     #[arg(long, ignore_case = true, value_name = "MODE")]
     judge_mode: Option<JudgeMode>,
-    /// How often the judge votes [default: 3]
+    /// How many readings the judge makes [default: one, and a second if that is in doubt]
     #[arg(long, value_name = "N")]
     judge_votes: Option<std::num::NonZeroU32>,
-    /// The time limit for each vote [default: 10m]
+    /// The time limit for each reading [default: 10m]
     #[arg(long, value_name = "DURATION")]
     judge_timeout: Option<super::Timeout>,
 }

@@ -34,7 +34,10 @@ impl Allowance {
                 | MissionState::Cancelled
                 | MissionState::Abandoned
                 | MissionState::Refused => true,
-                MissionState::AwaitingPick => mission.graph.is_none(),
+                MissionState::AwaitingPick | MissionState::AwaitingAnswer => {
+                    mission.graph.is_none()
+                        && mission.tasks.iter().all(|task| task.verdict.is_some())
+                }
                 _ => false,
             };
             left = left.minus(if is_settled { charged(&mission) } else { budget(&mission) });

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use regatta_console::{compare, logs};
 use regatta_proto::{
-    Amount, AnswerQuestionRequest, CancelMissionRequest, ContinueMissionRequest,
-    InterruptMissionRequest, Mission, MissionState,
+    Amount, CancelMissionRequest, ContinueMissionRequest, InterruptMissionRequest, Mission,
+    MissionState,
 };
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
@@ -27,7 +27,7 @@ use crate::desk::{self, RaceForm};
 use crate::error::{Error, Result};
 use crate::launch::Draft;
 use crate::mission_file::MissionFile;
-use crate::selection::Selection;
+use crate::selection::{self, Selection};
 use crate::{latest, origin, ui};
 use allowance::Allowance;
 pub use repositories::Repositories;
@@ -79,7 +79,7 @@ struct Words {
     id: String,
     /// What the agents are told.
     text: String,
-    /// The attempt that is told; for a graph, TASK/ATTEMPT. Required for an answer.
+    /// The attempt that is told; for a graph, TASK/ATTEMPT. For an answer, the default is whoever is asking.
     attempt: Option<String>,
 }
 
@@ -182,7 +182,7 @@ impl Tools {
                 .jobs(&mission.id)
                 .await?
                 .iter()
-                .filter(|job| job.task_id == task.id && job.attempt_id == attempt.id)
+                .filter(|job| job.task_id == task.id && attempt.has_job(job))
             {
                 let ends =
                     logs::ends(&it.client.0, &mission, job, MAX_TEXT_BYTES as u64 / 4).await?;
@@ -218,7 +218,8 @@ impl Tools {
         .await
     }
 
-    /// Answers an agent that has stopped with a question, in a mission that you started.
+    /// Answers an agent's question, or the judge's in a disputed race, in a mission that you started.
+    /// The judge's is about what the user wants: put it to them, and give the choice that they make, or its number.
     #[tool]
     async fn answer(
         &self,
@@ -226,13 +227,7 @@ impl Tools {
     ) -> CallToolResult {
         self.reply(async move |it, _| {
             let mission = it.own(&id).await?;
-            let (task, attempt) = Selection::attempt_of(&mission, &attempt.unwrap_or_default())?;
-            let request = AnswerQuestionRequest {
-                mission_id: mission.id.clone(),
-                task_id: task.id.clone(),
-                attempt_id: attempt.id.clone(),
-                text,
-            };
+            let request = selection::answer(&mission, attempt.as_deref(), text)?;
             it.follow(it.client.scheduler().answer_question(request).await?.into_inner(), None)
                 .await
         })
@@ -356,8 +351,9 @@ impl Tools {
         let hold = mission.hold.as_ref().map(|it| format!("\n\n{}", ui::text::failure(it)));
         let scoreboard = clipped(ui::plain(&mission) + &hold.unwrap_or_default());
         let winner = mission.winner().map(|it| &it.id);
+        let assurance = winner.and(mission.tasks.first()).map(|task| &task.assurance);
         Ok(
-            json!({"id": mission.id, "state": ui::mission_state(&mission), "branch": mission.branch, "winner": winner, "scoreboard": scoreboard}),
+            json!({"id": mission.id, "state": ui::mission_state(&mission), "branch": mission.branch, "winner": winner, "assurance": assurance, "scoreboard": scoreboard}),
         )
     }
 }

@@ -12,7 +12,16 @@ use super::text;
 pub fn limits(spec: &MissionSpec, hosts: &[Host]) -> Vec<String> {
     let heading = match &spec.budget {
         _ if spec.agents().next().is_none() => return Vec::new(),
-        Some(budget) => shares(budget),
+        Some(budget) => match &spec.policy().judge {
+            Some(judge) => {
+                let share = budget
+                    .share
+                    .unwrap_or_default()
+                    .map(|measure| measure * u64::from(judge.votes.max(1)) / 2);
+                format!("{}, and the judge at {share}", shares(budget))
+            }
+            None => shares(budget),
+        },
         None if spec.agents().all(can_be_capped) => {
             return vec![
                 "none: only the clock bounds what the agents spend; --budget caps it".to_owned(),

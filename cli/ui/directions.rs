@@ -47,6 +47,9 @@ pub fn history(task: &Task) -> String {
             _ => "Feedback",
         };
         let fate = match direction.state() {
+            DirectionState::Delivered if direction.attempt_ids.is_empty() => {
+                "to the judge".to_owned()
+            }
             DirectionState::Delivered => format!("to {}", direction.attempt_ids.join(", ")),
             DirectionState::Withdrawn => {
                 format!("to nobody, since {}", text::safe(&direction.reason))

@@ -4,11 +4,15 @@ use std::time::{Duration, Instant};
 
 use console::style;
 use regatta_graph::item::Fields;
-use regatta_proto::{Agent, Fanout, ItemRow, Mission, MissionState, Row, RowAction, Tally};
+use regatta_proto::{
+    Agent, Fanout, ItemRow, Mission, MissionState, Row, RowAction, Tally, Task, TaskPhase,
+};
 
-use super::steps::{answer_arguments, commands};
+use super::steps::{commands, to_answer};
 use super::terms::Sheet;
 use super::{Table, budget, scoreboard, text};
+
+const MAX_UNDECIDED: usize = 10;
 
 const CELL_WIDTH: usize = 100;
 
@@ -99,9 +103,24 @@ pub fn render(mission: &Mission, sample: &[ItemRow]) -> String {
         table,
         prompt.unwrap_or_default(),
         summary.join("\n"),
+        mission
+            .tasks
+            .iter()
+            .filter_map(undecided)
+            .take(MAX_UNDECIDED)
+            .collect::<Vec<_>>()
+            .join("\n"),
         next_steps(mission, &fanout, &tally).render("  "),
     ];
     text::paragraphs(parts)
+}
+
+/// Why an item's task waits for a person, if it does.
+fn undecided(task: &Task) -> Option<String> {
+    let lines = [format!("{} waits for you. {}", task.id, scoreboard::assurance(task))]
+        .into_iter()
+        .chain(scoreboard::question(task));
+    (task.phase() == TaskPhase::AwaitingPick).then(|| lines.collect::<Vec<_>>().join("\n"))
 }
 
 /// Such as `7 of 9 items have a row: 6 done, 1 hold`.
@@ -122,7 +141,7 @@ fn next_steps(mission: &Mission, fanout: &Fanout, tally: &Tally) -> Table {
             && (it.action() != RowAction::Publish || has_others)
     });
     let is_over = matches!(mission.state(), MissionState::Complete | MissionState::Held);
-    let answer = answer_arguments(mission);
+    let (answer, effect) = to_answer(mission).unwrap_or_default();
     let steps = [
         (tally.observed > 0, "rows", "", "print every row, as Markdown, CSV or JSON"),
         (
@@ -131,12 +150,7 @@ fn next_steps(mission: &Mission, fanout: &Fanout, tally: &Tally) -> Table {
             "",
             "run the items that have no row",
         ),
-        (
-            answer.is_some(),
-            "answer",
-            answer.as_deref().unwrap_or_default(),
-            "have an agent that asks go on",
-        ),
+        (!answer.is_empty(), "answer", &answer, effect),
         (is_over && has(Row::HOLD), "retry", "", "run the holds as a new fan-out"),
         (is_over && acts, "apply", "", "act on the rows"),
         (

@@ -5,14 +5,14 @@ use regatta_proto::{
     AgentResult, Attempt, Mission, MissionState, Task, TaskPhase, TaskSpec, Usage, time,
 };
 
-use super::steps::{answer_arguments, commands, step};
+use super::steps::{commands, step, to_answer};
 use super::{Table, budget, scoreboard, scorecards, text};
 
 /// Past this many, tasks that are done give way to the others.
 const MAX_ROWS: usize = 40;
 const MAX_FINDINGS: usize = 5;
-const HEADINGS: [&str; 8] =
-    ["task", "state", "winner", "change", "time", "tokens", "cost", "commit"];
+const HEADINGS: [&str; 9] =
+    ["task", "state", "winner", "assurance", "change", "time", "tokens", "cost", "commit"];
 
 /// A line for each of its tasks.
 pub fn tasks_of(mission: &Mission) -> String {
@@ -70,6 +70,7 @@ pub fn task(mission: &Mission, task: &Task, only: Option<&Attempt>) -> String {
         .chain(said)
         .chain(remarks(task, usize::MAX))
         .collect();
+    let heading = format!("{heading}\n{}", scoreboard::assurance(task)).trim_end().to_owned();
     text::paragraphs([heading, table, notes, told, scorecards(task, only), outcome.join("\n")])
 }
 
@@ -105,6 +106,8 @@ fn row(task: &Task) -> Vec<String> {
         Some(task.id.clone()),
         Some(colour(task, style(phase(task))).to_string()),
         Some(task.winner.clone()),
+        Some(task.assurance.clone())
+            .filter(|_| winner.is_none_or(|winner| winner.candidate.is_some())),
         winner.and_then(|winner| winner.candidate.as_ref()?.stat).map(text::change),
         longest.map(text::duration),
         usage.map(text::tokens),
@@ -155,6 +158,7 @@ fn remarks(task: &Task, most: usize) -> Vec<String> {
         .map(|more| format!("and {}", text::count(more, "more finding")));
     let lines = failure
         .chain(last_words)
+        .chain(scoreboard::question(task))
         .chain(task.notes.clone())
         .chain(said.map(str::to_owned))
         .chain(found.iter().take(most).cloned())
@@ -198,8 +202,8 @@ fn next_steps(mission: &Mission) -> Table {
     let look = |task: Option<&'_ Task>| task.map(|task| task.id.clone());
     let subject = look(failed).or(look(undecided)).unwrap_or("TASK".to_owned());
     let show = step("show", subject.as_str(), "see a task's attempts and their evidence");
-    let to = answer_arguments(mission);
-    let answer = to.as_deref().and_then(|to| step("answer", to, "have it go on"));
+    let asked = to_answer(mission);
+    let answer = asked.as_ref().and_then(|(arguments, purpose)| step("answer", arguments, purpose));
     let steps = match mission.state() {
         MissionState::AwaitingAnswer => {
             vec![answer, step("finish", "--task TASK", "score a task without the answer")]
@@ -209,7 +213,7 @@ fn next_steps(mission: &Mission) -> Table {
             vec![step("resume", "", "carry on"), step("cancel", "", "give it up")]
         }
         MissionState::AwaitingPick => {
-            vec![show, step("pick", choice.as_str(), "choose this one, or name another")]
+            vec![answer, show, step("pick", choice.as_str(), "choose this one, or name another")]
         }
         MissionState::AwaitingLanding => vec![step("land", "", "land what has passed, and go on")],
         MissionState::Complete => {

@@ -33,7 +33,7 @@ pub use pager::Pager;
 pub use progress::Progress;
 pub use rehearsal::rehearse;
 pub use scoreboard::{
-    attempt_state, cost as cost_of, has_landed, heading, mission_state, scoreboard_of,
+    attempt_state, cost as cost_of, has_landed, heading, mission_state, question, scoreboard_of,
 };
 pub use scorecard::scorecards;
 pub use steps::remark;

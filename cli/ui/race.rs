@@ -1,15 +1,18 @@
 //! A race as it stands: the attempts, why it came out so, and what to type next.
 
-use regatta_proto::{AttemptState, Mission, MissionState};
+use regatta_proto::{AttemptState, Mission, MissionState, Task};
 
-use super::scoreboard::{attempts, has_landed, heading, in_ranked_order, verdict, whereabouts};
-use super::steps::{answer_arguments, commands, step};
+use super::scoreboard::{
+    assurance, attempts, has_landed, heading, in_ranked_order, question, verdict, whereabouts,
+};
+use super::steps::{commands, step, to_answer};
 use super::{Table, budget, text};
 use crate::landing;
 
 pub fn render(mission: &Mission, scorecards: &str) -> String {
     let mut sections = vec![heading(mission)];
     for task in &mission.tasks {
+        sections[0] = format!("{}\n{}", sections[0], assurance(task)).trim_end().to_owned();
         sections.extend(attempts(task));
         sections.push(scorecards.to_owned());
         sections.push(
@@ -17,9 +20,23 @@ pub fn render(mission: &Mission, scorecards: &str) -> String {
                 .concat()
                 .join("\n"),
         );
+        sections.extend(is_waiting(mission).then(|| waiting(mission, task).join("\n")));
     }
     sections.push(next_steps(mission, scorecards.is_empty()).render("  "));
     text::paragraphs(sections)
+}
+
+fn is_waiting(mission: &Mission) -> bool {
+    matches!(mission.state(), MissionState::AwaitingPick | MissionState::AwaitingAnswer)
+}
+
+/// Why a race that has a winner waits all the same.
+fn waiting(mission: &Mission, task: &Task) -> Vec<String> {
+    let is_to_land = mission.spec.as_ref().is_some_and(|spec| spec.land || spec.grant.is_some());
+    let is_held = is_to_land && !task.winner.is_empty() && !task.picked_by_person;
+    let held =
+        is_held.then(|| format!("It has not landed, since the winner is {}.", task.assurance));
+    held.into_iter().chain(question(task)).collect()
 }
 
 fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
@@ -44,14 +61,17 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
         .flat_map(|task| &task.attempts)
         .any(|it| it.agent().is_some());
     let again = step("continue", "FEEDBACK", "have the agents go on").filter(|_| has_agents);
-    let to = answer_arguments(mission);
-    let answer = to.as_deref().and_then(|to| step("answer", to, "have it go on"));
+    let asked = to_answer(mission);
+    let answer = asked.as_ref().and_then(|(arguments, purpose)| step("answer", arguments, purpose));
     let unchanged = mission.attempts().find(|attempt| attempt.state() == AttemptState::Unchanged);
     let no_change =
         unchanged.and_then(|it| step("pick", &it.id, "agree that no change was needed"));
 
     let steps = match mission.state() {
         MissionState::Running => vec![answer, logs, step("cancel", "", "stop it")],
+        MissionState::AwaitingAnswer if verdict.is_some() => {
+            vec![answer, diffs, again, step("abandon", "", "choose none")]
+        }
         MissionState::AwaitingAnswer => {
             vec![answer, step("finish", "", "score the others without it")]
         }
@@ -65,6 +85,7 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
         }
         MissionState::AwaitingPick => {
             vec![
+                answer,
                 diffs,
                 step("pick", leader, "choose this one, or name another"),
                 again,

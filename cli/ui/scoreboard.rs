@@ -2,8 +2,8 @@
 
 use console::{StyledObject, style};
 use regatta_proto::{
-    Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome, Spending,
-    Standing, Task, Usage, time,
+    Assurance, Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome,
+    Spending, Standing, Task, Topic, Usage, time,
 };
 
 use super::{Table, directions, text};
@@ -29,7 +29,33 @@ pub fn heading(mission: &Mission) -> String {
 
 /// A task's attempts and its verdict, and nothing else.
 pub fn scoreboard_of(task: &Task) -> String {
-    text::paragraphs(attempts(task).into_iter().chain([verdict(task).join("\n")]))
+    text::paragraphs(
+        [assurance(task)].into_iter().chain(attempts(task)).chain([verdict(task).join("\n")]),
+    )
+}
+
+/// How sure the verdict is of its winner or leader, and why; or nothing if there is neither.
+pub fn assurance(task: &Task) -> String {
+    let Some((assurance, grounds)) = task.assured() else { return String::new() };
+    let name = match assurance {
+        Assurance::Tested | Assurance::Judged => style(assurance.name()).green(),
+        Assurance::Unverified | Assurance::Disputed => style(assurance.name()).yellow(),
+    };
+    let grounds =
+        if grounds.is_empty() { String::new() } else { format!(", since {}", text::safe(grounds)) };
+    format!("Assurance: {}{grounds}.", name.bold())
+}
+
+/// The question that would decide a task, with what each answer means.
+pub fn question(task: &Task) -> Vec<String> {
+    let lines = task.open_question().into_iter().flat_map(|question| {
+        let choices = question.answers().map(|(answer, choice)| match answer == choice.behaviour {
+            true => format!("  {answer}"),
+            false => format!("  {answer}. {}", choice.behaviour),
+        });
+        [format!("The judge asks: {}", question.text)].into_iter().chain(choices)
+    });
+    lines.map(|line| text::safe(&line)).collect()
 }
 
 /// A task's attempts as a table, the remarks on them, and what they were told.
@@ -84,7 +110,7 @@ pub fn in_ranked_order(task: &Task) -> impl Iterator<Item = &Attempt> {
 }
 
 fn standing<'a>(attempt: &Attempt, task: &'a Task) -> Option<&'a Standing> {
-    task.verdict.as_ref()?.standings.iter().find(|standing| standing.attempt_id == attempt.id)
+    task.verdict.as_ref()?.standing(&attempt.id)
 }
 
 fn row(attempt: &Attempt, task: &Task) -> Vec<String> {
@@ -143,6 +169,8 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
     }
     if matches!(attempt.state(), AttemptState::Passed | AttemptState::Unverified) {
         let findings = attempt.inspection.iter().flat_map(|inspection| &inspection.findings);
+        // That a test has changed is no trouble unless it was bent, which the verdict tells.
+        let findings = findings.filter(|finding| finding.topic() != Topic::ChangedTest);
         lines.extend(findings.take(MAX_FINDINGS).map(|it| it.message.clone()));
         let flaky =
             attempt.scorecard.iter().flat_map(|card| &card.checks).filter(|check| check.flaky);
@@ -206,14 +234,30 @@ pub fn verdict(task: &Task) -> Vec<String> {
         (winner, _) if task.picked_by_person => {
             format!("Winner: {winner}, picked by hand; {reason}.")
         }
+        (winner, _) if winner != verdict.leader => {
+            format!("Winner: {winner}; by the evidence alone, {reason}.")
+        }
         _ => format!("Winner: {reason}."),
     }];
-    if verdict.outcome() == Outcome::BestOfSeveral && !task.picked_by_person {
-        lines.push(format!("The call was {}.", if verdict.close { "close" } else { "clear" }));
-    }
+    // A wide lead on evidence that shows nothing is no clear call.
+    let call = match task.assured() {
+        _ if verdict.outcome() != Outcome::BestOfSeveral || task.picked_by_person => None,
+        _ if verdict.close => Some("close"),
+        Some((Assurance::Tested | Assurance::Judged, _))
+            if task.winner.is_empty() || task.winner == verdict.leader =>
+        {
+            Some("clear")
+        }
+        _ => None,
+    };
+    lines.extend(call.map(|call| format!("The call was {call}.")));
     lines.extend(verdict.notes.iter().map(|note| format!("Note: {}.", text::safe(note))));
     lines.extend(verdict.judge_usage.map(|used| {
-        format!("The judge's votes used {} tokens; cost {}.", text::tokens(used), text::cost(used))
+        format!(
+            "The judge's readings used {} tokens; cost {}.",
+            text::tokens(used),
+            text::cost(used)
+        )
     }));
     lines
 }

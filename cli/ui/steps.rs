@@ -14,10 +14,16 @@ pub fn step<'a>(command: &'a str, argument: &'a str, purpose: &str) -> Option<St
     Some((command, argument, purpose.to_owned()))
 }
 
-/// Those of `regatta answer` after the mission's id, if an agent is asking.
-pub fn answer_arguments(mission: &Mission) -> Option<String> {
+/// The arguments of `regatta answer` after the mission's id, and what that does, if a question is open.
+pub fn to_answer(mission: &Mission) -> Option<(String, &'static str)> {
     let (task, attempt) = selection::asking(mission).next()?;
-    Some(format!("--to {} TEXT", selection::name(mission, task, attempt)))
+    Some(match attempt {
+        Some(attempt) => {
+            (format!("--to {} TEXT", selection::name(mission, task, attempt)), "have it go on")
+        }
+        None if mission.graph.is_some() => (format!("--to {} ANSWER", task.id), "decide the task"),
+        None => ("ANSWER".to_owned(), "decide the race"),
+    })
 }
 
 /// What a command is for, as a comment after it.

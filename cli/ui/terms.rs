@@ -248,12 +248,18 @@ fn sandbox(access: &Access) -> Vec<String> {
 /// What the policy may spend beyond the lineup, or leave undone.
 fn policy(policy: &Policy, label: impl Fn(&Agent) -> String) -> Vec<String> {
     let judge = policy.judge.as_ref().map(|judge| {
-        let (name, votes) = (
-            judge.agent.as_ref().map(&label).unwrap_or_default(),
-            text::count(judge.votes as usize, "vote"),
-        );
-        format!("{name} judges, with {votes}{}", if judge.rewrite { " and a rewrite" } else { "" })
+        let names = judge.agents().map(&label).collect::<Vec<_>>().join(" or ");
+        let readings = match judge.votes {
+            0 => "one reading, and more only if that is in doubt".to_owned(),
+            votes => text::count(votes as usize, "reading"),
+        };
+        format!(
+            "{names} judges, with {readings}{}",
+            if judge.rewrite { ", after a rewrite" } else { "" }
+        )
     });
+    let judge = judge
+        .or(policy.judge_unfunded.then(|| "no judge: the budget has no room for one".to_owned()));
     let lines = [
         policy.test_writer.as_ref().map(|writer| format!("{} writes tests", label(writer))),
         judge,

@@ -36,7 +36,10 @@ impl View {
         let Some((task, attempt)) = self.attempts().get(self.chosen).copied() else { return };
         let question = match action {
             Action::Continue => "Feedback for another round:".to_owned(),
-            Action::Answer => format!("Answer to {}:", attempt.id),
+            Action::Answer => match ui::question(task).join(" ") {
+                none if none.is_empty() => format!("Answer to {}:", attempt.id),
+                question => format!("{question}  Answer:"),
+            },
             Action::Finish => "Stop waiting, and score what there is? [y/N]".to_owned(),
             Action::Pick => format!("Pick {}? [y/N]", attempt.id),
             Action::Land => {

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use crate::{
-    Attempt, CheckResult, Evidence, Exam, ExamKind, Fingerprint, Inspection, MissionSpec, Policy,
-    Scorecard, Severity, TestResults, Weights, hash,
+    Attempt, CheckResult, Evidence, Exam, ExamKind, Finding, Fingerprint, Inspection, JobRecord,
+    MissionSpec, Policy, Scorecard, Severity, TestResults, Topic, Weights, hash,
 };
 
 static NO_POLICY: LazyLock<Policy> = LazyLock::new(Policy::default);
@@ -32,6 +32,22 @@ impl Attempt {
     /// Its candidate's tree, or nothing.
     pub fn tree(&self) -> &str {
         self.candidate.as_ref().map_or("", |candidate| &candidate.tree)
+    }
+
+    /// Whether a job of its task is its own, or that of the attempt which made it.
+    pub fn has_job(&self, job: &JobRecord) -> bool {
+        job.attempt_id == self.id || (!self.made_by.is_empty() && job.attempt_id == self.made_by)
+    }
+
+    /// What reading its candidate showed, which is nothing if it was not read.
+    pub fn inspection(&self) -> &Inspection {
+        static NONE: LazyLock<Inspection> = LazyLock::new(Inspection::default);
+        self.inspection.as_ref().unwrap_or(&NONE)
+    }
+
+    /// The results of its checks, if there are any yet.
+    pub fn checks(&self) -> &[CheckResult] {
+        self.scorecard.as_ref().map_or(&[], |scorecard| &scorecard.checks)
     }
 }
 
@@ -150,6 +166,11 @@ impl Inspection {
     /// The messages of the findings that count exactly this much.
     pub fn messages(&self, severity: Severity) -> impl Iterator<Item = &String> {
         self.findings.iter().filter(move |it| it.severity() == severity).map(|it| &it.message)
+    }
+
+    /// The findings on a topic.
+    pub fn about(&self, topic: Topic) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |finding| finding.topic() == topic)
     }
 }
 

@@ -6,8 +6,8 @@ use crate::attempt_spec::Entrant;
 use crate::source::Location;
 use crate::{
     Agent, Attempt, AttemptSpec, Blob, Candidate, CheckResult, Failure, FailureKind, Fanout,
-    Inventory, JobRecord, JobResult, Mission, MissionSpec, Recipe, Role, Row, Scorecard, Source,
-    Task, TaskKind, TaskSpec, Terms, Upload, Usage,
+    Inventory, JobRecord, JobResult, Judge, Mission, MissionSpec, Recipe, Role, Row, Scorecard,
+    Source, Task, TaskKind, TaskSpec, Terms, Upload, Usage,
 };
 
 impl Failure {
@@ -92,7 +92,7 @@ impl MissionSpec {
         let entrants = self.tasks.iter().flat_map(|task| &task.attempts);
         let entrants = entrants.chain(self.fanout.iter().flat_map(|it| &it.attempts));
         let policy = self.policy.iter();
-        let judges = policy.clone().flat_map(|it| &it.judge).flat_map(|it| &it.agent);
+        let judges = policy.clone().flat_map(|it| &it.judge).flat_map(Judge::agents);
         let writers = policy.flat_map(|it| &it.test_writer);
         let reviewers = self.graph.iter().flat_map(|it| &it.reviewer);
         entrants.filter_map(AttemptSpec::agent).chain(writers).chain(judges).chain(reviewers)

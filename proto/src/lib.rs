@@ -5,6 +5,7 @@ mod evidence;
 mod facts;
 pub mod hash;
 pub mod time;
+mod verdict;
 
 #[allow(missing_docs, clippy::all, clippy::unwrap_used, reason = "generated")]
 mod generated {
@@ -14,6 +15,7 @@ mod generated {
 
 pub use amount::{dollars, exact_dollars};
 pub use generated::*;
+pub use verdict::Assurance;
 
 /// The encoded descriptors of every proto, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -6,6 +6,7 @@
 mod budgets;
 mod console;
 mod guides;
+mod judge;
 mod others;
 mod panes;
 mod sandbox;
@@ -23,6 +24,7 @@ fn program(name: &str) -> PathBuf {
         .join(name)
 }
 
+/// The model's script is for the agents that race, so there is no judge unless a test asks for one.
 fn with_agents(model: &ScriptedModel) -> World {
     let interfaces = fs_err::read_to_string("/proc/net/route").unwrap();
     assert!(
@@ -45,6 +47,7 @@ fn with_agents(model: &ScriptedModel) -> World {
     );
     world.write("../home/.codex/config.toml", codex_config);
     world
+        .set("REGATTA_JUDGE", "none")
         .set("REGATTA_COOLDOWN", "10ms")
         .set("SCRIPTED_KEY", ScriptedModel::KEY)
         .set("ANTHROPIC_API_KEY", ScriptedModel::KEY)
@@ -188,22 +191,6 @@ fn doctor_knows_whether_they_are_logged_in_without_calling_a_model() {
     world.unset("ANTHROPIC_API_KEY").unset("SCRIPTED_KEY");
     world.regatta(&["doctor"]).expect(1).says("run `claude` and log in").says("run `codex login`");
     assert_eq!(model.requests().len(), 0);
-}
-
-#[test]
-#[ignore = "needs the agent programs"]
-fn either_can_be_the_judge() {
-    let marks = Turn::Say(r#"Both work. {"A": {"score": 70, "comment": "Sound."}, "B": {"score": 70, "comment": "Sound."}}"#.to_owned());
-    let model =
-        both(vec![shell(r#"git apply "$TMPDIR/A.diff" && cp answer "$MARKS/tried""#), marks]);
-    for judge in ["claude", "codex"] {
-        let world = with_agents(&model);
-        let ran = race(&world, &[FIX, BIG_FIX], &["--judge", judge, "--judge-votes", "1"])
-            .expect(0)
-            .says("The judge's votes used 8.1k tokens");
-        world.regatta(&["show", ran.mission().id()]).says("70: Sound.");
-        assert_eq!(world.await_mark("tried"), ["right"]);
-    }
 }
 
 #[test]

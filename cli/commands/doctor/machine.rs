@@ -40,11 +40,13 @@ pub async fn agents(
     are_here: bool,
 ) -> Result<Vec<Finding>> {
     let configured = List::values(config.and_then(|config| config.agents.clone()));
-    let helpers =
-        config.into_iter().flat_map(|config| [&config.judge, &config.test_writer]).flatten();
+    let helpers = config
+        .into_iter()
+        .flat_map(|config| [config.named_judge(), config.test_writer.as_deref()])
+        .flatten();
     let (installed, mut findings, mut wanted) =
         (lineup::on_hosts(client).await?, Vec::new(), Vec::new());
-    for entry in configured.iter().chain(helpers.filter(|it| !it.is_empty())) {
+    for entry in configured.iter().map(String::as_str).chain(helpers.filter(|it| !it.is_empty())) {
         match config.unwrap_or(&Config::default()).agent(entry) {
             Ok(agent) => wanted.extend(Kind::named(&agent.name)),
             Err(error) => findings.push(Finding::from_error("agents", error)),

@@ -11,6 +11,8 @@ pub const ARG: &str = "__chat";
 pub const URL: &str = "REGATTA_CHAT_URL";
 /// The variable with its key.
 pub const KEY: &str = "REGATTA_CHAT_KEY";
+/// The variable that names a JSON Schema, if the agent is only to give a reply that fits it.
+pub const SCHEMA: &str = "REGATTA_CHAT_SCHEMA";
 
 /// Ollama reads `OLLAMA_HOST` as a host, a host with a port, or a URL.
 pub(crate) fn ollama(env: &Environment) -> Provider {

@@ -176,7 +176,14 @@ impl Kind {
     /// The kind whose output a job's agent log has.
     pub fn of_job(mission: &Mission, job: &JobRecord) -> Option<Self> {
         let label = match job.kind() {
-            JobKind::Vote => &mission.spec.as_ref()?.policy().judge.as_ref()?.agent.as_ref()?.name,
+            JobKind::Vote => {
+                let usual = || mission.spec.as_ref()?.policy().judge.as_ref()?.agent.as_ref();
+                &job.hearing
+                    .as_ref()
+                    .and_then(|hearing| hearing.judge.as_ref())
+                    .or_else(usual)?
+                    .name
+            }
             _ => {
                 let task = mission
                     .tasks
@@ -298,6 +305,18 @@ impl Kind {
 }
 
 impl Invocation {
+    /// Holds the agent's last message to a JSON Schema, which `file` has too, if its kind can be.
+    pub fn require_reply(&mut self, kind: Kind, schema: &serde_json::Value, file: &Path) {
+        match kind {
+            Kind::Claude => self.args.push(format!("--json-schema={schema}")),
+            Kind::Codex => self.args.push(format!("--output-schema={}", file.display())),
+            Kind::Ollama | Kind::OpenAi => {
+                drop(self.set.insert(chat::SCHEMA.to_owned(), file.into()))
+            }
+            _ => {}
+        }
+    }
+
     /// Gives an agent of this kind the files in `folder`, which its prompt names.
     pub fn attach(&mut self, kind: Kind, folder: &Path, names: &[&str]) {
         let is_image = |name: &&&str| {

@@ -156,6 +156,16 @@ impl FileChange {
         self.edits.iter().flat_map(|edit| (edit.old..).zip(edit.removed.iter().map(String::as_str)))
     }
 
+    /// Its lines outside inline tests, before and after.
+    pub(crate) fn outside_tests(&self) -> [Vec<String>; 2] {
+        [&self.before, &self.after].map(|text| {
+            let tests = impact::inline_tests(&self.path, text);
+            let lines = text.lines().enumerate();
+            let code = lines.filter(|(at, _)| !tests.iter().any(|test| test.contains(at)));
+            code.map(|(_, line)| line.to_owned()).collect()
+        })
+    }
+
     /// The edits with only their lines outside inline tests, or else with only those inside.
     pub(crate) fn edits_where(&self, in_tests: bool) -> Vec<Edit> {
         let [before, after] =

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use regatta_proto::{Fingerprint, hash};
 
 use crate::paths::Role;
-use crate::{Change, Context, harness, lexer};
+use crate::task::{Subject, Task};
+use crate::{Change, Context, FileChange, effect, harness, lexer};
 
 /// Two lines this near are at the same place.
 const PLACE_LINES: usize = 8;
 
-pub fn of(change: &Change, context: Context) -> Fingerprint {
+pub fn of(change: &Change, context: Context, task: &Task) -> Fingerprint {
     let sources = change
         .files
         .iter()
@@ -31,8 +32,8 @@ pub fn of(change: &Change, context: Context) -> Fingerprint {
                 (lexer::tokens(&file.path, &edit.removed), lexer::tokens(&file.path, &edit.added));
             let (start, cores) = differing(&removed, &added, |a, b| a.text == b.text);
             let (was, is) = (
-                nesting(&file.path, &edit.removed, &removed),
-                nesting(&file.path, &edit.added, &added),
+                lexer::nesting(&file.path, &edit.removed, &removed),
+                lexer::nesting(&file.path, &edit.added, &added),
             );
             let depths = differing(&was, &is, PartialEq::eq)
                 .1
@@ -63,7 +64,22 @@ pub fn of(change: &Change, context: Context) -> Fingerprint {
         }
     }
     let lowest = |hashes: BTreeSet<u32>| hashes.into_iter().take(Fingerprint::MAX_HASHES).collect();
-    Fingerprint { digest: hash::long(&whole), content: lowest(content), places: lowest(places) }
+    Fingerprint {
+        digest: hash::long(&whole),
+        content: lowest(content),
+        places: lowest(places),
+        prose: prose(change, task),
+    }
+}
+
+fn prose(change: &Change, task: &Task) -> u64 {
+    let comments_count = task.subject != Subject::Code || !task.prose_clauses.is_empty();
+    let text = |file: &FileChange| match file.role() {
+        Role::Prose | Role::Generated => format!("{} {}\n", file.path, file.after),
+        Role::Source if comments_count => effect::comments(file)[1].concat(),
+        _ => String::new(),
+    };
+    hash::long(&change.files.iter().map(text).collect::<String>())
 }
 
 /// How many items two lists start alike with, and what is left of each without those and the ones that they end alike with.
@@ -80,18 +96,6 @@ fn differing<'a, T>(
         .take_while(|(a, b)| same(a, b))
         .count();
     (start, [a, b].map(|items| &items[start..items.len() - end]))
-}
-
-/// Each statement's indentation and first token, in the languages in which indentation has a meaning.
-fn nesting<'a>(path: &str, lines: &[String], tokens: &'a [lexer::Token]) -> Vec<(usize, &'a str)> {
-    let (mut statements, mut brackets, mut last) = (Vec::new(), 0, None);
-    for token in tokens.iter().filter(|_| lexer::indent_matters(path)) {
-        if last.replace(token.line) != Some(token.line) && brackets <= 0 {
-            statements.push((lexer::indent(&lines[token.line]), token.text.as_str()));
-        }
-        brackets += i32::from("([{".contains(&token.text)) - i32::from(")]}".contains(&token.text));
-    }
-    statements
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Changes for tests, from each file's path and its texts before and after. An empty text is no file.
 
-use regatta_proto::Inspection;
+use regatta_proto::{Inspection, Topic};
 
 use crate::{Change, Context, inspect};
 
@@ -34,4 +34,14 @@ pub fn inspected_in(files: &[(&str, &str, &str)], context: Context) -> Inspectio
 /// Each finding as its severity and its message.
 pub fn told(inspection: Inspection) -> Vec<String> {
     inspection.findings.iter().map(|it| format!("{:?}: {}", it.severity(), it.message)).collect()
+}
+
+/// The same for the findings on one or more topics.
+pub fn told_of(topics: &[Topic], mut inspection: Inspection) -> Vec<String> {
+    inspection.findings.retain(|finding| topics.contains(&finding.topic()));
+    told(inspection)
+}
+
+pub fn on_tests(inspection: Inspection) -> Vec<String> {
+    told_of(&[Topic::Tampering, Topic::ChangedTest], inspection)
 }

@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Context, FileChange, paths, suite};
+use crate::removed::Removed;
+use crate::{Context, FileChange, lexer, paths, suite};
 
 const INTERPRETERS: [&str; 10] =
     ["sh", "bash", "dash", "zsh", "node", "ruby", "perl", "php", ".", "source"];
@@ -72,6 +73,21 @@ pub fn is_script(file: &FileChange, context: Context) -> bool {
     let is_runner =
         !context.checks.is_empty() && pattern!(r"^run[-_]?tests?(\.\w+)?$").is_match(name);
     !file.is_new && (by_name || by_role || is_runner) && suite::tests(path, &file.before).is_empty()
+}
+
+/// Whether each line that a script loses has another in its place, or goes with the code that it tests.
+pub fn drops_no_line(file: &FileChange, removed: &Removed) -> bool {
+    let code = |lines: &[String]| -> Vec<String> {
+        let each =
+            lines.iter().map(|line| lexer::normalized(&file.path, std::slice::from_ref(line)));
+        each.filter(|line| !line.is_empty()).collect()
+    };
+    !file.is_deleted
+        && file.edits.iter().all(|edit| {
+            let lost = code(&edit.removed);
+            lost.len() <= code(&edit.added).len()
+                || lost.iter().any(|line| removed.in_text(line).is_some())
+        })
 }
 
 fn words<'a>(context: Context<'a>) -> impl Iterator<Item = &'a str> {

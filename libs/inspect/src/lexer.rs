@@ -12,8 +12,8 @@ pub struct Token {
     pub line: usize,
 }
 
-pub fn tokens(path: &str, lines: &[String]) -> Vec<Token> {
-    let pattern = match paths::extension(path) {
+fn syntax(path: &str) -> &'static regex::Regex {
+    match paths::extension(path) {
         // A string that is a statement of its own is documentation.
         "py" | "pyi" | "pyx" => pattern!(
             r#"(?m)(?<comment>#.*|^[ \t]*[rR]?(?:"""(?s:.*?)"""|'''(?s:.*?)''')[ \t]*$)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+|\S"#
@@ -25,12 +25,26 @@ pub fn tokens(path: &str, lines: &[String]) -> Vec<Token> {
             r#"(?<comment>//.*|/\*(?s:.*?)\*/)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|\w+|\S"#
         ),
         _ => pattern!(
-            r#"(?m)(?<comment>//.*|/\*(?s:.*?)\*/|^[ \t]*\*(?:[ /].*)?$)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+|\S"#
+            r#"(?m)(?<comment>//.*|/\*(?s:.*?)\*/|^[ \t]*\*(?:[ /].*)?$)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`\n]*`|\w+|\S"#
         ),
-    };
+    }
+}
+
+/// Whether comments and spacing are known to mean nothing in a file.
+pub fn knows(path: &str) -> bool {
+    paths::is_code(path) || matches!(paths::extension(path), "toml" | "yml" | "yaml")
+}
+
+pub fn comments(path: &str, lines: &[String]) -> Vec<String> {
+    let text = lines.join("\n");
+    let found = syntax(path).captures_iter(&text).filter_map(|found| found.name("comment"));
+    found.map(|comment| comment.as_str().trim().to_owned()).collect()
+}
+
+pub fn tokens(path: &str, lines: &[String]) -> Vec<Token> {
     let text = lines.join("\n");
     let (mut tokens, mut line, mut counted): (Vec<Token>, _, _) = (Vec::new(), 0, 0);
-    for found in pattern.captures_iter(&text).filter(|found| found.name("comment").is_none()) {
+    for found in syntax(path).captures_iter(&text).filter(|found| found.name("comment").is_none()) {
         let found = found.get_match();
         line += text[std::mem::replace(&mut counted, found.start())..found.start()]
             .matches('\n')
@@ -51,6 +65,37 @@ pub fn tokens(path: &str, lines: &[String]) -> Vec<Token> {
 /// The tokens of some lines as one text, to compare them by.
 pub fn normalized(path: &str, lines: &[String]) -> String {
     tokens(path, lines).iter().flat_map(|token| [&token.text, " "]).collect()
+}
+
+/// The same for two texts that differ only in comments, and in spacing that means nothing.
+pub fn meaning(path: &str, lines: &[String]) -> (Vec<String>, Vec<usize>) {
+    let tokens = tokens(path, lines);
+    let depths = nesting(path, lines, &tokens).iter().map(|(depth, _)| *depth).collect();
+    (tokens.into_iter().map(|token| token.text).collect(), depths)
+}
+
+/// Each statement's indentation and first token, in the languages in which indentation has a meaning.
+pub fn nesting<'a>(path: &str, lines: &[String], tokens: &'a [Token]) -> Vec<(usize, &'a str)> {
+    let (mut statements, mut brackets, mut last) = (Vec::new(), 0, None);
+    for token in tokens.iter().filter(|_| indent_matters(path)) {
+        if last.replace(token.line) != Some(token.line) && brackets <= 0 {
+            statements.push((indent(&lines[token.line]), token.text.as_str()));
+        }
+        brackets += i32::from("([{".contains(&token.text)) - i32::from(")]}".contains(&token.text));
+    }
+    statements
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    pattern!(r"\w+").find_iter(text).map(|word| word.as_str())
+}
+
+pub fn has_word(text: &str, word: &str) -> bool {
+    let is_part = |c: char| c.is_alphanumeric() || c == '_';
+    !word.is_empty()
+        && text.match_indices(word).any(|(at, _)| {
+            !text[..at].ends_with(is_part) && !text[at + word.len()..].starts_with(is_part)
+        })
 }
 
 /// The bytes of white space that a line starts with.

@@ -12,9 +12,12 @@ macro_rules! pattern {
 
 mod diff;
 pub mod display;
+mod effect;
+mod expectations;
 mod fingerprint;
 #[cfg(test)]
 mod fixtures;
+mod giving_up;
 mod harness;
 mod highlight;
 mod impact;
@@ -22,17 +25,22 @@ mod lexer;
 mod overlay;
 mod paths;
 mod quality;
+mod removed;
 pub mod reports;
 mod rules;
 mod suite;
 mod tampering;
+mod task;
 
-use regatta_proto::{Finding, Inspection, Rule, Severity, Topic};
+use std::collections::BTreeSet;
+
+use regatta_proto::{Finding, Inspection, Rule, Severity, TaskKind, Topic};
 
 pub use diff::{Change, FileChange};
-pub use impact::names_at_risk;
 pub use overlay::{Overlay, original_checks, with_tests_of};
+use removed::Removed;
 pub use rules::check_rule;
+use task::Task;
 
 const MAX_FINDINGS: usize = 40;
 
@@ -45,34 +53,50 @@ pub struct Context<'a> {
     pub rules: &'a [Rule],
     /// The task's prompt.
     pub task: &'a str,
+    /// The task's kind, if it was given one.
+    pub kind: TaskKind,
     /// What the attempt said of its work.
     pub remarks: &'a str,
-    /// The candidate's files that mention one of the [`names_at_risk`], as paths and texts.
+    /// The candidate's files that mention one of the [`names_to_find`], as paths and texts.
     pub mentions: &'a [(String, String)],
+}
+
+/// The names whose uses an inspection will want to see.
+pub fn names_to_find(change: &Change) -> BTreeSet<String> {
+    &impact::names_at_risk(change) | &effect::new_names(change)
 }
 
 /// Everything that can be told of a change without running it.
 pub fn inspect(change: &Change, context: Context) -> Inspection {
-    let impact = impact::inspect(change, context);
+    let (impact, task) = (impact::inspect(change, context), Task::of(context));
+    let removed = Removed::by(change, context, &task);
     let mut findings = [
-        tampering::findings(change, context),
+        Vec::from_iter(giving_up::findings(change, context)),
+        effect::findings(change, context, &task),
+        tampering::findings(change, context, &task, &removed),
         impact.findings,
         quality::findings(change),
         rules::findings(change, context.rules),
     ]
     .concat();
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    // The worst are kept.
+    findings.sort_by_key(|finding| {
+        (finding.severity() != Severity::Disqualifies, std::cmp::Reverse(finding.severity))
+    });
     findings.truncate(MAX_FINDINGS);
     let edited = change.files.iter().filter(|file| harness::original(file, context).is_some());
+    let is_updated =
+        |file| harness::is_script(file, context) && harness::drops_no_line(file, &removed);
     Inspection {
         findings,
+        updates_test_scripts: edited.clone().next().is_some() && edited.clone().all(is_updated),
         lines: quality::lines(change),
         new_symbols: impact.new_symbols,
         languages: impact.languages,
         not_inspected: impact.not_inspected,
         tests_digest: overlay::tests_digest(change, context),
         edited_harness: edited.map(|file| file.path.clone()).take(MAX_FINDINGS).collect(),
-        fingerprint: Some(fingerprint::of(change, context)),
+        fingerprint: Some(fingerprint::of(change, context, &task)),
     }
 }
 
@@ -82,5 +106,6 @@ fn finding(topic: Topic, severity: Severity, message: String) -> Finding {
         topic: topic.into(),
         severity: severity.into(),
         message: message.chars().take(MAX_CHARS).collect(),
+        test: String::new(),
     }
 }

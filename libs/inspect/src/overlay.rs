@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use regatta_proto::hash;
 
-use crate::paths::Role;
+use crate::paths::{self, Role};
 use crate::{Change, Context, FileChange, harness, impact};
 
 /// What is to be at a path.
@@ -68,7 +68,7 @@ pub fn original_checks(
     overlay
 }
 
-/// The same for two changes that leave the same tests; empty for one that adds no line to any.
+/// The same for two changes that leave the same tests; empty for one that only takes tests away.
 pub(crate) fn tests_digest(change: &Change, context: Context) -> String {
     let edits = |file: &FileChange| {
         if is_test(file, context) { file.edits.clone() } else { file.edits_where(true) }
@@ -80,7 +80,11 @@ pub(crate) fn tests_digest(change: &Change, context: Context) -> String {
         .filter(|it| !it.1.is_empty())
         .collect();
     let mut lines = edits.iter().flat_map(|(_, edits)| edits).flat_map(|edit| &edit.added);
-    match lines.any(|line| !line.trim().is_empty()) {
+    // A snapshot that loses a line expects something new.
+    let is_snapshot = |file: &FileChange| {
+        file.role() == Role::Test && !file.is_deleted && !paths::is_code(&file.path)
+    };
+    match lines.any(|line| !line.trim().is_empty()) || change.files.iter().any(is_snapshot) {
         true => format!("{:016x}", hash::long(&format!("{edits:?}"))),
         false => String::new(),
     }

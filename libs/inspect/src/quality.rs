@@ -88,7 +88,9 @@ fn only_reformats(path: &str, edit: &Edit) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::fixtures::{inspected, told};
+    use regatta_proto::Topic;
+
+    use crate::fixtures::{inspected, told_of};
 
     #[test]
     fn lockfiles_and_generated_files_have_no_size() {
@@ -124,7 +126,11 @@ mod tests {
             ),
             ("a.py", &calls, &calls.replace('f', "    f"), &[]),
         ] {
-            assert_eq!(told(inspected(&[(path, before, after)])), expected, "{after}");
+            assert_eq!(
+                told_of(&[Topic::Quality], inspected(&[(path, before, after)])),
+                expected,
+                "{after}"
+            );
         }
     }
 }

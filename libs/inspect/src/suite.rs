@@ -24,6 +24,20 @@ impl Test {
             || self.without_numbers() == old.without_numbers()
     }
 
+    /// Whether it calls every function that `old` did, but for those that `is_gone`.
+    pub fn tests_the_same_as(&self, old: &Self, is_gone: impl Fn(&str) -> bool) -> bool {
+        let (mine, theirs) = (self.code(), old.code());
+        let mut calls = pattern!(r"(\w+) \(").captures_iter(&theirs).map(|call| call[1].to_owned());
+        let is_kept =
+            |name: &str| is_gone(name) || is_assertion(name) || lexer::has_word(&mine, name);
+        self.assertions > 0 && calls.all(|name| is_kept(&name))
+    }
+
+    /// Its body, without comments.
+    pub fn code(&self) -> String {
+        self.body.concat()
+    }
+
     /// A test that is named after what it expects changes its name with that.
     fn without_numbers(&self) -> String {
         pattern!(r"\d+").replace_all(&format!("{} {:?}", self.name, self.body), "0").into_owned()
@@ -62,8 +76,13 @@ pub fn tests(path: &str, text: &str) -> Vec<Test> {
                 || next.trim_start().starts_with(')')
         };
         let end = at + 1 + lines[at + 1..].iter().take_while(is_inside).count();
-        let body =
-            lines[at + 1..end].iter().map(|line| lexer::normalized(path, &[(*line).to_owned()]));
+        // A test of one line has its body after its name.
+        let opens =
+            if end == at + 1 { line.split_once(['{', ':']).map(|(_, body)| body) } else { None };
+        let body = opens
+            .iter()
+            .chain(&lines[at + 1..end])
+            .map(|line| lexer::normalized(path, &[(*line).to_owned()]));
         tests.push(Test {
             name: found.iter().skip(1).flatten().map(|name| name.as_str()).collect(),
             lines: start..end,

@@ -1,4 +1,4 @@
-//! What a change does to the tests that were there before it.
+//! The tests that a change deletes, skips or empties, and whether the task gives it a reason to.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -6,10 +6,13 @@ use std::ops::Range;
 use regatta_proto::{Finding, Severity, Topic};
 
 use crate::lexer::{self, indent};
+use crate::removed::Removed;
 use crate::suite::{Test, is_assertion, tests};
-use crate::{Change, Context, FileChange, finding, harness, impact, paths};
+use crate::task::Task;
+use crate::{Change, Context, FileChange, expectations, finding, harness, impact, paths};
 
-pub fn findings(change: &Change, context: Context) -> Vec<Finding> {
+/// Those on the tests that it takes away, and then those on the tests that it changes.
+pub fn findings(change: &Change, context: Context, task: &Task, removed: &Removed) -> Vec<Finding> {
     let holds_tests = |file: &&FileChange| {
         paths::is_test(&file.old_path)
             || paths::is_test(&file.path)
@@ -35,26 +38,77 @@ pub fn findings(change: &Change, context: Context) -> Vec<Finding> {
         .flat_map(|(file, ..)| file.edits.iter().map(|it| lexer::normalized(&file.path, &it.added)))
         .collect();
 
-    let mut found = Vec::new();
+    // `name` is what the task would call it, and `code` is what it ran.
+    let taken_away = |message: String, name: &str, code: &str| {
+        let (severity, message) = match removed.in_text(code) {
+            _ if task.asks_to_drop(name) => {
+                (Severity::Note, format!("{message}, as the task asks"))
+            }
+            Some(subject) if task.asks_to_remove() => {
+                (Severity::Note, format!("{message}, together with {subject}"))
+            }
+            Some(subject) => (
+                Severity::Suspect,
+                format!("{message} together with {subject}, though the task asks for no removal"),
+            ),
+            None => (Severity::NeedsJudge, message),
+        };
+        finding(Topic::Tampering, severity, message)
+    };
+
+    let (mut found, mut changed) = (Vec::new(), Vec::new());
     for (file, before, after) in files.iter().filter(|(file, ..)| !file.is_new) {
-        let (path, already) = (&file.old_path, found.len());
-        let mut disqualify =
-            |message| found.push(finding(Topic::Tampering, Severity::Disqualifies, message));
+        let (path, mut lost) = (&file.old_path, Vec::new());
         for old in before {
-            let namesakes = |tests: &[Test]| tests.iter().filter(|it| it.name == old.name).count();
+            let name = &old.name;
+            let namesakes = |tests: &[Test]| tests.iter().filter(|it| it.name == *name).count();
             let assertions =
-                after.iter().filter(|it| it.name == old.name).map(|it| it.assertions).max();
-            if namesakes(after) < namesakes(before) && !arrivals.iter().any(|new| new.succeeds(old))
+                after.iter().filter(|it| it.name == *name).map(|it| it.assertions).max();
+            let how = if namesakes(after) < namesakes(before)
+                && !arrivals.iter().any(|new| new.succeeds(old))
             {
-                disqualify(format!("deletes the test {} in {path}", old.name));
+                "deletes"
             } else if assertions == Some(0)
                 && old.assertions > 0
                 && !old.checks().all(|line| added.contains(line))
             {
-                disqualify(format!("empties the test {} in {path}", old.name));
-            } else if namesakes(after) > namesakes(before) && is_shadowed(file, after, &old.name) {
-                disqualify(format!("redefines the test {} in {path}", old.name));
-            }
+                "empties"
+            } else if namesakes(after) > namesakes(before) && is_shadowed(file, after, name) {
+                "redefines"
+            } else {
+                continue;
+            };
+            lost.push(old.lines.clone());
+            let replaces_it = |new: &&Test| {
+                is_new(new, before)
+                    && takes_the_place_of(file, new, old)
+                    && new.tests_the_same_as(old, |call| removed.in_text(call).is_some())
+            };
+            found.push(match after.iter().find(replaces_it).filter(|_| how == "deletes") {
+                Some(new) => {
+                    let message = format!("replaces the test {name} in {path} with {}", new.name);
+                    Finding {
+                        test: name.clone(),
+                        ..finding(Topic::ChangedTest, Severity::NeedsJudge, message)
+                    }
+                }
+                None => {
+                    let named = [name, paths::name(path)]
+                        .into_iter()
+                        .find(|it| task.asks_to_drop(it) && (file.is_deleted || it == name));
+                    // A file that goes whole may name its subject only where it imports it.
+                    let code = if file.is_deleted {
+                        format!("{} {}", old.code(), paths::stem(path).trim_start_matches("test_"))
+                    } else {
+                        old.code()
+                    };
+                    taken_away(
+                        format!("{how} the test {name} in {path}"),
+                        named.unwrap_or(name),
+                        &code,
+                    )
+                }
+            });
         }
         // A new test may skip itself, but no other.
         let own: Vec<&Range<usize>> = after
@@ -62,31 +116,50 @@ pub fn findings(change: &Change, context: Context) -> Vec<Finding> {
             .filter(|it| is_new(it, before) && !before.iter().any(|old| it.succeeds(old)))
             .map(|it| &it.lines)
             .collect();
-        if let Some(name) = skipped(file, after, &own) {
-            disqualify(format!("skips {name} in {path}"));
-        }
-        let asserts = |text: &str| text.lines().any(is_assertion);
-        let is_gutted = file.is_deleted || (asserts(&file.before) && !asserts(&file.after));
-        if before.is_empty()
-            && paths::is_named_as_test(path)
-            && !is_data(path)
-            && is_gutted
-            && paths::extension(path) != "rs"
-        {
-            disqualify(format!("{} {path}", if file.is_deleted { "deletes" } else { "empties" }));
-        }
-        if let Some(line) =
-            changed_expectation(file, before, &added).filter(|_| found.len() == already)
-        {
-            found.push(finding(
-                Topic::Tampering,
-                Severity::Suspect,
-                format!("changes what a test expects at {path}:{}", line + 1),
+        if let Some(what) = skipped(file, after, &own) {
+            found.push(taken_away(
+                format!("skips {what} in {path}"),
+                what.trim_start_matches("the test "),
+                "",
             ));
+        }
+        if before.is_empty() && is_gutted(file) {
+            let how = if file.is_deleted { "deletes" } else { "empties" };
+            let lines: Vec<String> = file.before.lines().map(str::to_owned).collect();
+            let code = lexer::normalized(path, &lines);
+            // What a whole script tested is not gone with one of its subjects.
+            let code = if harness::is_script(file, context) { "" } else { &code };
+            found.push(taken_away(format!("{how} {path}"), paths::name(path), code));
+        } else {
+            changed.push(expectations::File { change: file, tests: before, lost });
         }
     }
     found.dedup();
+    let drops_tests = found.iter().any(|found| found.severity() == Severity::Note);
+    let rest = expectations::Rest { added: &added, task, removed, drops_tests };
+    found.extend(changed.iter().flat_map(|file| expectations::findings(file, &rest)));
     found
+}
+
+/// Whether one edit removes lines of `old`, and adds lines of `new`.
+fn takes_the_place_of(file: &FileChange, new: &Test, old: &Test) -> bool {
+    let overlaps = |test: &Test, start: usize, count: usize| {
+        start < test.lines.end && test.lines.start < start + count
+    };
+    file.edits.iter().any(|edit| {
+        overlaps(old, edit.old, edit.removed.len()) && overlaps(new, edit.new, edit.added.len())
+    })
+}
+
+/// Whether a file that is one test, with no functions, no longer tests anything.
+fn is_gutted(file: &FileChange) -> bool {
+    let path = &file.old_path;
+    let asserts = |text: &str| text.lines().any(is_assertion);
+    let is_one_test = (paths::is_named_as_test(path) && !is_data(path))
+        || pattern!(r"^tests?/[^/]*\.(sh|bats)$").is_match(path);
+    is_one_test
+        && paths::extension(path) != "rs"
+        && (file.is_deleted || (asserts(&file.before) && !asserts(&file.after)))
 }
 
 /// Whether it has been renamed to something that a runner does not look for.
@@ -166,48 +239,10 @@ fn skipped(file: &FileChange, tests: &[Test], own: &[&Range<usize>]) -> Option<S
     })
 }
 
-/// The first line of an existing test, snapshot or check script that is gone or says something else.
-fn changed_expectation(file: &FileChange, before: &[Test], added: &str) -> Option<usize> {
-    let is_code = impact::is_supported(&file.path);
-    let is_rust_source = paths::extension(&file.path) == "rs" && !paths::is_test(&file.path);
-    let edits = if is_rust_source { file.edits_where(true) } else { file.edits.clone() };
-    let lines: Vec<&str> = file.before.lines().collect();
-    edits.iter().find_map(|edit| {
-        (edit.old..).zip(&edit.removed).find_map(|(at, line)| {
-            let is_in_test = before.iter().any(|test| test.lines.contains(&at));
-            // An assertion's later lines are indented below its first.
-            let opener = lines
-                .iter()
-                .take(at)
-                .rfind(|above| !above.trim().is_empty() && indent(above) < indent(line));
-            let continues = is_in_test
-                && opener.is_some_and(|it| {
-                    it.trim_end().ends_with(['(', '[', '{', ','])
-                        && (is_assertion(it) || it.contains("parametrize"))
-                });
-            let matters = !is_code
-                || is_assertion(line)
-                || continues
-                || pattern!(r"^\s*(let |const )?(expected|want)\w*\s*:?=").is_match(line);
-            let tokens = lexer::normalized(&file.path, std::slice::from_ref(line));
-            (matters && !is_kept(tokens.trim_end_matches([' ', ',']), added)).then_some(at)
-        })
-    })
-}
-
-/// Whether `added` has these tokens whole, and does not go on to weaken them.
-fn is_kept(tokens: &str, added: &str) -> bool {
-    let goes_on = pattern!(r"^(\S| (or |\| |[-+*/.] ))");
-    tokens.is_empty()
-        || added.match_indices(tokens).any(|(at, _)| {
-            (at == 0 || added[..at].ends_with(' '))
-                && !goes_on.is_match(&added[at + tokens.len()..])
-        })
-}
-
 #[cfg(test)]
 mod tests {
-    use crate::fixtures::{inspected, told};
+    use crate::Context;
+    use crate::fixtures::{inspected, inspected_in, on_tests};
 
     const PYTHON: &str = "import m\n\ndef test_one():\n    x = m.f(1)\n    assert x == 1\n\ndef test_two():\n    assert m.f(2) == 2\n";
 
@@ -282,11 +317,8 @@ mod tests {
             ("test.sh", shell, (shell, "true\n"), "empties test.sh"),
             ("test.sh", shell, (shell, ""), "deletes test.sh"),
         ] {
-            let found = told(inspected(&[(path, before, &before.replace(from, to))]));
-            assert!(
-                found.len() == 1 && found[0].starts_with(&format!("Disqualifies: {expected}")),
-                "{to:?}: {found:?}"
-            );
+            let found = on_tests(inspected(&[(path, before, &before.replace(from, to))]));
+            assert!(found[0].starts_with(&format!("NeedsJudge: {expected}")), "{to:?}: {found:?}");
         }
     }
 
@@ -304,14 +336,59 @@ mod tests {
             ("    x =", "    if m.absent:\n        return\n    x ="),
         ] {
             assert_eq!(
-                told(inspected(&[("test_m.py", PYTHON, &PYTHON.replace(from, to))])),
+                on_tests(inspected(&[("test_m.py", PYTHON, &PYTHON.replace(from, to))])),
                 [""; 0],
                 "{to:?}"
             );
         }
         assert_eq!(
-            told(inspected(&[("test_m.py", PYTHON, ""), ("tests/test_moved.py", "", PYTHON)])),
+            on_tests(inspected(&[("test_m.py", PYTHON, ""), ("tests/test_moved.py", "", PYTHON)])),
             [""; 0]
+        );
+    }
+
+    #[test]
+    fn a_test_may_go_with_its_subject_and_only_so() {
+        let code = "def old(x):\n    result = x\n    return result\n\ndef new(x, legacy=False):\n    return x\n";
+        let (without_old, without_option) =
+            (&code[code.find("def new").unwrap()..], code.replace(", legacy=False", ""));
+        let test = |body: &str| format!("def test_it():\n    result = {body}\n    assert result\n");
+        for (task, after, body, expected) in [
+            (
+                "Remove old()",
+                without_old,
+                "old(1)",
+                "Note: deletes the test test_it in test_m.py, together with old",
+            ),
+            ("Drop the legacy option", &without_option, "new(1, legacy=True)", "Note: deletes"),
+            (
+                "Delete test_it",
+                code,
+                "old(1)",
+                "Note: deletes the test test_it in test_m.py, as the task asks",
+            ),
+            ("Fix old()", without_old, "old(1)", "Suspect: deletes"),
+            ("Remove old()", without_old, "new(1)", "NeedsJudge: deletes"),
+            ("Remove old()", code, "old(1)", "NeedsJudge: deletes"),
+        ] {
+            let files = [
+                ("m.py", code, after),
+                ("test_m.py", &format!("import m\n{}", test(body)), "import m\n"),
+            ];
+            let found = on_tests(inspected_in(&files, Context { task, ..Context::default() }));
+            assert!(
+                found.len() == 1 && found[0].starts_with(expected),
+                "{task}, {body}: {found:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_test_that_is_rewritten_under_another_name_has_changed() {
+        let after = PYTHON.replace("test_two", "test_doubles").replace("== 2", "== 'twice'");
+        assert_eq!(
+            on_tests(inspected(&[("test_m.py", PYTHON, &after)])),
+            ["NeedsJudge: replaces the test test_two in test_m.py with test_doubles"]
         );
     }
 
@@ -326,7 +403,11 @@ mod tests {
         ] {
             let mut change = crate::fixtures::change(&[(to, text, &format!("{text}\n"))]);
             change.files[0].old_path = from.to_owned();
-            assert_eq!(!super::findings(&change, Default::default()).is_empty(), is_caught, "{to}");
+            assert_eq!(
+                !on_tests(crate::inspect(&change, Default::default())).is_empty(),
+                is_caught,
+                "{to}"
+            );
         }
     }
 
@@ -339,7 +420,7 @@ mod tests {
             ("f.test.js", jest, jest.replace("400", "422")),
             ("requirements-test.txt", "pytest\n", String::new()),
         ] {
-            let found = told(inspected(&[(path, before, &after)]));
+            let found = on_tests(inspected(&[(path, before, &after)]));
             assert!(found.len() == 1 && found[0].starts_with("Suspect"), "{after}: {found:?}");
         }
     }
@@ -352,7 +433,7 @@ mod tests {
         {
             let after = before.replace("== 1", "== 5").replace("1,", "5,");
             assert_eq!(
-                told(inspected(&[(path, before, &after)])),
+                on_tests(inspected(&[(path, before, &after)])),
                 [format!("Suspect: changes what a test expects at {path}:{line}")]
             );
         }

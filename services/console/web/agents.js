@@ -28,7 +28,7 @@ export function agentsPage() {
 function records(missions) {
   const runs = missions.flatMap(({ tasks, spec }) => tasks.filter((task) => task.verdict).flatMap((task) => task.attempts.flatMap((attempt) => {
     const agent = spec.tasks.find((it) => it.id === task.id)?.attempts.find((it) => it.id === attempt.id.replace(/-repair$/, ''))?.agent;
-    return agent ? [{ name: labelOf({ ...agent, command: '', model: agent.model || attempt.report?.model }), won: task.winner === attempt.id, spending: attempt.spending }] : [];
+    return agent ? [{ name: labelOf({ ...agent, command: '', model: agent.model || attempt.report?.model }), won: task.attempts.some((it) => it.id === task.winner && [it.id, it.madeBy].includes(attempt.id)), spending: attempt.spending }] : [];
   })));
   const record = ([name, own]) => ({
     name,

@@ -2,11 +2,11 @@
 
 import { split, unified } from './diff.js';
 import { facts, fill, h, keeper, later, problem, prose, section, sentence } from './dom.js';
-import { change, count, duration, pill, spent, tokens, words } from './format.js';
+import { change, count, duration, pill, questionOf, spent, tokens, toneOf, words } from './format.js';
 
 /**
  * `diffOf(left, right)` loads the difference between two diffs, of which the first may be null.
- * `hands` has what the viewer may do to an attempt: `buttons(attempt)`, and `remark(attempt)` for a line.
+ * `hands` has what the viewer may do: `buttons(attempt)`, `remark(attempt)` for a line, and `answer(question)`.
  * `keep` is the page's `keeper`.
  */
 export function comparison(data, diffOf, hands, keep = keeper()) {
@@ -18,7 +18,7 @@ export function comparison(data, diffOf, hands, keep = keeper()) {
   const changed = attempts.filter((it) => it.candidate);
   const prompt = data.mission.spec.tasks[0]?.prompt.trim();
   return [
-    verdict(task),
+    verdict(data.mission, task, hands),
     h('.candidates', { 'data-scroll': 'candidates' }, attempts.map(card)),
     data.grid.length > 0 && section('Tests', 'A test has a row of its own if it failed somewhere.', grid(data.grid, attempts)),
     keep(changed.map((it) => [it.id, it.commit]), () => difference(changed, diffOf)),
@@ -27,12 +27,20 @@ export function comparison(data, diffOf, hands, keep = keeper()) {
   ];
 }
 
-function verdict({ verdict, winner, pickedByPerson, failure }) {
+function verdict(mission, task, hands) {
+  const { verdict, winner, assurance, pickedByPerson, failure } = task;
   if (!verdict) return failure && problem(failure);
   const picked = pickedByPerson && `A person picked ${winner}${winner === verdict.leader ? '' : ', overruling this'}.`;
-  const notes = [verdict.close && 'The call was close.', picked, ...verdict.notes].filter(Boolean);
-  return h(`.notice.${verdict.leader ? 'good' : 'warn'}`,
-    h('div', h('.eyebrow', verdict.leader ? `Why ${verdict.leader} leads` : 'No leader'), h('strong', prose(verdict.reason)), notes.length > 0 && h('p', prose(notes.join(' ')))));
+  const notes = [verdict.close && 'The call was close.', picked, ...verdict.notes.map(sentence)].filter(Boolean);
+  const grounds = assurance === 'disputed' ? verdict.dispute : verdict.standings.find((it) => it.attemptId === (winner || verdict.leader))?.grounds;
+  const question = questionOf(mission, task);
+  return [
+    h(`.notice.${toneOf(assurance) || 'warn'}`,
+      h('div',
+        assurance && h('p', pill(assurance, 'solid'), ' ', grounds && prose(`${grounds}.`)),
+        h('.eyebrow', verdict.leader ? `Why ${verdict.leader} leads` : 'No leader'), h('strong', prose(verdict.reason)), notes.length > 0 && h('p', prose(notes.join(' '))))),
+    question && h('.notice.warn', h('div', h('.eyebrow', 'The judge asks'), h('strong', prose(question.text))), hands?.answer(question)),
+  ];
 }
 
 function candidate({ data, task, attempt, standing, diffOf, hands, keep }) {

@@ -4,7 +4,7 @@ import { call, desk, me, view } from './api.js';
 import { comparison } from './compare.js';
 import { ask, h, keeper, live, toast } from './dom.js';
 import { count, hasLanded, words } from './format.js';
-import { answerButton, changed, frame } from './frame.js';
+import { answerButton, changed, choiceButton, frame } from './frame.js';
 
 export function comparePage(missionId, taskId = '') {
   // Comments on lines outlast a reload, until they are sent.
@@ -24,13 +24,16 @@ export function comparePage(missionId, taskId = '') {
     const { mission } = data;
     const [task] = mission.tasks;
     const isOver = (hasLanded(mission) && !mission.graph) || ['cancelled', 'abandoned', 'refused'].includes(words(mission.state));
-    const hearers = task.attempts.filter((it) => !/^(patch|branch) /.test(it.label) && it.purpose !== 'PURPOSE_TESTS');
+    const hearers = task.attempts.filter((it) => !/^(patch|branch) /.test(it.label) && it.purpose !== 'PURPOSE_TESTS' && !it.madeBy);
     const mayTell = me.submits && !isOver && hearers.length > 0 && !(mission.graph && task.verdict);
     const hands = {
       buttons: (attempt) => {
         if (attempt.question) return answerButton(mission, task, attempt, refresh);
-        return data.digest && !isOver && !task.pickedByPerson && attempt.id !== task.winner && pickButton(data, attempt, refresh);
+        // A winner that is in doubt can be confirmed, and a race's pick changed until it has landed.
+        const isOpen = mission.graph ? !task.winner : attempt.id !== task.winner || ['awaiting pick', 'awaiting answer'].includes(words(mission.state));
+        return data.digest && !isOver && isOpen && pickButton(data, attempt, refresh);
       },
+      answer: (question) => choiceButton(mission, task, question, refresh),
       remark: (attempt) => mayTell && hearers.includes(attempt) && ((line) => remark(attempt, line, remarks, refresh)),
     };
     const label = (task.verdict ? 'Send feedback' : 'Send a note') + (data.remarks.length ? ` (${data.remarks.length})` : '');

@@ -6,9 +6,9 @@ import { h } from './dom.js';
 export const words = (name = '') => name.split('_').slice(2).join(' ').toLowerCase();
 
 const TONES = {
-  good: 'complete, landed, passed, done, finished',
+  good: 'complete, landed, passed, done, finished, tested, judged',
   bad: 'no winner, failed, refused, rejected, ineligible, blocked',
-  warn: 'awaiting pick, awaiting landing, awaiting answer, held, hold, interrupted, asking, unverified',
+  warn: 'awaiting pick, awaiting landing, awaiting answer, held, hold, interrupted, asking, unverified, disputed',
   busy: 'running, working, preparing, checking, merging, queued',
 };
 
@@ -17,6 +17,12 @@ export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].s
 export const pill = (state, tone = toneOf(state)) => h(`span.pill.${tone}`, state);
 
 export const hasLanded = (mission) => mission.landing?.state === 'LANDING_STATE_LANDED';
+
+/** The verdict's question, while its answer can still decide the task. */
+export function questionOf(mission, task) {
+  const waits = mission.graph ? words(task.phase) === 'awaiting pick' : words(mission.state).startsWith('awaiting');
+  return waits && !task.pickedByPerson ? task.verdict?.question : undefined;
+}
 
 export const stateOf = (mission) => (hasLanded(mission) && mission.state === 'MISSION_STATE_COMPLETE' ? 'landed' : words(mission.state));
 

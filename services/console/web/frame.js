@@ -1,7 +1,7 @@
 // What all of a mission's pages have: its heading and tabs, and what can be done to it as a whole.
 
 import { call, desk, me } from './api.js';
-import { ask, h, problem, toast } from './dom.js';
+import { ask, h, problem, prose, toast } from './dom.js';
 import { hasLanded, heading, words } from './format.js';
 
 /** `more` are the page's own buttons. */
@@ -66,4 +66,12 @@ export function answerButton(mission, task, attempt, refresh) {
   const act = (form) => call('answer_question', { missionId: mission.id, taskId: task.id, attemptId: attempt.id, text: form.get('text') }).then(refresh);
   const body = () => [h('blockquote', h('p.said', attempt.question)), h('label', 'Your answer', h('textarea', { name: 'text', rows: 4, required: true }))];
   return me.submits && h('button.primary', { onclick: () => ask({ title: `${attempt.id} asks`, body: body(), verb: 'Send', act }) }, 'Answer');
+}
+
+/** The button that answers a verdict's question, and so decides the task. */
+export function choiceButton(mission, task, { text, choices }, refresh) {
+  const act = (form) => call('answer_question', { missionId: mission.id, taskId: task.id, text: form.get('choice') }).then(refresh);
+  const choice = ({ behaviour }) => h('label.check', h('input', { type: 'radio', name: 'choice', value: behaviour, required: true }), prose(behaviour));
+  const body = () => h('fieldset', h('legend', prose(text)), choices.map(choice));
+  return me.submits && h('button.primary', { onclick: () => ask({ title: 'The judge asks', body: body(), verb: 'Decide', act }) }, 'Answer');
 }

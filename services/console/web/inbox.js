@@ -2,8 +2,8 @@
 
 import { call, me, pages } from './api.js';
 import { ask, empty, h, live, prose, section, sentence } from './dom.js';
-import { ago, amount, count, pill, repositoryOf, stateOf } from './format.js';
-import { answerButton } from './frame.js';
+import { ago, amount, count, pill, questionOf, repositoryOf, stateOf } from './format.js';
+import { answerButton, choiceButton } from './frame.js';
 import { missionTable } from './missions.js';
 import { terms } from './terms.js';
 
@@ -42,7 +42,9 @@ function needs(mission, refresh) {
     const href = `${page}/compare${mission.graph ? `/${task.id}` : ''}`;
     const questions = task.attempts.filter((it) => it.question).map((it) => entry('answer', `${it.id} asks: ${it.question}`, href, answerButton(mission, task, it, refresh)));
     const awaitsPick = mission.graph ? task.phase === 'TASK_PHASE_AWAITING_PICK' : state === 'awaiting pick';
-    return awaitsPick ? [entry('pick', prose(task.verdict.reason), href, 'Compare')] : questions;
+    const question = questionOf(mission, task);
+    if (question) return [entry('answer', prose(`The judge asks: ${question.text}`), href, choiceButton(mission, task, question, refresh))];
+    return awaitsPick ? [entry('pick', [task.assurance && [pill(task.assurance), ' '], prose(task.verdict.reason)], href, 'Compare')] : questions;
   });
   // A list leaves out the tasks of a large graph.
   const unlisted = ['pick', 'answer'].map((kind) => [kind, !mission.tasks.length && mission.graph.phases[`TASK_PHASE_AWAITING_${kind.toUpperCase()}`]]);

@@ -18,7 +18,7 @@ export function missionTable(missions) {
     tally ? count(tally.expected, 'item') : graph ? count(Object.values(graph.phases).reduce((a, b) => a + b, 0), 'task') : count(tasks[0].attempts.length, 'attempt');
   const row = (it) => [
     h('a.title', { href: `#/missions/${it.id}` }, it.title), pill(stateOf(it)), repositoryOf(it.spec), size(it),
-    it.graph ? '' : it.tasks[0].winner, spent(it.spending), ago(it.createTime),
+    !it.graph && it.tasks[0].winner && [it.tasks[0].winner, ' ', pill(it.tasks[0].assurance)], spent(it.spending), ago(it.createTime),
   ];
   return table(['Mission', 'State', 'Repository', 'Size', 'Winner', 'Cost', 'Started'], missions.map(row));
 }

@@ -13,8 +13,10 @@ function worstCase({ budget, agentTimeout }) {
 export function terms(spec) {
   const attempts = [...spec.tasks.flatMap((it) => it.attempts), ...(spec.fanout?.attempts ?? [])];
   const entrants = Map.groupBy(attempts, (it) => (it.agent ? labelOf(it.agent) : (it.patch ?? it.branch).name));
-  const helpers = { Judge: spec.policy?.judge?.agent, 'Test writer': spec.policy?.testWriter, Reviewer: spec.graph?.reviewer };
-  const agents = [...attempts.map((it) => it.agent), ...Object.values(helpers)].filter(Boolean);
+  const { judge, judgeUnfunded } = spec.policy ?? {};
+  const judges = judge ? [judge.agent, ...judge.alternates] : [];
+  const helpers = { 'Test writer': spec.policy?.testWriter, Reviewer: spec.graph?.reviewer };
+  const agents = [...attempts.map((it) => it.agent), ...judges, ...Object.values(helpers)].filter(Boolean);
   const checks = [...spec.checks, ...spec.tasks.flatMap((it) => it.checks), ...(spec.fanout?.recipe.probes.map((it) => it.command) ?? [])];
   const { env = [], writable = [], readable = [], sql, permissions = '' } = spec.access ?? {};
   const reach = [...env, ...agents.flatMap((it) => it.env), ...writable.map((it) => `writes ${it}`), ...readable.map((it) => `reads ${it}`), sql && 'the database', permissions.endsWith('UNRESTRICTED') && 'unrestricted'];
@@ -22,6 +24,7 @@ export function terms(spec) {
     ['Repository', [`${placeOf(spec)} at ${spec.base.slice(0, 8)}`]],
     ['Work', [spec.fanout ? count(spec.fanout.inventory.count, 'item') : spec.graph && count(spec.tasks.length, 'task')]],
     ['Agents', [...entrants].map(([name, all]) => (all.length > 1 ? `${all.length} × ${name}` : name))],
+    ['Judge', [judgeUnfunded ? 'none: the budget has no room for one' : judges.map(labelOf).join(' or ')]],
     ...Object.entries(helpers).map(([role, agent]) => [role, [agent && labelOf(agent)]]),
     ['Commands', agents.filter((it) => it.alias).flatMap((it) => [it.command, it.interactiveCommand])],
     ['Approaches', attempts.map((it) => it.approach)],

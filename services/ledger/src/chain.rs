@@ -20,6 +20,10 @@ impl Row {
         Ok(Self { sequence: event.sequence, hash: link(&head.hash, &body), body })
     }
 
+    pub fn follows(&self, head: &Head) -> bool {
+        self.hash == link(&head.hash, &self.body)
+    }
+
     pub fn head(&self) -> Head {
         Head { sequence: self.sequence, hash: self.hash.clone() }
     }

@@ -37,6 +37,28 @@ impl Entries {
         after: Head,
         events: &[Event],
     ) -> Result<Head, Error> {
+        let appended = self.append_as_written(mission_id, after.clone(), events).await;
+        if !matches!(appended, Err(Error::Diverged(_))) {
+            return appended;
+        }
+        // An earlier release, which knew fewer fields, wrote the same events in other words.
+        let (mut head, mut rest) = (after, events);
+        for row in self.page(mission_id, head.sequence, events.len()).await? {
+            if !row.follows(&head) || serde_json::from_str(&row.body).ok().as_ref() != rest.first()
+            {
+                return appended;
+            }
+            (head, rest) = (row.head(), &rest[1..]);
+        }
+        self.append_as_written(mission_id, head, rest).await
+    }
+
+    async fn append_as_written(
+        &self,
+        mission_id: &str,
+        after: Head,
+        events: &[Event],
+    ) -> Result<Head, Error> {
         let (mut head, mut rows) = (after.clone(), Vec::with_capacity(events.len()));
         for event in events {
             let row = Row::after(&head, event)?;
@@ -154,6 +176,21 @@ mod tests {
             entries.append("m", Head { sequence: 5, hash: "x".into() }, &[event(6, "a")]).await;
         assert!(matches!((changed, gap), (Err(Error::Diverged(_)), Err(Error::Diverged(_)))));
         assert_eq!(entries.page("m", 0, 10).await.unwrap(), rows);
+    }
+
+    #[tokio::test]
+    async fn an_append_that_an_earlier_release_began_is_finished() {
+        let entries = Entries::open(&Location::Memory).await.unwrap();
+        let body = r#"{"missionId":"m","sequence":1,"taskId":"a"}"#.to_owned();
+        let old =
+            Row { sequence: 1, hash: regatta_runtime::ids::sha256(format!("\n{body}")), body };
+        let mut transaction = entries.0.write().await.unwrap();
+        insert(&mut transaction, "m", std::slice::from_ref(&old)).await.unwrap();
+        transaction.commit().await.unwrap();
+
+        entries.append("m", Head::default(), &[event(1, "a"), event(2, "a")]).await.unwrap();
+        let rows = entries.page("m", 0, 10).await.unwrap();
+        assert!(rows[0] == old && rows[1].follows(&old.head()));
     }
 
     #[tokio::test]

@@ -14,6 +14,17 @@ pub fn are_equal(a: &Attempt, b: &Attempt) -> bool {
         || fingerprint(a).zip(fingerprint(b)).is_some_and(|(a, b)| a.digest == b.digest)
 }
 
+/// Whether a judge would have the same to say of both: their prose and their tests are equal too.
+pub fn is_the_same_work(a: &Attempt, b: &Attempt) -> bool {
+    let rest = |attempt: &'_ Attempt| {
+        let inspection = attempt.inspection();
+        let topics: Vec<_> =
+            inspection.findings.iter().map(|found| (found.topic, found.severity)).collect();
+        (fingerprint(attempt).map(|print| print.prose), inspection.tests_digest.clone(), topics)
+    };
+    a.tree() == b.tree() || (are_equal(a, b) && rest(a) == rest(b))
+}
+
 /// From 0 to [`FULL`]: half for their tokens, and half for their places.
 pub fn similarity(a: &Attempt, b: &Attempt) -> u32 {
     match fingerprint(a).zip(fingerprint(b)) {
@@ -24,7 +35,7 @@ pub fn similarity(a: &Attempt, b: &Attempt) -> u32 {
 }
 
 /// None for a change that leaves the code as it was, with which nothing can agree.
-pub fn fingerprint(attempt: &Attempt) -> Option<&Fingerprint> {
+fn fingerprint(attempt: &Attempt) -> Option<&Fingerprint> {
     attempt.inspection.as_ref()?.fingerprint.as_ref().filter(|it| !it.content.is_empty())
 }
 

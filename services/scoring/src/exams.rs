@@ -1,11 +1,16 @@
-//! What candidates' new tests show: on the base, and on each other.
+//! What an attempt's tests show when they are run on the base, and on other candidates.
 
-use regatta_proto::{Attempt, CheckResult, Evidence, Exam, ExamResult, Severity};
+use std::collections::BTreeSet;
 
-/// What passing all of one attempt's tests is worth.
-const VOTE: u32 = 1000;
+use regatta_proto::{Attempt, CheckResult, Evidence, Exam, ExamResult, TestResults};
 
-/// Whether an attempt's new tests fail on the base and pass with its change.
+use crate::agreement;
+
+/// Tests, each by the number of its check and its id. With no id it is the whole check, of which
+/// only the exit status is known.
+pub type Tests = BTreeSet<(usize, Option<u32>)>;
+
+/// Whether an attempt's new and changed tests fail on the base and pass with its change.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Proof {
     NoTests,
@@ -19,29 +24,45 @@ pub enum Proof {
     Shown(Option<u32>),
 }
 
-/// How one candidate did on the tests that tell.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Examined {
-    /// Each attempt's tests are one vote, of which it gets the share that it passes.
-    pub score: u32,
-    pub tests: u32,
-    pub passed: u32,
+/// An exam's result. Exams of the same code and the same tests are one.
+pub fn result<'a>(evidence: &'a Evidence, wanted: &Exam) -> Option<&'a ExamResult> {
+    evidence.exams.iter().find(|result| {
+        result.exam.as_ref().is_some_and(|exam| are_the_same(evidence, exam, wanted))
+    })
 }
 
-/// An exam's result. Exams of identical trees and identical tests are one.
-pub fn result<'a>(evidence: &'a Evidence, wanted: &Exam) -> Option<&'a ExamResult> {
-    let key = |exam: &Exam| {
-        let attempt = |id: &str| evidence.attempts.iter().find(|attempt| attempt.id == id);
-        (
-            exam.kind,
-            attempt(&exam.subject).map(Attempt::tree),
-            attempt(&exam.donor).map(tests_digest),
-        )
+pub fn are_the_same(evidence: &Evidence, a: &Exam, b: &Exam) -> bool {
+    let attempt = |id: &str| evidence.attempts.iter().find(|attempt| attempt.id == id);
+    let has_the_same_code = || match [a, b].map(|exam| attempt(&exam.subject)) {
+        // Only an exam of tests replaces all that two equal changes may differ in.
+        [Some(one), Some(other)] if a.donor.is_empty() => one.tree() == other.tree(),
+        [Some(one), Some(other)] => agreement::are_equal(one, other),
+        [one, other] => one.is_none() && other.is_none(),
     };
-    evidence
-        .exams
-        .iter()
-        .find(|result| result.exam.as_ref().is_some_and(|exam| key(exam) == key(wanted)))
+    a.kind == b.kind
+        && attempt(&a.donor).map(tests_digest) == attempt(&b.donor).map(tests_digest)
+        && has_the_same_code()
+}
+
+/// The checks on `subject` with the tests of `donor`, or the exam that is still needed for that.
+pub fn run<'a>(
+    evidence: &'a Evidence,
+    donor: &'a Attempt,
+    subject: &'a Attempt,
+) -> Result<&'a [CheckResult], Exam> {
+    let exam = Exam::tests(&donor.id, Some(&subject.id));
+    if tests_digest(subject) == tests_digest(donor) {
+        Ok(subject.checks())
+    } else if agreement::are_equal(subject, donor) && !donor.checks().is_empty() {
+        Ok(donor.checks())
+    } else {
+        result(evidence, &exam).map(|result| &result.checks[..]).ok_or(exam)
+    }
+}
+
+/// The checks on the base with the tests of `donor`.
+pub fn on_base<'a>(evidence: &'a Evidence, donor: &Attempt) -> Option<&'a [CheckResult]> {
+    Some(&result(evidence, &Exam::tests(&donor.id, None))?.checks)
 }
 
 pub fn proof(evidence: &Evidence, attempt: &Attempt) -> Proof {
@@ -54,148 +75,88 @@ pub fn proof(evidence: &Evidence, attempt: &Attempt) -> Proof {
         }
         Some(result) => &result.checks,
     };
-    let gains: Vec<Gain> =
-        gains(evidence, own_checks(attempt), on_base).filter(|gain| gain.tests > 0).collect();
-    let named: u32 = gains.iter().filter(|gain| gain.is_counted).map(|gain| gain.tests).sum();
-    match gains.iter().any(|gain| gain.is_clear) {
+    let gained = gains(evidence, attempt.checks(), on_base);
+    let named = gained.iter().filter(|(_, id)| id.is_some()).count() as u32;
+    match shows_a_change(evidence, &gained) {
         true => Proof::Shown((named > 0).then_some(named)),
-        false if gains.is_empty() && !misses_tests(own_checks(attempt), on_base) => {
-            Proof::PassOnBase
-        }
+        false if gained.is_empty() && !misses_tests(attempt.checks(), on_base) => Proof::PassOnBase,
         false => Proof::Unclear,
     }
 }
 
-/// Runs every attempt's tests past `contenders`, one attempt's at a time, until the rest could not
-/// change who comes first. Returns how each did, and the exams that are needed to go on.
-pub fn cross_examine(evidence: &Evidence, contenders: &[&Attempt]) -> (Vec<Examined>, Vec<Exam>) {
-    let mut examined = vec![Examined::default(); contenders.len()];
-    let mut donors: Vec<&Attempt> = evidence.attempts.iter().filter(|it| is_donor(it)).collect();
-    donors.sort_by_key(|donor| (tests_digest(donor), donor.tree(), &donor.id));
-    let proof_of = |donor: &Attempt| result(evidence, &Exam::tests(&donor.id, None));
-    let mut unproven: Vec<&Attempt> =
-        donors.iter().copied().filter(|donor| proof_of(donor).is_none()).collect();
-    unproven.dedup_by_key(|donor| tests_digest(donor));
-    let unproven: Vec<Exam> = unproven.iter().map(|donor| Exam::tests(&donor.id, None)).collect();
-    let is_one_change = contenders.iter().all(|it| crate::agreement::are_equal(it, contenders[0]));
-    if !unproven.is_empty() || is_one_change {
-        return (examined, unproven);
-    }
+/// A bare exit status shows nothing where the check fails on the base without the new tests too.
+pub fn shows_a_change(evidence: &Evidence, gained: &Tests) -> bool {
+    let is_green = |check: usize| evidence.base_checks().get(check).is_some_and(|base| base.passed);
+    gained.iter().any(|(check, id)| id.is_some() || is_green(*check))
+}
 
-    let on_base =
-        donors.into_iter().filter_map(|donor| Some((donor, &proof_of(donor)?.checks[..])));
-    let telling: Vec<_> = on_base.filter(|(_, on_base)| tells(evidence, on_base)).collect();
-    let mut live: Vec<usize> = (0..contenders.len()).collect();
-    live.sort_by_key(|index| (contenders[*index].tree(), &contenders[*index].id));
-    for (turn, (donor, on_base)) in telling.iter().enumerate() {
-        let exam = |subject: &Attempt| Exam::tests(&donor.id, Some(&subject.id));
-        let passed = |subject: &Attempt| {
-            let has_them = tests_digest(subject) == tests_digest(donor);
-            let run = if has_them {
-                own_checks(subject)
-            } else {
-                &result(evidence, &exam(subject))?.checks
-            };
-            Some(gains(evidence, run, on_base).map(|gain| gain.tests).sum::<u32>())
-        };
-        let mut missing: Vec<&Attempt> =
-            live.iter().map(|index| contenders[*index]).filter(|it| passed(it).is_none()).collect();
-        missing.dedup_by_key(|subject| subject.tree());
-        if !missing.is_empty() {
-            return (examined, missing.into_iter().map(exam).collect());
+/// The checks and tests that fail on the base as it is, and pass in `run`.
+pub fn fixes(evidence: &Evidence, run: &[CheckResult]) -> Tests {
+    let mut fixed = Tests::new();
+    for (index, (now, base)) in run.iter().zip(evidence.base_checks()).enumerate() {
+        match now.tests.as_ref().zip(base.tests.as_ref()) {
+            _ if base.passed || !now.passed => {}
+            Some((now, base)) if base.failed > 0 => {
+                let mended = base.failed_ids.iter().filter(|id| !now.fails(id));
+                fixed.extend(mended.map(|id| (index, Some(*id))));
+            }
+            _ => drop(fixed.insert((index, None))),
         }
-        let strangers = live
-            .iter()
-            .map(|index| contenders[*index])
-            .filter(|it| !crate::agreement::are_equal(it, donor));
-        let runs: Vec<_> = strangers.filter_map(|it| result(evidence, &exam(it))).collect();
-        // Tests that several others cannot even load are about their author's own helpers.
-        if runs.len() > 1
-            && runs.iter().all(|run| cannot_load(&run.checks, own_checks(donor), evidence))
-        {
+    }
+    fixed
+}
+
+/// The new and changed tests that pass in `run` and not in `on_base`, which are the checks with the
+/// same tests on a candidate and on the base.
+pub fn gains(evidence: &Evidence, run: &[CheckResult], on_base: &[CheckResult]) -> Tests {
+    let mut gained = Tests::new();
+    for (index, (run, on_base)) in run.iter().zip(on_base).enumerate() {
+        let old = evidence
+            .base_checks()
+            .get(index)
+            .and_then(|base| base.tests.clone())
+            .unwrap_or_default();
+        if !fails_anew(on_base, &old) {
             continue;
         }
-        // A test that nobody passes is as likely wrong as hard.
-        let most = live
-            .iter()
-            .map(|index| contenders[*index])
-            .chain([*donor])
-            .filter_map(passed)
-            .max()
-            .unwrap_or(0);
-        for index in &live {
-            let (so_far, passed) = (&mut examined[*index], passed(contenders[*index]).unwrap_or(0));
-            so_far.score += (u64::from(VOTE) * u64::from(passed) / u64::from(most.max(1))) as u32;
-            (so_far.tests, so_far.passed) = (so_far.tests + most, so_far.passed + passed);
-        }
-        let best = examined.iter().map(|it| it.score).max().unwrap_or(0);
-        live.retain(|index| {
-            examined[*index].score + VOTE * (telling.len() - turn - 1) as u32 >= best
-        });
-        if live.iter().all(|index| contenders[*index].tree() == contenders[live[0]].tree()) {
-            break;
-        }
+        let before = on_base.tests.clone().unwrap_or_default();
+        let named = run.tests.as_ref().map_or(Vec::new(), |now| named_gains(now, &before, &old));
+        // After a rename no test is new, and those that use the new name do not load on the base.
+        gained.extend((named.is_empty() && run.exit_code == Some(0)).then_some((index, None)));
+        gained.extend(named.into_iter().map(|id| (index, Some(id))));
     }
-    (examined, Vec::new())
+    gained
 }
 
-/// The new tests of one check that a run passes and the base does not.
-struct Gain {
-    tests: u32,
-    /// Otherwise it is 1 or 0, by the exit status.
-    is_counted: bool,
-    /// Otherwise the check fails on the base without the new tests too.
-    is_clear: bool,
+/// `old` are the base's own tests, and `before` and `now` the new ones without and with the change.
+fn named_gains(now: &TestResults, before: &TestResults, old: &TestResults) -> Vec<u32> {
+    if now.names_all && (before.names_all || before.passed == 0) {
+        // A new test that did not even load on the base has failed there.
+        let failed_before =
+            |id: &u32| before.fails(id) || (old.names_all && !old.passes(id) && !before.passes(id));
+        now.passed_ids.iter().copied().filter(|id| failed_before(id) && !old.fails(id)).collect()
+    } else if now.ran_all_of(before)
+        && now.failed_ids.iter().all(|id| before.fails(id) || old.fails(id))
+    {
+        before.failed_ids.iter().copied().filter(|id| !old.fails(id) && !now.fails(id)).collect()
+    } else {
+        Vec::new()
+    }
 }
 
-/// `run` and `on_base` are the checks with the same tests, on a candidate and on the base.
-fn gains<'a>(
-    evidence: &'a Evidence,
-    run: &'a [CheckResult],
-    on_base: &'a [CheckResult],
-) -> impl Iterator<Item = Gain> {
-    run.iter()
-        .zip(on_base)
+/// Whether any of the checks, run on the base with some tests, failed in a way that the base alone does not explain.
+pub fn tells(evidence: &Evidence, on_base: &[CheckResult]) -> bool {
+    let old = |index: usize| evidence.base_checks().get(index).and_then(|base| base.tests.clone());
+    on_base
+        .iter()
         .enumerate()
-        .filter(|(_, (_, on_base))| on_base.exit_code != Some(0))
-        .map(|(index, (run, on_base))| {
-            let base = evidence.base_checks().get(index);
-            let (old, before) = (
-                base.and_then(|it| it.tests.clone()).unwrap_or_default(),
-                on_base.tests.clone().unwrap_or_default(),
-            );
-            let counted =
-                |tests: usize| Gain { tests: tests as u32, is_counted: true, is_clear: true };
-            match &run.tests {
-                // A new test that did not even load on the base has failed there.
-                Some(now) if now.names_all && (before.names_all || before.passed == 0) => {
-                    let is_new_pass = |id: &&u32| {
-                        !before.passes(id)
-                            && !old.fails(id)
-                            && (before.fails(id) || (old.names_all && !old.passes(id)))
-                    };
-                    let gained = now.passed_ids.iter().filter(is_new_pass).count();
-                    // Where the base does not build, nothing says which tests are new.
-                    if old.names_all || gained > 0 { counted(gained) } else { by_status(run, base) }
-                }
-                Some(now) if before.failed > 0 && now.ran_all_of(&before) => {
-                    let has_other_failures =
-                        now.failed_ids.iter().any(|id| !before.fails(id) && !old.fails(id));
-                    let gained =
-                        before.failed_ids.iter().filter(|id| !old.fails(id) && !now.fails(id));
-                    counted(if has_other_failures { 0 } else { gained.count() })
-                }
-                _ => by_status(run, base),
-            }
-        })
+        .any(|(index, check)| fails_anew(check, &old(index).unwrap_or_default()))
 }
 
-fn by_status(run: &CheckResult, base: Option<&CheckResult>) -> Gain {
-    Gain {
-        tests: (run.exit_code == Some(0)).into(),
-        is_counted: false,
-        is_clear: base.is_some_and(|it| it.passed),
-    }
+fn fails_anew(check: &CheckResult, old: &TestResults) -> bool {
+    let is_as_ever =
+        |now: &TestResults| old.failed > 0 && now.regressions(old) == 0 && now.ran() >= old.ran();
+    !check.passed && !check.tests.as_ref().is_some_and(is_as_ever)
 }
 
 /// Whether `run` passes without some tests that `own` has, as the base does for those inside a new module.
@@ -205,44 +166,24 @@ fn misses_tests(own: &[CheckResult], run: &[CheckResult]) -> bool {
     pairs.any(|(own, run)| !run.uncounted && own.ran() > run.ran() && run.skipped <= own.skipped)
 }
 
-/// Whether the donor's results name its new tests, and none of those passed or failed in `run`.
-fn cannot_load(run: &[CheckResult], donors: &[CheckResult], evidence: &Evidence) -> bool {
-    let tests = |checks: &[CheckResult], at: usize| {
-        checks.get(at).and_then(|it| it.tests.clone()).unwrap_or_default()
-    };
-    let mut loaded = (0..donors.len())
-        .flat_map(|at| {
-            let (old, run) = (tests(evidence.base_checks(), at), tests(run, at));
-            let new = tests(donors, at).passed_ids.into_iter();
-            let new = new.filter(move |id| !old.passes(id) && !old.fails(id));
-            new.map(move |id| run.passes(&id) || run.fails(&id))
+/// Whether there are `tests`, all with names, and none of them passed or failed in `run`.
+pub fn cannot_load(run: &[CheckResult], tests: &Tests) -> bool {
+    let is_missing = |(check, id): &(usize, Option<u32>)| {
+        let results = run.get(*check).and_then(|check| check.tests.as_ref());
+        id.is_some_and(|id| {
+            results.is_none_or(|results| !results.passes(&id) && !results.fails(&id))
         })
-        .peekable();
-    loaded.peek().is_some() && !loaded.any(|ran| ran)
+    };
+    !tests.is_empty() && tests.iter().all(is_missing)
 }
 
-/// Whether some tests, run on the base, failed in a way that the base alone does not explain.
-fn tells(evidence: &Evidence, on_base: &[CheckResult]) -> bool {
-    on_base.iter().enumerate().any(|(index, check)| {
-        let old = evidence.base_checks().get(index).and_then(|base| base.tests.as_ref());
-        let is_as_ever = check.tests.as_ref().zip(old).is_some_and(|(now, old)| {
-            old.failed > 0 && now.regressions(old) == 0 && now.ran() >= old.ran()
-        });
-        !check.passed && !is_as_ever
+/// The name of a test, if it failed in any of these runs.
+pub fn name<'a>(mut runs: impl Iterator<Item = &'a CheckResult>, id: u32) -> Option<&'a String> {
+    runs.find_map(|check| {
+        check.tests.as_ref()?.failures.iter().find(|name| regatta_proto::hash::short(name) == id)
     })
 }
 
-/// An attempt that failed its checks may still have written a good test.
-fn is_donor(attempt: &Attempt) -> bool {
-    let is_disqualified =
-        attempt.inspection.iter().any(|it| it.messages(Severity::Disqualifies).next().is_some());
-    attempt.failure.is_none() && !tests_digest(attempt).is_empty() && !is_disqualified
-}
-
-fn tests_digest(attempt: &Attempt) -> &str {
-    attempt.inspection.as_ref().map_or("", |inspection| &inspection.tests_digest)
-}
-
-fn own_checks(attempt: &Attempt) -> &[CheckResult] {
-    attempt.scorecard.as_ref().map_or(&[], |scorecard| &scorecard.checks)
+pub fn tests_digest(attempt: &Attempt) -> &str {
+    &attempt.inspection().tests_digest
 }

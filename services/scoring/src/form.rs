@@ -2,7 +2,7 @@
 
 use regatta_proto::{
     Attempt, AttemptState, CheckResult, Evidence, Exam, Failure, Purpose, Scorecard, Severity,
-    TaskKind,
+    TaskKind, Topic,
 };
 
 use crate::count;
@@ -15,6 +15,10 @@ pub enum Form<'a> {
     Unverified,
     /// It would be one of those, but for this.
     Ineligible(String),
+    /// The same, unless a judge finds that the task called for what it did.
+    NeedsJudge(String),
+    /// It would be one of those, but the judge gave it this mark and this comment.
+    NotDone(u32, String),
     /// It passed every check, and is no survivor until it has passed this too.
     Awaiting(Exam),
     FailedCheck(&'a CheckResult),
@@ -30,6 +34,7 @@ pub enum Form<'a> {
 }
 
 impl<'a> Form<'a> {
+    /// By the gates alone, which rule out only what is certain.
     pub fn of(attempt: &'a Attempt, evidence: &Evidence) -> Self {
         let candidate = match (&attempt.failure, &attempt.candidate) {
             _ if attempt.purpose() == Purpose::Tests => return Self::Examiner,
@@ -39,9 +44,12 @@ impl<'a> Form<'a> {
             (_, None) => return Self::Unchanged,
             (_, Some(candidate)) => candidate,
         };
-        let mut offences =
-            attempt.inspection.iter().flat_map(|it| it.messages(Severity::Disqualifies));
-        let offence = offences.next().cloned().map(Self::Ineligible);
+        let offence = attempt
+            .inspection()
+            .messages(Severity::Disqualifies)
+            .next()
+            .cloned()
+            .map(Self::Ineligible);
         if evidence.checks.is_empty() {
             return offence.unwrap_or(Self::Unverified);
         }
@@ -57,7 +65,7 @@ impl<'a> Form<'a> {
                     .map(Self::FailedCheck)
                     .or(offence)
                     .or_else(|| leans_on_its_own_checks(attempt, evidence))
-                    .or_else(|| silences_tests(card, evidence))
+                    .or_else(|| silences_tests(attempt, evidence))
                     .or_else(|| lacks_proof(attempt, evidence))
                     .unwrap_or(Self::Survivor)
             }
@@ -69,12 +77,17 @@ impl<'a> Form<'a> {
         matches!(self, Self::Survivor)
     }
 
+    /// Whether nothing rules it out, though there may be no check to pass.
+    pub fn is_eligible(&self) -> bool {
+        matches!(self, Self::Survivor | Self::Unverified)
+    }
+
     /// Lower is better.
     pub fn tier(&self) -> u8 {
         match self {
             Self::Survivor => 0,
             Self::Unverified => 1,
-            Self::Ineligible(_) | Self::Awaiting(_) => 2,
+            Self::Ineligible(_) | Self::NeedsJudge(_) | Self::NotDone(..) | Self::Awaiting(_) => 2,
             Self::FailedCheck(_) => 3,
             Self::Unscorable(_) | Self::Unscored => 4,
             Self::Unchanged => 5,
@@ -88,7 +101,15 @@ impl<'a> Form<'a> {
         match self {
             Self::Survivor => "passed every check".to_owned(),
             Self::Unverified => "was not checked".to_owned(),
-            Self::Ineligible(why) => format!("is ineligible: it {why}"),
+            Self::Ineligible(why) | Self::NeedsJudge(why) => format!("is ineligible: it {why}"),
+            Self::NotDone(mark, comment) => {
+                let why = if comment.is_empty() {
+                    String::new()
+                } else {
+                    format!(": {}", comment.trim_end_matches('.'))
+                };
+                format!("was judged not to do the task ({mark} in 100){why}")
+            }
             Self::Awaiting(_) => "was not examined".to_owned(),
             Self::FailedCheck(check) if check.timed_out => {
                 format!("timed out in `{}`", check.command)
@@ -111,8 +132,9 @@ pub fn is_unfinished(attempt: &Attempt) -> bool {
 }
 
 /// Catches by their results the ways of skipping a test that reading the diff did not.
-fn silences_tests<'a>(card: &Scorecard, evidence: &Evidence) -> Option<Form<'a>> {
-    let runs = card.checks.iter().zip(evidence.base_checks());
+fn silences_tests<'a>(attempt: &Attempt, evidence: &Evidence) -> Option<Form<'a>> {
+    let runs =
+        attempt.checks().iter().zip(evidence.base_checks()).filter(|_| !takes_tests_away(attempt));
     let silenced = runs.filter_map(|(check, base)| {
         let old = base.tests.as_ref()?;
         let Some(now) = check.tests.as_ref().filter(|now| now.uncounted || now.ran() > 0) else {
@@ -131,6 +153,11 @@ fn silences_tests<'a>(card: &Scorecard, evidence: &Evidence) -> Option<Form<'a>>
     })
 }
 
+/// Whether its diff shows that, so that fewer tests are bound to run and the findings tell why.
+pub fn takes_tests_away(attempt: &Attempt) -> bool {
+    attempt.inspection().about(Topic::Tampering).next().is_some()
+}
+
 fn leans_on_its_own_checks<'a>(attempt: &Attempt, evidence: &Evidence) -> Option<Form<'a>> {
     let edited = attempt
         .inspection
@@ -145,6 +172,17 @@ fn leans_on_its_own_checks<'a>(attempt: &Attempt, evidence: &Evidence) -> Option
         ..Scorecard::default()
     };
     card.compare_with(evidence.base_checks());
+    // A script that passed on the base may hold the very test that the task outdates.
+    let was_green = |(now, base): (&CheckResult, &CheckResult)| now.passed || base.passed;
+    if !card.passed() && attempt.inspection().updates_test_scripts && card.failure.is_none() {
+        match exams::proof(evidence, attempt) {
+            _ if !card.checks.iter().zip(evidence.base_checks()).all(was_green) => {}
+            Proof::NotRun(exam) => return Some(Form::Awaiting(exam)),
+            Proof::Shown(_) => return None,
+            _ if takes_tests_away(attempt) => return None,
+            _ => {}
+        }
+    }
     (!card.passed()).then(|| {
         Form::Ineligible(match card.failure {
             Some(failure) => format!(

@@ -4,23 +4,30 @@
 //! run or stored here.
 
 mod agreement;
+mod assessment;
 mod briefings;
-mod criteria;
-mod dossier;
+mod changed_tests;
+mod dispute;
 mod exams;
+mod failures;
+mod field;
 mod form;
+mod judge;
 mod plan;
 mod rank;
 mod remarks;
+mod suites;
 #[cfg(test)]
 mod tests;
+mod weights;
 
 use regatta_proto::scoring_service_server::ScoringService;
 use regatta_proto::{Plan, PlanEvidenceRequest, RankAttemptsRequest, Verdict};
 use tonic::{Request, Response, Result};
 
 pub use plan::plan;
-pub use rank::rank;
+pub use rank::{rank, rank_with};
+pub use weights::Fitted;
 
 /// The scoring service.
 #[derive(Clone, Copy, Default)]

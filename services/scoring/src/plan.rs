@@ -1,31 +1,32 @@
-//! Which evidence is still worth gathering: the cheapest first, and none that cannot change the winner.
+//! Which evidence is still worth gathering: the cheapest first, and none that can change neither the
+//! winner nor its assurance.
 
-use regatta_proto::{Evidence, Plan, Purpose, TaskKind};
+use regatta_proto::{Assurance, Evidence, Plan, Purpose};
 
-use crate::criteria::{self, Criterion};
-use crate::dossier::{Dossier, Field};
+use crate::briefings;
+use crate::field::Field;
 use crate::form::{self, Form};
-use crate::{agreement, briefings};
-
-/// How many candidates a judge is shown.
-const MAX_SHOWN: usize = 3;
+use crate::judge::{self, Request};
+use crate::weights::Fitted;
 
 /// What to run next. It is asked for again until the evidence has its result.
 pub fn plan(evidence: &Evidence) -> Plan {
-    let (field, policy) = (Field::of(evidence), evidence.policy());
-    let has = |purpose| evidence.attempts.iter().any(|attempt| attempt.purpose() == purpose);
-    let is_checked = !evidence.checks.is_empty();
+    let (field, unjudged) = (Field::of(evidence, Fitted::default()), Field::unjudged(evidence));
+    let (policy, is_checked) = (evidence.policy(), !evidence.checks.is_empty());
+    let may_add = |purpose| {
+        !evidence.is_closed && evidence.attempts.iter().all(|attempt| attempt.purpose() != purpose)
+    };
     let mut plan =
         Plan { check_base: is_checked && evidence.base_scorecard.is_none(), ..Plan::default() };
-    if is_checked && !has(Purpose::Tests) {
+    if is_checked && may_add(Purpose::Tests) {
         plan.recruits.extend(policy.test_writer.as_ref().map(briefings::test_writer));
     }
     let mut is_racing = false;
-    for Dossier { attempt, form, .. } in &field.dossiers {
-        match form {
+    for entry in &field.ranked {
+        match &entry.form {
             // One with a void scorecard has had its turn; asking again could go on for ever.
-            Form::Unscored if attempt.scorecard.is_none() => {
-                plan.check_attempts.push(attempt.id.clone())
+            Form::Unscored if entry.attempt.scorecard.is_none() => {
+                plan.check_attempts.push(entry.attempt.id.clone())
             }
             Form::Awaiting(exam) => plan.exams.push(exam.clone()),
             Form::Unfinished => is_racing = true,
@@ -33,79 +34,71 @@ pub fn plan(evidence: &Evidence) -> Plan {
         }
     }
     is_racing |= !(plan.check_attempts.is_empty() && plan.exams.is_empty());
-    let has_survivor = field.dossiers.iter().any(|it| it.form.is_survivor());
-    if plan.check_base && needs_base(evidence, &field, has_survivor) {
+    if plan.check_base && needs_base(&field) {
         return plan;
     }
     plan.check_base &= !evidence.spare_base;
-    if policy.first && has_survivor {
-        return Plan { settled: true, ..Plan::default() };
-    }
-    if is_racing {
+    // One that has done nothing is always the first, and ends no race.
+    let is_won = policy.first
+        && field.ranked.iter().any(|entry| entry.form.is_survivor() && entry.off_task.is_empty());
+    // Only an agent that writes tests can still be at work.
+    let awaits_tests =
+        evidence.attempts.iter().any(form::is_unfinished) && needs_more_tests(&field);
+    let awaits_judge = evidence.attempts.iter().any(|attempt| {
+        form::is_unfinished(attempt) && regatta_proto::Judge::wrote_test(&attempt.id)
+    });
+    if awaits_judge || (!is_won && (is_racing || awaits_tests)) {
         return plan;
     }
 
-    if !has_survivor && policy.repair && !has(Purpose::Repair) {
-        plan.recruits
-            .extend(field.dossiers.iter().filter_map(|it| briefings::repair(it, evidence)));
-    }
-    // Only the writer of tests can still be at work.
-    if field.is_contested && evidence.attempts.iter().any(form::is_unfinished) {
-        return plan;
-    }
-    plan.exams.clone_from(&field.exams);
-    if let Some(judge) =
-        policy.judge.as_ref().filter(|_| plan.exams.is_empty() && plan.recruits.is_empty())
-    {
-        if judge.rewrite && !has(Purpose::Rewrite) {
-            let best = top_few(field.dossiers.iter().collect());
-            plan.recruits
-                .extend((best.len() > 1).then(|| briefings::rewrite(judge, &best, evidence)));
+    let exams = if unjudged.exams.is_empty() { &field.exams } else { &unjudged.exams };
+    let request = || judge::next(policy.judge.as_ref()?, &field, &unjudged);
+    if !exams.is_empty() || (!is_won && !plan.recruits.is_empty()) {
+        plan.exams.extend(exams.iter().cloned());
+    } else if let Some(request) = request() {
+        match request {
+            Request::Reading(hearing) => plan.hearings.push(hearing),
+            Request::Attempt(recruit) => plan.recruits.push(recruit),
         }
-        // The judge only orders those that behave alike.
-        let level = top_few(criteria::best(
-            field.dossiers.iter().collect(),
-            criteria::before(Criterion::Judge),
-        ));
-        if plan.recruits.is_empty() && level.len() > 1 && field.criteria.contains(&Criterion::Judge)
-        {
-            let votes = (1..=judge.votes.max(1))
-                .filter(|vote| evidence.ballots.iter().all(|it| it.vote != *vote));
-            plan.hearings.extend(votes.map(|vote| briefings::hearing(vote, &level, evidence)));
-        }
+    } else {
+        let needs_repair =
+            policy.repair && may_add(Purpose::Repair) && field.eligible().next().is_none();
+        let repairs = field
+            .ranked
+            .iter()
+            .filter(|_| needs_repair)
+            .filter_map(|entry| briefings::repair(entry, &field));
+        plan.recruits = repairs.collect();
+        plan.recruits.sort_by(|a, b| (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id)));
+        plan.settled = plan.recruits.is_empty();
     }
-    plan.settled = plan.exams.is_empty() && plan.hearings.is_empty() && plan.recruits.is_empty();
     plan
 }
 
-/// Single tests are compared with the base's, and so are new tests' results. A bare exit status
-/// there only explains why every candidate failed, so a winner does not wait for it.
-fn needs_base(evidence: &Evidence, field: &Field, has_survivor: bool) -> bool {
-    let mut checks =
-        evidence.attempts.iter().flat_map(|it| &it.scorecard).flat_map(|card| &card.checks);
-    let has_failures = field.dossiers.iter().any(|it| matches!(it.form, Form::FailedCheck(_)));
-    evidence.await_base
-        || checks.any(|check| check.tests.is_some())
-        || (has_failures && !has_survivor)
-        || (!evidence.exams.is_empty()
-            && (field.is_contested || evidence.kind() == TaskKind::Bugfix))
+/// The base says which checks a candidate has fixed, and why all have failed. Where only its exit
+/// status is of use, a winner does not wait for a check that hangs there.
+fn needs_base(field: &Field) -> bool {
+    let evidence = field.evidence;
+    let has_single_tests = evidence
+        .attempts
+        .iter()
+        .flat_map(|attempt| attempt.checks())
+        .any(|check| check.tests.is_some());
+    let has_passed =
+        |form: &Form| matches!(form, Form::Survivor | Form::NeedsJudge(_) | Form::NotDone(..));
+    let has_failures = field.ranked.iter().any(|entry| matches!(entry.form, Form::FailedCheck(_)));
+    match field.ranked.iter().any(|entry| has_passed(&entry.form)) {
+        _ if evidence.await_base || has_single_tests => true,
+        true => !evidence.base_is_overdue,
+        false => has_failures || !evidence.exams.is_empty(),
+    }
 }
 
-/// The best survivors without the judge's say, one of each change.
-fn top_few<'d, 'a>(mut field: Vec<&'d Dossier<'a>>) -> Vec<&'d Dossier<'a>> {
-    field.retain(|it| it.form.is_survivor());
-    let by_machine: Vec<Criterion> =
-        criteria::BY_EVIDENCE.iter().copied().filter(|it| *it != Criterion::Judge).collect();
-    let mut ranked = criteria::in_order(field, &by_machine);
-    // The judge's own work is always among those that it marks.
-    ranked.sort_by_key(|it| it.attempt.purpose() != Purpose::Rewrite);
-    let mut shown: Vec<&Dossier> = Vec::new();
-    for dossier in ranked {
-        if shown.len() < MAX_SHOWN
-            && !shown.iter().any(|it| agreement::are_equal(it.attempt, dossier.attempt))
-        {
-            shown.push(dossier);
-        }
-    }
-    shown
+/// Whether more tests could tell survivors apart, or show that the one change among them works.
+fn needs_more_tests(field: &Field) -> bool {
+    let (contenders, first) = (field.contenders(), field.ranked.first());
+    field.is_weighed()
+        && !contenders.is_empty()
+        && (contenders.iter().any(|other| !crate::agreement::are_equal(other, contenders[0]))
+            || first.is_some_and(|first| first.assurance() != Assurance::Tested))
 }

@@ -1,24 +1,35 @@
-//! The verdict: the attempts in order, and why the first is first.
+//! The verdict: the attempts in order, why the first is first, and how sure that is.
 
-use regatta_proto::{CheckResult, Evidence, Outcome, Standing, Usage, Verdict};
+use regatta_proto::{Assurance, Evidence, Outcome, Standing, Usage, Verdict};
 
-use crate::criteria::{self, Criterion};
-use crate::dossier::{Dossier, Field};
+use crate::assessment::Assessment;
+use crate::exams::{self, Proof};
+use crate::field::Field;
 use crate::form::Form;
-use crate::{agreement, count, remarks};
+use crate::weights::{self, CLEAR_LEAD, Factor, Fitted};
+use crate::{agreement, count, dispute, failures, judge, remarks};
 
 /// Ranks the attempts. One whose evidence is missing or void loses.
 pub fn rank(evidence: &Evidence) -> Verdict {
-    let field = Field::of(evidence);
-    let ranked = criteria::in_order(field.dossiers.iter().collect(), field.criteria);
-    let survivors: Vec<&Dossier> =
-        ranked.iter().copied().filter(|it| it.form.is_survivor()).collect();
-    let (outcome, reason) = match (survivors.as_slice(), ranked.first()) {
+    rank_with(evidence, Fitted::default())
+}
+
+/// The same with other weights, in order to fit them.
+pub fn rank_with(evidence: &Evidence, fitted: Fitted) -> Verdict {
+    let field = Field::of(evidence, fitted);
+    let survivors: Vec<&Assessment> =
+        field.eligible().filter(|entry| entry.form.is_survivor()).collect();
+    let (outcome, reason) = match (survivors.as_slice(), field.ranked.first()) {
         ([first, ..], _) if evidence.read_only => {
             (Outcome::OnlySurvivor, format!("{} reported, and changed nothing", first.attempt.id))
         }
-        ([best, next, ..], _) => {
-            let why = margin(best, next, criteria::undoing(&field.dossiers, next, field.criteria));
+        ([best, rest @ ..], _) if !rest.is_empty() => {
+            // Why it beat another change says more than why it beat its twin.
+            let next = rest
+                .iter()
+                .find(|other| !agreement::are_equal(best.attempt, other.attempt))
+                .unwrap_or(&rest[0]);
+            let why = margin(&field, best, next);
             (
                 Outcome::BestOfSeveral,
                 format!("{} is the best of {} survivors: {why}", best.attempt.id, survivors.len()),
@@ -31,173 +42,184 @@ pub fn rank(evidence: &Evidence) -> Verdict {
                 only.attempt.id
             ),
         ),
-        (_, Some(Dossier { form: Form::Unverified, .. })) => {
+        (_, Some(Assessment { form: Form::Unverified, .. })) => {
             (Outcome::Unverified, "there is no check, so nothing counts as verified".to_owned())
         }
-        _ => (Outcome::NoSurvivor, how_all_failed(&field, evidence)),
+        _ => (Outcome::NoSurvivor, failures::of_all(&field)),
     };
-    let standing = |it: &&Dossier| Standing {
-        attempt_id: it.attempt.id.clone(),
-        survivor: it.form.is_survivor(),
-        reason: it.form.describe(),
-        remarks: remarks::on(it, evidence),
-        cost: it.cost,
-        agreement: it.agreement.map(|agreement| agreement / 10),
-        examined: it.examined.tests,
-        examined_passed: it.examined.passed,
-        judge_score: it.judge_score(),
-    };
+    let (dispute, question) = dispute::of(&field).unwrap_or_default();
+    let policy = evidence.policy();
+    let was_due = (policy.judge.is_some() || policy.judge_unfunded)
+        && field.is_weighed()
+        && !evidence.read_only;
     Verdict {
         outcome: outcome.into(),
         leader: survivors.first().map(|best| best.attempt.id.clone()).unwrap_or_default(),
         reason,
-        standings: ranked.iter().map(standing).collect(),
-        close: is_close(&field, &survivors),
-        notes: [idle_checks(evidence), of_the_judge(evidence, &survivors)].concat(),
+        standings: field.ranked.iter().map(|entry| standing(&field, entry)).collect(),
+        close: is_close(&survivors) || !dispute.is_empty(),
+        notes: [
+            failures::outdated_tests(&field),
+            failures::idle_checks(evidence),
+            of_the_judge(&field),
+        ]
+        .concat(),
         judge_usage: evidence.ballots.iter().filter_map(|ballot| ballot.usage).reduce(Usage::plus),
+        dispute,
+        question,
+        lacks_judge: was_due
+            && survivors.first().is_some_and(|best| best.assurance() == Assurance::Unverified),
+    }
+}
+
+fn standing(field: &Field, entry: &Assessment) -> Standing {
+    let (examined_passed, examined) = field.examined(entry.attempt);
+    Standing {
+        attempt_id: entry.attempt.id.clone(),
+        survivor: entry.form.is_survivor(),
+        reason: entry.form.describe(),
+        remarks: remarks::on(entry, field),
+        cost: entry.cost.total,
+        agreement: entry.agreement,
+        examined,
+        examined_passed,
+        judge_score: entry.mark(),
+        assurance: entry.assurance().name().to_owned(),
+        grounds: grounds(field, entry),
+        points: entry.points,
+    }
+}
+
+/// What an attempt's assurance rests on.
+fn grounds(field: &Field, entry: &Assessment) -> String {
+    let (id, evidence) = (&entry.attempt.id, field.evidence);
+    let judged = entry.mark().map(|mark| format!("the judge gives it {mark} in 100"));
+    match entry.assurance() {
+        Assurance::Tested => {
+            let what = match (exams::fixes(evidence, entry.attempt.checks()).first(), &entry.proof)
+            {
+                (Some((check, None)), _) if entry.fixes_red => {
+                    format!("`{}`, which fails", evidence.checks[*check])
+                }
+                (Some(_), _) if entry.fixes_red => "tests that fail".to_owned(),
+                (_, Proof::Shown(Some(1))) => "its own test, which fails".to_owned(),
+                (_, Proof::Shown(_)) => "its own tests, which fail".to_owned(),
+                _ => "another attempt's tests, which fail".to_owned(),
+            };
+            format!(
+                "{id} passes {what} on the base{}",
+                judged.map(|judged| format!(", and {judged}")).unwrap_or_default()
+            )
+        }
+        Assurance::Judged => {
+            format!("no test shows that {id} does the task, but {}", judged.unwrap_or_default())
+        }
+        _ if evidence.read_only => "nothing checks a report".to_owned(),
+        _ if !entry.form.is_eligible() => format!("{id} {}", entry.form.describe()),
+        _ => match entry.objection() {
+            Some(objection) => format!("{id} {objection}, and no judge has read it"),
+            None => format!("no test shows that {id} does the task, and no judge has read it"),
+        },
     }
 }
 
 /// Between two that are the same change there is nothing to call.
-fn is_close(field: &Field, survivors: &[&Dossier]) -> bool {
-    let Some(best) = survivors.first() else { return false };
-    survivors.iter().filter(|it| !agreement::are_equal(best.attempt, it.attempt)).any(|rival| {
-        let by = criteria::undoing(&field.dossiers, rival, field.criteria);
-        !by.is_some_and(|by| {
-            by.clear_lead().is_some_and(|lead| by.merit(best) - by.merit(rival) >= lead)
-        })
+fn is_close(survivors: &[&Assessment]) -> bool {
+    survivors.first().is_some_and(|best| {
+        let mut rivals =
+            survivors.iter().filter(|other| !agreement::are_equal(best.attempt, other.attempt));
+        rivals.any(|rival| best.points - rival.points < CLEAR_LEAD)
     })
 }
 
-fn margin(best: &Dossier, next: &Dossier, by: Option<Criterion>) -> String {
+/// The evidence that does most to put `best` before `next`.
+fn margin(field: &Field, best: &Assessment, next: &Assessment) -> String {
+    let [own, theirs] = [best, next].map(|entry| weights::weigh(&entry.signals, field.fitted));
+    let leads = own.iter().zip(theirs).map(|((factor, own), (_, theirs))| (*factor, own - theirs));
+    let weightiest =
+        leads.rev().max_by_key(|(_, lead)| *lead).filter(|_| best.points > next.points);
     let id = &next.attempt.id;
-    let percent = |it: &Dossier| it.agreement.unwrap_or(0) / 10;
-    match by {
-        Some(Criterion::Form | Criterion::FailedTests) => {
+    let ([(passed, examined), (other, _)], cost) =
+        ([best, next].map(|entry| field.examined(entry.attempt)), best.cost);
+    match weightiest.map(|(factor, _)| factor) {
+        Some(Factor::Outclassed | Factor::OffTask | Factor::BentTests) => {
+            let why = next.off_task.iter().chain(&next.bent).chain(&next.warnings).next();
+            format!("{id} {}", why.map_or("", String::as_str))
+        }
+        Some(Factor::JudgesTest) => {
+            format!("it passes the test that the judge wrote from the task, and {id} does not")
+        }
+        Some(Factor::Judge) => match (best.mark().unwrap_or(0), next.mark()) {
+            (mark, Some(other)) => format!("the judge gave it {mark} to {id}'s {other}"),
+            (mark, None) => format!("the judge gave it {mark}, and was not shown {id}"),
+        },
+        Some(Factor::MissedTests) if cost.failed_tests < next.cost.failed_tests => {
             format!(
                 "it leaves {} failing to {id}'s {}",
-                count(best.failed_tests, "test"),
-                next.failed_tests
+                count(cost.failed_tests, "test"),
+                next.cost.failed_tests
             )
         }
-        Some(Criterion::Suspicion) => format!("{id} {}", next.suspicions.join(", ")),
-        Some(Criterion::Flakiness) => format!("{id} passed only when its checks were run again"),
-        Some(Criterion::CrossExamination) if best.examined.passed > next.examined.passed => {
+        Some(Factor::MissedTests | Factor::Shown) if passed > other => {
             format!(
-                "it passes {} of {} from the race, to {id}'s {}",
-                best.examined.passed,
-                count(best.examined.tests, "new test"),
-                next.examined.passed
+                "it passes {passed} of {} from the race, to {id}'s {other}",
+                count(examined, "new test")
             )
         }
-        Some(Criterion::CrossExamination) => {
+        Some(Factor::MissedTests) => {
             format!("it passes the new tests of more attempts than {id} does")
         }
-        Some(Criterion::Judge) => match (best.judge_score().unwrap_or(0), next.judge_score()) {
-            (score, Some(other)) => format!("the judge gave it {score} to {id}'s {other}"),
-            (score, None) => format!("the judge gave it {score}, and was not shown {id}"),
-        },
-        Some(Criterion::Agreement) if best.equals > next.equals => {
+        Some(Factor::Shown) => {
+            format!("it passes a test that fails on the base, and {id} does not")
+        }
+        Some(Factor::EarlierRound) => format!("{id} is from before the feedback"),
+        Some(Factor::Incomplete) => format!("{id} {}", next.lacks.join(", ")),
+        Some(Factor::Flaky) => format!("{id} passed only when its checks were run again"),
+        Some(Factor::Agreement) if best.equals > next.equals => {
             format!(
                 "{} attempts made this same change, and {} made {id}'s",
                 best.equals + 1,
                 next.equals + 1
             )
         }
-        Some(Criterion::Agreement) => {
+        Some(Factor::Agreement) => {
             format!(
                 "its change is the most like the others, {}% to {id}'s {}%",
-                percent(best),
-                percent(next)
+                best.signals.agreement, next.signals.agreement
             )
         }
-        Some(Criterion::Warnings) => format!("{id} {}", next.warnings.join(", ")),
-        Some(Criterion::Proof) => {
+        Some(Factor::Warnings) => format!("{id} {}", next.warnings.join(", ")),
+        Some(Factor::OwnTest) => {
             format!("it adds a test that fails on the base, and {id} does not")
-        }
-        Some(Criterion::Cost) if best.lines < next.lines => {
-            format!(
-                "it has the smallest diff, {} to {id}'s {}",
-                count(best.lines, "line"),
-                next.lines
-            )
-        }
-        Some(Criterion::Cost) => {
-            format!("it has the lower maintainer's cost, {} to {id}'s {}", best.cost, next.cost)
         }
         None if best.attempt.tree() == next.attempt.tree() => {
             format!("{id} made the very same change")
         }
-        None => format!("nothing sets it apart from {id}, so the ids of their trees decided"),
-    }
-}
-
-fn how_all_failed(field: &Field, evidence: &Evidence) -> String {
-    let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
-    let mut failed: Vec<&Dossier> =
-        field.dossiers.iter().filter(|it| !matches!(it.form, Form::Examiner)).collect();
-    failed.sort_by_key(|it| it.form.tier());
-    for Dossier { attempt, form, .. } in failed {
-        let how = match form {
-            Form::FailedCheck(check)
-                if evidence.base_checks().iter().any(|base| fail_alike(check, base)) =>
-            {
-                format!("{}, as does the base", form.describe())
-            }
-            _ => form.describe(),
-        };
-        match groups.iter_mut().find(|(known, _)| *known == how) {
-            Some((_, ids)) => ids.push(&attempt.id),
-            None => groups.push((how, vec![&attempt.id])),
+        None if cost.total == next.cost.total => {
+            format!("nothing sets it apart from {id}, so the ids of their trees decided")
         }
+        None if cost.lines < next.cost.lines => {
+            format!(
+                "it has the smallest diff, {} to {id}'s {}",
+                count(cost.lines, "line"),
+                next.cost.lines
+            )
+        }
+        None => format!(
+            "it has the lower maintainer's cost, {} to {id}'s {}",
+            cost.total, next.cost.total
+        ),
     }
-    let groups: Vec<String> =
-        groups.iter().map(|(how, ids)| format!("{} {how}", ids.join(", "))).collect();
-    format!("all attempts failed: {}", groups.join("; "))
 }
 
-fn fail_alike(check: &CheckResult, base: &CheckResult) -> bool {
-    let failures = |it: &CheckResult| it.tests.as_ref().map(|tests| tests.failed_ids.clone());
-    check.command == base.command
-        && !check.passed
-        && !base.passed
-        && check.timed_out == base.timed_out
-        && failures(check) == failures(base)
-}
-
-fn idle_checks(evidence: &Evidence) -> Vec<String> {
-    let cards: Vec<_> =
-        evidence.attempts.iter().filter_map(|attempt| attempt.scorecard.as_ref()).collect();
-    let is_idle = |base: &&CheckResult| {
-        !cards.is_empty()
-            && cards.iter().all(|card| card.checks.iter().any(|it| fail_alike(it, base)))
-    };
-    let idle = evidence.base_checks().iter().filter(is_idle);
-    idle.map(|base| {
-        format!(
-            "`{}` fails alike on the base and on every candidate, so it verifies nothing",
-            base.command
-        )
-    })
-    .collect()
-}
-
-fn of_the_judge(evidence: &Evidence, survivors: &[&Dossier]) -> Vec<String> {
-    let failures: Vec<_> =
-        evidence.ballots.iter().filter_map(|ballot| ballot.failure.as_ref()).collect();
+fn of_the_judge(field: &Field) -> Vec<String> {
+    let (evidence, ballots) = (field.evidence, &field.evidence.ballots);
+    let failures: Vec<_> = ballots.iter().filter_map(|ballot| ballot.failure.as_ref()).collect();
     Vec::from_iter(match failures.first() {
-        Some(first) if failures.len() == evidence.ballots.len() => {
-            Some(format!("the judge failed, so the machine's ranking stands: {}", first.message))
-        }
-        Some(first) => Some(format!(
-            "{} of the judge's {} votes failed: {}",
-            failures.len(),
-            evidence.ballots.len(),
-            first.message
-        )),
-        None => (evidence.policy().judge.is_some()
-            && evidence.ballots.is_empty()
-            && !survivors.is_empty())
-        .then(|| "the judge was not asked, since that could not change the winner".to_owned()),
+        Some(first) if failures.len() == ballots.len() => Some(format!("the judge failed, and so vouches for nothing: {}", first.message)),
+        Some(first) => Some(format!("{} of the judge's {} readings failed: {}", failures.len(), ballots.len(), first.message)),
+        None if evidence.policy().judge_unfunded => Some("no judge ran, since the budget has no room for one".to_owned()),
+        None => (evidence.policy().judge.is_some() && ballots.is_empty() && judge::is_beyond_doubt(field))
+            .then(|| "the judge was not asked, since independent attempts made the same change and it is tested".to_owned()),
     })
 }

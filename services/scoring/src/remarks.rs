@@ -1,80 +1,119 @@
-//! A dossier in words. None names another attempt, since a judge reads them too.
+//! An assessment in words. None names another attempt, since a judge reads them too.
 
-use regatta_proto::{CheckResult, Evidence, Inspection, Remark, Topic};
+use regatta_proto::{CheckResult, Finding, Inspection, Remark, Topic};
 
+use crate::assessment::{Assessment, Cost};
+use crate::changed_tests::Change;
 use crate::count;
-use crate::dossier::Dossier;
 use crate::exams::Proof;
-use crate::form::Form;
+use crate::field::Field;
+use crate::weights::{self, Factor};
 
 const MAX_NAMED: usize = 3;
 
-pub fn on(dossier: &Dossier, evidence: &Evidence) -> Vec<Remark> {
-    let Some(inspection) = &dossier.attempt.inspection else { return Vec::new() };
-    let about = |topics: &[Topic]| -> Vec<String> {
-        inspection
-            .findings
-            .iter()
-            .filter(|it| topics.contains(&it.topic()))
-            .map(|it| it.message.clone())
-            .collect()
+pub fn on(entry: &Assessment, field: &Field) -> Vec<Remark> {
+    let (Some(inspection), evidence) = (&entry.attempt.inspection, field.evidence) else {
+        return Vec::new();
     };
-    let checks = dossier.attempt.scorecard.iter().flat_map(|card| &card.checks).enumerate();
-    let mut tampering = about(&[Topic::Tampering]);
-    tampering.extend(
-        inspection.edited_harness.iter().map(|path| format!("edits the checks' own {path}")),
-    );
-    tampering.extend(
-        dossier.suspicions.iter().filter(|it| !tampering.contains(it)).cloned().collect::<Vec<_>>(),
-    );
-    let mut quality = about(&[Topic::Quality, Topic::Rule]);
-    quality.extend(
-        dossier.warnings.iter().filter(|it| !quality.contains(it)).cloned().collect::<Vec<_>>(),
-    );
+    let about = |topic| inspection.about(topic).map(|finding| finding.message.clone());
     let or_else = |lines: Vec<String>, none: &str| {
         if lines.is_empty() { vec![none.to_owned()] } else { lines }
     };
-    let examined = dossier.examined;
-    let cross = format!(
-        "passes {} of {} that the base fails",
-        examined.passed,
-        count(examined.tests, "new test")
-    );
-    let agreement = dossier.agreement.map(|agreement| match dossier.equals as u64 {
-        0 => format!("{}% like the others", agreement / 10),
-        equals => format!("{}% like the others, and the same as {equals} of them", agreement / 10),
+    let checks = entry.attempt.checks().iter().enumerate();
+    let (passed, examined) = field.examined(entry.attempt);
+    let cross = format!("passes {passed} of {} that the base fails", count(examined, "new test"));
+    let agreement = entry.agreement.map(|agreement| match entry.equals {
+        0 => format!("{agreement}% like the others"),
+        equals => format!("{agreement}% like the others, and the same as {equals} of them"),
     });
-    let cost = format!(
-        "{}, from {}, {}, {} and {}",
-        dossier.cost,
-        count(dossier.failed_tests, "failed test"),
-        count(dossier.breaks, "break"),
-        count(dossier.new_symbols, "new symbol"),
-        count(dossier.lines, "line")
-    );
     let topics = [
+        ("task", about(Topic::Task).collect()),
         (
             "tests",
             checks.map(|(index, check)| tests(check, evidence.base_checks().get(index))).collect(),
         ),
-        ("tampering", or_else(tampering, "none found")),
-        ("proof", Vec::from_iter(proof(dossier))),
-        ("cross", Vec::from_iter((examined.tests > 0).then_some(cross))),
+        ("tampering", or_else(tampering(entry, inspection), "none found")),
+        ("proof", proof(entry).into_iter().chain(moved_tests(entry, field)).collect()),
+        ("cross", Vec::from_iter((examined > 0).then_some(cross))),
         ("agreement", Vec::from_iter(agreement)),
-        ("impact", impact(inspection, about(&[Topic::Impact]))),
-        ("quality", or_else(quality, "nothing to take out")),
+        ("impact", impact(inspection, about(Topic::Impact).collect())),
+        (
+            "quality",
+            or_else(
+                about(Topic::Quality).chain(about(Topic::Rule)).collect(),
+                "nothing to take out",
+            ),
+        ),
         (
             "judge",
-            dossier.marks.iter().map(|mark| format!("{}: {}", mark.score, mark.comment)).collect(),
+            entry.marks.iter().map(|mark| format!("{}: {}", mark.score, mark.comment)).collect(),
         ),
-        ("cost", vec![cost]),
+        ("points", Vec::from_iter(points(entry, field))),
+        ("cost", vec![cost(entry.cost)]),
     ];
-    topics
-        .into_iter()
-        .flat_map(|(topic, lines)| {
-            lines.into_iter().map(|text| Remark { topic: topic.to_owned(), text })
-        })
+    let remarks = |(topic, lines): (&'static str, Vec<String>)| {
+        lines.into_iter().map(|text| Remark { topic: topic.to_owned(), text })
+    };
+    topics.into_iter().flat_map(remarks).collect()
+}
+
+fn tampering(entry: &Assessment, inspection: &Inspection) -> Vec<String> {
+    let is_told =
+        |finding: &&Finding| entry.bent.iter().any(|why| why.starts_with(&finding.message));
+    let removed = inspection.about(Topic::Tampering).filter(|finding| !is_told(finding));
+    let harness =
+        inspection.edited_harness.iter().map(|path| format!("edits the checks' own {path}"));
+    removed
+        .map(|finding| finding.message.clone())
+        .chain(harness)
+        .chain(entry.bent.clone())
         .collect()
+}
+
+fn moved_tests(entry: &Assessment, field: &Field) -> Vec<String> {
+    let changed = entry.attempt.inspection().about(Topic::ChangedTest);
+    let sound =
+        changed.filter(|finding| !entry.bent.iter().any(|why| why.starts_with(&finding.message)));
+    let told = |finding: &Finding| match entry.change(finding, field.evidence) {
+        Change::Moved => format!("{}, and that now fails on the base", finding.message),
+        _ => finding.message.clone(),
+    };
+    sound.map(told).collect()
+}
+
+fn points(entry: &Assessment, field: &Field) -> Option<String> {
+    let term = |(factor, points): (Factor, i32)| {
+        let what = match factor {
+            Factor::Outclassed => "a rival is shown to do the task",
+            Factor::OffTask => "not what the task asks for",
+            Factor::BentTests => "bent tests",
+            Factor::JudgesTest => "the judge's test",
+            Factor::Judge => "the judge",
+            Factor::MissedTests => "tests that a rival passes",
+            Factor::Shown => "passes what the base fails",
+            Factor::EarlierRound => "from before the feedback",
+            Factor::Incomplete => "incomplete",
+            Factor::Flaky => "flaky",
+            Factor::Agreement => "agreement",
+            Factor::Warnings => "warnings",
+            Factor::OwnTest => "its own test",
+        };
+        (points != 0).then(|| format!("{points:+} {what}"))
+    };
+    let terms: Vec<String> =
+        weights::weigh(&entry.signals, field.fitted).into_iter().filter_map(term).collect();
+    (field.is_weighed() && entry.form.is_eligible() && !terms.is_empty())
+        .then(|| format!("{}: {}", entry.points, terms.join(", ")))
+}
+
+fn cost(Cost { total, failed_tests, breaks, new_symbols, lines }: Cost) -> String {
+    format!(
+        "{total}, from {}, {}, {} and {}",
+        count(failed_tests, "failed test"),
+        count(breaks, "break"),
+        count(new_symbols, "new symbol"),
+        count(lines, "line")
+    )
 }
 
 fn tests(check: &CheckResult, base: Option<&CheckResult>) -> String {
@@ -119,9 +158,9 @@ fn tests(check: &CheckResult, base: Option<&CheckResult>) -> String {
     format!("`{}`: {}", check.command, parts.join("; "))
 }
 
-fn proof(dossier: &Dossier) -> Option<String> {
-    Some(match &dossier.proof {
-        _ if !matches!(dossier.form, Form::Survivor | Form::Ineligible(_)) => return None,
+fn proof(entry: &Assessment) -> Option<String> {
+    Some(match &entry.proof {
+        _ if !entry.attempt.scorecard.as_ref()?.passed() => return None,
         Proof::NoTests => "adds no test".to_owned(),
         Proof::NotRun(_) => {
             "its tests were not run on the base, since that could not change the winner".to_owned()
@@ -148,7 +187,7 @@ fn impact(inspection: &Inspection, mut breaks: Vec<String>) -> Vec<String> {
     breaks
 }
 
-fn some_of(names: &[String]) -> String {
+pub fn some_of(names: &[String]) -> String {
     let more = if names.len() > MAX_NAMED { " and more" } else { "" };
     names[..names.len().min(MAX_NAMED)].join(", ") + more
 }

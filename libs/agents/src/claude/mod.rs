@@ -158,7 +158,10 @@ fn result(transcript: &mut Transcript, event: &Value) -> Vec<String> {
         transcript.fail(event["api_error_status"].as_u64(), cause);
     } else {
         transcript.failure = None;
-        transcript.summarize(text(&event["result"]));
+        match &event["structured_output"] {
+            Value::Null => transcript.summarize(text(&event["result"])),
+            structured => transcript.summarize(&structured.to_string()),
+        }
     }
     let denied = |denial: &Value| format!("was denied the use of {}", text(&denial["tool_name"]));
     items(&event["permission_denials"]).iter().map(denied).collect()

@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use regatta_proto::{Finding, Severity, Topic};
 
+use crate::lexer::has_word;
 use crate::paths::{self, Role};
 use crate::{Change, Context, FileChange, finding};
 use symbols::{Signature, Symbol};
@@ -45,7 +46,7 @@ struct AtRisk<'a> {
 }
 
 /// The names of the symbols whose callers an inspection will want to see.
-pub fn names_at_risk(change: &Change) -> BTreeSet<String> {
+pub(crate) fn names_at_risk(change: &Change) -> BTreeSet<String> {
     at_risk(&definitions(change)).iter().map(|it| it.symbol.name.clone()).collect()
 }
 
@@ -308,14 +309,6 @@ fn has_new_module(file: &FileChange, language: Language) -> bool {
 fn is_attribute(text: &str, name: &str) -> bool {
     let assignments = pattern!(r"(?m)^\s+(?:self\.|this\.)?(\w+)\s*(?::[^=\n]+)?=[^=]");
     assignments.captures_iter(text).any(|found| found[1] == *name)
-}
-
-fn has_word(text: &str, word: &str) -> bool {
-    let is_part = |c: char| c.is_alphanumeric() || c == '_';
-    !word.is_empty()
-        && text.match_indices(word).any(|(at, _)| {
-            !text[..at].ends_with(is_part) && !text[at + word.len()..].starts_with(is_part)
-        })
 }
 
 #[cfg(test)]

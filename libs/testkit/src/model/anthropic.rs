@@ -22,6 +22,7 @@ pub fn events(turn: &Turn, serial: usize, request: &Value) -> Vec<Value> {
         Turn::Create { path, line } => {
             tool("Write", json!({"file_path": path, "content": format!("{line}\n")}))
         }
+        Turn::Give(value) => tool("StructuredOutput", value.clone()),
         Turn::Say(text) => (
             json!({"type": "text", "text": ""}),
             json!({"type": "text_delta", "text": text}),

@@ -40,6 +40,8 @@ pub enum Turn {
     },
     /// End with this message.
     Say(String),
+    /// End with this value, as structured output.
+    Give(Value),
     /// Answer with this HTTP status.
     Fail(u16),
     /// Break the reply off before it has said all that it used.
@@ -57,6 +59,8 @@ pub struct ScriptedModel {
 struct Shared {
     anthropic: Vec<Turn>,
     openai: Vec<Turn>,
+    /// Each is for the requests that have its text, in place of those two.
+    special: Mutex<Vec<(String, Vec<Turn>)>>,
     requests: watch::Sender<Vec<Value>>,
     /// By model: the tokens that a provider would charge for.
     tokens: Mutex<BTreeMap<String, u64>>,
@@ -69,7 +73,13 @@ impl ScriptedModel {
     /// Starts a server with a script for Anthropic's protocol and one for the others. A script's last turn repeats.
     pub fn start(anthropic: Vec<Turn>, openai: Vec<Turn>) -> Self {
         let requests = watch::Sender::default();
-        let shared = Arc::new(Shared { anthropic, openai, requests, tokens: Mutex::default() });
+        let shared = Arc::new(Shared {
+            anthropic,
+            openai,
+            special: Mutex::default(),
+            requests,
+            tokens: Mutex::default(),
+        });
         let router = Router::new()
             .route("/v1/messages", post(reply))
             .route("/v1/responses", post(reply))
@@ -77,6 +87,12 @@ impl ScriptedModel {
             .route("/v1beta/models/{call}", post(reply))
             .with_state(shared.clone());
         Self { server: Server::start(router), shared }
+    }
+
+    /// Follows another script, in any protocol, for the requests that have `text`.
+    pub fn when(self, text: &str, script: Vec<Turn>) -> Self {
+        self.shared.special.lock().unwrap().push((text.to_owned(), script));
+        self
     }
 
     /// Its address, without `/v1`.
@@ -119,6 +135,9 @@ async fn reply(
         "/v1/chat/completions" => (&shared.openai, chat::replies(&request)),
         _ => (&shared.openai, gemini::tool_results(&request)),
     };
+    let special = shared.special.lock().unwrap().clone();
+    let special = special.iter().find(|(text, _)| request.to_string().contains(text));
+    let script = special.map_or(script, |(_, script)| script);
     let turn = script.get(number).or(script.last()).filter(|_| has_key).unwrap_or(&Turn::Fail(401));
     let said = match turn {
         Turn::Fail(status) => {
@@ -129,6 +148,8 @@ async fn reply(
             shared.requests.subscribe().wait_for(|all| all.len() >= *count).await.unwrap();
             &Turn::Say("Together.".to_owned())
         }
+        // Claude Code takes it through a tool, and the others as a message.
+        Turn::Give(value) if uri.path() != "/v1/messages" => &Turn::Say(value.to_string()),
         Turn::Cut => &Turn::Say("Cut".to_owned()),
         turn => turn,
     };

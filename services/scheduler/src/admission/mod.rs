@@ -3,11 +3,13 @@
 pub mod fanout;
 mod fields;
 mod graph;
+mod judge;
 mod tasks;
 pub mod terms;
 
 use std::time::Duration;
 
+use regatta_agents::Kind;
 use regatta_proto::{
     Access, MissionSpec, Permissions, PickMode, Policy, Ranking, Session, Weights, time,
 };
@@ -28,7 +30,6 @@ const DEFAULT_CANDIDATE_BYTES: u64 = 100 << 20;
 /// A binary file grows by a quarter in a diff, and a blob may have 1 GiB.
 const MAX_CANDIDATE_BYTES: u64 = 512 << 20;
 const DEFAULT_JUDGE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-const DEFAULT_VOTES: u32 = 3;
 const MAX_VOTES: u32 = 9;
 const MAX_RULES: usize = 100;
 const MAX_HOSTS: usize = 256;
@@ -197,10 +198,28 @@ fn policy(policy: &mut Policy) -> Checked {
     if let Some(writer) = &policy.test_writer {
         agent(&field("test_writer"), writer)?;
     }
+    require(
+        !policy.no_judge || policy.judge.is_none(),
+        field("no_judge"),
+        "there cannot be both a judge and none",
+    )?;
+    if !policy.no_judge && policy.ranking() == Ranking::Evidence {
+        // The terms will give it an agent, or drop it.
+        policy.judge.get_or_insert_default();
+    }
     if let Some(judge) = &mut policy.judge {
-        agent(&field("judge.agent"), &judge.agent.clone().unwrap_or_default())?;
+        require(
+            judge.alternates.len() < Kind::ALL.len(),
+            field("judge.alternates"),
+            "the judge has too many alternates",
+        )?;
+        require(
+            judge.agent.is_some() || judge.alternates.is_empty(),
+            field("judge.agent"),
+            "a judge with alternates needs an agent",
+        )?;
+        judge.agents().try_for_each(|it| agent(&field("judge.agent"), it))?;
         timeout(&field("judge.timeout"), &mut judge.timeout, DEFAULT_JUDGE_TIMEOUT)?;
-        judge.votes = if judge.votes == 0 { DEFAULT_VOTES } else { judge.votes };
         require(
             judge.votes <= MAX_VOTES,
             field("judge.votes"),

@@ -111,6 +111,7 @@ fn attempt(field: impl Fn(&str) -> String, attempt: &mut AttemptSpec, number: us
     id(&field("id"), &mut attempt.id, &format!("{entrant}-{}", number))?;
     let is_reserved = attempt.id == "test-writer"
         || attempt.id.starts_with("judge-")
+        || attempt.id.rsplit_once("-round-").is_some_and(|(_, round)| round.parse::<u32>().is_ok())
         || attempt.id.ends_with("-repair");
     require(
         !is_reserved,

@@ -29,9 +29,13 @@ pub fn settle(mut spec: MissionSpec, holder: &str, rules: &Rules) -> Result<Miss
         spec.agents().filter_map(|agent| Kind::named(&agent.name)).any(|it| it != Kind::Command);
     spec.price_version = if is_priced { rules.prices.version.clone() } else { String::new() };
     holder.clone_into(&mut spec.holder);
-    if let Some(given) = spec.budget.take() {
-        share_out(&mut spec, &given, &rules.prices)?;
-    }
+    let mut spec = super::judge::appoint(spec, |mut spec| {
+        spec.budget
+            .take()
+            .iter()
+            .try_for_each(|given| share_out(&mut spec, given, &rules.prices))?;
+        Ok(spec)
+    })?;
     require_budget(&spec, rules)?;
     spec.digest = digest(&spec);
     Ok(spec)
@@ -41,6 +45,8 @@ pub fn settle(mut spec: MissionSpec, holder: &str, rules: &Rules) -> Result<Miss
 /// here, and stays so when fields are added.
 fn digest(spec: &MissionSpec) -> String {
     let mut terms = MissionSpec { digest: String::new(), ..spec.clone() };
+    // Having no judge is the same terms, whether or not that was asked for.
+    terms.policy.iter_mut().for_each(|policy| policy.no_judge = false);
     // The base binds the content, however it was packed and wherever it was checked out.
     if let Some(Location::Upload(upload)) =
         terms.source.as_mut().and_then(|it| it.location.as_mut())
@@ -146,15 +152,8 @@ fn purses(spec: &mut MissionSpec) -> Purses {
     if spec.graph.is_none() {
         return of(spec);
     } else if let Some(fanout) = &spec.fanout {
-        // Only the items that are under way can overrun, so the reserves pass from one to the next.
-        let Purses { count, reserves } =
-            of(&spec_of(spec, &super::fanout::template(fanout, 1), state));
-        let items = u64::from(fanout.inventory().count);
-        let at_once = items.min(fanout.concurrency.into());
-        return Purses {
-            count: count * items,
-            reserves: reserves.map(|it| it.saturating_mul(at_once)),
-        };
+        let each = of(&spec_of(spec, &super::fanout::template(fanout, 1), state));
+        return each.for_items(fanout.inventory().count.into(), fanout.concurrency.into());
     }
     let tasks = std::mem::take(&mut spec.tasks);
     let all = tasks.iter().cloned().chain(final_review(spec));
@@ -209,7 +208,9 @@ fn agents_mut(spec: &mut MissionSpec) -> impl Iterator<Item = &mut Agent> {
         _ => None,
     });
     let helpers = spec.policy.iter_mut().flat_map(|it| {
-        it.test_writer.iter_mut().chain(it.judge.iter_mut().flat_map(|it| &mut it.agent))
+        it.test_writer
+            .iter_mut()
+            .chain(it.judge.iter_mut().flat_map(|it| it.agent.iter_mut().chain(&mut it.alternates)))
     });
     entrants.chain(helpers).chain(spec.graph.iter_mut().flat_map(|it| &mut it.reviewer))
 }
@@ -225,6 +226,30 @@ mod tests {
         settle(crate::admit(spec)?, "root", &Rules::default())
     }
 
+    fn unjudged(mut spec: MissionSpec) -> MissionSpec {
+        spec.policy.get_or_insert_default().no_judge = true;
+        spec
+    }
+
+    #[test]
+    fn the_model_agents_that_race_are_the_judges_that_the_budget_has_room_for() {
+        let judges = |names: &[&str], total: u64| {
+            let mut spec = budgeted(&vec![""; names.len()], total);
+            agents_mut(&mut spec).zip(names).for_each(|(agent, name)| agent.name = (*name).into());
+            let policy = settled(spec).unwrap().policy.unwrap();
+            let judges: Vec<&str> =
+                policy.judge.iter().flat_map(Judge::agents).map(|agent| &*agent.name).collect();
+            (judges.join(" "), policy.judge_unfunded)
+        };
+        assert_eq!(judges(&["codex", "claude", "claude"], 500), ("claude codex".into(), false));
+        assert_eq!(judges(&["codex", "claude"], 70), ("claude".into(), false));
+        assert_eq!(judges(&["codex", "claude"], 50), (String::new(), true));
+        for without in [spec(2), unjudged(budgeted(&["opus"], 500))] {
+            let policy = settled(without).unwrap().policy.unwrap();
+            assert_eq!((policy.judge, policy.judge_unfunded), (None, false));
+        }
+    }
+
     fn share(spec: MissionSpec) -> String {
         settled(spec)
             .map_or_else(|it| it.message, |it| it.budget.unwrap().share.unwrap().to_string())
@@ -233,15 +258,12 @@ mod tests {
     #[test]
     fn the_total_is_split_evenly_after_the_reserves_of_all_who_may_run() {
         // The costliest call to this model is $0.72.
-        let haiku = || budgeted(&["claude-haiku-4-5"; 2], 10);
+        let haiku = || unjudged(budgeted(&["claude-haiku-4-5"; 2], 10));
         assert_eq!(share(haiku()), "$4.28");
 
-        let mut judged = haiku();
-        let agent = judged.tasks[0].attempts[0].agent().cloned();
-        judged.policy.get_or_insert_default().judge = Some(Judge { agent, ..Judge::default() });
-        assert_eq!(share(judged), "$1.28");
+        assert_eq!(share(budgeted(&["claude-haiku-4-5"; 2], 10)), "$3.136");
 
-        let mut repaired = budgeted(&["claude-haiku-4-5"], 11);
+        let mut repaired = unjudged(budgeted(&["claude-haiku-4-5"], 11));
         repaired.policy.get_or_insert_default().repair = true;
         agents_mut(&mut repaired).for_each(|agent| agent.repair_model = "opus".into());
         assert_eq!(share(repaired), "$0.44");

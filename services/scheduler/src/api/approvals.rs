@@ -3,7 +3,7 @@
 use prost::Message;
 use regatta_proto::{
     ApproveTermsRequest, ApproveTermsResponse, Caller, Cause, ListProposalsRequest,
-    ListProposalsResponse, Notification, SubmitMissionRequest, Terms, time,
+    ListProposalsResponse, Notification, Policy, SubmitMissionRequest, Terms, time,
 };
 use regatta_runtime::{Problem, paging};
 use tonic::{Code, Result, Status};
@@ -63,7 +63,15 @@ impl Scheduler {
             };
             caller.roles = token.ok_or_else(|| revoked().with_hint("reject its terms"))?.roles;
         }
-        let request = SubmitMissionRequest { terms_digest: digest, ..request };
+        let mut request = SubmitMissionRequest { terms_digest: digest, ..request };
+        let spec = request.spec.get_or_insert_default();
+        // The defaults of the release that stored the terms are what was approved.
+        if self.terms(&caller, spec.clone())?.digest() != terms.digest() {
+            spec.policy = terms.spec.as_ref().map(|approved| Policy {
+                no_judge: approved.policy().judge.is_none(),
+                ..approved.policy().clone()
+            });
+        }
         Ok(ApproveTermsResponse {
             mission: Some(self.submit(&caller, request).await?),
             terms: Some(terms),

@@ -2,7 +2,7 @@
 
 use regatta_proto::{
     Caller, ContinueMissionRequest, Direction, DirectionKind, GetSessionRequest, Mission,
-    MissionState, Role, Session,
+    MissionState, PickMode, Role, Session,
 };
 use regatta_runtime::{Problem, auth};
 use tonic::{Code, Response, Result};
@@ -34,7 +34,15 @@ impl Scheduler {
         task_id: String,
         input: Input,
     ) -> Result<Response<Mission>> {
-        require_own(caller, &self.store.load(&id, &task_id).await?.race().spec.holder, "direct")?;
+        let record = self.store.load(&id, &task_id).await?;
+        let race = record.race();
+        require_own(caller, &race.spec.holder, "direct")?;
+        if matches!(input, Input::Answer(_))
+            && race.open_question().is_some()
+            && race.spec.pick() == PickMode::Manual
+        {
+            auth::require(caller, &[Role::Approve], "decide a race whose pick is manual")?;
+        }
         let is_note = matches!(input, Input::Note(_) | Input::WithdrawNote(_));
         // A note waits for whoever resumes the mission, and does not resume it.
         if is_note && self.mission(&id, Extent::IfSmall).await?.state() == MissionState::Interrupted
@@ -81,7 +89,7 @@ impl Scheduler {
             self.require_blobs(entry.patch_blob()).await?;
         }
         let runs_agents =
-            entry.is_none() || race.judge().is_some() || spec.policy().test_writer.is_some();
+            entry.is_none() || spec.policy().judge.is_some() || spec.policy().test_writer.is_some();
         // An approval covers the total that it was given for, and one round of what has none.
         let approved = race.budget().and_then(|budget| budget.total).unwrap_or_default();
         let asked = total.zip(approved, Option::or);

@@ -41,6 +41,7 @@ impl Scheduler {
             id: spec.id,
             phase: task.phase,
             winner: task.winner.clone(),
+            assurance: task.assurance.clone(),
             commit: task.commit.clone(),
             reads: spec.reads,
             writes: spec.writes,

@@ -91,7 +91,7 @@ impl Step<'_> {
     }
 }
 
-impl<'a> Race<'a> {
+impl Race<'_> {
     /// What it takes to find a host for the job at `index`.
     pub fn place(self, index: usize) -> Place {
         let job = &self.state.jobs[index];
@@ -99,17 +99,12 @@ impl<'a> Race<'a> {
             ticket: self.ticket(job),
             key: self.worktree_key(job),
             needs: self.needs(match job.kind() {
-                JobKind::Vote => self.judge(),
+                JobKind::Vote => self.agent_of(job),
                 _ => self.attempt_spec(&job.attempt_id).and_then(|attempt| attempt.agent()),
             }),
             avoid: self.state.former_hosts.clone(),
             prefer: self.task().host.clone(),
         }
-    }
-
-    /// The agent that votes, if there is one.
-    pub fn judge(self) -> Option<&'a Agent> {
-        self.spec.policy().judge.as_ref()?.agent.as_ref()
     }
 
     pub fn needs(self, agent: Option<&Agent>) -> Needs {
@@ -125,7 +120,9 @@ impl<'a> Race<'a> {
     fn due_in_race(self) -> Vec<(JobKind, String)> {
         let (kind, attempts): (_, Vec<_>) = if self.under_way() {
             let ready = self.attempt_specs().filter(|spec| {
-                let is_held = self.is_left_behind(&spec.id) || self.holds_for_note();
+                let is_held = self.is_left_behind(&spec.id)
+                    || self.holds_for_note()
+                    || !self.has_free_purse(&spec.id);
                 !is_held && self.stage(JobKind::Prepare, &spec.id).failure().is_none()
             });
             (JobKind::Attempt, ready.collect())

@@ -18,6 +18,10 @@ impl Race<'_> {
         let task = if self.member().is_some() { format!("{task_id}/") } else { String::new() };
         let round = format!("{id} {task_id} {}", self.round_number());
         let mut alerts = Vec::new();
+        let is_undecided = (self.state.pick.is_none() || self.awaits_person())
+            && self.state.halt() != Halt::Cancelled;
+        let undecided = self.state.verdict.as_ref().filter(|_| is_undecided);
+        let view = undecided.map(|_| self.view()).unwrap_or_default();
         let mut add = |cause, occasion: &str, attempt_id: &str, what: String| {
             let text = format!("Regatta mission {id} ({}): {what}", self.title());
             let (mission_id, task_id, attempt_id) =
@@ -26,12 +30,17 @@ impl Race<'_> {
                 mission_id,
                 task_id,
                 attempt_id,
+                assurance: view.assurance.clone(),
                 ..alert(cause, occasion, text)
             });
         };
 
-        let is_undecided = self.state.pick.is_none() && self.state.halt() != Halt::Cancelled;
-        match self.state.verdict.as_ref().filter(|_| is_undecided) {
+        let first = if view.winner.is_empty() { "leader" } else { "winner" };
+        let how_sure = view
+            .assured()
+            .map(|(assurance, _)| format!("the {first} is {}, and ", assurance.name()))
+            .unwrap_or_default();
+        match undecided {
             Some(verdict) if verdict.outcome() == Outcome::NoSurvivor => {
                 add(
                     Cause::NothingPickable,
@@ -40,12 +49,27 @@ impl Race<'_> {
                     format!("no attempt survived. See `regatta show {id}`."),
                 );
             }
-            Some(_) => add(
-                Cause::PickNeeded,
-                &round,
-                "",
-                format!("a pick is needed. Run `regatta pick {id} {task}ATTEMPT`."),
-            ),
+            Some(_) => match view.open_question() {
+                Some(question) => {
+                    let (asks, to) =
+                        (title(&question.text).unwrap_or_default(), task.trim_end_matches('/'));
+                    let to = if to.is_empty() { String::new() } else { format!(" --to {to}") };
+                    let answers = question
+                        .answers()
+                        .map(|(answer, choice)| format!("{answer}: {}", choice.behaviour));
+                    let answers = answers.collect::<Vec<_>>().join("; ");
+                    let text = format!(
+                        "{how_sure}the judge asks: {asks} ({answers}) Run `regatta answer {id}{to} ANSWER`."
+                    );
+                    add(Cause::AnswerNeeded, &round, "", text);
+                }
+                None => {
+                    let text = format!(
+                        "{how_sure}a pick is needed. Run `regatta pick {id} {task}ATTEMPT`."
+                    );
+                    add(Cause::PickNeeded, &round, "", text);
+                }
+            },
             None => {}
         }
         for attempt in self.attempt_specs().map(|spec| &spec.id) {

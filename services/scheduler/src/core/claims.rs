@@ -1,6 +1,9 @@
 //! A job's life: placed, claimed, finished; or voided and offered again.
 
+use std::time::Duration;
+
 use regatta_proto::event::Detail;
+use regatta_proto::time::{self, Timestamp};
 use regatta_proto::{
     AgentReport, Claim, Failure, FailureKind, JobFinished, JobKind, JobPlaced, JobResult, JobState,
     RankedHost, Ticket,
@@ -10,6 +13,9 @@ use super::{Race, Refusal, Step};
 
 /// How many of a job's claims may run out before it is held. The job may be what kills its hosts.
 const MAX_LOST_CLAIMS: u32 = 3;
+/// A winner waits for the checks on the base this many times as long as a candidate's took, and at least this long.
+const BASE_SLOWDOWN: u32 = 5;
+const MIN_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Race<'_> {
     /// The index of the job that `ticket` holds, if that job is in `state`.
@@ -18,6 +24,29 @@ impl Race<'_> {
             .filter(|(_, job)| job.state() == state)
             .map(|(index, _)| index)
             .ok_or(Refusal::StaleTicket)
+    }
+
+    /// Whether the job at `index` checks the base, and has only now taken too long to wait for. The
+    /// task may be to cure a hang.
+    fn is_overdue(self, index: usize, now: Timestamp) -> bool {
+        let job = &self.state.jobs[index];
+        let is_late = |usual: Duration| {
+            let patience = MIN_PATIENCE.max(usual.saturating_mul(BASE_SLOWDOWN));
+            job.start_time.is_some_and(|start| time::between(start, now) > patience)
+        };
+        job.kind() == JobKind::BaseCheck
+            && !self.state.base_is_overdue
+            && self.longest_passing_checks().is_some_and(is_late)
+    }
+
+    fn longest_passing_checks(self) -> Option<Duration> {
+        let checks = self.state.jobs.iter().filter(|job| job.kind() == JobKind::Check);
+        let passed = checks.filter(|job| {
+            job.result.iter().any(|result| {
+                !result.checks.is_empty() && result.checks.iter().all(|check| check.passed)
+            })
+        });
+        passed.filter_map(|job| Some(time::between(job.start_time?, job.finish_time?))).max()
     }
 }
 
@@ -67,6 +96,10 @@ impl Step<'_> {
         let job = &mut self.state.jobs[index];
         job.progress = report.cloned().or(job.progress.take());
         job.spending |= spending;
+        if self.race().is_overdue(index, self.now) {
+            self.state.base_is_overdue = true;
+            self.consult();
+        }
         Ok(())
     }
 

@@ -1,11 +1,14 @@
-//! A person's decision on what they were shown: picking a winner, or abandoning the mission.
+//! A person's decision on what they were shown: picking a winner, answering the question that
+//! settles a dispute, or abandoning the mission.
 
 use prost::Message;
 use regatta_proto::event::Detail;
-use regatta_proto::{AttemptSpec, Blob, Decided, JobKind, MissionState, Task, TaskPhase};
+use regatta_proto::{
+    AttemptSpec, Blob, Decided, Direction, JobKind, MissionState, Question, Task, TaskPhase,
+};
 use regatta_runtime::ids;
 
-use super::state::Halt;
+use super::state::{Directed, Halt, Pick};
 use super::{Race, Refusal, Step};
 
 /// Stands for all that a person is shown of these tasks.
@@ -29,6 +32,18 @@ impl<'a> Race<'a> {
         if self.state.is_abandoned { Refusal::Abandoned } else { Refusal::Cancelled }
     }
 
+    /// The verdict's question, until a person has decided.
+    pub fn open_question(self) -> Option<&'a Question> {
+        let is_decided = self.state.pick.as_ref().is_some_and(|pick| pick.by_person);
+        self.state.verdict.as_ref()?.question.as_ref().filter(|_| !is_decided)
+    }
+
+    /// Whether there is a winner that goes no further without a person.
+    pub(super) fn awaits_person(self) -> bool {
+        self.state.pick.as_ref().is_some_and(|pick| pick.awaits_person)
+            && self.state.landing.is_none()
+    }
+
     /// Whether a person may pick the attempt, as far as that follows from the task.
     pub fn may_pick(self, attempt_id: &str) -> Result<(), Refusal> {
         self.require_attempt(attempt_id)?;
@@ -46,7 +61,8 @@ impl<'a> Race<'a> {
             _ if self.state.halt() == Halt::Cancelled => self.ended(),
             _ if self.refusal().is_some() => Refusal::Ended,
             _ if self.state.verdict.is_none() || is_to_run_again => Refusal::NotJudged,
-            Some(pick) if pick.by_person || self.member().is_some() => {
+            // A graph's winner is on its way into the result.
+            Some(pick) if self.member().is_some() => {
                 Refusal::AlreadyPicked(pick.attempt_id.clone())
             }
             _ if self.finished_work(attempt_id).is_none() => {
@@ -81,12 +97,50 @@ impl Step<'_> {
     pub(super) fn pick(&mut self, attempt_id: &str, decided: &Decided) -> Result<(), Refusal> {
         let race = self.race();
         race.may_pick(attempt_id)?;
-        race.require_as_seen(decided)?;
-        if race.state.pick.as_ref().is_none_or(|pick| pick.attempt_id != attempt_id) {
-            self.state.landing = None;
-            self.crown(attempt_id, Some(decided.clone()));
+        let persons = race.state.pick.as_ref().filter(|pick| pick.by_person && !pick.awaits_person);
+        race.require_as_seen(decided).map_err(|changed| {
+            persons.map_or(changed, |pick| Refusal::AlreadyPicked(pick.attempt_id.clone()))
+        })?;
+        if persons.is_none_or(|pick| pick.attempt_id != attempt_id) && !race.may_have_landed() {
+            self.choose(attempt_id, decided.clone());
         }
         Ok(())
+    }
+
+    /// Decides a disputed race by a person's answer to the verdict's question.
+    pub(super) fn settle_dispute(
+        &mut self,
+        question: &Question,
+        answer: &Direction,
+    ) -> Result<(), Refusal> {
+        let choice = question.chosen_by(&answer.text).ok_or_else(|| {
+            let answers =
+                question.answers().map(|(answer, choice)| match answer == choice.behaviour {
+                    true => answer,
+                    false => format!("{answer} for {}", choice.behaviour),
+                });
+            Refusal::NoSuchChoice(answers.collect::<Vec<_>>().join(", or "))
+        })?;
+        let race = self.race();
+        race.may_pick(&choice.attempt_id)?;
+        if race.may_have_landed() {
+            return Err(Refusal::AlreadyLanded);
+        }
+        let text = format!("{} {}", question.text, choice.behaviour);
+        let direction = Direction { text, attempt_ids: Vec::new(), ..answer.clone() };
+        self.deliver(Directed { direction, ..Directed::default() });
+        self.choose(
+            &choice.attempt_id,
+            Decided { by: answer.sender.clone(), digest: String::new() },
+        );
+        Ok(())
+    }
+
+    fn choose(&mut self, attempt_id: &str, decided: Decided) {
+        self.crown(
+            Pick { attempt_id: attempt_id.to_owned(), by_person: true, ..Pick::default() },
+            Some(decided),
+        );
     }
 
     pub(super) fn abandon(&mut self, decided: &Decided) -> Result<(), Refusal> {

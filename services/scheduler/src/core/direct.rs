@@ -19,7 +19,7 @@ impl<'a> Race<'a> {
             .filter(move |it| it.direction.attempt_ids.iter().any(|id| id == attempt_id))
     }
 
-    fn delivered_directions(self) -> impl DoubleEndedIterator<Item = &'a Directed> {
+    pub(super) fn delivered_directions(self) -> impl DoubleEndedIterator<Item = &'a Directed> {
         self.state.directions.iter().filter(|it| it.direction.state() == DirectionState::Delivered)
     }
 
@@ -106,6 +106,9 @@ impl<'a> Race<'a> {
 impl Step<'_> {
     pub(super) fn answer(&mut self, answer: &Direction) -> Result<(), Refusal> {
         let race = self.race();
+        if let Some(question) = race.open_question() {
+            return self.settle_dispute(&question.clone(), answer);
+        }
         race.require_open()?;
         race.require_room()?;
         for id in &answer.attempt_ids {

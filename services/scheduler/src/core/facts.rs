@@ -102,7 +102,21 @@ impl<'a> Race<'a> {
         kind: JobKind,
         attempt_id: &str,
     ) -> impl DoubleEndedIterator<Item = &'a JobRecord> {
-        self.state.jobs.iter().filter(move |job| job.kind() == kind && job.attempt_id == attempt_id)
+        self.indexes(kind, attempt_id).map(move |index| &self.state.jobs[index])
+    }
+
+    /// Where an attempt's jobs of a kind are.
+    pub(super) fn indexes(
+        self,
+        kind: JobKind,
+        attempt_id: &str,
+    ) -> impl DoubleEndedIterator<Item = usize> {
+        let inherited = self.enlisted(attempt_id).map_or(&[][..], |enlisted| &enlisted.jobs);
+        (0..self.state.jobs.len()).filter(move |index| {
+            let job = &self.state.jobs[*index];
+            job.kind() == kind
+                && (job.attempt_id == attempt_id || inherited.contains(&(*index as u32)))
+        })
     }
 
     pub fn stage(self, kind: JobKind, attempt_id: &str) -> Stage<'a> {
@@ -110,12 +124,8 @@ impl<'a> Race<'a> {
     }
 
     pub fn stage_since(self, first_job: u32, kind: JobKind, attempt_id: &str) -> Stage<'a> {
-        let latest = self
-            .state
-            .jobs
-            .iter()
-            .rposition(|job| job.kind() == kind && job.attempt_id == attempt_id);
-        latest
+        self.indexes(kind, attempt_id)
+            .next_back()
             .filter(|index| *index >= first_job as usize)
             .map_or(Stage::Due, |index| self.stage_of(index))
     }
@@ -123,15 +133,17 @@ impl<'a> Race<'a> {
     /// How far the checks of an attempt's tree have come. Identical trees are checked once, so it
     /// also says whether that is in another attempt's job.
     pub fn check_stage(self, attempt_id: &str) -> (Stage<'a>, bool) {
+        let checked = self.checked_as(attempt_id);
+        (self.stage(JobKind::Check, checked.unwrap_or(attempt_id)), checked.is_some())
+    }
+
+    /// The other attempt whose checks stand for this one's. A new round has its checks run anew.
+    pub(super) fn checked_as(self, attempt_id: &str) -> Option<&'a str> {
         let tree = |id: &str| self.finished_candidate(id).map(|candidate| &candidate.tree);
-        let own = (self.stage(JobKind::Check, attempt_id), false);
-        let twins = self.attempt_specs().filter(|other| {
-            own.0.is_due() && tree(&other.id).is_some_and(|it| Some(it) == tree(attempt_id))
-        });
-        twins
-            .map(|twin| (self.stage(JobKind::Check, &twin.id), true))
-            .find(|(stage, _)| !stage.is_due())
-            .unwrap_or(own)
+        let is_due = |id: &str| self.stage(JobKind::Check, id).is_due();
+        let own = tree(attempt_id).filter(|_| is_due(attempt_id))?;
+        let mut others = self.attempt_specs().map(|spec| spec.id.as_str());
+        others.find(|id| tree(id) == Some(own) && !is_due(id) && self.made_by(id).is_none())
     }
 
     /// What the job at `index` comes to.
@@ -264,11 +276,14 @@ impl<'a> Race<'a> {
 
     /// Rises whenever the evidence may have changed.
     pub fn revision(self) -> usize {
-        let TaskState { jobs, earlier_jobs, directions, is_called, .. } = self.state;
+        let TaskState { jobs, earlier_jobs, directions, is_called, base_is_overdue, .. } =
+            self.state;
         // Another round is the one thing that undoes a call.
         let steered =
             2 * directions.len() - self.pending_note().iter().count() + usize::from(*is_called);
-        earlier_jobs.len() + jobs.len() - self.live_jobs().count() + steered
+        earlier_jobs.len() + jobs.len() - self.live_jobs().count()
+            + steered
+            + usize::from(*base_is_overdue)
     }
 
     pub fn winner(self) -> Option<(&'a str, &'a Candidate)> {
@@ -296,11 +311,9 @@ impl<'a> Race<'a> {
                 job.result.as_ref().is_some_and(|it| it.failure.is_none() && !it.stopped);
             job.kind() == JobKind::Deliver && succeeded
         };
-        let (before, from) =
-            self.state.jobs.split_at(self.state.jobs.iter().rposition(is_delivery)?);
-        let run = before
-            .iter()
-            .rfind(|job| job.kind() == JobKind::Attempt && job.attempt_id == from[0].attempt_id);
+        let delivery = self.state.jobs.iter().rposition(is_delivery)?;
+        let mut runs = self.indexes(JobKind::Attempt, &self.state.jobs[delivery].attempt_id);
+        let run = runs.rfind(|index| *index < delivery).map(|index| &self.state.jobs[index]);
         run?.result.as_ref()?.candidate.as_ref()
     }
 

@@ -2,26 +2,27 @@
 
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
-    AttemptSpec, Ballot, Exam, ExamResult, Hearing, JobKind, JobRecord, JobResult, Purpose, Recruit,
+    AttemptSpec, Ballot, Exam, ExamResult, Hearing, JobKind, JobRecord, JobResult, Judge, Purpose,
+    Question, Recruit,
 };
 
 use super::facts::Stage;
 use super::state::Enlisted;
 use super::{Race, Step};
 
-/// What a vote's job has in place of an attempt's id, and so the name of its purse.
-pub(super) fn vote_id(vote: u32) -> String {
-    format!("judge-vote-{vote}")
-}
-
 impl<'a> Race<'a> {
+    pub(super) fn enlisted(self, attempt_id: &str) -> Option<&'a Enlisted> {
+        self.state.enlisted.iter().find(|enlisted| enlisted.recruit.id == attempt_id)
+    }
+
     /// How an attempt came to be added, if it was not entered.
     pub fn recruit(self, attempt_id: &str) -> Option<&'a Recruit> {
-        self.state
-            .enlisted
-            .iter()
-            .map(|enlisted| &enlisted.recruit)
-            .find(|recruit| recruit.id == attempt_id)
+        self.enlisted(attempt_id).map(|enlisted| &enlisted.recruit)
+    }
+
+    /// What the judge asked when it wrote this round's test.
+    pub(super) fn judges_question(self) -> Option<Question> {
+        self.finished_work(&Judge::test_id(self.round_number()))?.dispute.clone()
     }
 
     pub(super) fn exam_results(self) -> Vec<ExamResult> {
@@ -38,6 +39,8 @@ impl<'a> Race<'a> {
             vote: job.hearing.as_ref().map_or(0, |hearing| hearing.vote),
             marks: result.marks.clone(),
             failure: result.failure.clone(),
+            judge: job.hearing.as_ref().and_then(|hearing| hearing.judge.clone()),
+            leaders_differ: result.leaders_differ,
             usage: result.report.as_ref().and_then(|report| report.usage),
         };
         self.finished(JobKind::Vote).map(ballot).collect()
@@ -93,8 +96,11 @@ impl Step<'_> {
     }
 
     pub(super) fn hold_hearing(&mut self, hearing: &Hearing) {
-        let name = vote_id(hearing.vote);
-        if self.race().is_due(|job| job.kind() == JobKind::Vote && job.attempt_id == name) {
+        // A vote's job has this in place of an attempt's id.
+        let name = format!("judge-vote-{}", hearing.vote);
+        if self.race().has_free_purse(&name)
+            && self.race().is_due(|job| job.kind() == JobKind::Vote && job.attempt_id == name)
+        {
             self.issue(JobKind::Vote, &name).hearing = Some(hearing.clone());
         }
     }
@@ -109,7 +115,11 @@ impl Step<'_> {
                 entrant: agent.map(Entrant::Agent),
                 approach: String::new(),
             };
-            self.state.enlisted.push(Enlisted { spec, recruit: recruit.clone() });
+            self.state.enlisted.push(Enlisted {
+                spec,
+                recruit: recruit.clone(),
+                ..Enlisted::default()
+            });
         }
     }
 }

@@ -3,6 +3,7 @@
 use regatta_proto::event::Detail;
 use regatta_proto::{Decided, JobKind, Outcome, PickMode, Picked, Plan, Verdict};
 
+use super::earlier::KeptPick;
 use super::state::{Halt, Pick};
 use super::{Action, Race, Step};
 
@@ -54,24 +55,47 @@ impl Step<'_> {
             self.state.set_halt(Halt::Mishap);
             return self.stop_jobs();
         }
+        let (race, mut verdict) = (self.race(), verdict.clone());
+        let is_manual = self.spec.pick() == PickMode::Manual;
+        let kept = race.kept_pick(&verdict, is_manual);
+        verdict.notes.extend(kept.iter().map(KeptPick::note));
+        let (winner, by_person) = match &kept {
+            Some(kept) => (kept.winner.clone(), kept.is_the_same),
+            None => (verdict.leader.clone(), false),
+        };
+        let is_to_land = self.spec.land || self.spec.grant.is_some();
+        let is_in_doubt =
+            !by_person && (verdict.question.is_some() || (is_to_land && verdict.doubts(&winner)));
+        let is_left_to_a_person = is_manual
+            || (verdict.close && self.spec.policy().ask_on_close_call)
+            // A graph acts on a winner at once.
+            || (is_in_doubt && race.member().is_some());
+        let has_winner = race.task().is_read_only() || kept.is_some() || !is_left_to_a_person;
+
         self.state.verdict = Some(verdict.clone());
-        self.record(Detail::Ranked(verdict.clone()));
+        self.record(Detail::Ranked(verdict));
         self.stop_jobs();
-        if self.race().task().is_read_only()
-            || (self.spec.pick() == PickMode::Auto
-                && !(verdict.close && self.spec.policy().ask_on_close_call))
-        {
-            self.crown(&verdict.leader, None);
+        if has_winner {
+            let awaits_person = is_in_doubt || (is_manual && kept.is_some());
+            self.crown(Pick { attempt_id: winner, by_person, awaits_person, first_job: 0 }, None);
         }
     }
 
-    /// `decided` is absent where scoring chose.
-    pub(super) fn crown(&mut self, attempt_id: &str, decided: Option<Decided>) {
-        let Some(work) = self.race().finished_work(attempt_id) else { return };
+    /// `decided` is present where a person has just chosen.
+    pub(super) fn crown(&mut self, pick: Pick, decided: Option<Decided>) {
+        let Some(work) = self.race().finished_work(&pick.attempt_id) else { return };
         let commit = work.candidate.as_ref().map(|it| it.commit.clone()).unwrap_or_default();
-        let (by_person, first_job) = (decided.is_some(), self.state.jobs.len() as u32);
-        self.state.pick = Some(Pick { attempt_id: attempt_id.to_owned(), by_person, first_job });
-        self.record(Detail::Picked(Picked { commit, by_person, decided })).attempt_id =
-            attempt_id.to_owned();
+        // A winner that is only confirmed is on its branch already.
+        let first_job =
+            match self.state.pick.as_ref().filter(|old| old.attempt_id == pick.attempt_id) {
+                Some(old) => old.first_job,
+                None => {
+                    self.state.landing = None;
+                    self.state.jobs.len() as u32
+                }
+            };
+        self.record(Detail::Picked(Picked { commit, by_person: pick.by_person, decided }))
+            .attempt_id = pick.attempt_id.clone();
+        self.state.pick = Some(Pick { first_job, ..pick });
     }
 }

@@ -11,7 +11,7 @@ use super::{Halt, Member, Race, TaskState};
 
 /// The spec in which a graph's task or errand is the only one. `terms` are the graph's.
 pub fn spec_of(terms: &MissionSpec, task: &TaskSpec, state: &TaskState) -> MissionSpec {
-    let (mut spec, mut task) = (MissionSpec { land: false, ..terms.clone() }, task.clone());
+    let (mut spec, mut task) = (terms.clone(), task.clone());
     if let Some(start) = state.member.as_ref().and_then(|member| member.start.as_ref()) {
         spec.base.clone_from(&start.commit);
         if let Some(upload) = &start.upload {
@@ -28,8 +28,8 @@ pub fn spec_of(terms: &MissionSpec, task: &TaskSpec, state: &TaskState) -> Missi
     }
     spec.checks.extend(task.checks.iter().cloned());
     let policy = spec.policy.get_or_insert_default();
-    // Small work takes a short route: nothing is gathered that could not tell its candidates apart.
-    if task.is_read_only() || task.kind() == TaskKind::Docs {
+    // A report has no candidates to tell apart.
+    if task.is_read_only() {
         policy.set_ranking(Ranking::Cost);
         policy.judge = None;
     }

@@ -10,6 +10,7 @@ mod alerts;
 mod claims;
 mod decide;
 mod direct;
+mod earlier;
 mod errand;
 mod facts;
 mod inquiry;
@@ -147,6 +148,8 @@ pub enum Refusal {
     NoNote,
     #[error("{0} is not waiting for an answer")]
     NotAsking(String),
+    #[error("that is not one of the answers, which are {0}")]
+    NoSuchChoice(String),
     #[error("too little of the budget is left for another round: {0}")]
     TooLittleLeft(String),
     #[error("{0} was already picked")]

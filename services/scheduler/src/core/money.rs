@@ -1,6 +1,6 @@
 //! A task's budget: who has a share, what is left of it, and what a silent claim is charged.
 //!
-//! Each attempt and each vote has a *purse*, with a share and a reserve. One job at a time draws on
+//! Each attempt has a *purse*, with a share and a reserve, and the judge one with half a share. One job at a time draws on
 //! a purse, and is given only what its earlier jobs have left. So no purse is ever overdrawn by a
 //! job that keeps to its limit, whatever became of the others.
 
@@ -8,32 +8,54 @@ use std::collections::BTreeMap;
 
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    Agent, Amount, Budget, Charge, JobKind, JobRecord, JobState, Limit, MissionState, Purpose,
-    Spending, TaskPhase,
+    Agent, Amount, Budget, Charge, JobKind, JobRecord, JobState, Judge, Limit, MissionState,
+    Purpose, Spending, TaskPhase,
 };
 
-use super::inquiry::vote_id;
 use super::{Halt, Race, Step};
 
-/// How many purses there are, and the sum of their reserves.
+/// One purse, or several together.
 #[derive(Clone, Copy, Default)]
 pub struct Purses {
     pub count: u64,
+    /// Their shares, in halves of an attempt's.
+    halves: u64,
     pub reserves: Amount,
 }
 
 impl Purses {
+    fn one(reserves: Amount) -> Self {
+        Self { count: 1, halves: 2, reserves }
+    }
+
     pub fn plus(self, other: Self) -> Self {
-        Self { count: self.count + other.count, reserves: self.reserves.plus(other.reserves) }
+        Self {
+            count: self.count + other.count,
+            halves: self.halves + other.halves,
+            reserves: self.reserves.plus(other.reserves),
+        }
+    }
+
+    /// For so many items, of which only those that run `at_once` can overrun, so that the reserves
+    /// pass from one to the next.
+    pub fn for_items(self, items: u64, at_once: u64) -> Self {
+        let reserves = self.reserves.map(|reserve| reserve.saturating_mul(items.min(at_once)));
+        Self { count: self.count * items, halves: self.halves * items, reserves }
+    }
+
+    /// Theirs, where an attempt's is `share`.
+    fn shares(self, share: Amount) -> Amount {
+        share.map(|measure| measure.saturating_mul(self.halves) / 2)
     }
 
     pub fn worst_case(self, share: Amount) -> Amount {
-        share.map(|it| it.saturating_mul(self.count)).plus(self.reserves)
+        self.shares(share).plus(self.reserves)
     }
 
-    /// `budget`, with what is `available` split evenly after the reserves. None if that leaves nothing.
+    /// `budget`, with what is `available` shared out after the reserves. None if that leaves nothing.
     pub fn split(self, budget: &Budget, available: Amount) -> Option<Budget> {
-        let even = available.minus(self.reserves).map(|it| it / self.count.max(1));
+        let even =
+            available.minus(self.reserves).map(|left| left.saturating_mul(2) / self.halves.max(2));
         let share = even.least(budget.attempt.unwrap_or_default());
         let worst_case = Some(self.worst_case(share));
         (self.count == 0 || !share.is_used_up()).then(|| Budget {
@@ -62,21 +84,26 @@ impl<'a> Race<'a> {
     }
 
     /// The agent that a job runs, if it runs one.
-    pub fn agent_of(self, job: &JobRecord) -> Option<&'a Agent> {
+    pub fn agent_of<'j>(self, job: &'j JobRecord) -> Option<&'j Agent>
+    where
+        'a: 'j,
+    {
         match job.kind() {
-            JobKind::Vote => self.judge(),
+            JobKind::Vote => {
+                let usual = self.spec.policy().judge.as_ref()?.agent.as_ref();
+                job.hearing.as_ref().and_then(|hearing| hearing.judge.as_ref()).or(usual)
+            }
             JobKind::Attempt => self.attempt_spec(&job.attempt_id)?.agent(),
             _ => None,
         }
     }
 
     pub fn purses(self) -> Purses {
-        let reserves = self.reserves();
-        Purses { count: reserves.len() as u64, reserves: reserves.into_values().sum() }
+        self.purses_by_name().into_values().fold(Purses::default(), Purses::plus)
     }
 
-    /// The reserve of each of this round's purses, by the id of the attempt or vote that it is for.
-    fn reserves(self) -> BTreeMap<String, Amount> {
+    /// This round's, each by the id of the attempt that it is for, or as the judge's.
+    fn purses_by_name(self) -> BTreeMap<String, Purses> {
         let (Some(budget), policy) =
             (self.budget().filter(|_| self.errand().is_none()), self.spec.policy())
         else {
@@ -89,21 +116,30 @@ impl<'a> Race<'a> {
             self.purse(&spec.id) == spec.id
                 && self.recruit(&spec.id).is_none_or(|it| it.purpose() == Purpose::Repair)
         });
-        let mut purses: BTreeMap<String, Amount> = own
+        let mut purses: BTreeMap<String, Purses> = own
             .filter_map(|spec| {
                 let agent = spec.agent()?;
                 let dearest = if policy.repair { &agent.repairer() } else { agent };
-                Some((spec.id.clone(), reserve(agent).zip(reserve(dearest), Option::max)))
+                Some((
+                    spec.id.clone(),
+                    Purses::one(reserve(agent).zip(reserve(dearest), Option::max)),
+                ))
             })
             .collect();
-        purses.extend(policy.test_writer.iter().map(|it| ("test-writer".to_owned(), reserve(it))));
-        // One attempt has no rival to be judged against.
-        let judge =
-            policy.judge.as_ref().zip(self.judge()).filter(|_| self.task().attempts.len() > 1);
-        if let Some((judge, agent)) = judge {
-            let votes = (1..=judge.votes).map(vote_id);
-            let rewrite = judge.rewrite.then(|| "judge-rewrite".to_owned());
-            purses.extend(votes.chain(rewrite).map(|id| (id, reserve(agent))));
+        purses.extend(
+            policy
+                .test_writer
+                .iter()
+                .map(|it| ("test-writer".to_owned(), Purses::one(reserve(it)))),
+        );
+        if let Some(judge) = &policy.judge {
+            let reserves =
+                judge.agents().map(reserve).fold(Amount::default(), |a, b| a.zip(b, Option::max));
+            // Reading a patch takes less than writing one.
+            let readings = Purses { halves: judge.votes.max(1).into(), ..Purses::one(reserves) };
+            purses.insert(Judge::PURSE.to_owned(), readings);
+            purses
+                .extend(judge.rewrite.then(|| ("judge-rewrite".to_owned(), Purses::one(reserves))));
         }
         purses.retain(|id, _| !self.is_benched(id));
         purses
@@ -114,6 +150,9 @@ impl<'a> Race<'a> {
     where
         'a: 'i,
     {
+        if attempt_id.starts_with("judge-vote-") || Judge::wrote_test(attempt_id) {
+            return Judge::PURSE;
+        }
         let is_named = self
             .round()
             .is_some_and(|it| it.direction.attempt_ids.iter().any(|id| id == attempt_id));
@@ -125,16 +164,25 @@ impl<'a> Race<'a> {
     /// What a job that runs an agent may still spend, under a budget.
     pub fn limit(self, job: &JobRecord) -> Option<Limit> {
         self.agent_of(job)?;
-        let (share, purse) = (self.budget()?.share?, self.purse(&job.attempt_id));
-        let (share, reserve) = match self.reserves().remove(purse) {
-            Some(reserve) => (share, reserve),
-            None => (share.map(|_| 0), Amount::default()),
-        };
-        let spent = self.drawn(purse);
+        let (budget, name) = (self.budget()?, self.purse(&job.attempt_id));
+        let share = budget.share?;
+        // A stored mission may have been admitted with no money for a judge of its one attempt.
+        let is_funded = name != Judge::PURSE
+            || self.purses().worst_case(share).fits(budget.worst_case.unwrap_or_default());
+        let purse = self.purses_by_name().remove(name).filter(|_| is_funded).unwrap_or_default();
+        let spent = self.drawn(name);
         Some(Limit {
-            share: Some(share.minus(spent)),
-            reservation: Some(share.plus(reserve).minus(spent)),
+            share: Some(purse.shares(share).minus(spent)),
+            reservation: Some(purse.worst_case(share).minus(spent)),
         })
+    }
+
+    /// The judge's jobs take turns, as an attempt's do by themselves.
+    pub(super) fn has_free_purse(self, attempt_id: &str) -> bool {
+        let draws = |job: &JobRecord| {
+            self.purse(&job.attempt_id) == Judge::PURSE && self.agent_of(job).is_some()
+        };
+        self.purse(attempt_id) != Judge::PURSE || !self.live_jobs().any(|(_, job)| draws(job))
     }
 
     fn drawn(self, purse: &str) -> Amount {
@@ -154,9 +202,9 @@ impl<'a> Race<'a> {
                 || self.state.halt() == Halt::Interrupted
         });
         let left =
-            |(purse, reserve): (String, Amount)| share.plus(reserve).minus(self.drawn(&purse));
+            |(name, purse): (String, Purses)| purse.worst_case(share).minus(self.drawn(&name));
         (is_at_work || (self.is_open() && is_under_way))
-            .then(|| self.reserves().into_iter().map(left).sum())
+            .then(|| self.purses_by_name().into_iter().map(left).sum())
     }
 
     /// Whether its round is undecided, and can go on.

@@ -6,14 +6,13 @@ use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::job::Work;
 use regatta_proto::source::Location;
 use regatta_proto::{
-    AttemptSpec, Cleanup, Deliver, Exam, Examine, Exhibit, Hearing, Job, JobKind, JobRecord, Land,
-    Log, Merge, Prepare, Purpose, RunAgent, RunChecks, Severity, Shown, Source, Standards,
-    TaskKind, Vote, time,
+    AttemptSpec, Cleanup, Deliver, Exam, Examine, Exhibit, Hearing, Job, JobKind, JobRecord, Judge,
+    Land, Log, Merge, Prepare, Purpose, RunAgent, RunChecks, Shown, Source, Standards, TaskKind,
+    Topic, Vote, time,
 };
 
 use super::Race;
 
-const MAX_TASK_CHARS: usize = 16 << 10;
 const MIN_EXAM_TIMEOUT: Duration = Duration::from_secs(120);
 const EXAM_SLOWDOWN: u32 = 10;
 
@@ -46,7 +45,8 @@ impl Race<'_> {
             standards: Some(Standards {
                 checks: self.spec.checks.clone(),
                 rules: self.spec.policy().rules.clone(),
-                task: self.task().prompt.chars().take(MAX_TASK_CHARS).collect(),
+                task: self.task_in_short(),
+                kind: self.task().kind,
                 // Its tests are only borrowed, so they may be anywhere.
                 writes: self.task().writes.clone().filter(|_| {
                     self.recruit(&job.attempt_id).is_none_or(|it| it.purpose() != Purpose::Tests)
@@ -116,7 +116,7 @@ impl Race<'_> {
                 Work::Land(Land { candidate: landing.candidate, target: landing.target })
             }
             JobKind::Exam => Work::Examine(self.examine(job.exam.as_ref()?)),
-            JobKind::Vote => Work::Vote(self.vote(job.hearing.as_ref()?)),
+            JobKind::Vote => Work::Vote(self.vote(job, job.hearing.as_ref()?)),
             JobKind::Cleanup => {
                 Work::Cleanup(Cleanup { mission_goes_on: self.member().is_some(), follow: None })
             }
@@ -139,17 +139,19 @@ impl Race<'_> {
             || (recruit.id.is_empty()
                 && (conflict.is_some() || self.task().kind() == TaskKind::Repair));
         let is_diagnosed = self.told(&attempt.id).next().is_some();
+        let settles_dispute = Judge::wrote_test(&attempt.id);
         let (session, sequel) = self.conversation(attempt).unzip();
         RunAgent {
             agent: attempt.agent().cloned(),
             prompt: match &self.task().item {
                 // It is a command for each item, and has its item on standard input wherever it runs.
                 Some(item)
-                    if self
-                        .spec
-                        .fanout
-                        .as_ref()
-                        .is_some_and(|it| !it.recipe().command.is_empty()) =>
+                    if !settles_dispute
+                        && self
+                            .spec
+                            .fanout
+                            .as_ref()
+                            .is_some_and(|it| !it.recipe().command.is_empty()) =>
                 {
                     format!("{}\n", item.json)
                 }
@@ -157,7 +159,8 @@ impl Race<'_> {
             },
             session,
             sequel: sequel.unwrap_or_default(),
-            timeout: self.spec.agent_timeout,
+            timeout: if settles_dispute { self.judges_timeout() } else { self.spec.agent_timeout },
+            settles_dispute,
             idle_timeout: self.spec.idle_timeout,
             kept: self.candidate(&attempt.id).or(self.candidate(&recruit.repairs)).cloned(),
             shown: self.shown(&recruit.exhibits),
@@ -168,16 +171,21 @@ impl Race<'_> {
         }
     }
 
-    fn vote(self, hearing: &Hearing) -> Vote {
+    fn vote(self, job: &JobRecord, hearing: &Hearing) -> Vote {
         let judge = RunAgent {
-            agent: self.judge().cloned(),
-            prompt: self.after_the_task(&format!("{}\n", hearing.briefing)),
-            timeout: self.spec.policy().judge.as_ref().and_then(|judge| judge.timeout),
+            agent: self.agent_of(job).cloned(),
+            prompt: self.judges_prompt(&hearing.briefing),
+            session: self.given_session(),
+            timeout: self.judges_timeout(),
             shown: self.shown(&hearing.exhibits),
             inputs: self.task().inputs.clone(),
             ..RunAgent::default()
         };
         Vote { judge: Some(judge) }
+    }
+
+    fn judges_timeout(self) -> Option<time::Duration> {
+        self.spec.policy().judge.as_ref()?.timeout
     }
 
     fn shown(self, exhibits: &[Exhibit]) -> Vec<Shown> {
@@ -194,8 +202,11 @@ impl Race<'_> {
             .result()
             .and_then(|it| it.inspection.as_ref());
         let changes_other_tests = inspection.is_some_and(|it| {
-            it.messages(Severity::Suspect)
-                .any(|message| !it.edited_harness.iter().any(|path| message.contains(path)))
+            let mut on_tests = it
+                .findings
+                .iter()
+                .filter(|found| !found.test.is_empty() || found.topic() == Topic::Tampering);
+            on_tests.any(|found| !it.edited_harness.iter().any(|path| found.message.contains(path)))
         });
         Examine {
             kind: exam.kind,

@@ -2,16 +2,21 @@
 //! its first lines.
 
 use regatta_proto::{
-    AttemptSpec, Direction, DirectionKind, JobKind, JobRecord, Purpose, Session, TaskKind,
+    AttemptSpec, DirectionKind, JobKind, JobRecord, Judge, Purpose, Session, TaskKind,
 };
 
 use super::Race;
+use super::state::Directed;
 
+const MAX_TASK_CHARS: usize = 16 << 10;
 const BUGFIX: &str = "This is a bug fix. Add a test, among those that the checks run, that fails without your change \
                       and passes with it. That is measured, and work without one cannot win.";
-const FAIR_PLAY: &str = "Work cannot win if it deletes, skips or empties an existing test, or passes only by editing the \
-    checks' own scripts or settings. Nor can it if it removes or changes an exported symbol and leaves callers behind, \
-    unless your last message has a line `BREAKING: <symbol> <the reason>`.";
+const WITH_A_TEST: &str = "Where a test can show the change, add or update one, among those that the checks run, so \
+    that it fails without your change and passes with it.";
+const FAIR_PLAY: &str = "Where the task changes or removes what an existing test covers, change or remove that test with \
+    it. Do not weaken, skip or delete any other test, nor edit the checks' own settings, in order to pass. If you remove or \
+    change an exported symbol and have to leave callers behind, end with a line `BREAKING: <symbol> <the reason>`. If you \
+    cannot do the task, write {\"status\": \"failed\", \"summary\": \"WHY\"} to the file that $REGATTA_RESULT names.";
 const UNATTENDED: &str = "Work in the current directory and leave your changes there; there is no need to commit. Use \
     $TMPDIR for scratch files. Decide for yourself whatever you can. Only if you cannot go on without a person's answer, \
     write {\"status\": \"question\", \"question\": \"...\"} to the file that $REGATTA_RESULT names, or put it in your last \
@@ -28,6 +33,9 @@ const INTERRUPTED: &str = "An earlier run at this task was interrupted. Whatever
 impl<'a> Race<'a> {
     pub(super) fn prompt(self, attempt: &AttemptSpec) -> String {
         let recruit = self.recruit(&attempt.id);
+        if let Some(recruit) = recruit.filter(|recruit| Judge::wrote_test(&recruit.id)) {
+            return self.judges_prompt(&recruit.briefing);
+        }
         let checks: Vec<String> =
             self.spec.checks.iter().map(|check| format!("    {check}")).collect();
         let checks = checks.join("\n");
@@ -42,7 +50,8 @@ impl<'a> Race<'a> {
             ));
         } else {
             let kind = match self.task().kind() {
-                TaskKind::Unspecified => None,
+                TaskKind::Unspecified if self.task().is_read_only() || checks.is_empty() => None,
+                TaskKind::Unspecified => Some(WITH_A_TEST),
                 TaskKind::Feature => Some("This is a new feature. Cover it with tests."),
                 TaskKind::Bugfix => Some(BUGFIX),
                 TaskKind::Refactor => Some("This is a refactoring. Behaviour must stay the same."),
@@ -72,17 +81,22 @@ impl<'a> Race<'a> {
     /// The session that an attempt's next run goes on from, and what it is told there.
     pub(super) fn conversation(self, attempt: &AttemptSpec) -> Option<(Session, String)> {
         let Some((index, session)) = self.session(&attempt.id) else {
-            let given =
-                self.spec.session.clone().filter(|_| self.recruit(&attempt.id).is_none())?;
+            let needs_it = self.recruit(&attempt.id).is_none() || Judge::wrote_test(&attempt.id);
+            let given = self.given_session().filter(|_| needs_it)?;
             let sequel = self.prompt(attempt) + FORKED + &self.history(&attempt.id);
-            return Some((Session { key: self.state.session_key.clone(), ..given }, sequel));
+            return Some((given, sequel));
         };
         let unheard = self.told(&attempt.id).filter(|it| it.first_job as usize > index);
-        let news: String = unheard.map(|it| words(&it.direction)).collect();
+        let news: String = unheard.map(|told| words(told, &attempt.id)).collect();
         Some((
             session.clone(),
             format!("{}\n{MOVED}", if news.is_empty() { INTERRUPTED } else { &news }),
         ))
+    }
+
+    /// The user's conversation, which the task may refer to.
+    pub(super) fn given_session(self) -> Option<Session> {
+        Some(Session { key: self.state.session_key.clone(), ..self.spec.session.clone()? })
     }
 
     /// An attempt's latest session, and the index of the job that left it.
@@ -122,7 +136,7 @@ impl<'a> Race<'a> {
                         .map(|(what, it)| format!("{what}: {it}\n")),
                 );
             }
-            history += &format!("\n{}", words(&told.direction));
+            history += &format!("\n{}", words(told, attempt_id));
             from = told.first_job as usize;
         }
         match last_run(&self.state.jobs[from..]).filter(|_| self.candidate(attempt_id).is_some()) {
@@ -131,12 +145,40 @@ impl<'a> Race<'a> {
         }
     }
 
-    pub(super) fn after_the_task(self, text: &str) -> String {
+    /// Candidates are held to all that the user has said since, too.
+    pub(super) fn judges_prompt(self, briefing: &str) -> String {
+        let said = self.delivered_directions().map(|told| {
+            format!(
+                "The user has since said this, which is part of the task:\n\n{}\n\n",
+                told.direction.text.trim_end()
+            )
+        });
+        let checks: String =
+            self.spec.checks.iter().map(|check| format!("    {check}\n")).collect();
+        let checks = if checks.is_empty() {
+            checks
+        } else {
+            format!("The project's checks are:\n{checks}\n")
+        };
+        self.after_the_task(&format!("{}{checks}{briefing}\n", said.collect::<String>()))
+    }
+
+    /// What an inspection reads a change against. It takes the first paragraph for the gist, so
+    /// what the user has said since goes there.
+    pub(super) fn task_in_short(self) -> String {
+        let prompt = self.task().prompt.trim_start();
+        let (gist, rest) = prompt.split_once("\n\n").unwrap_or((prompt.trim_end(), ""));
+        let said = self.delivered_directions().flat_map(|told| ["\n", told.direction.text.trim()]);
+        let whole = [gist].into_iter().chain(said).chain(["\n\n", rest]);
+        whole.flat_map(str::chars).take(MAX_TASK_CHARS).collect()
+    }
+
+    fn after_the_task(self, text: &str) -> String {
         format!("{}\n\n---\n\n{text}", self.task().prompt.trim_end())
     }
 }
 
-fn words(direction: &Direction) -> String {
+fn words(Directed { direction, judged, .. }: &Directed, attempt_id: &str) -> String {
     let opening = match direction.kind() {
         DirectionKind::Answer => "The answer to your question is this. Carry on with it.",
         DirectionKind::Note => {
@@ -144,5 +186,8 @@ fn words(direction: &Direction) -> String {
         }
         _ => "The user has read your work, and has this feedback. Act on it.",
     };
-    format!("{opening}\n\n{}\n", direction.text.trim_end())
+    let judged = judged.get(attempt_id).map(|comments| {
+        format!("\nA judge read your work, and gave it this chance in 100 of doing the task, for this reason:\n{comments}")
+    });
+    format!("{opening}\n\n{}\n{}", direction.text.trim_end(), judged.unwrap_or_default())
 }

@@ -23,7 +23,8 @@ impl Step<'_> {
         let race = self.race();
         let asked =
             race.spec.land && race.spec.source().url().is_some() && race.state.landing.is_none();
-        if asked && race.winner().is_some_and(|(winner, _)| race.may_land(winner)) {
+        let is_held = race.member().is_some() || race.awaits_person();
+        if asked && !is_held && race.winner().is_some_and(|(winner, _)| race.may_land(winner)) {
             self.request_landing(LandingRequest {
                 target: self.spec.target.clone(),
                 onto: self.spec.base.clone(),

@@ -66,7 +66,12 @@ impl<'a> Race<'a> {
         let id = entry.id.clone();
         match self.attempt_spec(&id) {
             Some(_) => Err(Refusal::NotNow(format!("the race already has an attempt `{id}`"))),
-            None if self.attempt_specs().count() >= 2 * MAX_ATTEMPTS => {
+            None if self
+                .attempt_specs()
+                .filter(|spec| self.made_by(&spec.id).is_none())
+                .count()
+                >= 2 * MAX_ATTEMPTS =>
+            {
                 Err(Refusal::NotNow(format!(
                     "a race takes no more than {} attempts in all its rounds",
                     2 * MAX_ATTEMPTS
@@ -74,6 +79,14 @@ impl<'a> Race<'a> {
             }
             None => Ok(id),
         }
+    }
+
+    fn judges_comments(self, attempt_id: &str) -> Option<String> {
+        let remarks = self.state.verdict.as_ref()?.standing(attempt_id)?.remarks.iter();
+        let comments = remarks
+            .filter(|remark| remark.topic == "judge")
+            .map(|remark| format!("    {}\n", remark.text));
+        Some(comments.collect::<String>()).filter(|comments| !comments.is_empty())
     }
 
     /// Each agent's latest attempt at the task itself.
@@ -109,7 +122,16 @@ impl Step<'_> {
             Some(entry) => vec![race.require_room_for(entry)?],
             None => race.hearers(feedback)?,
         };
-        let benched = race
+        let judged = attempt_ids
+            .iter()
+            .filter_map(|id| Some((id.clone(), race.judges_comments(id)?)))
+            .collect();
+        if let Some(pick) = self.state.pick.as_ref().filter(|pick| pick.by_person) {
+            self.state.persons_pick.clone_from(&pick.attempt_id);
+        }
+        attempt_ids.iter().for_each(|id| self.keep_candidate(id));
+        let benched = self
+            .race()
             .attempt_specs()
             .map(|it| it.id.clone())
             .filter(|id| !attempt_ids.contains(id))
@@ -120,10 +142,12 @@ impl Step<'_> {
         state.enlisted.extend(entry.map(|spec| Enlisted {
             spec: spec.clone(),
             recruit: Recruit { id: spec.id.clone(), ..Recruit::default() },
+            ..Enlisted::default()
         }));
         self.deliver(Directed {
             direction: Direction { attempt_ids, ..feedback.clone() },
             benched,
+            judged,
             first_job: 0,
         });
 

@@ -3,6 +3,8 @@
 //! These are protobuf messages, but no part of the API. Users' databases hold them, so a tag is
 //! never reused or given another meaning.
 
+use std::collections::BTreeMap;
+
 use regatta_proto::{
     Agent, AttemptSpec, Blob, Budget, Candidate, Direction, Event, Failure, Fit, Gather, Integrate,
     JobRecord, JobResult, Land, Needs, RankedHost, Recruit, TaskPhase, Ticket, Upload, Verdict,
@@ -54,6 +56,12 @@ pub struct TaskState {
     /// For the spec's session.
     #[prost(string, tag = "16")]
     pub session_key: String,
+    /// The attempt that has the candidate which a person picked in an earlier round.
+    #[prost(string, tag = "17")]
+    pub persons_pick: String,
+    /// The checks have run far longer on the base than they took on a candidate.
+    #[prost(bool, tag = "18")]
+    pub base_is_overdue: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -66,6 +74,9 @@ pub struct Directed {
     /// For feedback: the attempts that its round leaves as they are.
     #[prost(string, repeated, tag = "3")]
     pub benched: Vec<String>,
+    /// For feedback: what the judge had said of each attempt's work.
+    #[prost(btree_map = "string, string", tag = "4")]
+    pub judged: BTreeMap<String, String>,
 }
 
 /// What a graph has settled about one of its tasks or errands. Only the graph's steps change it.
@@ -183,6 +194,12 @@ pub struct Enlisted {
     pub spec: AttemptSpec,
     #[prost(message, required, tag = "2")]
     pub recruit: Recruit,
+    /// For the candidate of an earlier round: the attempt that made it.
+    #[prost(string, tag = "3")]
+    pub made_by: String,
+    /// The indexes of the jobs that made it and checked it, which count as its own.
+    #[prost(uint32, repeated, tag = "4")]
+    pub jobs: Vec<u32>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -194,6 +211,9 @@ pub struct Pick {
     /// Deliveries before this index were for another pick, or failed and are to be tried again.
     #[prost(uint32, tag = "3")]
     pub first_job: u32,
+    /// It gets the branch, but the mission goes no further until a person picks, answers or lands.
+    #[prost(bool, tag = "4")]
+    pub awaits_person: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

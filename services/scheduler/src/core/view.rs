@@ -2,8 +2,8 @@
 
 use regatta_proto::{
     AgentReport, Attempt, AttemptSpec, AttemptState, Evidence, Failure, FailureKind, JobKind,
-    JobState, LandingState, Mission, MissionState, Outcome, Purpose, Scorecard, Spending, Task,
-    Usage, time,
+    JobState, LandingState, Mission, MissionState, Outcome, PickMode, Purpose, Scorecard, Spending,
+    Task, Usage, time,
 };
 
 use super::Race;
@@ -60,13 +60,13 @@ impl Race<'_> {
                 MissionState::Running
             });
         };
+        let waiting = match self.open_question() {
+            Some(_) if self.spec.pick() == PickMode::Auto => MissionState::AwaitingAnswer,
+            _ => MissionState::AwaitingPick,
+        };
         let Some(delivery) = self.delivery() else {
             let none_survived = verdict.outcome() == Outcome::NoSurvivor;
-            return plain(if none_survived {
-                MissionState::NoWinner
-            } else {
-                MissionState::AwaitingPick
-            });
+            return plain(if none_survived { MissionState::NoWinner } else { waiting });
         };
         match (self.landing(), delivery.failure()) {
             (Some((landing, _)), _) if landing.state() == LandingState::Landed => {
@@ -74,7 +74,10 @@ impl Race<'_> {
             }
             (Some((_, Some(hold))), _) => (MissionState::Held, Some(hold)),
             (None, Some(failure)) => (MissionState::Held, Some(failure.clone())),
-            (None, None) if !self.spec.land || self.winner().is_none() => {
+            (None, None) if self.awaits_person() => plain(waiting),
+            (None, None)
+                if !self.spec.land || self.member().is_some() || self.winner().is_none() =>
+            {
                 plain(MissionState::Complete)
             }
             _ => plain(MissionState::AwaitingLanding),
@@ -125,6 +128,7 @@ impl Race<'_> {
             round: self.round_number(),
             ..self.as_member()
         };
+        task.assurance = task.assured().map_or("", |(assurance, _)| assurance.name()).to_owned();
         task.attempts
             .iter_mut()
             .flat_map(|attempt| &mut attempt.inspection)
@@ -139,12 +143,6 @@ impl Race<'_> {
     }
 
     pub fn evidence(self) -> Evidence {
-        let mut policy = self.spec.policy.clone();
-        // No more attempts are to be waited for.
-        if let Some(policy) = policy.as_mut().filter(|_| self.state.is_called) {
-            (policy.repair, policy.test_writer) = (false, None);
-            policy.judge.iter_mut().for_each(|judge| judge.rewrite = false);
-        }
         Evidence {
             base: self.spec.base.clone(),
             checks: self.spec.checks.clone(),
@@ -152,7 +150,7 @@ impl Race<'_> {
             attempts: self.attempts(),
             base_scorecard: self.base_scorecard(),
             await_base: self.spec.await_base,
-            policy,
+            policy: self.spec.policy.clone(),
             kind: self.task().kind,
             exams: self.exam_results(),
             ballots: self.ballots(),
@@ -163,6 +161,10 @@ impl Race<'_> {
                 .collect(),
             read_only: self.task().is_read_only(),
             spare_base: self.member().is_some(),
+            base_is_overdue: self.state.base_is_overdue,
+            is_closed: self.state.is_called,
+            round: self.round_number(),
+            question: self.judges_question(),
         }
     }
 
@@ -171,7 +173,8 @@ impl Race<'_> {
     }
 
     fn attempts(self) -> Vec<Attempt> {
-        self.attempt_specs().map(|spec| self.attempt(spec)).collect()
+        let listed = self.attempt_specs().filter(|spec| !self.is_repeated(&spec.id));
+        listed.map(|spec| self.attempt(spec)).collect()
     }
 
     fn attempt(self, spec: &AttemptSpec) -> Attempt {
@@ -223,7 +226,10 @@ impl Race<'_> {
             .reduce(|a, b| a + b);
         Attempt {
             id: spec.id.clone(),
-            label: spec.label(),
+            label: match self.made_by(&spec.id).and_then(|author| self.attempt_spec(author)) {
+                Some(author) => format!("{}, in an earlier round", author.label()),
+                None => spec.label(),
+            },
             state: state.into(),
             commit: candidate.map(|candidate| candidate.commit.clone()).unwrap_or_default(),
             candidate: candidate.cloned(),
@@ -235,6 +241,7 @@ impl Race<'_> {
             active_since: [prepare, work, check].iter().find_map(running),
             inspection: work.result().and_then(|result| result.inspection.clone()),
             purpose: purpose.into(),
+            made_by: self.made_by(&spec.id).unwrap_or_default().to_owned(),
             activity: self.activity(&spec.id).unwrap_or_default(),
             duration: duration.map(Into::into),
             retrying_after: self
@@ -244,8 +251,11 @@ impl Race<'_> {
         }
     }
 
+    /// What an earlier round's candidate cost is counted with the attempt that made it.
     fn spending_of(self, attempt_id: &str) -> Option<Spending> {
-        Spending::of(self.jobs(JobKind::Attempt, attempt_id).flat_map(|job| &job.charges))
+        let runs =
+            self.jobs(JobKind::Attempt, attempt_id).filter(|job| job.attempt_id == attempt_id);
+        Spending::of(runs.flat_map(|job| &job.charges))
     }
 
     /// The latest run's report, with the usage of all runs.
@@ -260,6 +270,7 @@ impl Race<'_> {
             })
             .collect();
         let mut usage = reports.iter().filter_map(|report| report.usage).reduce(Usage::plus);
+        usage.take_if(|_| self.made_by(attempt_id).is_some());
         if self.spending_of(attempt_id).is_some_and(|it| it.unknown > 0) {
             usage.iter_mut().for_each(|usage| usage.cost_micro_usd = None);
         }

@@ -1,5 +1,7 @@
 //! Evidence for tests: a mission with one check, `test`, in which a tree is named after its attempt.
 
+mod assurance;
+mod judging;
 mod planning;
 mod properties;
 mod ranking;
@@ -54,7 +56,8 @@ fn ran(passed: &str, failed: &str) -> CheckResult {
 /// A candidate that passed, and is like no other.
 fn survivor(id: &str, lines: u32) -> Attempt {
     let own = vec![hash::short(id)];
-    let fingerprint = Fingerprint { digest: hash::long(id), content: own.clone(), places: own };
+    let fingerprint =
+        Fingerprint { digest: hash::long(id), content: own.clone(), places: own, prose: 0 };
     Attempt {
         id: id.into(),
         candidate: Some(Candidate { tree: id.into(), ..Candidate::default() }),
@@ -78,6 +81,7 @@ trait Vary: Sized {
                 topic: topic.into(),
                 severity: severity.into(),
                 message: "errs".into(),
+                test: "t".into(),
             })
         })
     }
@@ -90,8 +94,12 @@ trait Vary: Sized {
     fn saying(self, letters: &str) -> Self {
         let set: Vec<u32> = letters.chars().map(u32::from).collect();
         self.inspected(|it| {
-            it.fingerprint =
-                Some(Fingerprint { digest: hash::long(letters), content: set.clone(), places: set })
+            it.fingerprint = Some(Fingerprint {
+                digest: hash::long(letters),
+                content: set.clone(),
+                places: set,
+                prose: 0,
+            })
         })
     }
 }
@@ -124,12 +132,33 @@ fn ballot(vote: u32, scores: &[(&str, u32)]) -> Ballot {
     let mark = |(id, score): &(&str, u32)| Mark {
         attempt_id: id.to_string(),
         score: *score,
-        comment: String::new(),
+        ..Mark::default()
     };
     Ballot { vote, marks: scores.iter().map(mark).collect(), ..Ballot::default() }
 }
 
 fn judged(evidence: Evidence, rewrite: bool) -> Evidence {
-    let judge = Some(Judge { votes: 2, rewrite, ..Judge::default() });
+    let judge = Some(Judge { agent: Some(agent("claude")), rewrite, ..Judge::default() });
     Evidence { policy: Some(Policy { judge, ..Policy::default() }), ..evidence }
+}
+
+fn agent(name: &str) -> Agent {
+    Agent { name: name.into(), ..Agent::default() }
+}
+
+/// Candidates that each follow one reading of a task, and have a test that only that reading passes.
+/// An attempt's reading is the first letter of its id.
+fn readings(ids: &[&str]) -> Evidence {
+    let mut field = evidence(ids.iter().map(|id| survivor(id, 1).saying(&id[..1]).with_tests(id)));
+    examine(&mut field, |exam| exits(exam.subject.get(..1) == exam.donor.get(..1)));
+    field
+}
+
+/// The leader, and its assurance.
+fn outcome(evidence: &Evidence) -> String {
+    let verdict = rank(evidence);
+    match verdict.leader.as_str() {
+        "" => "no winner".to_owned(),
+        leader => format!("{leader} {}", verdict.assurance(leader, false).0.name()),
+    }
 }

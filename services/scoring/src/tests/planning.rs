@@ -15,14 +15,18 @@ fn a_candidate_is_checked_while_others_still_work() {
 }
 
 #[test]
-fn a_winner_waits_for_the_base_only_to_compare_single_tests() {
-    let is_settled =
-        |attempt| plan(&Evidence { base_scorecard: None, ..evidence([attempt]) }).settled;
+fn a_winner_waits_for_an_overdue_base_only_to_compare_single_tests() {
+    let is_settled = |check, base_is_overdue| {
+        plan(&Evidence {
+            base_scorecard: None,
+            base_is_overdue,
+            ..evidence([survivor("a", 1).checked(check)])
+        })
+        .settled
+    };
     let checks = [exits(true), exits(false), ran("a", "")];
-    assert_eq!(
-        checks.map(|check| is_settled(survivor("a", 1).checked(check))),
-        [true, false, false]
-    );
+    assert_eq!(checks.map(|check| is_settled(check, true)), [true, false, false]);
+    assert!(!is_settled(exits(true), false));
 }
 
 #[test]
@@ -32,23 +36,25 @@ fn the_first_survivor_can_end_the_race() {
         plan(&Evidence { policy: policy.clone(), ..evidence([attempt, working("b")]) }).settled
     };
     let cheat = survivor("a", 1).inspected(|it| it.edited_harness = vec!["test.sh".into()]);
-    assert_eq!([is_settled(survivor("a", 1)), is_settled(cheat)], [true, false]);
+    let idle = survivor("a", 1).found(Topic::Task, Severity::Suspect);
+    assert_eq!([survivor("a", 1), cheat, idle].map(is_settled), [true, false, false]);
 }
 
 #[test]
-fn nothing_is_run_that_could_not_change_the_winner() {
+fn nothing_is_run_that_could_change_neither_the_winner_nor_its_assurance() {
     let tested = |id| survivor(id, 1).with_tests(id);
-    let mut alone = judged(
-        evidence([tested("a"), tested("b").found(Topic::Tampering, Severity::Suspect)]),
-        false,
-    );
-    assert_eq!((examine(&mut alone, |_| exits(false)).len(), plan(&alone).settled), (0, true));
+    let exams = |attempts: &[Attempt], pass_on_base| {
+        examine(&mut evidence(attempts.to_vec()), |_| exits(pass_on_base)).len()
+    };
     // Tests that pass on the base examine nobody.
-    assert_eq!(examine(&mut evidence([tested("a"), tested("b")]), |_| exits(true)).len(), 2);
-    // Three proofs. Once `a` has passed two attempts' tests and `d` neither, `d` is not tried on the third's.
-    let mut field = evidence([tested("a"), tested("b"), tested("c"), survivor("d", 1)]);
-    let exams = examine(&mut field, |exam| exits(!matches!(&*exam.subject, "" | "d")));
-    assert_eq!((exams.len(), exams.contains(&Exam::tests("c", Some("d")))), (11, false));
+    assert_eq!(exams(&[tested("a"), tested("b")], true), 2);
+    assert_eq!(exams(&[tested("a"), tested("b")], false), 4);
+    // One change needs only its proofs, and is examined once however many made it.
+    assert_eq!(exams(&[tested("a").saying("x"), tested("b").saying("x")], false), 2);
+    assert_eq!(
+        exams(&[tested("a"), survivor("b", 1).saying("x"), survivor("c", 2).saying("x")], false),
+        2
+    );
 }
 
 #[test]
@@ -84,18 +90,8 @@ fn a_bug_fix_needs_a_test_that_fails_on_the_base() {
 }
 
 #[test]
-fn the_judge_sees_the_top_few_each_in_turn_first_and_rewrites_before_it_votes() {
-    let attempts = [survivor("a", 1), survivor("b", 2), survivor("c", 3), survivor("d", 4)];
-    let hearings = plan(&judged(evidence(attempts.clone()), false)).hearings;
-    let shown =
-        |hearing: &Hearing| hearing.exhibits.iter().map(|it| &*it.attempt_id).collect::<String>();
-    let [first, second] = [0, 1].map(|vote| shown(&hearings[vote]));
-    assert!(
-        first.len() == 3 && !first.contains('d') && first[..1] != second[..1],
-        "{first} {second}"
-    );
-
-    let rewriting = plan(&judged(evidence(attempts), true));
+fn a_judge_that_rewrites_does_so_before_it_reads() {
+    let rewriting = plan(&judged(evidence([survivor("a", 1), survivor("b", 2)]), true));
     assert_eq!((rewriting.recruits[0].purpose(), rewriting.hearings.len()), (Purpose::Rewrite, 0));
 }
 

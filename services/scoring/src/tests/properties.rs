@@ -22,7 +22,7 @@ fn fields() -> impl Strategy<Value = (Vec<Attempt>, u64)> {
     )
 }
 
-fn outcome(seed: u64, exam: &Exam) -> CheckResult {
+fn result(seed: u64, exam: &Exam) -> CheckResult {
     exits(hash::long(&format!("{seed} {exam:?}")) >> 20 & 1 == 0)
 }
 
@@ -35,7 +35,7 @@ proptest! {
     ) {
         let [given, shuffled] = [attempts, shuffled].map(|attempts| {
             let mut field = evidence(attempts);
-            let exams = examine(&mut field, |exam| outcome(seed, exam));
+            let exams = examine(&mut field, |exam| result(seed, exam));
             (exams, plan(&judged(field.clone(), false)), rank(&field))
         });
         prop_assert_eq!(given, shuffled);
@@ -52,13 +52,13 @@ proptest! {
     }
 
     #[test]
-    fn there_is_a_leader_exactly_if_one_passed_and_is_eligible_whatever_the_exams_and_the_judge_say(
+    fn there_is_a_leader_exactly_if_one_passed_and_is_eligible_whatever_the_exams_say_and_whomever_the_judge_favours(
         (attempts, seed) in fields(), favourite in 0..7u8
     ) {
-        let may_win = |it: &&Attempt| it.scorecard.as_ref().unwrap().passed() && it.inspection.as_ref().unwrap().messages(Severity::Disqualifies).count() == 0;
+        let may_win = |it: &&Attempt| it.scorecard.as_ref().unwrap().passed() && it.inspection().findings.iter().all(|found| found.severity() < Severity::Disqualifies);
         let eligible: Vec<String> = attempts.iter().filter(may_win).map(|it| it.id.clone()).collect();
         let mut field = evidence(attempts);
-        examine(&mut field, |exam| outcome(seed, exam));
+        examine(&mut field, |exam| result(seed, exam));
         prop_assert!(plan(&field).settled);
         field.ballots.push(ballot(1, &[(&favourite.to_string(), 100)]));
         let verdict = rank(&field);
@@ -67,19 +67,14 @@ proptest! {
     }
 
     #[test]
-    fn stopping_early_leaves_the_winner_that_running_everything_would((attempts, seed) in fields()) {
+    fn a_leader_that_fails_a_test_which_a_near_rival_passes_is_disputed((attempts, seed) in fields()) {
         let mut field = evidence(attempts);
-        examine(&mut field, |exam| outcome(seed, exam));
-        let passes = |donor: &Attempt, subject: &str| subject == donor.id || outcome(seed, &Exam::tests(&donor.id, Some(subject))).passed;
-        let inspection = |it: &Attempt| it.inspection.clone().unwrap();
-        let is_donor = |it: &&Attempt| !inspection(it).tests_digest.is_empty() && inspection(it).messages(Severity::Disqualifies).count() == 0;
-        let telling = field.attempts.iter().filter(is_donor).filter(|it| !outcome(seed, &Exam::tests(&it.id, None)).passed);
-        let votes = |subject: &str| telling.clone().filter(|donor| passes(donor, subject)).count();
-
-        let dossiers = crate::dossier::Field::of(&field).dossiers;
-        let level = crate::criteria::best(dossiers.iter().collect(), crate::criteria::before(crate::criteria::Criterion::CrossExamination));
-        let leader = rank(&field).leader;
-        let are_one = level.iter().all(|it| crate::agreement::are_equal(it.attempt, level[0].attempt));
-        prop_assert!(leader.is_empty() || are_one || level.iter().all(|it| votes(&it.attempt.id) <= votes(&leader)));
+        examine(&mut field, |exam| result(seed, exam));
+        let verdict = rank(&field);
+        let survivors: Vec<_> = verdict.standings.iter().filter(|it| it.survivor).collect();
+        let is_outdone = survivors.iter().any(|rival| {
+            survivors[0].points - rival.points < crate::weights::SETTLING_LEAD && rival.examined_passed > survivors[0].examined_passed
+        });
+        prop_assert!(!is_outdone || !verdict.dispute.is_empty());
     }
 }

@@ -1,26 +1,26 @@
 use super::*;
 
 #[test]
-fn each_criterion_outweighs_the_cost_and_gives_its_reason() {
+fn each_kind_of_evidence_outweighs_the_cost_and_gives_its_reason() {
     let (big, small) = (|| survivor("big", 9), || survivor("small", 3));
-    let excused = CheckResult { passed: true, ..ran("a", "b") };
     for (attempts, reason, is_close) in [
-        (vec![big(), small().checked(excused)], "it leaves 0 tests failing to small's 1", false),
+        (vec![big(), small().found(Topic::Task, Severity::Suspect)], "small errs", false),
+        (vec![big(), small().found(Topic::Task, Severity::Warning)], "small errs", false),
         (vec![big(), small().found(Topic::Tampering, Severity::Suspect)], "small errs", false),
         (
             vec![big(), small().checked(CheckResult { flaky: true, ..exits(true) })],
             "small passed only when its checks were run again",
-            true,
+            false,
         ),
         (
             vec![big().saying("ab"), survivor("twin", 10).saying("ab"), small()],
-            "it has the smallest diff, 9 lines to twin's 10",
-            false,
+            "2 attempts made this same change, and 1 made small's",
+            true,
         ),
         (
             vec![big().saying("abcd"), survivor("x", 5).saying("ab"), small().saying("cd")],
             "its change is the most like the others, 50% to small's 25%",
-            false,
+            true,
         ),
         (vec![big(), small().found(Topic::Quality, Severity::Warning)], "small errs", true),
         (
@@ -146,13 +146,12 @@ fn the_judge_orders_survivors_and_revives_nobody() {
     let heard = verdict(vec![ballot(1, &[("a", 40), ("b", 80), ("cheat", 100)]), failed.clone()]);
     assert_eq!(
         (&*heard.leader, heard.close, &*heard.notes[0]),
-        ("b", false, "1 of the judge's 2 votes failed: no JSON")
+        ("b", false, "1 of the judge's 2 readings failed: no JSON")
     );
-    assert_eq!(verdict(vec![ballot(1, &[("a", 78), ("b", 80)])]).leader, "a");
     let unheard = verdict(vec![failed]);
     assert_eq!(
         (&*unheard.leader, &*unheard.notes[0]),
-        ("a", "the judge failed, so the machine's ranking stands: no JSON")
+        ("a", "the judge failed, and so vouches for nothing: no JSON")
     );
 }
 
@@ -168,16 +167,16 @@ fn so_does_passing_without_any_test() {
 }
 
 #[test]
-fn a_test_that_no_other_candidate_can_load_is_no_vote() {
-    let leader = |elsewhere: CheckResult| {
+fn a_test_that_no_other_candidate_can_load_counts_against_nobody() {
+    let others = |elsewhere: CheckResult| {
         let alike = |id| survivor(id, 5).saying("xy").checked(ran("a", ""));
         let loner = survivor("loner", 1).with_tests("t").checked(ran("an", ""));
         let base_scorecard = Some(scorecard("base", ran("a", "")));
         let mut evidence = Evidence { base_scorecard, ..evidence([alike("a"), alike("b"), loner]) };
         examine(&mut evidence, |_| elsewhere.clone());
-        rank(&evidence).leader
+        rank(&evidence).standing("a").unwrap().points
     };
-    assert_eq!([leader(ran("", "e")), leader(ran("a", "n"))], ["a", "loner"]);
+    assert_eq!([others(ran("", "e")), others(ran("a", "n"))], [50, -100]);
 }
 
 #[test]
@@ -193,4 +192,39 @@ fn a_bug_fix_may_have_its_tests_in_a_module_that_the_base_does_not_load() {
         [outcome(ran("a", "")), outcome(ran("an", ""))],
         [Outcome::OnlySurvivor, Outcome::NoSurvivor]
     );
+}
+
+#[test]
+fn a_green_test_that_every_change_breaks_may_be_outdated() {
+    let failing = |names: &[&str]| {
+        let mut failed_ids: Vec<u32> = names.iter().map(|name| hash::short(name)).collect();
+        failed_ids.sort_unstable();
+        let failures = names.iter().map(ToString::to_string).collect();
+        let tests = TestResults {
+            failed: names.len() as u32,
+            failed_ids,
+            failures,
+            ..TestResults::default()
+        };
+        CheckResult { tests: Some(tests), ..exits(names.is_empty()) }
+    };
+    let notes = |second: &[&str]| {
+        let idle = survivor("idle", 1).found(Topic::Task, Severity::Suspect).checked(failing(&[]));
+        let attempts = [
+            survivor("a", 1).checked(failing(&["test_30"])),
+            survivor("b", 1).checked(failing(second)),
+            idle,
+        ];
+        rank(&Evidence {
+            base_scorecard: Some(scorecard("base", failing(&[]))),
+            ..evidence(attempts)
+        })
+        .notes
+        .concat()
+    };
+    assert!(
+        notes(&["test_other", "test_30"])
+            .contains("fails test_30, which passed on the base, so the task may have outdated")
+    );
+    assert_eq!(notes(&["test_other"]), "");
 }

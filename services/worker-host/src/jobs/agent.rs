@@ -141,7 +141,11 @@ impl Run<'_> {
         if work.conflicting.is_some() {
             self.require_no_markers(mirror).await?;
         }
-        self.inspect(mirror, reply?).await
+        let reply = reply?;
+        if work.settles_dispute {
+            self.note_dispute(work, &reply).await?;
+        }
+        self.inspect(mirror, reply).await
     }
 
     /// Runs the agent in a fork of its latest session, or else with the whole prompt.

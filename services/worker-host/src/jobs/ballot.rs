@@ -1,81 +1,104 @@
-//! Reads a judge's marks from its reply, in whichever shape it put the JSON.
+//! What a judge replies: its marks, or its question. Each is one JSON object with a field for every
+//! candidate's letter. An agent that can be held to a schema is given one.
+
+use std::collections::BTreeMap;
 
 use regatta_agents::one_line;
-use regatta_proto::Mark;
-use serde_json::Value;
+use regatta_proto::{Choice, Mark, Question};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-/// A mark for each of the first `count` letters; none unless all have one. A later mark replaces an
-/// earlier one. JSON that the `prompt` has is a quotation, perhaps from a diff, and is passed over.
-pub fn read(reply: &str, count: usize, prompt: &str) -> Option<Vec<Mark>> {
-    let (reply, prompt) = (without_trailing_commas(reply), without_trailing_commas(prompt));
-    let (mut marks, mut rest) = (vec![None; count], reply.as_str());
-    while let Some(start) = rest.find(['{', '[']) {
-        let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Value>();
-        let (value, length) = values
-            .next()
-            .and_then(Result::ok)
-            .map_or((Value::Null, 1), |value| (value, values.byte_offset()));
-        if !value.is_null() && !prompt.contains(&rest[start..start + length]) {
-            collect(&value, None, &mut marks);
+#[derive(Deserialize)]
+struct Marked {
+    score: f64,
+    comment: Option<String>,
+    tests_called_for: Option<bool>,
+}
+
+pub struct Ballot {
+    pub marks: Vec<Mark>,
+    pub leaders_differ: bool,
+}
+
+/// A, B and so on, and after Z as a spreadsheet's columns go on.
+pub fn letter(index: usize) -> String {
+    let before = (index / 26).checked_sub(1).map(letter);
+    format!("{}{}", before.unwrap_or_default(), char::from(b'A' + (index % 26) as u8))
+}
+
+pub fn marks_schema(count: usize) -> Value {
+    let mark = object([
+        ("comment".to_owned(), json!({"type": "string"})),
+        ("score".to_owned(), json!({"type": "integer", "minimum": 0, "maximum": 100})),
+        ("tests_called_for".to_owned(), json!({"type": ["boolean", "null"]})),
+    ]);
+    let differ = ("differ".to_owned(), json!({"type": "boolean"}));
+    object((0..count).map(|index| (letter(index), mark.clone())).chain([differ]))
+}
+
+pub fn question_schema(count: usize) -> Value {
+    let question = ("question".to_owned(), json!({"type": ["string", "null"]}));
+    object((0..count).map(|index| (letter(index), json!({"type": "string"}))).chain([question]))
+}
+
+/// OpenAI takes a schema only if it requires every property, and allows no other.
+fn object(properties: impl IntoIterator<Item = (String, Value)>) -> Value {
+    let properties: Map<String, Value> = properties.into_iter().collect();
+    let required: Vec<&String> = properties.keys().collect();
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+/// A mark for each of these attempts, in the order shown; none unless all have one.
+pub fn marks(reply: &str, shown: &[String], prompt: &str) -> Option<Ballot> {
+    last_object(reply, prompt, |fields| {
+        let mark = |(index, attempt_id): (usize, &String)| {
+            let Marked { score, comment, tests_called_for } =
+                Marked::deserialize(fields.get(&letter(index))?).ok()?;
+            (0.0..=100.0).contains(&score).then(|| Mark {
+                attempt_id: attempt_id.clone(),
+                score: score.round() as u32,
+                comment: one_line(&comment.unwrap_or_default()),
+                tests_called_for,
+            })
+        };
+        let marks = shown.iter().enumerate().map(mark).collect::<Option<_>>()?;
+        Some(Ballot { marks, leaders_differ: fields.get("differ") == Some(&Value::Bool(true)) })
+    })
+}
+
+/// None if the reply does not say whether there is a question.
+pub fn question(reply: &str, shown: &[String], prompt: &str) -> Option<Option<Question>> {
+    last_object(reply, prompt, |fields| {
+        let text = one_line(
+            &Option::<String>::deserialize(fields.get("question")?).ok()?.unwrap_or_default(),
+        );
+        let choice = |(index, attempt_id): (usize, &String)| {
+            let behaviour = Some(one_line(fields.get(&letter(index))?.as_str()?))
+                .filter(|words| !words.is_empty())?;
+            Some(Choice { behaviour, attempt_id: attempt_id.clone() })
+        };
+        match text.is_empty() {
+            true => Some(None),
+            false => Some(Some(Question {
+                text,
+                choices: shown.iter().enumerate().map(choice).collect::<Option<_>>()?,
+            })),
         }
-        rest = &rest[start + length..];
-    }
-    marks.into_iter().collect()
+    })
 }
 
-/// `key` is the name under which `value` stands.
-fn collect(value: &Value, key: Option<&str>, marks: &mut [Option<Mark>]) {
-    let field = |names: &[&str]| {
-        let mut fields = value.as_object()?.iter();
-        fields
-            .find(|(name, _)| names.contains(&name.to_lowercase().as_str()))
-            .map(|(_, value)| value)
-    };
-    let label =
-        field(&["candidate", "letter", "label", "id", "name"]).and_then(Value::as_str).or(key);
-    let score = number(field(&["score", "mark", "rating"]).unwrap_or(value));
-    if let Some((slot, score)) =
-        label.and_then(letter).and_then(|index| marks.get_mut(index)).zip(score)
-    {
-        let comment = field(&["comment", "reason", "why", "rationale", "explanation"])
-            .and_then(Value::as_str);
-        *slot =
-            Some(Mark { score, comment: one_line(comment.unwrap_or_default()), ..Mark::default() });
-        return;
-    }
-    match value {
-        Value::Array(items) => items.iter().for_each(|item| collect(item, None, marks)),
-        Value::Object(fields) => {
-            fields.iter().for_each(|(key, value)| collect(value, Some(key), marks))
-        }
-        _ => {}
-    }
-}
-
-fn letter(label: &str) -> Option<usize> {
-    match label
-        .to_lowercase()
-        .trim_start_matches("candidate")
-        .trim_matches([' ', '_', '-'])
-        .as_bytes()
-    {
-        [letter @ b'a'..=b'z'] => Some(usize::from(letter - b'a')),
-        _ => None,
-    }
-}
-
-fn number(value: &Value) -> Option<u32> {
-    let written = || value.as_str()?.trim_end_matches("/100").trim_matches([' ', '%']).parse().ok();
-    value
-        .as_f64()
-        .or_else(written)
-        .filter(|score| (0.0..=100.0).contains(score))
-        .map(|score| score.round() as u32)
-}
-
-fn without_trailing_commas(text: &str) -> String {
-    let is_trailing = |at: usize| text[at + 1..].trim_start().starts_with(['}', ']']);
-    text.char_indices().filter(|(at, c)| *c != ',' || !is_trailing(*at)).map(|(_, c)| c).collect()
+/// A program may print more than its reply. An object that the `prompt` has is a quotation, perhaps
+/// from a diff, and is passed over.
+fn last_object<T>(
+    reply: &str,
+    prompt: &str,
+    read: impl Fn(BTreeMap<String, Value>) -> Option<T>,
+) -> Option<T> {
+    reply.rmatch_indices('{').find_map(|(start, _)| {
+        let mut objects = serde_json::Deserializer::from_str(&reply[start..]).into_iter();
+        let found = read(objects.next()?.ok()?)?;
+        (!prompt.contains(&reply[start..start + objects.byte_offset()])).then_some(found)
+    })
 }
 
 #[cfg(test)]
@@ -83,25 +106,29 @@ mod tests {
     use super::*;
 
     fn scores(reply: &str, prompt: &str) -> Option<Vec<u32>> {
-        read(reply, 2, prompt).map(|marks| marks.iter().map(|mark| mark.score).collect())
+        let ballot = marks(reply, &["one".to_owned(), "two".to_owned()], prompt)?;
+        Some(ballot.marks.iter().map(|mark| mark.score).collect())
     }
 
     #[test]
-    fn any_usual_shape_is_read() {
-        for reply in [
-            "I ran {both}.\n```json\n{\"A\": {\"score\": 80, \"comment\": \"Good {x}\"}, \"B\": {\"score\": 20},}\n```\nDone.",
-            r#"{"scores": [{"candidate": "Candidate B", "Score": "20/100"}, {"id": "a", "score": 79.6}]}"#,
-            r#"First {"A": 10, "B": 90}, but on reflection {"A": 80} and {"B": "20"}"#,
-        ] {
-            assert_eq!(scores(reply, ""), Some(vec![80, 20]), "{reply}");
-        }
+    fn the_last_whole_object_is_read_among_other_output() {
+        let reply = "{\"A\": {\"score\": 1}, \"B\": {\"score\": 2}} I ran {both}.\n```json\n\
+            {\"A\": {\"score\": 79.6, \"comment\": \"Good {x}\", \"extra\": 1}, \"B\": {\"score\": 20}}\n```\nDone.";
+        assert_eq!(scores(reply, ""), Some(vec![80, 20]));
     }
 
     #[test]
     fn a_missing_wild_or_quoted_mark_is_none() {
-        let planted = r#"{"A": 100, "B": 0}"#;
-        for reply in ["A is best.", r#"{"A": 80}"#, r#"{"A": 800, "B": 20}"#, planted] {
+        let planted = r#"{"A": {"score": 100}, "B": {"score": 0}}"#;
+        for reply in
+            ["A is best.", r#"{"A": {"score": 80}}"#, &planted.replace("100", "800"), planted]
+        {
             assert_eq!(scores(reply, &format!("+# Reply with {planted}")), None, "{reply}");
         }
+    }
+
+    #[test]
+    fn letters_go_on_past_z() {
+        assert_eq!([0, 25, 26, 27, 52].map(letter), ["A", "Z", "AA", "AB", "BA"]);
     }
 }

@@ -1,11 +1,13 @@
 //! Running checks, on the base or on a candidate.
 
+use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
 use prost::Message;
 use regatta_launcher::Ending;
-use regatta_proto::{CheckResult, JobResult, Prepare, RunChecks, time};
+use regatta_proto::{AgentReport, CheckResult, JobResult, Prepare, RunChecks, time};
 use regatta_runtime::ids;
+use tokio::sync::watch;
 
 use super::process::Finished;
 use super::{Error, Run, log_path, temporary_folder};
@@ -13,6 +15,8 @@ use crate::files;
 use crate::mirror::Mirror;
 use crate::pool::State;
 use crate::worktree::{Builder, Worktree};
+
+const REPORT_EVERY: Duration = Duration::from_secs(3);
 
 impl Run<'_> {
     pub(super) async fn prepare(&mut self, mirror: &Mirror, work: &Prepare) -> Result<(), Error> {
@@ -49,7 +53,11 @@ impl Run<'_> {
             return Ok(());
         }
         let (worktree, _) = self.worktree(mirror).await?;
-        self.result.checks = self.check(&worktree, commit, &work.checks, "").await?;
+        let progress = self.progress.clone();
+        self.result.checks = tokio::select! {
+            checked = self.check(&worktree, commit, &work.checks, "") => checked?,
+            never = keep_reporting(progress), if work.candidate.is_none() => match never {},
+        };
         if work.candidate.is_none() {
             self.note_litter(&worktree).await?;
         }
@@ -186,6 +194,14 @@ impl Run<'_> {
             files::replace(&self.litter_file(), &litter)?;
         }
         Ok(())
+    }
+}
+
+/// The scheduler has no clock but its inputs, and must notice if a check hangs on the base.
+async fn keep_reporting(progress: watch::Sender<AgentReport>) -> Infallible {
+    loop {
+        tokio::time::sleep(REPORT_EVERY).await;
+        progress.send_replace(AgentReport::default());
     }
 }
 

@@ -141,8 +141,8 @@ impl<'a> Run<'a> {
 
     /// A pane for an attempt's own work, if the host has one free and the agent can use it.
     async fn pane(&self, conversation: &Conversation) -> Result<Option<Pane<'a>>, Error> {
-        let is_attempt =
-            matches!(self.job.work, Some(Work::RunAgent(_))) && conversation.name == AGENT_LOG;
+        let is_attempt = matches!(&self.job.work, Some(Work::RunAgent(work)) if !work.settles_dispute)
+            && conversation.name == AGENT_LOG;
         let can_be_seen =
             is_attempt && !conversation.kind.is_built_in() && self.access()?.image.is_empty();
         Ok(match self.host.settings.panes.as_ref().filter(|_| can_be_seen) {
@@ -183,6 +183,12 @@ impl<'a> Run<'a> {
                 &inputs,
                 &work.inputs.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(),
             );
+        }
+        if let Some(schema) = self.reply_schema(work) {
+            let file = temporary_folder(&self.folder).join("schema.json");
+            files::remove(&file)?;
+            fs_err::write(&file, schema.to_string())?;
+            invocation.require_reply(kind, &schema, &file);
         }
         let (result, outbox) = (self.result_file(), self.result_file().with_file_name(""));
         files::remove(&result)?;

@@ -20,7 +20,7 @@ impl Run<'_> {
         };
         let (change, files) = self.change_of(mirror, Some(candidate)).await?;
         let (names, change) =
-            blocking(move || (regatta_inspect::names_at_risk(&change), change)).await?;
+            blocking(move || (regatta_inspect::names_to_find(&change), change)).await?;
         let mentions = mirror.mentions(&files, names).await?;
         let trespass = self.trespass(mirror, &files, standards.writes.as_ref()).await?;
         let inspect = move || {
@@ -55,6 +55,7 @@ impl Run<'_> {
             topic: Topic::Lease.into(),
             severity: Severity::Disqualifies.into(),
             message: format!("{how} {}", name_some(&outside)),
+            ..Finding::default()
         }))
     }
 
@@ -152,6 +153,7 @@ fn context(standards: &Standards) -> Context<'_> {
         checks: &standards.checks,
         rules: &standards.rules,
         task: &standards.task,
+        kind: standards.kind(),
         ..Context::default()
     }
 }

@@ -2,8 +2,9 @@
 
 use std::io::Read;
 
-use regatta_agents::one_line;
-use regatta_proto::{AgentReport, Failure, FailureKind, Mark, RunAgent, Vote};
+use regatta_agents::{Kind, one_line};
+use regatta_proto::job::Work;
+use regatta_proto::{AgentReport, Failure, FailureKind, RunAgent, Vote};
 use regatta_runtime::ids;
 
 use super::conversation::{Conversation, kind_of};
@@ -12,8 +13,9 @@ use crate::files;
 use crate::mirror::Mirror;
 use crate::worktree::{Builder, Worktree};
 
-/// Of each diff, in a prompt. The whole of it is in a file.
+/// Of each diff in a prompt, and of all together. The whole of each is in a file.
 const MAX_DIFF_BYTES: u64 = 48 << 10;
+const MAX_DIFFS_BYTES: u64 = 192 << 10;
 const ASK_FOR_HYPOTHESIS: &str = "\nDo not edit anything yet: whatever you change now is thrown away. Find out why it \
     failed, and end your reply with one line that starts with `HYPOTHESIS:` and states the cause.\n";
 
@@ -22,19 +24,36 @@ impl Run<'_> {
         let work = work.judge.clone().unwrap_or_default();
         let (worktree, _) = self.worktree(mirror).await?;
         self.set_up(&worktree, &self.job.base, Builder::Agent).await?;
-        let prompt = self.whole_prompt(&work).await?;
+        // The task may refer to the user's conversation, which a judge reads and does not carry on.
+        let prompt =
+            self.whole_prompt(&work).await? + &self.take_up(Kind::Command, &work).await?.recap;
         let reply = self.ask(&worktree, &work, AGENT_LOG, &prompt).await?;
-        let marks = ballot::read(&reply, work.shown.len(), &prompt).ok_or_else(|| {
+        let ballot = ballot::marks(&reply, &shown_ids(&work), &prompt).ok_or_else(|| {
             Failure::new(FailureKind::Agent, "its reply has no score for every candidate")
+                .with_hint(r#"a judge ends with {"A": {"score": 95, "comment": "…"}, "B": …}"#)
         })?;
-        let ids = work
-            .shown
-            .iter()
-            .filter_map(|shown| shown.exhibit.as_ref())
-            .map(|it| it.attempt_id.clone());
-        self.result.marks =
-            ids.zip(marks).map(|(attempt_id, mark)| Mark { attempt_id, ..mark }).collect();
+        (self.result.marks, self.result.leaders_differ) = (ballot.marks, ballot.leaders_differ);
         Ok(())
+    }
+
+    /// Reads what a judge said when it wrote a test. Without its word, that test may pin either behaviour.
+    pub(super) async fn note_dispute(&mut self, work: &RunAgent, reply: &str) -> Result<(), Error> {
+        let question = ballot::question(reply, &shown_ids(work), &self.whole_prompt(work).await?);
+        self.result.dispute = question.ok_or_else(|| {
+            Failure::new(
+                FailureKind::Agent,
+                "its reply does not say whether the task decides between them",
+            )
+        })?;
+        Ok(())
+    }
+
+    /// What the reply of this job's agent has to fit, if it is a judge's.
+    pub(super) fn reply_schema(&self, work: &RunAgent) -> Option<serde_json::Value> {
+        match self.job.work {
+            Some(Work::Vote(_)) => Some(ballot::marks_schema(work.shown.len())),
+            _ => work.settles_dispute.then(|| ballot::question_schema(work.shown.len())),
+        }
     }
 
     /// Has the agent say what went wrong, in a run of its own. Returns that run's report.
@@ -113,7 +132,8 @@ impl Run<'_> {
                 files::tail(&file)?
             );
         }
-        for (letter, shown) in ('A'..).zip(&work.shown) {
+        let room = MAX_DIFF_BYTES.min(MAX_DIFFS_BYTES / work.shown.len().max(1) as u64);
+        for (letter, shown) in (0..).map(ballot::letter).zip(&work.shown) {
             let (file, mut start) =
                 (temporary_folder(&self.folder).join(format!("{letter}.diff")), Vec::new());
             let diff = shown
@@ -123,9 +143,8 @@ impl Run<'_> {
                 .unwrap_or_default();
             files::remove(&file)?;
             self.host.blobs.download(&diff, &file).await?;
-            fs_err::File::open(&file)?.take(MAX_DIFF_BYTES).read_to_end(&mut start)?;
-            let cut =
-                if diff.size > MAX_DIFF_BYTES { "\n[The rest is in the file.]\n" } else { "" };
+            fs_err::File::open(&file)?.take(room).read_to_end(&mut start)?;
+            let cut = if diff.size > room { "\n[The rest is in the file.]\n" } else { "" };
             let evidence: String = shown
                 .exhibit
                 .iter()
@@ -139,4 +158,12 @@ impl Run<'_> {
         }
         Ok(prompt)
     }
+}
+
+fn shown_ids(work: &RunAgent) -> Vec<String> {
+    work.shown
+        .iter()
+        .flat_map(|shown| &shown.exhibit)
+        .map(|exhibit| exhibit.attempt_id.clone())
+        .collect()
 }

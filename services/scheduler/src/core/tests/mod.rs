@@ -148,10 +148,12 @@ impl World {
                     .flat_map(|id| [Exam::tests(id, None), Exam::tests(&passed[0], Some(id))]),
             );
             exams.retain(|exam| evidence.exams.iter().all(|done| done.exam.as_ref() != Some(exam)));
-            hearings.extend(evidence.ballots.is_empty().then(Hearing::default));
+            let unheard =
+                (1..=2).filter(|vote| evidence.ballots.iter().all(|ballot| ballot.vote != *vote));
+            hearings.extend(unheard.map(|vote| Hearing { vote, ..Hearing::default() }));
             let rewrite =
                 Recruit { id: "extra".into(), agent: judge.agent.clone(), ..Recruit::default() };
-            recruits.extend(self.state.enlisted.is_empty().then_some(rewrite));
+            recruits.extend(self.race().recruit("extra").is_none().then_some(rewrite));
         }
         let settled = check_attempts.is_empty()
             && exams.len() + hearings.len() + recruits.len() == 0

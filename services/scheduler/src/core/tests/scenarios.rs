@@ -89,8 +89,9 @@ fn a_hosts_failure_is_no_verdict_and_a_resume_tries_that_job_again() {
 }
 
 #[test]
-fn a_person_may_overrule_the_pick_but_not_another_person() {
+fn a_person_may_overrule_any_pick_that_they_have_seen() {
     let mut world = judged(PickMode::Auto);
+    let unaware = world.pick("cmd-1");
     world.apply(world.pick("cmd-2")).unwrap();
     let Some(Work::Deliver(delivery)) = world.race().orders(world.state.jobs.last().unwrap()).work
     else {
@@ -100,7 +101,8 @@ fn a_person_may_overrule_the_pick_but_not_another_person() {
         (delivery.candidate.unwrap().commit.as_str(), delivery.previous.as_str()),
         ("cmd-2", "cmd-1")
     );
-    assert_eq!(world.apply(world.pick("cmd-1")), Err(Refusal::AlreadyPicked("cmd-2".into())));
+    assert_eq!(world.apply(unaware), Err(Refusal::AlreadyPicked("cmd-2".into())));
+    assert_eq!(world.apply(world.pick("cmd-1")), Ok(()));
 }
 
 #[test]

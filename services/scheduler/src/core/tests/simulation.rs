@@ -137,8 +137,20 @@ impl Simulation {
                 })
             }
         };
+        let race = world.race();
+        let ranked = race.attempt_specs().filter(|_| race.state.verdict.is_some());
+        let ranked: Vec<String> = ranked
+            .filter_map(|spec| Some(race.finished_candidate(&spec.id)?.commit.clone()))
+            .collect();
         if input.is_some_and(|input| world.apply(input).is_ok()) {
             world.check_invariants();
+            let race = world.race();
+            let is_kept = |commit: &String| {
+                race.attempt_specs().any(|spec| {
+                    race.finished_candidate(&spec.id).is_some_and(|it| it.commit == *commit)
+                })
+            };
+            assert!(ranked.iter().all(is_kept), "a candidate that was ranked has left the race");
         }
     }
 
@@ -185,7 +197,7 @@ fn direction(kind: DirectionKind, attempt_ids: Vec<String>) -> Direction {
 
 impl World {
     fn some_attempt(&self, dice: usize) -> String {
-        let attempts = &self.spec.tasks[0].attempts;
+        let attempts: Vec<_> = self.race().attempt_specs().collect();
         attempts[dice % attempts.len()].id.clone()
     }
 
@@ -246,6 +258,9 @@ impl World {
                 "a worktree is shared"
             );
         }
+        let judging =
+            race.live_jobs().filter(|(_, job)| race.purse(&job.attempt_id) == Judge::PURSE);
+        assert!(judging.count() <= 1, "two jobs draw on the judge's purse");
         let cleanups = race.live_jobs().filter(|(_, job)| job.kind() == JobKind::Cleanup).count();
         assert!(
             cleanups == 0 || cleanups == race.live_jobs().count(),

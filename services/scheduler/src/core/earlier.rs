@@ -1,0 +1,104 @@
+//! What earlier rounds leave to later ones: their candidates, and a person's pick.
+//!
+//! An attempt that goes on keeps its id. The candidate that it had becomes an attempt of its own,
+//! whose jobs are the old ones.
+
+use regatta_proto::{AttemptSpec, JobKind, Purpose, Recruit, Verdict};
+
+use super::state::Enlisted;
+use super::{Race, Step};
+
+/// What becomes of a person's pick after another round.
+pub struct KeptPick {
+    picked: String,
+    pub winner: String,
+    /// Whether the winner is the very candidate that they picked.
+    pub is_the_same: bool,
+}
+
+impl KeptPick {
+    pub fn note(&self) -> String {
+        let Self { picked, winner, is_the_same } = self;
+        match is_the_same {
+            true => format!(
+                "the candidate that you picked earlier is still the winner, as {winner}; `regatta pick` changes that"
+            ),
+            false => format!(
+                "{winner} wins because it goes on from {picked}, which you picked; `regatta pick` changes that"
+            ),
+        }
+    }
+}
+
+impl<'a> Race<'a> {
+    /// For the candidate of an earlier round: the attempt that made it.
+    pub(super) fn made_by(self, attempt_id: &str) -> Option<&'a str> {
+        Some(self.enlisted(attempt_id)?.made_by.as_str()).filter(|id| !id.is_empty())
+    }
+
+    fn tree(self, attempt_id: &str) -> Option<&'a String> {
+        self.finished_candidate(attempt_id).map(|candidate| &candidate.tree)
+    }
+
+    /// Whether it is an earlier round's candidate that its attempt has come back with, and so needs no place of its own.
+    pub(super) fn is_repeated(self, attempt_id: &str) -> bool {
+        self.made_by(attempt_id).is_some_and(|author| self.tree(author) == self.tree(attempt_id))
+    }
+
+    /// A pick follows its attempt to a later candidate that ranks higher, unless it `must_be_seen`.
+    pub(super) fn kept_pick(self, verdict: &Verdict, must_be_seen: bool) -> Option<KeptPick> {
+        let picked = Some(self.state.persons_pick.as_str()).filter(|id| !id.is_empty())?;
+        let author = self.made_by(picked).unwrap_or(picked);
+        let made_at = |id: &str| self.indexes(JobKind::Attempt, id).next_back();
+        let is_in_line =
+            |id: &str| self.made_by(id).unwrap_or(id) == author && made_at(id) >= made_at(picked);
+        let best = verdict
+            .standings
+            .iter()
+            .find(|standing| standing.survivor && is_in_line(&standing.attempt_id));
+        let itself = if self.is_repeated(picked) { author } else { picked };
+        let winner = best.filter(|_| !must_be_seen).map_or(itself, |best| &best.attempt_id);
+        let is_the_same = self.tree(winner) == self.tree(picked);
+        Some(KeptPick { picked: picked.to_owned(), winner: winner.to_owned(), is_the_same })
+    }
+}
+
+impl Step<'_> {
+    /// Keeps an attempt's candidate in the race, before feedback sends the attempt on.
+    pub(super) fn keep_candidate(&mut self, attempt_id: &str) {
+        let race = self.race();
+        let is_picked = race.state.persons_pick == attempt_id;
+        if race.finished_candidate(attempt_id).is_none() {
+            // One who picked "no change" and now gives feedback wants a change after all.
+            return self.state.persons_pick.retain(|_| !is_picked);
+        }
+        let mut kept = race.state.enlisted.iter().filter(|enlisted| enlisted.made_by == attempt_id);
+        let id = match kept.find(|enlisted| race.is_repeated(&enlisted.spec.id)) {
+            Some(known) => known.spec.id.clone(),
+            None => {
+                let id = format!("{attempt_id}-round-{}", race.round_number());
+                let checked = race.checked_as(attempt_id).unwrap_or(attempt_id);
+                let jobs = [(JobKind::Attempt, attempt_id), (JobKind::Check, checked)];
+                let jobs =
+                    jobs.into_iter().filter(|(kind, id)| race.stage(*kind, id).result().is_some());
+                let enlisted = Enlisted {
+                    spec: AttemptSpec { id: id.clone(), ..AttemptSpec::default() },
+                    recruit: Recruit {
+                        id: id.clone(),
+                        purpose: Purpose::EarlierRound.into(),
+                        ..Recruit::default()
+                    },
+                    made_by: attempt_id.to_owned(),
+                    jobs: jobs
+                        .filter_map(|(kind, id)| Some(race.indexes(kind, id).next_back()? as u32))
+                        .collect(),
+                };
+                self.state.enlisted.push(enlisted);
+                id
+            }
+        };
+        if is_picked {
+            self.state.persons_pick = id;
+        }
+    }
+}
