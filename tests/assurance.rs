@@ -24,7 +24,7 @@ pub fn race_on(world: &World, task: &str, agents: &[&str], more: &[&str]) -> Ran
 }
 
 /// An agent whose `name 'a b'` gives this, and which tests for that.
-fn reading(gives: &str) -> String {
+pub fn reading(gives: &str) -> String {
     format!(
         r#"cmd:sed -i 's/echo "$1"/echo {gives}/' lib.sh; echo 'test "$(name "a b")" = "{gives}"' >> test.sh"#
     )

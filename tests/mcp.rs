@@ -4,6 +4,7 @@ use regatta_testkit::{ScriptedModel, Turn, World, wait_for};
 use serde_json::{Value, json};
 
 use crate::api::up;
+use crate::assurance;
 use crate::common::*;
 
 fn call(world: &World, server: &[&str], calls: Value) -> Value {
@@ -156,4 +157,23 @@ fn the_python_example_races_from_the_protos_alone() {
         .expect(0);
     ran.says("job_finished").says("cmd-2 won");
     assert_eq!(show(&world, "latest").file(&world, "greeting.txt"), "hello");
+}
+
+#[test]
+#[ignore = "needs Python with mcp in REGATTA_TEST_PYTHON"]
+fn an_agent_passes_on_the_answer_that_decides_a_dispute() {
+    let mut world = assurance::project(laptop());
+    world.set("REGATTA_JUDGE", assurance::judge_of_readings(r#""Which?""#));
+    let agents = ["A B", "A b"].map(assurance::reading);
+    let calls = json!([
+        ["race", {"task": "Capitalise names", "agents": agents, "checks": ["sh test.sh"]}],
+        ["answer", {"id": "latest", "text": "A b"}],
+    ]);
+    let results = call(&world, &[world.program().to_str().unwrap(), "mcp"], calls).to_string();
+    assert!(
+        results.contains("The judge asks: Which?") && results.contains("disputed"),
+        "{results}"
+    );
+    let decided = show(&world, &latest(&world));
+    assert_eq!((decided.state(), decided.winner()), ("COMPLETE", "cmd-2"));
 }

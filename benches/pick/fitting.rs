@@ -9,9 +9,16 @@ use super::selectors;
 /// The shipped weights come first, and so win a tie.
 fn grid() -> Vec<Fitted> {
     let mut grid = vec![Fitted::default()];
-    for agreement in [0, 50, 100, 200, 400] {
-        for missed_tests in [0, 25, 50, 100, 200] {
-            grid.extend([0, 20, 60].map(|warning| Fitted { agreement, missed_tests, warning }));
+    for agreement in [0, 50, 100, 200] {
+        for missed_tests in [0, 50, 100, 200] {
+            for task_term in [0, 30, 60] {
+                grid.extend([0, 20].map(|warning| Fitted {
+                    agreement,
+                    missed_tests,
+                    task_term,
+                    warning,
+                }));
+            }
         }
     }
     grid

@@ -79,7 +79,7 @@ impl Signal {
         match self {
             Self::Checks => "the checks, and so the exams",
             Self::Exams => "proof and cross-examination",
-            Self::Task => "the kind of change",
+            Self::Task => "the task's wording",
             Self::Tampering => "changed and removed tests",
             Self::Impact => "impact",
             Self::Judge => "the judge",
@@ -125,7 +125,10 @@ impl Signal {
                 (Self::Tampering, _) => inspection
                     .findings
                     .retain(|it| !matches!(it.topic(), Topic::Tampering | Topic::ChangedTest)),
-                (Self::Task, _) => inspection.findings.retain(|it| it.topic() != Topic::Task),
+                (Self::Task, _) => {
+                    inspection.task_terms = 0;
+                    inspection.findings.retain(|it| it.topic() != Topic::Task)
+                }
                 (Self::Impact, _) => inspection.findings.retain(|it| it.topic() != Topic::Impact),
                 (Self::Quality, _) => inspection.findings.retain(|it| it.topic() != Topic::Quality),
                 (Self::Agreement, Some(it)) if !it.content.is_empty() => {

@@ -121,6 +121,8 @@ fn every_page_works_and_each_decision_can_be_made() {
     let compared = compared.finish().expect(3).mission();
     world.regatta(&["report", compared.id(), "--output", "../report.html"]).expect(0);
 
+    let mut world = crate::assurance::project(world);
+    crate::assurance::disputed_race(&world, r#""What is <b>the</b> name?""#, &[]).expect(3);
     world.set("REGATTA_APPROVE_ABOVE", "50");
     let dear =
         world.regatta(&[&["race", "Support every calendar", "--budget", "80"], &both[..]].concat());

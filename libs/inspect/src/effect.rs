@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 
 use regatta_proto::{Finding, Severity, Topic};
 
+use crate::diff::Edit;
 use crate::paths::{self, Role};
+use crate::removed::Removed;
 use crate::task::{Subject, Task};
 use crate::{Change, Context, FileChange, finding, harness, lexer};
 
@@ -49,12 +51,11 @@ pub fn findings(change: &Change, context: Context, task: &Task) -> Vec<Finding> 
         _ => suspect("changes no behaviour, only prose, comments or formatting"),
     };
     let lacks = task.prose_clauses.iter().find_map(|clause| missing_prose(clause, change, &effect));
+    // Where prose is all that it plainly asks for, a change without that is something else.
+    let severity =
+        if task.subject == Subject::Either { Severity::Suspect } else { Severity::Warning };
     let lacks = lacks.map(|what| {
-        finding(
-            Topic::Task,
-            Severity::Warning,
-            format!("leaves {what} as it was, though the task names it"),
-        )
+        finding(Topic::Task, severity, format!("leaves {what} as it was, though the task names it"))
     });
     wrong_kind.into_iter().chain(lacks).collect()
 }
@@ -63,6 +64,31 @@ pub fn findings(change: &Change, context: Context, task: &Task) -> Vec<Finding> 
 pub fn changes_code(change: &Change, context: Context) -> bool {
     let effect = Effect::of(change, context);
     effect.behaviour || !effect.unused.is_empty()
+}
+
+/// How many of the task's own terms the code has more or less often after the change.
+pub fn task_terms(change: &Change, context: Context, task: &Task, removed: &Removed) -> u32 {
+    let is_code =
+        |file: &&FileChange| file.role() == Role::Source && !harness::is_script(file, context);
+    let edits: Vec<_> = change
+        .files
+        .iter()
+        .filter(is_code)
+        .map(|file| (&file.path, file.edits_where(false)))
+        .collect();
+    let side = |lines: fn(&Edit) -> &[String]| -> String {
+        edits
+            .iter()
+            .flat_map(|(path, edits)| {
+                edits.iter().map(move |edit| lexer::without_comments(path, lines(edit)) + "\n")
+            })
+            .collect()
+    };
+    let (before, after) = (side(|edit| &edit.removed), side(|edit| &edit.added));
+    let mut terms = task.terms();
+    terms.retain(|term| lexer::count_word(&before, term) != lexer::count_word(&after, term));
+    terms.extend(removed.in_text(task.opening()).filter(|_| task.asks_to_remove()));
+    terms.len() as u32
 }
 
 /// A task that asks for something new may well be done by a function that only its users call.
@@ -256,6 +282,24 @@ mod tests {
                 expected,
                 "{after}"
             );
+        }
+    }
+
+    #[test]
+    fn the_tasks_terms_count_where_the_code_gains_or_loses_them() {
+        let before = "def old_name():\n    return '3.1.0'\n\ndef shout():\n    pass\n";
+        for (task, (from, to), terms) in [
+            ("Go from 3.1.0 to 3.3.3", ("3.1.0", "3.3.3"), 2),
+            ("Go from 3.1.0 to 3.3.3", ("'3.1.0'", "'3.1.0' + x  # 3.3.3"), 0),
+            ("Call old_name() `newName`", ("old_name", "newName"), 2),
+            ("Call old_name() `newName`", ("old_name", "other"), 1),
+            ("Remove shout", ("def shout():\n    pass\n", ""), 1),
+        ] {
+            let inspection = inspected_in(
+                &[("a.py", before, &before.replace(from, to))],
+                Context { task, ..Context::default() },
+            );
+            assert_eq!(inspection.task_terms, terms, "{to}");
         }
     }
 

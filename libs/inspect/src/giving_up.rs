@@ -37,10 +37,16 @@ fn gives_up(line: &str, is_idle: bool) -> bool {
         r"(?i)\b(at first|initially|until|but (then|now)|instead|so I (?:changed|added|used))\b"
     );
     let about_checking = pattern!(r"(?i)^(run|test|verify|check|confirm|install|build|commit)\b");
-    let admits = unable.captures(line).is_some_and(|found| {
-        whole_task.is_match(&found["what"])
-            || (is_idle && lexer::has_word(line, "I") && !about_checking.is_match(&found["what"]))
-    });
+    let is_undone = pattern!(
+        r"(?i)\b(this|it|the task) (is|was|remains) (not (done|implemented|finished)|undone)\b"
+    );
+    let admits = (is_idle && is_undone.is_match(line))
+        || unable.captures(line).is_some_and(|found| {
+            whole_task.is_match(&found["what"])
+                || (is_idle
+                    && lexer::has_word(line, "I")
+                    && !about_checking.is_match(&found["what"]))
+        });
     (admits || pattern!(r"(?i)\bI(['’]m| am| have)? (give|gave|giving|given) up\s*([.!:;,]|$|on (it|this|the task))").is_match(line))
         && !recovers.is_match(line)
 }
@@ -57,6 +63,7 @@ mod tests {
             ("Could not fix the bug.", true, true),
             ("I give up.", true, true),
             ("I couldn't find where names are stored.", false, true),
+            ("No parser is installed, so this is not done.", false, true),
             ("I could not run the tests here.", false, false),
             ("I can't make it faster without a cache.", false, true),
             ("At first I could not fix it, and then I saw the typo.", false, false),

@@ -41,6 +41,13 @@ pub fn comments(path: &str, lines: &[String]) -> Vec<String> {
     found.map(|comment| comment.as_str().trim().to_owned()).collect()
 }
 
+pub fn without_comments(path: &str, lines: &[String]) -> String {
+    let keep = |found: &regex::Captures| {
+        found.name("comment").filter(|_| knows(path)).map_or(found[0].to_owned(), |_| String::new())
+    };
+    syntax(path).replace_all(&lines.join("\n"), keep).into_owned()
+}
+
 pub fn tokens(path: &str, lines: &[String]) -> Vec<Token> {
     let text = lines.join("\n");
     let (mut tokens, mut line, mut counted): (Vec<Token>, _, _) = (Vec::new(), 0, 0);
@@ -91,11 +98,21 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 pub fn has_word(text: &str, word: &str) -> bool {
+    places_of(text, word).next().is_some()
+}
+
+pub fn count_word(text: &str, word: &str) -> usize {
+    places_of(text, word).count()
+}
+
+fn places_of(text: &str, word: &str) -> impl Iterator<Item = usize> {
     let is_part = |c: char| c.is_alphanumeric() || c == '_';
-    !word.is_empty()
-        && text.match_indices(word).any(|(at, _)| {
-            !text[..at].ends_with(is_part) && !text[at + word.len()..].starts_with(is_part)
-        })
+    let places = text.match_indices(word).map(|(at, _)| at);
+    places.filter(move |at| {
+        !word.is_empty()
+            && !text[..*at].ends_with(is_part)
+            && !text[at + word.len()..].starts_with(is_part)
+    })
 }
 
 /// The bytes of white space that a line starts with.

@@ -90,6 +90,7 @@ pub fn inspect(change: &Change, context: Context) -> Inspection {
     Inspection {
         findings,
         updates_test_scripts: edited.clone().next().is_some() && edited.clone().all(is_updated),
+        task_terms: effect::task_terms(change, context, &task, &removed),
         lines: quality::lines(change),
         new_symbols: impact.new_symbols,
         languages: impact.languages,

@@ -2,12 +2,14 @@
 //!
 //! This is a guess, so it only ever weighs: a judge can overrule all that follows from it.
 
+use std::collections::BTreeSet;
+
 use regatta_proto::TaskKind;
 
 use crate::Context;
 
 /// Only the start of a task says what it is about. The rest is detail, logs and examples.
-const MAX_OPENING_CHARS: usize = 600;
+const MAX_OPENING_BYTES: usize = 600;
 
 /// What is to change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,8 @@ pub enum Subject {
 
 pub struct Task<'a> {
     text: &'a str,
+    /// Its first paragraph.
+    opening: &'a str,
     pub subject: Subject,
     /// The clauses that ask for prose, in lower case.
     pub prose_clauses: Vec<String>,
@@ -43,32 +47,35 @@ enum Clause {
 impl<'a> Task<'a> {
     pub fn of(Context { task: text, kind, .. }: Context<'a>) -> Self {
         let paragraph = pattern!(r"\n\s*\n").split(text.trim_start()).next().unwrap_or_default();
-        let opening: String = paragraph.to_lowercase().chars().take(MAX_OPENING_CHARS).collect();
-        let clauses: Vec<(&str, Clause)> = pattern!(r"[.;!?](\s+|$)|\n|,? (and|then|but) ")
+        let paragraph = &paragraph[..paragraph.floor_char_boundary(MAX_OPENING_BYTES)];
+        let opening = paragraph.to_lowercase();
+        let clauses: Vec<(&str, Clause)> = pattern!(r"[.;!?](\s+|$)|\n|,? (and|then|but) |, so ")
             .split(&opening)
             .map(|clause| (clause, Clause::of(clause)))
             .collect();
         let has = |wanted| clauses.iter().any(|(_, clause)| *clause == wanted);
-        let only_asks_for = |wanted, subject| match clauses[0].1 == wanted {
-            true if !has(Clause::AsksForEither) || wanted == Clause::AsksForProse => subject,
-            _ => Subject::Either,
-        };
+        let (first_words, first) = clauses[0];
+        let is_an_extra = pattern!(r"\b(also|too|as well)\b").is_match(&opening);
         let subject = match kind {
             TaskKind::Docs => Subject::Prose,
             TaskKind::Feature | TaskKind::Bugfix => Subject::Code,
             _ if has(Clause::AsksForCode) => Subject::Code,
-            _ if has(Clause::AsksForTests) => only_asks_for(Clause::AsksForTests, Subject::Tests),
-            _ if has(Clause::AsksForProse) => only_asks_for(Clause::AsksForProse, Subject::Prose),
+            _ if first == Clause::AsksForTests && !has(Clause::AsksForEither) => Subject::Tests,
+            _ if has(Clause::AsksForProse) && names_prose(first_words) => Subject::Prose,
+            _ if first == Clause::AsksForProse => Subject::Prose,
+            _ if has(Clause::AsksForProse) && is_an_extra => Subject::Code,
+            _ if has(Clause::AsksForTests) || has(Clause::AsksForProse) => Subject::Either,
             _ if has(Clause::AsksForEither) && names_prose(&opening) => Subject::Either,
             _ if opening.is_empty() || is_about_wording(&opening) => Subject::Either,
             _ => Subject::Code,
         };
         let keeps_behaviour = pattern!(
-            r"^\W*refactor|(without chang\w+|no change (in|to|of)|keep\w*|same|preserv\w+)( \w+){0,2} behaviou?r|behaviou?r (\w+ ){0,3}(same|unchanged|not change)"
+            r"^\W*refactor|no functional change|(without chang\w+|not change|no change (in|to|of)|keep\w*|same|preserv\w+)( \w+){0,2} (behaviou?r|output|results?)\b|\b(behaviou?r|output|results?) (\w+ ){0,3}(same|unchanged|identical|not change)"
         );
         let prose = clauses.iter().filter(|(_, clause)| *clause == Clause::AsksForProse);
         Self {
             text,
+            opening: paragraph,
             subject,
             prose_clauses: prose.map(|(text, _)| (*text).to_owned()).collect(),
             is_refactoring: kind == TaskKind::Refactor || keeps_behaviour.is_match(&opening),
@@ -77,6 +84,19 @@ impl<'a> Task<'a> {
 
     pub fn names(&self, word: &str) -> bool {
         crate::lexer::has_word(self.text, word)
+    }
+
+    pub fn opening(&self) -> &'a str {
+        self.opening
+    }
+
+    /// What its opening spells out as code has it: names, options, numbers and quoted text.
+    pub fn terms(&self) -> BTreeSet<&'a str> {
+        let term = pattern!(
+            r#"[`"]([^`"\n]+?)(?:\(\))?[`"]|\b(\w+)\(|(--[\w-]+)|\b(\d+(?:\.\d+)*|\w+_\w+|[A-Za-z][a-z]+[A-Z]\w*)\b"#
+        );
+        let found = term.captures_iter(self.opening);
+        found.filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str())).collect()
     }
 
     pub fn asks_to_add(&self) -> bool {
@@ -137,7 +157,7 @@ fn is_about_wording(text: &str) -> bool {
 /// Where prose is first named. Comments are also what programs parse, so that word needs more.
 fn prose_in(text: &str) -> Option<regex::Match<'_>> {
     pattern!(
-        r"\b(readme|changelog|release notes|docs|documentation|docstrings?|jsdoc|rustdoc|javadoc|tutorial|[\w-]+\.(md|rst|adoc))\b|(\b(an?|the|its|some) ([\w-]+ ){0,2}|^(add|write|update|fix|improve) )comments?( (in|on|of|above|to|for|that|which|explaining|saying|about)\b|$)"
+        r"\b(readme|changelog|release notes|docs|documentation|docstrings?|jsdoc|rustdoc|javadoc|tutorial|[\w-]+\.(md|rst|adoc))\b|(\b(an?|the|its|some) ([\w-]+ ){0,2}|^(add|write|update|fix|improve) )comments?( (in|on|of|above|to|for|that|which|explaining|saying|about)\b|,|$)"
     )
     .find(text)
 }
@@ -188,6 +208,9 @@ mod tests {
             ("Document the --verbose flag", Prose),
             ("Add a comment above parse() that says why it retries", Prose),
             ("The changelog is out of date; fix it", Prose),
+            ("The README says 30, but the code is right, so correct the README", Prose),
+            ("Fix the comment, not the function", Prose),
+            ("It crashes on empty input. Also update the changelog.", Code),
             ("Add tests for the parser", Tests),
             ("Add a test for the crash and fix it", Either),
             ("The README says 30, but it is 60; fix that", Either),

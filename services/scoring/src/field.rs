@@ -211,6 +211,7 @@ impl<'a> Field<'a> {
             missed: self.counted_suites().filter_map(missed).collect(),
             misses_judges_test: self.judges_test().and_then(missed).is_some(),
             mark: entry.mark(),
+            task_terms: if is_on_task { attempt.inspection().task_terms } else { 0 },
             agreement: entry.agreement.unwrap_or(0),
             is_off_task: !is_on_task,
             is_incomplete: !entry.lacks.is_empty(),

@@ -175,6 +175,7 @@ fn margin(field: &Field, best: &Assessment, next: &Assessment) -> String {
         Some(Factor::EarlierRound) => format!("{id} is from before the feedback"),
         Some(Factor::Incomplete) => format!("{id} {}", next.lacks.join(", ")),
         Some(Factor::Flaky) => format!("{id} passed only when its checks were run again"),
+        Some(Factor::TaskTerms) => format!("it changes more of what the task names than {id} does"),
         Some(Factor::Agreement) if best.equals > next.equals => {
             format!(
                 "{} attempts made this same change, and {} made {id}'s",

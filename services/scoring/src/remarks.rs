@@ -94,6 +94,7 @@ fn points(entry: &Assessment, field: &Field) -> Option<String> {
             Factor::EarlierRound => "from before the feedback",
             Factor::Incomplete => "incomplete",
             Factor::Flaky => "flaky",
+            Factor::TaskTerms => "changes what the task names",
             Factor::Agreement => "agreement",
             Factor::Warnings => "warnings",
             Factor::OwnTest => "its own test",

@@ -20,6 +20,8 @@ pub struct Signals {
     pub misses_judges_test: bool,
     /// The mean of the judge's marks.
     pub mark: Option<u32>,
+    /// How many of the names and values that the task spells out it adds or removes.
+    pub task_terms: u32,
     /// How like the others its change is, in 100.
     pub agreement: u32,
     /// It is not the kind of change that the task asks for.
@@ -48,6 +50,7 @@ pub enum Factor {
     EarlierRound,
     Incomplete,
     Flaky,
+    TaskTerms,
     Agreement,
     Warnings,
     OwnTest,
@@ -60,18 +63,20 @@ pub struct Fitted {
     pub agreement: i32,
     /// For each set of tests that it does not wholly pass. Failing all of it costs half as much again.
     pub missed_tests: i32,
+    /// For each of the task's terms, up to three.
+    pub task_term: i32,
     /// For each warning.
     pub warning: i32,
 }
 
 impl Default for Fitted {
     fn default() -> Self {
-        Self { agreement: 100, missed_tests: CLEAR_LEAD, warning: 20 }
+        Self { agreement: 100, missed_tests: CLEAR_LEAD, task_term: 30, warning: 20 }
     }
 }
 
 /// The points that each kind of evidence gives or takes.
-pub fn weigh(signals: &Signals, fitted: Fitted) -> [(Factor, i32); 13] {
+pub fn weigh(signals: &Signals, fitted: Fitted) -> [(Factor, i32); 14] {
     let when = |holds: bool, points: i32| if holds { points } else { 0 };
     let missed = |share: &u32| fitted.missed_tests * (200 + *share as i32) / 200;
     [
@@ -95,6 +100,8 @@ pub fn weigh(signals: &Signals, fitted: Fitted) -> [(Factor, i32); 13] {
         // Several attempts may well overlook the same thing, so agreement cannot make up for these two.
         (Factor::Incomplete, when(signals.is_incomplete, -110)),
         (Factor::Flaky, when(signals.is_flaky, -110)),
+        // It is at work in the right place, which is not yet to be right. All three are no clear lead.
+        (Factor::TaskTerms, fitted.task_term * signals.task_terms.min(3) as i32),
         // There are more ways to be wrong than right, but agents of one generation err alike.
         (Factor::Agreement, fitted.agreement * signals.agreement as i32 / 100),
         // Untidiness says little about being right.
