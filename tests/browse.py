@@ -50,7 +50,7 @@ def log_in(page: Page) -> None:
     sees(page, "not in force")
     look(page, "login")
     page.goto(GIVEN["link"])
-    expect(page.locator(".inbox article")).to_have_count(5)
+    expect(page.locator(".inbox article")).to_have_count(6)
     assert "login" not in page.url
     look(page, "inbox")
 
@@ -166,10 +166,12 @@ def race_by_keyboard(page: Page) -> None:
     expect(page.locator(".added")).to_be_focused()
     button(page, "Send feedback (1)").press("Enter")
     confirm(page, "Send")
-    expect(page.locator(".added")).to_contain_text("and more")
-    for verb in ["Pick", "Land"]:
-        button(page, verb).press("Enter")
-        confirm(page, verb)
+    sees(page, "cmd-1-round-1 is from before the feedback")
+    expect(page.locator(".added").first).to_contain_text("and more")
+    page.get_by_role("button", name="Pick cmd-1", exact=True).press("Enter")
+    confirm(page, "Pick")
+    button(page, "Land").press("Enter")
+    confirm(page, "Land")
     sees(page, "landed")
     expect(page.locator("main img")).to_have_count(0)
 

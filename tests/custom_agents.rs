@@ -86,6 +86,17 @@ fn the_built_in_agent_reads_files_and_is_told_when_its_edits_do_not_fit() {
 }
 
 #[test]
+fn the_built_in_agent_judges_by_default_with_a_schema() {
+    let edit = json!({"edits": [{"path": "answer", "old": "wrong", "new": "right"}]});
+    let (world, model) = on(&[edit]);
+    let marks = Turn::Give(json!({"A": {"score": 80, "comment": "Sound."}}));
+    let model = model.when("You are judging", vec![marks]);
+    let mission = race(&world, &["ollama:m"], &["--check", "true"]).expect(0).mission();
+    let schema = &model.requests()[1]["response_format"]["json_schema"]["schema"];
+    assert_eq!((mission.assurance(), &schema["required"]), ("judged", &json!(["A", "differ"])));
+}
+
+#[test]
 fn the_built_in_agent_says_what_keeps_it_from_working() {
     let (mut world, _model) = on(&[json!("I would rather not.")]);
     race(&world, &["ollama"], &[]).expect(2).says("as in ollama:MODEL");

@@ -3,7 +3,7 @@
 use console::{StyledObject, style};
 use regatta_proto::{
     Assurance, Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome,
-    Spending, Standing, Task, Topic, Usage, time,
+    Purpose, Spending, Standing, Task, Topic, Usage, time,
 };
 
 use super::{Table, directions, text};
@@ -80,7 +80,10 @@ pub fn mission_state(mission: &Mission) -> String {
 }
 
 pub fn attempt_state(attempt: &Attempt) -> String {
-    text::words(attempt.state().as_str_name())
+    match (attempt.purpose(), attempt.state()) {
+        (Purpose::Tests, AttemptState::Unverified) => "has tests".to_owned(),
+        (_, state) => text::words(state.as_str_name()),
+    }
 }
 
 pub fn colour<D>(attempt: &Attempt, text: StyledObject<D>) -> StyledObject<D> {
@@ -167,7 +170,8 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
                 .map(|it| it.reason.trim_start_matches("is ineligible: ").to_owned()),
         );
     }
-    if matches!(attempt.state(), AttemptState::Passed | AttemptState::Unverified) {
+    let is_eligible = matches!(attempt.state(), AttemptState::Passed | AttemptState::Unverified);
+    if is_eligible && attempt.purpose() != Purpose::Tests {
         let findings = attempt.inspection.iter().flat_map(|inspection| &inspection.findings);
         // That a test has changed is no trouble unless it was bent, which the verdict tells.
         let findings = findings.filter(|finding| finding.topic() != Topic::ChangedTest);
@@ -222,6 +226,8 @@ fn failed_check(check: &CheckResult) -> String {
 pub fn verdict(task: &Task) -> Vec<String> {
     let Some(verdict) = &task.verdict else { return Vec::new() };
     let reason = text::safe(&verdict.reason);
+    let mut choices = verdict.question.iter().flat_map(|question| &question.choices);
+    let chosen = choices.find(|choice| choice.attempt_id == task.winner);
     let mut lines = vec![match (task.winner.as_str(), verdict.outcome()) {
         ("", Outcome::NoSurvivor) => format!("No winner: {reason}."),
         ("", _) => format!("Not picked yet; {reason}."),
@@ -230,6 +236,12 @@ pub fn verdict(task: &Task) -> Vec<String> {
                 && task.winning_attempt().is_some_and(|it| it.candidate.is_none()) =>
         {
             format!("Winner: {winner}, picked by hand; no change was needed.")
+        }
+        (winner, _)
+            if task.picked_by_person
+                && let Some(choice) = chosen =>
+        {
+            format!("Winner: {winner}, since you chose {}.", text::safe(&choice.behaviour))
         }
         (winner, _) if task.picked_by_person => {
             format!("Winner: {winner}, picked by hand; {reason}.")

@@ -53,7 +53,7 @@ fn every_page_works_and_each_decision_can_be_made() {
         ]
     };
     let model = ScriptedModel::start(script("claude"), script("codex"));
-    let mut world = with_agents(&model);
+    let world = with_agents(&model);
     world.write("dates.py", DATES);
     world.write("test_dates.py", TESTS);
     world.write(".gitignore", "__pycache__\n");

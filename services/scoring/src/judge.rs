@@ -124,6 +124,8 @@ pub fn is_beyond_doubt(unjudged: &Field) -> bool {
 fn is_in_doubt(field: &Field, unjudged: &Field) -> bool {
     let mut marked: Vec<(u32, &Assessment)> =
         field.ranked.iter().filter_map(|entry| Some((entry.mark()?, entry))).collect();
+    // No mark can make a winner of one that is outclassed.
+    marked.retain(|(_, entry)| !entry.signals.is_outclassed);
     marked.sort_by_key(|(mark, _)| std::cmp::Reverse(*mark));
     let Some(&(top, favourite)) = marked.first() else { return false };
     let is_close = |(mark, other): &(u32, &Assessment)| {

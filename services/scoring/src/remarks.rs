@@ -1,6 +1,6 @@
 //! An assessment in words. None names another attempt, since a judge reads them too.
 
-use regatta_proto::{CheckResult, Finding, Inspection, Remark, Topic};
+use regatta_proto::{CheckResult, Finding, Inspection, Purpose, Remark, Topic};
 
 use crate::assessment::{Assessment, Cost};
 use crate::changed_tests::Change;
@@ -27,7 +27,10 @@ pub fn on(entry: &Assessment, field: &Field) -> Vec<Remark> {
         equals => format!("{agreement}% like the others, and the same as {equals} of them"),
     });
     let topics = [
-        ("task", about(Topic::Task).collect()),
+        (
+            "task",
+            about(Topic::Task).filter(|_| entry.attempt.purpose() != Purpose::Tests).collect(),
+        ),
         (
             "tests",
             checks.map(|(index, check)| tests(check, evidence.base_checks().get(index))).collect(),
