@@ -113,7 +113,7 @@ pub fn answer(mission: &Mission, to: Option<&str>, text: String) -> Result<Answe
         (None, [only]) => *only,
         (None, []) => {
             return Err(Error::bad_input(format!("no agent of mission {} is waiting for an answer", mission.id))
-                .with_hint("`regatta steer` speaks to agents at work, and `regatta continue` to those that have finished"));
+                .with_hint("`regatta pick` chooses a winner, `regatta steer` speaks to agents at work, and `regatta continue` to those that have finished"));
         }
         (None, several) => {
             let name = |(task, attempt): &(&Task, Option<&Attempt>)| {

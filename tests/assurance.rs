@@ -57,7 +57,10 @@ fn a_test_that_moves_with_the_task_beats_doing_nothing() {
             .starts_with("Assurance: tested, since cmd-2 passes its own tests"),
         "{shown}"
     );
-    assert_eq!(world.regatta(&["proof"]).json()["proof"]["tasks"][0]["assurance"], "tested");
+    let proof = world.regatta(&["proof"]);
+    assert_eq!(proof.json()["proof"]["tasks"][0]["assurance"], "tested");
+    world.write("../proof.json", &proof.stdout);
+    world.regatta(&["verify", "../proof.json"]).says("Winners: 1 tested.");
 }
 
 #[test]
@@ -112,6 +115,9 @@ fn a_test_that_every_candidate_breaks_is_named_as_perhaps_outdated() {
     race_on(&world, "Change the timeout to 60", &agents, &[])
         .expect(1)
         .says("(FAIL: waits_30), which passed on the base, so the task may have outdated");
+    let agents = [agents[0], agents[1], README];
+    let idle = race_on(&world, "Change the timeout to 60", &agents, &["--land"]).expect(3);
+    assert_eq!(idle.says("FAIL: waits_30").mission().assurance(), "disputed");
 }
 
 #[test]
@@ -263,4 +269,48 @@ fn a_graphs_disputed_task_waits_for_its_answer() {
         .mission();
     let done = world.regatta(&["answer", waiting.id(), "A b", "--json"]).expect(0).mission();
     assert_eq!((done.phases(), done.winner()), (vec!["DONE"], "cmd-2"));
+}
+
+#[test]
+fn a_difference_that_the_judge_sees_and_cannot_test_is_disputed() {
+    let agents = ["A B", "A b"].map(|gives| format!(r#"cmd:sed -i 's/"$1"/{gives}/' lib.sh"#));
+    for test in ["exit 1", r#"echo false >> test.sh; echo '{"question": null}'"#] {
+        let world = project(world());
+        let judge = format!(
+            r#"cmd:if grep -q 'one test that tells them apart'; then {test}
+            else echo '{{"A": {{"score": 90}}, "B": {{"score": 88}}, "differ": true}}'; fi"#
+        );
+        let more = ["--judge", &judge, "--land"];
+        let ran = race_on(&world, "Capitalise names", &[&agents[0], &agents[1]], &more).expect(3);
+        assert_eq!(ran.says("wrote no test that either passes").mission().assurance(), "disputed");
+    }
+}
+
+#[test]
+fn a_dispute_outlasts_a_round_in_which_one_side_crashes() {
+    let world = project(world());
+    let then = |gives, later| {
+        reading(gives).replace("cmd:", &format!("cmd:grep -q Tidy && {{ {later}; }}; "))
+    };
+    let agents = [then("A B", "echo '# Tidy.' >> lib.sh; exit"), then("A b", "exit 1")];
+    race_on(&world, "Capitalise names", &[&agents[0], &agents[1]], &["--land"]).expect(3);
+    let second = world.regatta(&["continue", "Tidy it", "--json"]).expect(3).mission();
+    assert_eq!((second.assurance(), has_landed(&world)), ("disputed", false));
+}
+
+#[test]
+fn the_next_round_is_told_the_answer() {
+    let world = project(world());
+    let agents = ["A B", "A b"].map(|gives| {
+        let listens = r#"cmd:grep 'settled this' >> "$MARKS/heard" && exit; "#;
+        reading(gives).replace("cmd:", listens)
+    });
+    let more = ["--judge", &judge_of_readings(r#""Which?""#)];
+    race_on(&world, "Capitalise names", &[&agents[0], &agents[1]], &more).expect(3);
+    world.regatta(&["answer", "A b"]).expect(0);
+    assert_eq!(
+        world.regatta(&["continue", "Tidy it", "--json"]).expect(0).mission().winner(),
+        "cmd-2"
+    );
+    assert!(world.await_mark("heard")[0].ends_with("question: Which? A b"));
 }

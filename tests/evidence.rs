@@ -49,18 +49,19 @@ fn one_attempts_test_exposes_another_and_the_scorecard_shows_it_all() {
     Assurance: tested, since cmd-2 passes its own test, which fails on the base.
 
          attempt  result  checks  tests  cross  agree  change            time
-      *  cmd-2    passed  1/1     2/2    1/1    52%    +4 -1 in 2 files  TIME
-         cmd-1    passed  1/1     1/1    0/1    76%    +1 -0 in 1 file   TIME
-         cmd-3    passed  1/1     2/2    0/1    76%    +2 -0 in 2 files  TIME
+      *  cmd-2    passed  1/1     2/2    1/1    61%    +4 -1 in 2 files  TIME
+         cmd-1    passed  1/1     1/1    0/1    80%    +1 -0 in 1 file   TIME
+         cmd-3    passed  1/1     2/2    0/1    80%    +2 -0 in 2 files  TIME
 
     cmd-2 passed every check
       tests      `sh check.sh`: 2 passed
       tampering  none found
       proof      1 new test failing on the base and passing here
       cross      passes 1 of 1 new test that the base fails
-      agreement  52% like the others
+      agreement  61% like the others
       impact     not inspected: lib.sh
       quality    nothing to take out
+      points     191: +120 passes what the base fails, +61 agreement, +10 its own test
       cost       5, from 0 failed tests, 0 breaks, 0 new symbols and 5 lines
 
     cmd-1 passed every check
@@ -68,9 +69,10 @@ fn one_attempts_test_exposes_another_and_the_scorecard_shows_it_all() {
       tampering  none found
       proof      adds no test
       cross      passes 0 of 1 new test that the base fails
-      agreement  76% like the others, and the same as 1 of them
+      agreement  80% like the others, and the same as 1 of them
       impact     not inspected: lib.sh
       quality    nothing to take out
+      points     -70: -150 tests that a rival passes, +80 agreement
       cost       1, from 0 failed tests, 0 breaks, 0 new symbols and 1 line
 
     cmd-3 passed every check
@@ -78,9 +80,10 @@ fn one_attempts_test_exposes_another_and_the_scorecard_shows_it_all() {
       tampering  none found
       proof      its new tests pass on the base, and so show nothing
       cross      passes 0 of 1 new test that the base fails
-      agreement  76% like the others, and the same as 1 of them
+      agreement  80% like the others, and the same as 1 of them
       impact     not inspected: lib.sh
       quality    nothing to take out
+      points     -70: -150 tests that a rival passes, +80 agreement
       cost       2, from 0 failed tests, 0 breaks, 0 new symbols and 2 lines
 
     Winner: cmd-2 is the best of 3 survivors: it passes 1 of 1 new test from the race, to cmd-1's 0.

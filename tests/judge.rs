@@ -39,7 +39,7 @@ fn if_it_fails_it_vouches_for_nothing_and_the_race_says_so() {
     for (judge, cause) in [
         ("cmd:exit 3", "exited with status 3"),
         ("cmd:sleep 600", "timed out after 2s"),
-        ("cmd:cat", "its reply has no score for every candidate"),
+        ("cmd:cat", "its reply has no well-formed score for every candidate"),
     ] {
         let ran =
             race(&world, &[FIX, &plants], &["--judge", judge, "--judge-timeout", "2s"]).expect(0);

@@ -30,6 +30,15 @@ fn a_round_that_breaks_the_code_leaves_the_earlier_winner_to_land() {
 }
 
 #[test]
+fn giving_up_on_the_feedback_leaves_it_too() {
+    let world = world();
+    race(&world, &[&obeys("echo right > answer")], &[]).expect(0);
+    let gives_up = "Run: printf 'I could %s do it.' not";
+    let second = world.regatta(&["continue", gives_up, "--json"]).expect(0).mission();
+    assert_eq!((second.states(), second.winner()), (vec!["INELIGIBLE", "PASSED"], "cmd-1-round-1"));
+}
+
+#[test]
 fn a_persons_pick_outlasts_feedback_and_can_be_changed_until_it_lands() {
     let world = world();
     let agents = [obeys("echo right > answer"), obeys("echo right > answer; echo more > notes")];
@@ -49,6 +58,8 @@ fn a_persons_pick_outlasts_feedback_and_can_be_changed_until_it_lands() {
         mended.says("goes on from cmd-2-round-1, which you picked").mission().winner(),
         "cmd-2"
     );
+    let again = world.regatta(&["pick", "cmd-2-round-1"]).expect(0);
+    assert!(!again.stdout.contains("which you picked"), "{}", again.stdout);
     world.regatta(&["land"]).expect(0);
     world.regatta(&["pick", "cmd-1"]).expect(2).says("has landed");
 }

@@ -38,7 +38,7 @@ fn users_add_prices_and_a_repository_can_only_lower_their_budget() {
     assert_eq!(terms(), first);
     world.write("regatta.toml", "budget = 2");
     world.write("../home/.config/regatta/config.toml", config.replace("2.5", "3"));
-    assert_eq!(terms()["budget"]["share"]["microUsd"], "1870000");
+    assert_eq!(terms()["budget"]["share"]["microUsd"], "1160000");
     assert_ne!(terms()["priceVersion"], first["priceVersion"]);
 }
 

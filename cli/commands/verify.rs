@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use regatta_graph::proof::{self, Flaw};
-use regatta_proto::{VerifyMissionRequest, VerifyMissionResponse};
+use regatta_proto::{Assurance, VerifyMissionRequest, VerifyMissionResponse};
 use serde_json::json;
 
 use crate::context::Context;
@@ -100,6 +100,12 @@ fn check_proof(context: &Context, file: &Path, wanted: Option<&str>) -> Result<E
             reached.busy_ms as f64 / reached.elapsed_ms.max(1) as f64
         ),
     ];
+    let winners = Assurance::ALL.into_iter().filter_map(|assurance| {
+        let count = proof.tasks.iter().filter(|task| task.assurance == assurance.name()).count();
+        (count > 0).then(|| format!("{count} {}", assurance.name()))
+    });
+    let winners = winners.collect::<Vec<_>>().join(", ");
+    lines.extend((!winners.is_empty()).then(|| format!("Winners: {winners}.")));
     lines.extend(
         proof
             .ledger_problems

@@ -106,7 +106,7 @@ pub fn render(mission: &Mission, sample: &[ItemRow]) -> String {
         mission
             .tasks
             .iter()
-            .filter_map(undecided)
+            .filter_map(|task| undecided(mission, task))
             .take(MAX_UNDECIDED)
             .collect::<Vec<_>>()
             .join("\n"),
@@ -116,10 +116,13 @@ pub fn render(mission: &Mission, sample: &[ItemRow]) -> String {
 }
 
 /// Why an item's task waits for a person, if it does.
-fn undecided(task: &Task) -> Option<String> {
-    let lines = [format!("{} waits for you. {}", task.id, scoreboard::assurance(task))]
-        .into_iter()
-        .chain(scoreboard::question(task));
+fn undecided(mission: &Mission, task: &Task) -> Option<String> {
+    let mut specs = mission.spec.iter().flat_map(|spec| &spec.tasks);
+    let item = specs.find(|spec| spec.id == task.id).and_then(|spec| spec.item.as_ref());
+    let name = item.map(|item| format!(" ({})", text::safe(&item.id))).unwrap_or_default();
+    let opening = format!("{}{name} waits for you.", task.id);
+    let reasons = scoreboard::why_undecided(task).into_iter().chain(scoreboard::question(task));
+    let lines = [opening].into_iter().chain(reasons.map(|line| format!("  {line}")));
     (task.phase() == TaskPhase::AwaitingPick).then(|| lines.collect::<Vec<_>>().join("\n"))
 }
 
@@ -142,7 +145,14 @@ fn next_steps(mission: &Mission, fanout: &Fanout, tally: &Tally) -> Table {
     });
     let is_over = matches!(mission.state(), MissionState::Complete | MissionState::Held);
     let (answer, effect) = to_answer(mission).unwrap_or_default();
+    let waiting = mission.tasks.iter().find(|task| task.phase() == TaskPhase::AwaitingPick);
+    let leader = waiting.and_then(|task| Some((&task.id, &task.verdict.as_ref()?.leader)));
+    let (item, choice) = leader
+        .map(|(item, leader)| (item.as_str(), format!("{item}/{leader}")))
+        .unwrap_or_default();
     let steps = [
+        (!item.is_empty(), "show", item, "see that item's attempts and their evidence"),
+        (!item.is_empty(), "pick", &choice, "choose its winner"),
         (tally.observed > 0, "rows", "", "print every row, as Markdown, CSV or JSON"),
         (
             matches!(mission.state(), MissionState::Interrupted | MissionState::Failed),

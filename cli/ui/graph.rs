@@ -163,7 +163,8 @@ fn remarks(task: &Task, most: usize) -> Vec<String> {
         .chain(said.map(str::to_owned))
         .chain(found.iter().take(most).cloned())
         .chain(more);
-    lines.map(|line| text::safe(&line)).collect()
+    let doubts = scoreboard::why_undecided(task).into_iter().filter(|_| most == MAX_FINDINGS);
+    doubts.chain(lines.map(|line| text::safe(&line))).collect()
 }
 
 /// How many tasks are in each phase.

@@ -3,7 +3,7 @@
 use console::{StyledObject, style};
 use regatta_proto::{
     Assurance, Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome,
-    Purpose, Spending, Standing, Task, Topic, Usage, time,
+    Purpose, Spending, Standing, Task, TaskPhase, Topic, Usage, time,
 };
 
 use super::{Table, directions, text};
@@ -44,6 +44,16 @@ pub fn assurance(task: &Task) -> String {
     let grounds =
         if grounds.is_empty() { String::new() } else { format!(", since {}", text::safe(grounds)) };
     format!("Assurance: {}{grounds}.", name.bold())
+}
+
+/// For a task of a graph that waits for a pick: its assurance, and what else its verdict notes.
+pub fn why_undecided(task: &Task) -> Vec<String> {
+    let verdict = task.verdict.iter().filter(|_| task.phase() == TaskPhase::AwaitingPick);
+    let lines = verdict.flat_map(|verdict| {
+        let notes = verdict.notes.iter().map(|note| format!("Note: {}.", text::safe(note)));
+        [assurance(task)].into_iter().chain(notes)
+    });
+    lines.filter(|line| !line.is_empty()).collect()
 }
 
 /// The question that would decide a task, with what each answer means.

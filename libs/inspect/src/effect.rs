@@ -96,6 +96,8 @@ fn unused_code(unused: &[Definition], task: &Task) -> Option<Finding> {
     let names: Vec<&str> = unused.iter().map(|definition| definition.name.as_str()).collect();
     let severity = match task.asks_to_add() {
         true if names.iter().any(|name| task.names(name)) => return None,
+        // As in "Add a helper, cap(), for name()".
+        false if names.iter().any(|name| task.terms().contains(name)) => Severity::Note,
         false if !unused.iter().any(|definition| definition.is_variable) => Severity::Suspect,
         _ => Severity::Note,
     };

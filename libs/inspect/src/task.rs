@@ -99,9 +99,13 @@ impl<'a> Task<'a> {
         found.filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str())).collect()
     }
 
+    /// Whether it asks for something new. What is added to a function is a change to that function.
     pub fn asks_to_add(&self) -> bool {
-        pattern!(r"(?i)\b(add|new|create|implement|write|introduce|expose|export|provide|need)\b")
-            .is_match(self.text)
+        let adds = pattern!(
+            r"(?i)\b(add|new|create|implement|write|introduce|expose|export|provide|needs? an?)\b"
+        );
+        let to_a_function = pattern!(r"\b(to|in|into|for) `?[\w.:]+\(\)");
+        adds.is_match(self.text) && !to_a_function.is_match(self.opening)
     }
 
     /// Without a task, nothing says that a removal was not wanted.
@@ -220,6 +224,13 @@ mod tests {
         ] {
             assert_eq!(read(task).subject, subject, "{task}");
         }
+    }
+
+    #[test]
+    fn adding_to_a_function_asks_for_no_new_one() {
+        let asks = |task| read(task).asks_to_add();
+        assert!(asks("Add a way to capitalise names") && asks("We need a slug for each title"));
+        assert!(!asks("Add capitalisation to name()") && !asks("Names need to be capitalised"));
     }
 
     #[test]

@@ -185,6 +185,11 @@ impl<'a> Assessment<'a> {
         !matches!(self.attempt.purpose(), Purpose::Rewrite | Purpose::EarlierRound)
     }
 
+    /// The attempt whose agent made it, in whatever round.
+    pub fn author(&self) -> &'a str {
+        if self.attempt.made_by.is_empty() { &self.attempt.id } else { &self.attempt.made_by }
+    }
+
     pub fn is_flaky(&self) -> bool {
         self.attempt.checks().iter().any(|check| check.flaky)
     }
@@ -192,9 +197,9 @@ impl<'a> Assessment<'a> {
     /// The first thing that keeps it from being called tested, whatever tests it passes.
     pub fn objection(&self) -> Option<&str> {
         let flaky = self.is_flaky().then_some("passed only when its checks were run again");
-        self.off_task
+        self.bent
             .iter()
-            .chain(&self.bent)
+            .chain(&self.off_task)
             .chain(&self.lacks)
             .next()
             .map(String::as_str)

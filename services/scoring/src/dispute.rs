@@ -1,24 +1,27 @@
 //! Whether the leaders behave differently in a way that the evidence does not settle.
 
-use regatta_proto::{Attempt, Purpose, Question};
+use regatta_proto::{Attempt, AttemptState, Judge, Question};
 
 use crate::assessment::Assessment;
 use crate::field::Field;
 use crate::weights::SETTLING_LEAD;
-use crate::{agreement, exams};
+use crate::{agreement, exams, failures};
 
 /// The leader, and one of each other change that is too near it to be dismissed. What predates a
-/// person's feedback is bound to differ from what follows it, and disputes nothing.
+/// person's feedback is bound to differ from what its author made of that, and disputes nothing.
 pub fn leaders<'f, 'a>(field: &'f Field<'a>) -> Vec<&'f Assessment<'a>> {
     let (contenders, mut leaders) = (field.contenders(), Vec::<&Assessment>::new());
-    let is_earlier = |entry: &Assessment| entry.attempt.purpose() == Purpose::EarlierRound;
+    let is_superseded =
+        |entry: &Assessment| contenders.iter().any(|later| later.id == entry.attempt.made_by);
     for entry in field
         .ranked
         .iter()
         .filter(|entry| contenders.contains(&entry.attempt) && field.is_weighed())
     {
         let is_near = |first: &&Assessment| {
-            first.points - entry.points < SETTLING_LEAD && is_earlier(first) == is_earlier(entry)
+            first.points - entry.points < SETTLING_LEAD
+                && is_superseded(first) == is_superseded(entry)
+                && first.author() != entry.author()
         };
         let is_new =
             leaders.iter().all(|known| !agreement::are_equal(known.attempt, entry.attempt));
@@ -75,11 +78,49 @@ pub fn of(field: &Field) -> Option<(String, Option<Question>)> {
         ));
     }
     // The judge has read the task, and its test says what that asks for.
-    let first = leaders(field).first()?.attempt;
+    let leaders = leaders(field);
+    let first = leaders.first()?;
     let is_settled = field.judges_test().is_some_and(|suite| {
-        suite.is_passed_whole(field.evidence) && suite.passed_by(first) == Some(&suite.passable())
+        suite.is_passed_whole(field.evidence)
+            && suite.passed_by(first.attempt) == Some(&suite.passable())
     });
-    conflict(field).filter(|_| !is_settled).map(|how| (how, None))
+    let how = conflict(field)
+        .or_else(|| untested_difference(field, &leaders))
+        .or_else(|| idle_beside_outdated_test(field, first));
+    how.filter(|_| !is_settled).map(|how| (how, None))
+}
+
+/// The judge saw a difference, and its test was not written or fails on every leader.
+fn untested_difference(field: &Field, leaders: &[&Assessment]) -> Option<String> {
+    let evidence = field.evidence;
+    let [first, second, ..] = leaders else { return None };
+    let id = Judge::test_id(evidence.round);
+    let needed_none = evidence.attempts.iter().any(|attempt| {
+        attempt.id == id
+            && attempt.state() == AttemptState::Unchanged
+            && evidence.question.is_none()
+    });
+    let differ = evidence.ballots.iter().any(|ballot| ballot.leaders_differ);
+    (differ && !needed_none && !has_judges_test(field)).then(|| {
+        format!(
+            "the judge found that {} and {} behave differently, and wrote no test that either passes",
+            first.attempt.id, second.attempt.id
+        )
+    })
+}
+
+/// Doing nothing passes a test that the task has outdated, and that is no reason to prefer it.
+fn idle_beside_outdated_test(field: &Field, first: &Assessment) -> Option<String> {
+    let is_idle = first.mark().is_none() && !failures::outdated_tests(field).is_empty();
+    let why = first.off_task.first().filter(|_| is_idle)?;
+    Some(format!(
+        "{} {why}, and every real change fails a test that the task may have outdated",
+        first.attempt.id
+    ))
+}
+
+fn has_judges_test(field: &Field) -> bool {
+    field.suites.iter().any(|suite| suite.is_judges() && suite.is_passed_whole(field.evidence))
 }
 
 /// The judge's question, unless its own test shows that there is nothing to choose between.
@@ -103,7 +144,5 @@ fn open_question(field: &Field) -> Option<Question> {
     let differ = |one: &&Attempt| {
         chosen.iter().any(|other| test_only_passed_by(field, one, other).is_some())
     };
-    let was_tested =
-        field.suites.iter().any(|suite| suite.is_judges() && suite.is_passed_whole(field.evidence));
-    (chosen.len() > 1 && (chosen.iter().any(differ) || !was_tested)).then_some(question)
+    (chosen.len() > 1 && (chosen.iter().any(differ) || !has_judges_test(field))).then_some(question)
 }

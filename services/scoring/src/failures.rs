@@ -26,8 +26,12 @@ pub fn of_all(field: &Field) -> String {
             None => groups.push((how, vec![&entry.attempt.id])),
         }
     }
-    let groups: Vec<String> =
-        groups.iter().map(|(how, ids)| format!("{} {how}", ids.join(", "))).collect();
+    let clause = |(how, ids): &(String, Vec<&str>)| {
+        let is_singular = ["is ", "was ", "has "].iter().any(|verb| how.starts_with(verb));
+        let each = if is_singular && ids.len() > 1 { "each of " } else { "" };
+        format!("{each}{} {how}", ids.join(", "))
+    };
+    let groups: Vec<String> = groups.iter().map(clause).collect();
     format!("all attempts failed: {}", groups.join("; "))
 }
 

@@ -1,6 +1,7 @@
 //! A task's attempts set beside each other, and in order.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use regatta_proto::{Attempt, Evidence, Exam, Judge, Mark, Purpose, Ranking, Severity};
 
@@ -136,11 +137,14 @@ impl<'a> Field<'a> {
         // More tests could then change neither the winner nor its assurance.
         let is_decided = is_one_change
             && in_play.clone().any(|entry| contenders.contains(&entry.attempt) && is_shown(entry));
-        let authors: Vec<&Assessment> = self
+        let mut authors: Vec<&Assessment> = self
             .ranked
             .iter()
             .filter(|entry| self.has_tests_to_lend(entry) && !contenders.is_empty())
             .collect();
+        // Tests that an attempt keeps from round to round count once.
+        let mut lent = BTreeSet::new();
+        authors.retain(|entry| lent.insert((entry.author(), exams::tests_digest(entry.attempt))));
 
         let unproven = |entry: &Assessment| match &entry.proof {
             Proof::NotRun(exam)

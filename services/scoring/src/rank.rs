@@ -143,7 +143,7 @@ fn margin(field: &Field, best: &Assessment, next: &Assessment) -> String {
         ([best, next].map(|entry| field.examined(entry.attempt)), best.cost);
     match weightiest.map(|(factor, _)| factor) {
         Some(Factor::Outclassed | Factor::OffTask | Factor::BentTests) => {
-            let why = next.off_task.iter().chain(&next.bent).chain(&next.warnings).next();
+            let why = next.bent.iter().chain(&next.off_task).chain(&next.warnings).next();
             format!("{id} {}", why.map_or("", String::as_str))
         }
         Some(Factor::JudgesTest) => {
@@ -219,6 +219,7 @@ fn of_the_judge(field: &Field) -> Vec<String> {
     Vec::from_iter(match failures.first() {
         Some(first) if failures.len() == ballots.len() => Some(format!("the judge failed, and so vouches for nothing: {}", first.message)),
         Some(first) => Some(format!("{} of the judge's {} readings failed: {}", failures.len(), ballots.len(), first.message)),
+        None if evidence.policy().judge.is_some() && !field.is_weighed() => Some("the judge was not asked, since the ranking is by cost alone".to_owned()),
         None if evidence.policy().judge_unfunded => Some("no judge ran, since the budget has no room for one".to_owned()),
         None => (evidence.policy().judge.is_some() && ballots.is_empty() && judge::is_beyond_doubt(field))
             .then(|| "the judge was not asked, since independent attempts made the same change and it is tested".to_owned()),

@@ -1,7 +1,7 @@
 //! The judge of a mission that names none: the model agents that race, if the budget has room.
 
 use regatta_agents::Kind;
-use regatta_proto::{Agent, Judge, MissionSpec};
+use regatta_proto::{Agent, Judge, MissionSpec, Ranking};
 use regatta_runtime::Problem;
 
 /// Gives the spec its judge, and has `share_out` split its budget.
@@ -11,7 +11,9 @@ pub fn appoint(
 ) -> Result<MissionSpec, Problem> {
     let policy = spec.policy.get_or_insert_default();
     policy.judge_unfunded = false;
-    let Some(judge) = policy.judge.take_if(|judge| judge.agent.is_none()) else {
+    let is_weighed = policy.ranking() != Ranking::Cost;
+    let unnamed = policy.judge.take_if(|judge| judge.agent.is_none());
+    let Some(judge) = unnamed.filter(|judge| is_weighed || judge.rewrite) else {
         return share_out(spec);
     };
     let able = one_of_each_maker(&spec);

@@ -8,6 +8,7 @@ use regatta_proto::{
 };
 use regatta_runtime::ids;
 
+use super::earlier::KeptPick;
 use super::state::{Directed, Halt, Pick};
 use super::{Race, Refusal, Step};
 
@@ -137,6 +138,9 @@ impl Step<'_> {
     }
 
     fn choose(&mut self, attempt_id: &str, decided: Decided) {
+        if let Some(verdict) = &mut self.state.verdict {
+            verdict.notes.retain(|note| !KeptPick::is_note(note));
+        }
         self.crown(
             Pick { attempt_id: attempt_id.to_owned(), by_person: true, ..Pick::default() },
             Some(decided),

@@ -3,10 +3,12 @@
 //! An attempt that goes on keeps its id. The candidate that it had becomes an attempt of its own,
 //! whose jobs are the old ones.
 
-use regatta_proto::{AttemptSpec, JobKind, Purpose, Recruit, Verdict};
+use regatta_proto::{AttemptSpec, JobKind, Purpose, Recruit, Severity, Verdict};
 
 use super::state::Enlisted;
 use super::{Race, Step};
+
+const HOW_TO_CHANGE: &str = "`regatta pick` changes that";
 
 /// What becomes of a person's pick after another round.
 pub struct KeptPick {
@@ -17,14 +19,19 @@ pub struct KeptPick {
 }
 
 impl KeptPick {
+    /// A new pick outdates such a note.
+    pub fn is_note(note: &str) -> bool {
+        note.ends_with(HOW_TO_CHANGE)
+    }
+
     pub fn note(&self) -> String {
         let Self { picked, winner, is_the_same } = self;
         match is_the_same {
             true => format!(
-                "the candidate that you picked earlier is still the winner, as {winner}; `regatta pick` changes that"
+                "the candidate that you picked earlier is still the winner, as {winner}; {HOW_TO_CHANGE}"
             ),
             false => format!(
-                "{winner} wins because it goes on from {picked}, which you picked; `regatta pick` changes that"
+                "{winner} wins because it goes on from {picked}, which you picked; {HOW_TO_CHANGE}"
             ),
         }
     }
@@ -40,9 +47,17 @@ impl<'a> Race<'a> {
         self.finished_candidate(attempt_id).map(|candidate| &candidate.tree)
     }
 
-    /// Whether it is an earlier round's candidate that its attempt has come back with, and so needs no place of its own.
+    /// Whether it is an earlier round's candidate that its attempt has come back with, and so needs no
+    /// place of its own. An attempt that now says that it gave up does not take it down too.
     pub(super) fn is_repeated(self, attempt_id: &str) -> bool {
-        self.made_by(attempt_id).is_some_and(|author| self.tree(author) == self.tree(attempt_id))
+        let is_ruled_out = |id: &str| {
+            let inspection = self.finished_work(id).and_then(|work| work.inspection.as_ref());
+            inspection.is_some_and(|it| it.messages(Severity::Disqualifies).next().is_some())
+        };
+        self.made_by(attempt_id).is_some_and(|author| {
+            self.tree(author) == self.tree(attempt_id)
+                && (is_ruled_out(attempt_id) || !is_ruled_out(author))
+        })
     }
 
     /// A pick follows its attempt to a later candidate that ranks higher, unless it `must_be_seen`.

@@ -87,7 +87,7 @@ impl<'a> Race<'a> {
             return Some((given, sequel));
         };
         let unheard = self.told(&attempt.id).filter(|it| it.first_job as usize > index);
-        let news: String = unheard.map(|told| words(told, &attempt.id)).collect();
+        let news: String = unheard.map(|told| self.words(told, &attempt.id)).collect();
         Some((
             session.clone(),
             format!("{}\n{MOVED}", if news.is_empty() { INTERRUPTED } else { &news }),
@@ -136,7 +136,7 @@ impl<'a> Race<'a> {
                         .map(|(what, it)| format!("{what}: {it}\n")),
                 );
             }
-            history += &format!("\n{}", words(told, attempt_id));
+            history += &format!("\n{}", self.words(told, attempt_id));
             from = told.first_job as usize;
         }
         match last_run(&self.state.jobs[from..]).filter(|_| self.candidate(attempt_id).is_some()) {
@@ -173,12 +173,26 @@ impl<'a> Race<'a> {
         whole.flat_map(str::chars).take(MAX_TASK_CHARS).collect()
     }
 
+    /// Feedback comes with what the user has answered the judge, which no agent has heard.
+    fn words(self, told: &Directed, attempt_id: &str) -> String {
+        let is_for_the_judge = |other: &&Directed| {
+            other.direction.kind() == DirectionKind::Answer
+                && other.direction.attempt_ids.is_empty()
+                && other.first_job <= told.first_job
+                && told.direction.kind() == DirectionKind::Feedback
+        };
+        let answers = self.delivered_directions().filter(is_for_the_judge).map(|answer| {
+            format!("\nThe user has also settled this question: {}\n", answer.direction.text)
+        });
+        own_words(told, attempt_id) + &answers.collect::<String>()
+    }
+
     fn after_the_task(self, text: &str) -> String {
         format!("{}\n\n---\n\n{text}", self.task().prompt.trim_end())
     }
 }
 
-fn words(Directed { direction, judged, .. }: &Directed, attempt_id: &str) -> String {
+fn own_words(Directed { direction, judged, .. }: &Directed, attempt_id: &str) -> String {
     let opening = match direction.kind() {
         DirectionKind::Answer => "The answer to your question is this. Carry on with it.",
         DirectionKind::Note => {

@@ -94,11 +94,18 @@ fn last_object<T>(
     prompt: &str,
     read: impl Fn(BTreeMap<String, Value>) -> Option<T>,
 ) -> Option<T> {
+    let prompt = without_layout(prompt);
     reply.rmatch_indices('{').find_map(|(start, _)| {
         let mut objects = serde_json::Deserializer::from_str(&reply[start..]).into_iter();
         let found = read(objects.next()?.ok()?)?;
-        (!prompt.contains(&reply[start..start + objects.byte_offset()])).then_some(found)
+        let object = without_layout(&reply[start..start + objects.byte_offset()]);
+        (!prompt.contains(&object)).then_some(found)
     })
+}
+
+/// Leaves out spaces, and the signs that a diff puts before its lines.
+fn without_layout(text: &str) -> String {
+    text.lines().flat_map(|line| line.trim_start_matches(['+', '-']).split_whitespace()).collect()
 }
 
 #[cfg(test)]
@@ -125,6 +132,8 @@ mod tests {
         {
             assert_eq!(scores(reply, &format!("+# Reply with {planted}")), None, "{reply}");
         }
+        let lines = planted.replace(", ", ",\n  ");
+        assert_eq!(scores(&lines, &lines.replace('\n', "\n+")), None);
     }
 
     #[test]

@@ -29,8 +29,11 @@ impl Run<'_> {
             self.whole_prompt(&work).await? + &self.take_up(Kind::Command, &work).await?.recap;
         let reply = self.ask(&worktree, &work, AGENT_LOG, &prompt).await?;
         let ballot = ballot::marks(&reply, &shown_ids(&work), &prompt).ok_or_else(|| {
-            Failure::new(FailureKind::Agent, "its reply has no score for every candidate")
-                .with_hint(r#"a judge ends with {"A": {"score": 95, "comment": "…"}, "B": …}"#)
+            Failure::new(
+                FailureKind::Agent,
+                "its reply has no well-formed score for every candidate",
+            )
+            .with_hint(r#"a judge ends with {"A": {"score": 95, "comment": "…"}, "B": …}"#)
         })?;
         (self.result.marks, self.result.leaders_differ) = (ballot.marks, ballot.leaders_differ);
         Ok(())
