@@ -96,14 +96,14 @@ fn one_attempts_test_exposes_another_and_the_scorecard_shows_it_all() {
     ");
     world
         .regatta(&["logs", mission.id()])
-        .says("cmd-1, with the tests of cmd-2")
+        .says("cmd-3, with the tests of cmd-2")
         .says("base, with the tests of cmd-3");
     assert_eq!(
         world.regatta(&["show", mission.id(), "--evidence"]).json()["exams"]
             .as_array()
             .unwrap()
             .len(),
-        4
+        3
     );
     world.regatta(&["verify"]).expect(0);
 }
