@@ -22,6 +22,7 @@ mod docs;
 mod evidence;
 mod fanout;
 mod faults;
+mod filters;
 mod first_steps;
 mod gate;
 mod governor;

@@ -3,6 +3,7 @@
 mod blob;
 mod command;
 mod difference;
+mod filter;
 mod history;
 pub mod lfs;
 mod parcel;

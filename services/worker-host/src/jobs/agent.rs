@@ -108,7 +108,7 @@ impl Run<'_> {
         let given = said.as_ref().ok().and_then(Option::as_ref);
         let operations =
             given.filter(|(result, _)| failure_in(result).is_none()).map_or(&[][..], |(_, it)| it);
-        let captured = self.capture(mirror, &worktree, operations).await;
+        let captured = self.capture(mirror, &worktree, work, operations).await;
         let concluded = self.conclude(&mut conversation).await;
         let concluded = concluded.and(self.keep_session(&conversation, &worktree).await);
         let result = given.map(|(result, _)| result.clone());
@@ -223,12 +223,13 @@ impl Run<'_> {
         &mut self,
         mirror: &Mirror,
         worktree: &Worktree<'_>,
+        work: &RunAgent,
         operations: &[Operation],
     ) -> Result<Option<Failure>, Error> {
         let misfit;
         self.result.kept_worktree = worktree.place_of_work().display().to_string();
         (self.result.candidate, misfit) =
-            self.candidate_in(mirror, worktree, operations).await.map_err(|error| {
+            self.candidate_in(mirror, worktree, work, operations).await.map_err(|error| {
                 let kept = format!("the work is kept in {}", worktree.place_of_work().display());
                 match error {
                     Error::Failed(failure) => {
@@ -254,6 +255,7 @@ impl Run<'_> {
         &self,
         mirror: &Mirror,
         worktree: &Worktree<'_>,
+        work: &RunAgent,
         operations: &[Operation],
     ) -> Result<(Option<Candidate>, Option<Failure>), Error> {
         let base = &self.job.base;
@@ -273,9 +275,11 @@ impl Run<'_> {
             [] => Ok(captured.files.clone()),
             operations => self.operate(mirror, &captured.files, operations).await?,
         };
-        let candidate = self
-            .commit_candidate(mirror, base, files.as_ref().unwrap_or(&captured.files), &heads)
-            .await?;
+        let earlier =
+            Vec::from_iter(work.kept.iter().chain(&work.conflicting).map(|it| &*it.commit));
+        let tree = files.as_ref().unwrap_or(&captured.files);
+        let tree = self.through_filters(mirror, tree, &earlier).await?;
+        let candidate = self.commit_candidate(mirror, base, &tree, &heads).await?;
         let notes = [captured.notes, new.notes].concat();
         Ok((candidate.map(|candidate| Candidate { notes, ..candidate }), files.err()))
     }

@@ -34,6 +34,7 @@ impl Run<'_> {
                 Ok(()) => {
                     let tree = git.command(["write-tree"]).text().await?;
                     self.require_moved_submodules(mirror, &tree).await?;
+                    let tree = self.through_filters(mirror, &tree, &[]).await?;
                     self.result.candidate =
                         self.commit_candidate(mirror, base, &tree, &Heads::new()).await?;
                     return self.inspect(mirror, patch::message(&fs_err::read(&file)?)).await;

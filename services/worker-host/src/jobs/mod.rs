@@ -10,6 +10,7 @@ mod database;
 mod deliver;
 mod evidence;
 mod examine;
+mod filters;
 mod import;
 mod index;
 mod integrate;

@@ -1,6 +1,6 @@
 //! What a host has learnt of one mission's source. Its jobs would each ask git the same again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,6 +18,9 @@ pub struct Known {
     pub tags: OnceCell<Vec<u8>>,
     pub excludes: OnceCell<Vec<u8>>,
     pub normalizes_line_ends: OnceCell<bool>,
+    pub clean_filters: OnceCell<BTreeSet<String>>,
+    /// By commit or tree.
+    pub names_filters: Memo<String, bool>,
     /// By commit or tree.
     pub lists_submodules: Memo<String, bool>,
     /// By commit.

@@ -12,6 +12,7 @@ mod submodules;
 mod texts;
 mod trees;
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -230,6 +231,17 @@ impl Mirror {
             Origin::Url(_) => Ok(false),
             Origin::Upload(upload) => Ok(upload.normalize_line_ends),
         }
+    }
+
+    /// The clean filters that the source's user has set up, if they can be run here.
+    pub async fn clean_filters(&self) -> Result<BTreeSet<String>, Error> {
+        let Origin::Local(source) = &self.origin else { return Ok(BTreeSet::new()) };
+        self.known.clean_filters.get_or_try_init(|| source.clean_filters()).await.cloned()
+    }
+
+    /// Whether a tree's attributes name a filter other than Git LFS.
+    pub async fn names_filters(&self, tree: &str) -> Result<bool, Error> {
+        self.known.names_filters.get_or(tree.to_owned(), self.git().names_filters(tree)).await
     }
 
     /// The folder of its Git LFS objects, which exists once there has been one.
