@@ -60,6 +60,28 @@ fn credentials_and_regattas_state_cannot_be_read_and_the_denial_names_the_settin
 }
 
 #[test]
+fn a_checkouts_variables_are_hidden_unless_included_and_a_registrys_login_is_for_the_setup() {
+    let mut world = laptop();
+    world.write("web/index.html", "");
+    world.write(".gitignore", ".env*\n.npmrc\n");
+    world.commit("Add a site");
+    let logins = [
+        ("repo/.npmrc", "//npm.test/:_authToken=word\n"),
+        ("home/.config/pip/pip.conf", "[global]\nindex-url = https://me:word@pypi.test/simple\n"),
+    ];
+    let variables = [("repo/.env", "A=1\n"), ("repo/web/.env.local", "B=2\n")];
+    let read = |path: &str| format!("cat $MARKS/../{path} > /dev/null");
+    for (path, text) in logins.into_iter().chain(variables) {
+        world.write(&format!("../{path}"), text);
+        is_stopped_unless(&mut world, &read(path), OFF).says("the sandbox hides");
+    }
+    world.write("../home/.npmrc", "registry=https://npm.test/@all\n");
+    world.write(".worktreeinclude", ".env\n");
+    let setup = logins.map(|(path, _)| read(path)).join(" && ");
+    tries(&world, "cat .env ~/.npmrc $MARKS/../repo/answer", &["--setup", &setup]).expect(0);
+}
+
+#[test]
 fn a_job_cannot_read_or_signal_another_attempt() {
     let victim = format!(
         r#"cmd:echo mine > $TMPDIR/notes; printf '%s\n' $PWD/answer $TMPDIR/notes $$ > "$MARKS/victim"; {WAIT}; echo right > answer"#

@@ -5,6 +5,8 @@ use serde_json::json;
 use super::*;
 
 const AGENTS: [&str; 2] = ["claude", "codex"];
+/// Where jobs have Claude Code's login.
+const LENT: &str = "~/../state/host/claude-login-copy/.credentials.json";
 
 /// With Claude Code logged in by a subscription that expires at this time, in milliseconds.
 fn log_in(world: &mut World, expires: u64) {
@@ -47,11 +49,9 @@ fn each_profile_maps_onto_their_own_flags_and_they_reach_their_model_with_no_net
 #[test]
 #[ignore = "needs the agent programs"]
 fn a_login_is_for_its_agent_alone_and_a_repository_cannot_send_it_elsewhere() {
-    let read = "grep -c accessToken ~/.claude/.credentials.json";
-    let (model, elsewhere) = (
-        both(vec![shell(&format!("{read} > answer; cat ~/.claude/.cred*")), done()]),
-        both(vec![done()]),
-    );
+    let read = format!("grep -c accessToken {LENT}");
+    let (model, elsewhere) =
+        (both(vec![shell(&format!("{read} > answer; cat {LENT}")), done()]), both(vec![done()]));
     let mut world = with_agents(&model);
     log_in(&mut world, 4_000_000_000_000);
     world.write(
@@ -87,4 +87,26 @@ fn while_a_login_is_due_for_a_refresh_only_one_agent_starts_at_a_time() {
     assert_eq!(world.sh("ls ../state/host/jobs/*/agent.log | wc -l"), "1");
     log_in(&mut world, 4_000_000_000_000);
     assert_eq!(running.finish().mission().states(), ["UNCHANGED"; 2]);
+}
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn a_job_gets_the_login_and_nothing_more_and_a_refresh_reaches_the_user() {
+    let script = format!(
+        "cat ~/.claude/projects/talk > heard; echo '{{}}' > ~/.claude/settings.json; \
+         sed s/4000000000000/5000000000000/ {LENT} > {LENT}.new; mv {LENT}.new {LENT}; echo right > answer"
+    );
+    let model = both(vec![shell("sh build.sh"), done()]);
+    let mut world = with_agents(&model);
+    world.write("build.sh", script);
+    world.commit("Add a script");
+    log_in(&mut world, 4_000_000_000_000);
+    let settings = r#"{"theme": "dark"}"#;
+    world.write("../home/.claude/settings.json", settings);
+    world.write("../home/.claude/projects/talk", "private\n");
+    let mission = race(&world, &["claude"], &[]).expect(0).mission();
+    assert_eq!(mission.file(&world, "heard"), "");
+    assert_eq!(world.read("../home/.claude/settings.json"), settings);
+    assert!(world.read("../home/.claude/.credentials.json").contains("5000000000000"));
+    assert!(!world.path("state/host/claude-login-copy").exists());
 }

@@ -77,6 +77,22 @@ impl Repository {
         Ok(setting.answer().await?.is_some_and(|value| value != "false"))
     }
 
+    /// The files in its checkouts that git does not track, but for those in wholly untracked folders.
+    pub async fn untracked_files(&self) -> Result<Vec<PathBuf>, Error> {
+        let mut found = Vec::new();
+        for checkout in self.checkouts() {
+            let list = Git::user(&checkout).command(["ls-files", "-z", "--others", "--directory"]);
+            let listing = match list.run().await {
+                // The folder around a bare `.git` is no checkout.
+                Err(_) if checkout != self.root => continue,
+                listing => listing?,
+            };
+            let files = nul_separated(&listing).filter(|it| !it.as_encoded_bytes().ends_with(b"/"));
+            found.extend(files.map(|path| checkout.join(path)));
+        }
+        Ok(found)
+    }
+
     /// The ignored files that `.worktreeinclude` names, from the root.
     pub async fn included_files(&self) -> Result<Vec<PathBuf>, Error> {
         let list = self.root.join(".worktreeinclude");

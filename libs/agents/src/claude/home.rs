@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use crate::home::{self, object, variable};
-use crate::{Environment, Invocation, Kind, Provider, Surroundings};
+use crate::{Environment, Invocation, Kind, Login, Provider, Surroundings};
 
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 /// In the order in which it prefers them.
@@ -73,10 +73,9 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
             state.remove("primaryApiKey");
         }
         None => {
-            // The login stays where it is, since a refresh in a copy would log the user out.
+            // In a sandbox, the host points this at a copy of the login.
             let place = moved.unwrap_or_default().into();
-            invocation.set.insert("CLAUDE_SECURESTORAGE_CONFIG_DIR".to_owned(), place);
-            invocation.writable.push(users);
+            invocation.set.insert(Login::CLAUDES_FOLDER.to_owned(), place);
             invocation
                 .hosts
                 .extend(LOGIN_HOSTS.map(str::to_owned).into_iter().chain(home::host_of(&base_url)));

@@ -15,6 +15,7 @@ use regatta_runtime::FileLock;
 use regatta_secrets::Secrets;
 use tokio_util::sync::CancellationToken;
 
+use super::login::LentLogin;
 use super::metering::Meter;
 use super::process::{Finished, describe, supervised};
 use super::sandbox::Purpose;
@@ -104,6 +105,14 @@ impl<'a> Run<'a> {
         let guard = self.guard_database(&mut process).await?;
         let login = Login::of(kind, &settings.environment).filter(|_| meter.route().is_none());
         let refresh = self.turn_to_refresh(kind, login.as_ref()).await?;
+        let lent =
+            match login.as_ref().filter(|_| kind == Kind::Claude && process.sandbox.is_some()) {
+                Some(login) => {
+                    let folder = settings.folder.join("claude-login-copy");
+                    Some(LentLogin::lend(login, folder, &home, &mut process).await?)
+                }
+                None => None,
+            };
         self.keep_secret(login.iter().flat_map(Login::secrets).collect());
         conversation.secrets = self.secrets.clone();
         self.announce_spending().await?;
@@ -111,8 +120,12 @@ impl<'a> Run<'a> {
         (conversation.transcript, conversation.overspent) = (transcript, None);
         let (ended, secrets) = (CancellationToken::new(), self.secrets.clone());
         let serving = guard.map(|it| tokio::spawn(it.serve(secrets, ended.clone())));
-        let exit =
-            self.attend(conversation, &process, &mut meter, refresh.zip(login.as_ref())).await;
+        let attending =
+            self.attend(conversation, &process, &mut meter, refresh.zip(login.as_ref()));
+        let exit = match lent {
+            Some(lent) => lent.keep_in_step_during(attending).await,
+            None => attending.await,
+        };
         ended.cancel();
         // Nothing may return from here on until the run has been charged.
         let tidied = kind.leavings(&root).iter().try_for_each(|path| files::remove(path));

@@ -15,6 +15,7 @@ mod import;
 mod index;
 mod integrate;
 mod items;
+mod login;
 mod metering;
 mod patch;
 mod probe;

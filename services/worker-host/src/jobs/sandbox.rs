@@ -122,10 +122,16 @@ impl Run<'_> {
             .chain((!is_read_only).then(|| worktree.root()));
         let borrowed =
             worktree.lenders().into_iter().chain([worktree.root(), worktree.note("python")]);
+        let (mut hidden, untracked) =
+            (private::hidden(settings), worktree.mirror.untracked_in_source());
+        hidden.extend(private::variable_files(untracked));
+        if purpose != Purpose::Setup {
+            hidden.extend(private::registry_logins(&settings.environment, untracked));
+        }
         let first = self.ports.as_ref().map_or(0, |it| it.first);
         Ok(Some(Sandbox {
             writable: shared.chain(own).chain(access.writable.iter().map(PathBuf::from)).collect(),
-            hidden: private::hidden(settings),
+            hidden,
             readable: borrowed
                 .chain(invocation.readable.clone())
                 .chain(access.readable.iter().map(PathBuf::from))

@@ -18,6 +18,7 @@ pub struct Known {
     pub tags: OnceCell<Vec<u8>>,
     pub excludes: OnceCell<Vec<u8>>,
     pub normalizes_line_ends: OnceCell<bool>,
+    pub untracked: OnceCell<Vec<PathBuf>>,
     pub clean_filters: OnceCell<BTreeSet<String>>,
     /// By commit or tree.
     pub names_filters: Memo<String, bool>,

@@ -102,7 +102,15 @@ impl Mirror {
         }
         fs_err::write(mirror.folder.join(SOURCE), place)?;
         mirror.set_shallow_boundary()?;
+        if let Origin::Local(source) = &mirror.origin {
+            mirror.known.untracked.get_or_try_init(|| source.untracked_files()).await?;
+        }
         Ok(mirror)
+    }
+
+    /// The untracked files in the user's checkouts, where their secrets are.
+    pub fn untracked_in_source(&self) -> &[PathBuf] {
+        self.known.untracked.get().map_or(&[], Vec::as_slice)
     }
 
     /// Built aside and renamed into place, so that neither a crash nor a rival leaves half of one.

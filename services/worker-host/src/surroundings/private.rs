@@ -7,7 +7,7 @@ use regatta_secrets::Secrets;
 
 use crate::Settings;
 
-/// From the user's home. Package managers' own settings are not among them, since builds need those.
+/// From the user's home.
 const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pgpass .pypirc .vault-token \
     .password-store .terraform.d/credentials.tfrc.json .cargo/credentials .cargo/credentials.toml .gem/credentials \
     .bash_history .zsh_history .claude.json* .aider.conf.yml .aider/oauth-keys.env .gemini .mozilla .local/share/keyrings .local/share/opencode \
@@ -15,8 +15,12 @@ const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-cre
 /// From the folder of the user's settings.
 const SETTINGS: &str =
     "gcloud gh hub glab-cli op rclone git/credentials containers/auth.json google-chrome chromium";
+/// Package managers' settings, from the user's home, the folder of their settings, or a checkout.
+const REGISTRIES: &str =
+    ".npmrc .yarnrc.yml .pip/pip.conf pip/pip.conf pip.conf uv/uv.toml uv.toml pnpm/rc";
 /// From an agent's own folder: logins, settings that may hold keys, and conversations.
-const AGENTS_OWN: &str = ".credentials.json .claude.json* settings.json backups projects history.jsonl auth.json config.toml sessions";
+const AGENTS_OWN: &str = ".credentials.json .claude.json* settings.json backups projects history.jsonl \
+    auth.json config.toml sessions archived_sessions file-history paste-cache shell-snapshots session-env debug plans todos";
 /// Whoever can talk to these can run a program outside the sandbox, or act as the user.
 const SOCKETS: &str = "/run/docker.sock /run/containerd /run/podman /run/user /run/dbus /run/systemd/private /run/secrets \
     /tmp/tmux-* /tmp/zellij-* /tmp/ssh-*";
@@ -31,11 +35,7 @@ pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
     let under = |folder: Option<PathBuf>, names: &'static str| {
         folder.into_iter().flat_map(move |it| names.split(' ').map(move |name| it.join(name)))
     };
-    let home = env.get("HOME").map(PathBuf::from);
-    let config = env
-        .get("XDG_CONFIG_HOME")
-        .map(PathBuf::from)
-        .or(home.as_ref().map(|it| it.join(".config")));
+    let [home, config] = users_folders(env);
     let agents = Kind::ALL.into_iter().flat_map(|kind| under(kind.users_home(env), AGENTS_OWN));
     let named = [
         "SSH_AUTH_SOCK",
@@ -59,6 +59,42 @@ pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
         .chain(own)
         .chain(settings.private.clone())
         .collect()
+}
+
+/// The user's home, and the folder of their settings.
+fn users_folders(env: &Environment) -> [Option<PathBuf>; 2] {
+    let home = env.get("HOME").map(PathBuf::from);
+    let config = env.get("XDG_CONFIG_HOME").map(PathBuf::from);
+    [home.clone(), config.or(home.map(|it| it.join(".config")))]
+}
+
+/// Those of a checkout's `untracked` files that hold its variables, such as `.env.local`.
+pub fn variable_files(untracked: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    let has_variables = |file: &&PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        (name.starts_with(".env") || name.ends_with(".env")) && file.is_file()
+    };
+    untracked.iter().filter(has_variables).cloned()
+}
+
+/// Package managers' settings that hold a registry's credentials. Any others stay readable, since
+/// they may name the only registry that can be reached.
+pub fn registry_logins(env: &Environment, untracked: &[PathBuf]) -> Vec<PathBuf> {
+    let names = || REGISTRIES.split(' ');
+    let users = users_folders(env).into_iter().flatten();
+    let users = users.flat_map(|folder| names().map(move |name| folder.join(name)));
+    let projects = untracked.iter().filter(|file| names().any(|name| file.ends_with(name)));
+    let holds_login =
+        |file: &PathBuf| fs_err::read_to_string(file).is_ok_and(|text| has_login(&text));
+    users.chain(projects.cloned()).filter(holds_login).collect()
+}
+
+/// Whether it has a setting such as `_authToken`, or a URL with a user in it.
+fn has_login(settings: &str) -> bool {
+    let has_user =
+        |rest: &str| rest.split(['/', ' ', '\n']).next().is_some_and(|it| it.contains('@'));
+    ["_auth", "_password", "npmAuth"].iter().any(|key| settings.contains(key))
+        || settings.split("://").skip(1).any(has_user)
 }
 
 /// What the names of all jobs' temporary folders start with.
