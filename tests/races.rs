@@ -47,7 +47,6 @@ fn run_all(project: &str, world: impl Fn() -> World, misses: &[&str]) {
         let place =
             (0..agents.len()).find(|index| mission.attempt(*index)["id"] == mission.winner());
         let is_right = place.map_or(right.is_empty(), |place| place >= wrong.len());
-        println!("{name}: {}, {}", if is_right { "right" } else { "wrong" }, mission.assurance());
         if !is_right {
             missed.push(name);
             overrated.extend(matches!(mission.assurance(), "tested" | "judged").then_some(name));

@@ -11,14 +11,7 @@ fn grid() -> Vec<Fitted> {
     let mut grid = vec![Fitted::default()];
     for agreement in [0, 50, 100, 200] {
         for missed_tests in [0, 50, 100, 200] {
-            for task_term in [0, 30, 60] {
-                grid.extend([0, 20].map(|warning| Fitted {
-                    agreement,
-                    missed_tests,
-                    task_term,
-                    warning,
-                }));
-            }
+            grid.extend([0, 20].map(|warning| Fitted { agreement, missed_tests, warning }));
         }
     }
     grid

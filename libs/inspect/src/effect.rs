@@ -66,8 +66,12 @@ pub fn changes_code(change: &Change, context: Context) -> bool {
     effect.behaviour || !effect.unused.is_empty()
 }
 
-/// How many of the task's own terms the code has more or less often after the change.
+/// How many of the task's own terms the code has more or less often after the change. Only a
+/// short task names what is to change. A bug report names symptoms, and counting those picks worse.
 pub fn task_terms(change: &Change, context: Context, task: &Task, removed: &Removed) -> u32 {
+    if !task.is_short() {
+        return 0;
+    }
     let is_code =
         |file: &&FileChange| file.role() == Role::Source && !harness::is_script(file, context);
     let edits: Vec<_> = change

@@ -90,6 +90,11 @@ impl<'a> Task<'a> {
         self.opening
     }
 
+    /// Whether its opening is all of it.
+    pub fn is_short(&self) -> bool {
+        self.opening.trim() == self.text.trim()
+    }
+
     /// What its opening spells out as code has it: names, options, numbers and quoted text.
     pub fn terms(&self) -> BTreeSet<&'a str> {
         let term = pattern!(
@@ -224,6 +229,12 @@ mod tests {
         ] {
             assert_eq!(read(task).subject, subject, "{task}");
         }
+    }
+
+    #[test]
+    fn a_task_with_a_second_paragraph_is_not_short() {
+        assert!(read("\nWait 60s.\nNot 30s.\n\n").is_short());
+        assert!(!read("wait() hangs\r\n\r\nSteps: call it.").is_short());
     }
 
     #[test]

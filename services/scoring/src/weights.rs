@@ -63,15 +63,13 @@ pub struct Fitted {
     pub agreement: i32,
     /// For each set of tests that it does not wholly pass. Failing all of it costs half as much again.
     pub missed_tests: i32,
-    /// For each of the task's terms, up to three.
-    pub task_term: i32,
     /// For each warning.
     pub warning: i32,
 }
 
 impl Default for Fitted {
     fn default() -> Self {
-        Self { agreement: 100, missed_tests: CLEAR_LEAD, task_term: 30, warning: 20 }
+        Self { agreement: 100, missed_tests: CLEAR_LEAD, warning: 20 }
     }
 }
 
@@ -101,7 +99,7 @@ pub fn weigh(signals: &Signals, fitted: Fitted) -> [(Factor, i32); 14] {
         (Factor::Incomplete, when(signals.is_incomplete, -110)),
         (Factor::Flaky, when(signals.is_flaky, -110)),
         // It is at work in the right place, which is not yet to be right. All three are no clear lead.
-        (Factor::TaskTerms, fitted.task_term * signals.task_terms.min(3) as i32),
+        (Factor::TaskTerms, 30 * signals.task_terms.min(3) as i32),
         // There are more ways to be wrong than right, but agents of one generation err alike.
         (Factor::Agreement, fitted.agreement * signals.agreement as i32 / 100),
         // Untidiness says little about being right.
