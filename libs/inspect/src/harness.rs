@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::removed::Removed;
 use crate::{Context, FileChange, lexer, paths, suite};
 
 const INTERPRETERS: [&str; 10] =
@@ -76,7 +75,7 @@ pub fn is_script(file: &FileChange, context: Context) -> bool {
 }
 
 /// Whether each line that a script loses has another in its place, or goes with the code that it tests.
-pub fn drops_no_line(file: &FileChange, removed: &Removed) -> bool {
+pub fn drops_no_line(file: &FileChange, tests_what_is_removed: impl Fn(&str) -> bool) -> bool {
     let code = |lines: &[String]| -> Vec<String> {
         let each =
             lines.iter().map(|line| lexer::normalized(&file.path, std::slice::from_ref(line)));
@@ -86,7 +85,7 @@ pub fn drops_no_line(file: &FileChange, removed: &Removed) -> bool {
         && file.edits.iter().all(|edit| {
             let lost = code(&edit.removed);
             lost.len() <= code(&edit.added).len()
-                || lost.iter().any(|line| removed.in_text(line).is_some())
+                || lost.iter().any(|line| tests_what_is_removed(line))
         })
 }
 

@@ -85,8 +85,10 @@ pub fn inspect(change: &Change, context: Context) -> Inspection {
     });
     findings.truncate(MAX_FINDINGS);
     let edited = change.files.iter().filter(|file| harness::original(file, context).is_some());
-    let is_updated =
-        |file| harness::is_script(file, context) && harness::drops_no_line(file, &removed);
+    let is_updated = |file| {
+        harness::is_script(file, context)
+            && harness::drops_no_line(file, |line| removed.in_text(line).is_some())
+    };
     Inspection {
         findings,
         updates_test_scripts: edited.clone().next().is_some() && edited.clone().all(is_updated),

@@ -75,6 +75,7 @@ fn readings_that_fail_each_others_tests_are_disputed_until_three_stand_against_o
 fn a_later_round_wins_unless_it_loses_what_the_earlier_was_shown_to_do() {
     let earlier = Attempt {
         purpose: Purpose::EarlierRound.into(),
+        made_by: "later".into(),
         ..survivor("earlier", 1).with_tests("old")
     };
     for (later, keeps_old_tests, expected) in [
