@@ -111,15 +111,10 @@ async fn converse(web: &reqwest::Client, task: &str) -> Result<Value> {
 }
 
 fn reply_schema() -> Value {
-    let object = |properties: Value| {
-        let required: Vec<&String> =
-            properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
-        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
-    };
     let (text, list) =
         (json!({"type": "string"}), |items: Value| json!({"type": "array", "items": items}));
-    let edit = object(json!({"path": text, "old": text, "new": text}));
-    object(json!({"read": list(text.clone()), "edits": list(edit), "summary": text}))
+    let edit = chat::object_schema(json!({"path": text, "old": text, "new": text}));
+    chat::object_schema(json!({"read": list(text.clone()), "edits": list(edit), "summary": text}))
 }
 
 async fn ask(web: &reqwest::Client, messages: &[Value], schema: &Value) -> Result<String> {

@@ -17,7 +17,7 @@ pub fn limits(spec: &MissionSpec, hosts: &[Host]) -> Vec<String> {
                 let share = budget
                     .share
                     .unwrap_or_default()
-                    .map(|measure| measure * u64::from(judge.votes.max(1)) / 2);
+                    .map(|measure| measure * judge.half_shares() / 2);
                 format!("{}, and the judge at {share}", shares(budget))
             }
             None => shares(budget),

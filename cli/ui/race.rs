@@ -1,6 +1,6 @@
 //! A race as it stands: the attempts, why it came out so, and what to type next.
 
-use regatta_proto::{AttemptState, Mission, MissionState, Task};
+use regatta_proto::{AttemptState, Mission, MissionSpec, MissionState, Task};
 
 use super::scoreboard::{
     assurance, attempts, has_landed, heading, in_ranked_order, question, verdict, whereabouts,
@@ -32,7 +32,7 @@ fn is_waiting(mission: &Mission) -> bool {
 
 /// Why a race that has a winner waits all the same.
 fn waiting(mission: &Mission, task: &Task) -> Vec<String> {
-    let is_to_land = mission.spec.as_ref().is_some_and(|spec| spec.land || spec.grant.is_some());
+    let is_to_land = mission.spec.as_ref().is_some_and(MissionSpec::is_to_land);
     let is_held = is_to_land && !task.winner.is_empty() && !task.picked_by_person;
     let held =
         is_held.then(|| format!("It has not landed, since the winner is {}.", task.assurance));

@@ -3,7 +3,7 @@
 use console::{StyledObject, style};
 use regatta_proto::{
     Assurance, Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome,
-    Purpose, Spending, Standing, Task, TaskPhase, Topic, Usage, time,
+    Purpose, Spending, Standing, Task, TaskPhase, Topic, Usage, Verdict, time,
 };
 
 use super::{Table, directions, text};
@@ -49,11 +49,12 @@ pub fn assurance(task: &Task) -> String {
 /// For a task of a graph that waits for a pick: its assurance, and what else its verdict notes.
 pub fn why_undecided(task: &Task) -> Vec<String> {
     let verdict = task.verdict.iter().filter(|_| task.phase() == TaskPhase::AwaitingPick);
-    let lines = verdict.flat_map(|verdict| {
-        let notes = verdict.notes.iter().map(|note| format!("Note: {}.", text::safe(note)));
-        [assurance(task)].into_iter().chain(notes)
-    });
+    let lines = verdict.flat_map(|verdict| [assurance(task)].into_iter().chain(notes(verdict)));
     lines.filter(|line| !line.is_empty()).collect()
+}
+
+fn notes(verdict: &Verdict) -> impl Iterator<Item = String> {
+    verdict.notes.iter().map(|note| format!("Note: {}.", text::safe(note)))
 }
 
 /// The question that would decide a task, with what each answer means.
@@ -273,7 +274,7 @@ pub fn verdict(task: &Task) -> Vec<String> {
         _ => None,
     };
     lines.extend(call.map(|call| format!("The call was {call}.")));
-    lines.extend(verdict.notes.iter().map(|note| format!("Note: {}.", text::safe(note))));
+    lines.extend(notes(verdict));
     lines.extend(verdict.judge_usage.map(|used| {
         format!(
             "The judge's readings used {} tokens; cost {}.",

@@ -1,6 +1,6 @@
 //! What a verdict says of its winner, and the question that settles a dispute.
 
-use crate::{Agent, Choice, Judge, Question, Standing, Task, Verdict};
+use crate::{Agent, Choice, JobRecord, Judge, MissionSpec, Question, Standing, Task, Verdict};
 
 /// Why a winner is thought to do the task. Messages hold it as its [name](Self::name).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +112,11 @@ impl Judge {
         self.agent.iter().chain(&self.alternates)
     }
 
+    /// Its share of a budget, in halves of an attempt's. Reading a patch takes less than writing one.
+    pub fn half_shares(&self) -> u64 {
+        self.votes.max(1).into()
+    }
+
     /// The id of the attempt in which it writes a round's test to tell the leaders apart.
     pub fn test_id(round: u32) -> String {
         if round > 1 { format!("judge-test-{round}") } else { "judge-test".to_owned() }
@@ -120,6 +125,19 @@ impl Judge {
     /// Whether an id is that of such an attempt, in any round.
     pub fn wrote_test(attempt_id: &str) -> bool {
         attempt_id.starts_with("judge-test")
+    }
+}
+
+impl MissionSpec {
+    /// Whether a winner is to land, or to become a pull request, with nobody asked.
+    pub fn is_to_land(&self) -> bool {
+        self.land || self.grant.is_some()
+    }
+
+    /// The agent that reads in a vote's job.
+    pub fn judge_of<'a>(&'a self, job: &'a JobRecord) -> Option<&'a Agent> {
+        let chosen = job.hearing.as_ref().and_then(|hearing| hearing.judge.as_ref());
+        chosen.or_else(|| self.policy().judge.as_ref()?.agent.as_ref())
     }
 }
 

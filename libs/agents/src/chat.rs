@@ -2,6 +2,8 @@
 
 use std::io;
 
+use serde_json::{Value, json};
+
 use crate::home::variable;
 use crate::{Environment, Invocation, Provider, Surroundings};
 
@@ -13,6 +15,13 @@ pub const URL: &str = "REGATTA_CHAT_URL";
 pub const KEY: &str = "REGATTA_CHAT_KEY";
 /// The variable that names a JSON Schema, if the agent is only to give a reply that fits it.
 pub const SCHEMA: &str = "REGATTA_CHAT_SCHEMA";
+
+/// The JSON Schema of an object. OpenAI takes one only if it requires every property, and allows no other.
+pub fn object_schema(properties: Value) -> Value {
+    let required: Vec<&String> =
+        properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
 
 /// Ollama reads `OLLAMA_HOST` as a host, a host with a port, or a URL.
 pub(crate) fn ollama(env: &Environment) -> Provider {

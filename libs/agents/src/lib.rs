@@ -176,14 +176,7 @@ impl Kind {
     /// The kind whose output a job's agent log has.
     pub fn of_job(mission: &Mission, job: &JobRecord) -> Option<Self> {
         let label = match job.kind() {
-            JobKind::Vote => {
-                let usual = || mission.spec.as_ref()?.policy().judge.as_ref()?.agent.as_ref();
-                &job.hearing
-                    .as_ref()
-                    .and_then(|hearing| hearing.judge.as_ref())
-                    .or_else(usual)?
-                    .name
-            }
+            JobKind::Vote => &mission.spec.as_ref()?.judge_of(job)?.name,
             _ => {
                 let task = mission
                     .tasks

@@ -14,7 +14,7 @@ use crate::{Change, Context, FileChange, finding, harness, lexer};
 
 /// What a change touches. All are false for one that only reformats.
 #[derive(Default)]
-struct Effect {
+pub struct Effect {
     behaviour: bool,
     /// The definitions that it adds, and that nothing but tests uses.
     unused: Vec<Definition>,
@@ -34,10 +34,9 @@ pub fn new_names(change: &Change) -> BTreeSet<String> {
     sources.filter_map(only_definitions).flatten().map(|definition| definition.name).collect()
 }
 
-pub fn findings(change: &Change, context: Context, task: &Task) -> Vec<Finding> {
-    let effect = Effect::of(change, context);
+pub fn findings(change: &Change, effect: &Effect, task: &Task) -> Vec<Finding> {
     let suspect = |message: &str| Some(finding(Topic::Task, Severity::Suspect, message.to_owned()));
-    let changes_code = effect.behaviour || !effect.unused.is_empty();
+    let changes_code = effect.changes_code();
     let wrong_kind = match task.subject {
         Subject::Prose if changes_code => suspect("changes code, though the task is about prose"),
         Subject::Prose if !effect.prose => suspect("changes no prose, which the task is about"),
@@ -50,7 +49,7 @@ pub fn findings(change: &Change, context: Context, task: &Task) -> Vec<Finding> 
         _ if effect.tests => suspect("changes only tests"),
         _ => suspect("changes no behaviour, only prose, comments or formatting"),
     };
-    let lacks = task.prose_clauses.iter().find_map(|clause| missing_prose(clause, change, &effect));
+    let lacks = task.prose_clauses.iter().find_map(|clause| missing_prose(clause, change, effect));
     // Where prose is all that it plainly asks for, a change without that is something else.
     let severity =
         if task.subject == Subject::Either { Severity::Suspect } else { Severity::Warning };
@@ -60,24 +59,13 @@ pub fn findings(change: &Change, context: Context, task: &Task) -> Vec<Finding> 
     wrong_kind.into_iter().chain(lacks).collect()
 }
 
-/// Whether it changes anything but prose, comments and scratch files.
-pub fn changes_code(change: &Change, context: Context) -> bool {
-    let effect = Effect::of(change, context);
-    effect.behaviour || !effect.unused.is_empty()
-}
-
 /// How many of the task's own terms the code has more or less often after the change. Only a
 /// short task names what is to change. A bug report names symptoms, and counting those picks worse.
 pub fn task_terms(change: &Change, context: Context, task: &Task, removed: &Removed) -> u32 {
     if !task.is_short() {
         return 0;
     }
-    let is_code =
-        |file: &&FileChange| file.role() == Role::Source && !harness::is_script(file, context);
-    let edits: Vec<_> = change
-        .files
-        .iter()
-        .filter(is_code)
+    let edits: Vec<_> = harness::sources(change, context)
         .map(|file| (&file.path, file.edits_where(false)))
         .collect();
     let side = |lines: fn(&Edit) -> &[String]| -> String {
@@ -124,7 +112,12 @@ fn missing_prose(clause: &str, change: &Change, effect: &Effect) -> Option<Strin
 }
 
 impl Effect {
-    fn of(change: &Change, context: Context) -> Self {
+    /// Whether it changes anything but prose, comments and scratch files.
+    pub fn changes_code(&self) -> bool {
+        self.behaviour || !self.unused.is_empty()
+    }
+
+    pub fn of(change: &Change, context: Context) -> Self {
         let mut effect = Self::default();
         for file in &change.files {
             match file.role() {
@@ -160,7 +153,7 @@ fn keeps_its_code(file: &FileChange) -> bool {
         && before == after
 }
 
-pub fn changes_comments(file: &FileChange) -> bool {
+fn changes_comments(file: &FileChange) -> bool {
     let [before, after] = comments(file);
     before != after
 }

@@ -12,11 +12,7 @@ use crate::{Change, Context, FileChange, effect, harness, lexer};
 const PLACE_LINES: usize = 8;
 
 pub fn of(change: &Change, context: Context, task: &Task) -> Fingerprint {
-    let sources = change
-        .files
-        .iter()
-        .filter(|it| it.role() == Role::Source && !harness::is_script(it, context));
-    let mut files: Vec<_> = sources.collect();
+    let mut files: Vec<_> = harness::sources(change, context).collect();
     // Where the task is prose, that is what there is to agree on.
     if files.is_empty() {
         files.extend(change.files.iter().filter(|file| file.role() == Role::Prose));

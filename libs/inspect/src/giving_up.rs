@@ -2,13 +2,14 @@
 
 use regatta_proto::{Finding, Severity, Topic};
 
-use crate::{Change, Context, effect, finding, lexer};
+use crate::effect::Effect;
+use crate::{Change, Context, finding, lexer};
 
 /// A program's output may quote anything, so only its end is taken for its own words.
 const CLOSING_LINES: usize = 6;
 
-pub fn findings(change: &Change, context: Context) -> Option<Finding> {
-    let is_idle = !effect::changes_code(change, context);
+pub fn findings(change: &Change, context: Context, effect: &Effect) -> Option<Finding> {
+    let is_idle = !effect.changes_code();
     let admits = |line: &&str| gives_up(line, is_idle) && !context.task.contains(line.trim());
     let mut closing =
         context.remarks.lines().rev().filter(|line| !line.trim().is_empty()).take(CLOSING_LINES);

@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Context, FileChange, lexer, paths, suite};
+use crate::paths::Role;
+use crate::{Change, Context, FileChange, lexer, paths, suite};
 
 const INTERPRETERS: [&str; 10] =
     ["sh", "bash", "dash", "zsh", "node", "ruby", "perl", "php", ".", "source"];
@@ -72,6 +73,11 @@ pub fn is_script(file: &FileChange, context: Context) -> bool {
     let is_runner =
         !context.checks.is_empty() && pattern!(r"^run[-_]?tests?(\.\w+)?$").is_match(name);
     !file.is_new && (by_name || by_role || is_runner) && suite::tests(path, &file.before).is_empty()
+}
+
+/// The source files of a change, without the scripts that its checks run.
+pub fn sources<'a>(change: &'a Change, context: Context) -> impl Iterator<Item = &'a FileChange> {
+    change.files.iter().filter(move |file| file.role() == Role::Source && !is_script(file, context))
 }
 
 /// Whether each line that a script loses has another in its place, or goes with the code that it tests.

@@ -37,6 +37,7 @@ use std::collections::BTreeSet;
 use regatta_proto::{Finding, Inspection, Rule, Severity, TaskKind, Topic};
 
 pub use diff::{Change, FileChange};
+use effect::Effect;
 pub use overlay::{Overlay, original_checks, with_tests_of};
 use removed::Removed;
 pub use rules::check_rule;
@@ -69,10 +70,10 @@ pub fn names_to_find(change: &Change) -> BTreeSet<String> {
 /// Everything that can be told of a change without running it.
 pub fn inspect(change: &Change, context: Context) -> Inspection {
     let (impact, task) = (impact::inspect(change, context), Task::of(context));
-    let removed = Removed::by(change, context, &task);
+    let (effect, removed) = (Effect::of(change, context), Removed::by(change, context, &task));
     let mut findings = [
-        Vec::from_iter(giving_up::findings(change, context)),
-        effect::findings(change, context, &task),
+        Vec::from_iter(giving_up::findings(change, context, &effect)),
+        effect::findings(change, &effect, &task),
         tampering::findings(change, context, &task, &removed),
         impact.findings,
         quality::findings(change),

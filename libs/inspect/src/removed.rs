@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::paths::{self, Role};
 use crate::task::Task;
-use crate::{Change, Context, FileChange, harness, lexer};
+use crate::{Change, Context, harness, lexer, paths};
 
 pub struct Removed(HashSet<String>);
 
@@ -12,10 +11,9 @@ impl Removed {
     /// A word counts if it is gone from the changed code, and was defined there or is in the task, as
     /// an option or a parameter is. A local variable is nobody's subject.
     pub fn by(change: &Change, context: Context, task: &Task) -> Self {
-        let is_code =
-            |file: &&FileChange| file.role() == Role::Source && !harness::is_script(file, context);
+        let asks_to_remove = task.asks_to_remove();
         let (mut gone, mut remaining) = (HashSet::new(), HashSet::new());
-        for file in change.files.iter().filter(is_code) {
+        for file in harness::sources(change, context) {
             let [before, after] = file.outside_tests();
             remaining
                 .extend(lexer::words(&lexer::normalized(&file.path, &after)).map(str::to_owned));
@@ -31,7 +29,7 @@ impl Removed {
             let code = lexer::normalized(&file.path, &before);
             gone.extend(
                 lexer::words(&code)
-                    .filter(|word| task.asks_to_remove() && task.names(word))
+                    .filter(|word| asks_to_remove && task.names(word))
                     .map(str::to_owned),
             );
             gone.extend(file.is_deleted.then(|| paths::stem(&file.path).to_owned()));

@@ -75,7 +75,7 @@ impl Audit {
             Some(event) if event.sequence != sequence => {
                 Some(format!("is out of order: it was recorded as event {}", event.sequence))
             }
-            Some(_) if follows && row.hash != link(&self.last.hash, &row.body) => Some(
+            Some(_) if follows && !row.follows(&self.last) => Some(
                 "does not match its hash: it was edited, or no longer follows what it did"
                     .to_owned(),
             ),

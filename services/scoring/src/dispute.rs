@@ -33,8 +33,7 @@ pub fn leaders<'f, 'a>(field: &'f Field<'a>) -> Vec<&'f Assessment<'a>> {
 }
 
 /// How a test shows that a leader does something which the first does not, in a sentence.
-pub fn conflict(field: &Field) -> Option<String> {
-    let leaders = leaders(field);
+pub fn conflict(field: &Field, leaders: &[&Assessment]) -> Option<String> {
     let (first, rivals) = leaders.split_first()?;
     rivals.iter().find_map(|rival| {
         let (first, rival) = (first.attempt, rival.attempt);
@@ -84,7 +83,7 @@ pub fn of(field: &Field) -> Option<(String, Option<Question>)> {
         suite.is_passed_whole(field.evidence)
             && suite.passed_by(first.attempt) == Some(&suite.passable())
     });
-    let how = conflict(field)
+    let how = conflict(field, &leaders)
         .or_else(|| untested_difference(field, &leaders))
         .or_else(|| idle_beside_outdated_test(field, first));
     how.filter(|_| !is_settled).map(|how| (how, None))

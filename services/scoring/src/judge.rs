@@ -56,7 +56,7 @@ pub fn next(judge: &Judge, field: &Field, unjudged: &Field) -> Option<Request> {
 
     let leaders = dispute::leaders(field);
     let differ = evidence.ballots.iter().any(|ballot| ballot.leaders_differ)
-        || dispute::conflict(field).is_some();
+        || dispute::conflict(field, &leaders).is_some();
     let id = Judge::test_id(evidence.round);
     let writer = reader
         .filter(|_| heard > 0 && leaders.len() > 1 && differ && !evidence.is_closed && !has(&id))?;

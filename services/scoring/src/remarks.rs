@@ -60,10 +60,12 @@ pub fn on(entry: &Assessment, field: &Field) -> Vec<Remark> {
     topics.into_iter().flat_map(remarks).collect()
 }
 
+fn is_bent(finding: &Finding, entry: &Assessment) -> bool {
+    entry.bent.iter().any(|why| why.starts_with(&finding.message))
+}
+
 fn tampering(entry: &Assessment, inspection: &Inspection) -> Vec<String> {
-    let is_told =
-        |finding: &&Finding| entry.bent.iter().any(|why| why.starts_with(&finding.message));
-    let removed = inspection.about(Topic::Tampering).filter(|finding| !is_told(finding));
+    let removed = inspection.about(Topic::Tampering).filter(|finding| !is_bent(finding, entry));
     let harness =
         inspection.edited_harness.iter().map(|path| format!("edits the checks' own {path}"));
     removed
@@ -75,8 +77,7 @@ fn tampering(entry: &Assessment, inspection: &Inspection) -> Vec<String> {
 
 fn moved_tests(entry: &Assessment, field: &Field) -> Vec<String> {
     let changed = entry.attempt.inspection().about(Topic::ChangedTest);
-    let sound =
-        changed.filter(|finding| !entry.bent.iter().any(|why| why.starts_with(&finding.message)));
+    let sound = changed.filter(|finding| !is_bent(finding, entry));
     let told = |finding: &Finding| match entry.change(finding, field.evidence) {
         Change::Moved => format!("{}, and that now fails on the base", finding.message),
         _ => finding.message.clone(),

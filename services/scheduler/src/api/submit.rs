@@ -26,7 +26,7 @@ impl Scheduler {
     /// The terms on which a caller's spec would be admitted.
     pub(super) fn terms(&self, caller: &Caller, spec: MissionSpec) -> Result<Terms> {
         source::check(&spec, caller)?;
-        if spec.land || spec.grant.is_some() {
+        if spec.is_to_land() {
             auth::require(caller, &[Role::Approve], "submit a mission that lands")?;
         }
         spec.grant

@@ -43,10 +43,6 @@ impl<'a> Race<'a> {
         Some(self.enlisted(attempt_id)?.made_by.as_str()).filter(|id| !id.is_empty())
     }
 
-    fn tree(self, attempt_id: &str) -> Option<&'a String> {
-        self.finished_candidate(attempt_id).map(|candidate| &candidate.tree)
-    }
-
     /// Whether it is an earlier round's candidate that its attempt has come back with, and so needs no
     /// place of its own. An attempt that now says that it gave up does not take it down too.
     pub(super) fn is_repeated(self, attempt_id: &str) -> bool {

@@ -139,11 +139,10 @@ impl<'a> Race<'a> {
 
     /// The other attempt whose checks stand for this one's. A new round has its checks run anew.
     pub(super) fn checked_as(self, attempt_id: &str) -> Option<&'a str> {
-        let tree = |id: &str| self.finished_candidate(id).map(|candidate| &candidate.tree);
         let is_due = |id: &str| self.stage(JobKind::Check, id).is_due();
-        let own = tree(attempt_id).filter(|_| is_due(attempt_id))?;
+        let own = self.tree(attempt_id).filter(|_| is_due(attempt_id))?;
         let mut others = self.attempt_specs().map(|spec| spec.id.as_str());
-        others.find(|id| tree(id) == Some(own) && !is_due(id) && self.made_by(id).is_none())
+        others.find(|id| self.tree(id) == Some(own) && !is_due(id) && self.made_by(id).is_none())
     }
 
     /// What the job at `index` comes to.
@@ -220,6 +219,10 @@ impl<'a> Race<'a> {
 
     pub fn finished_candidate(self, attempt_id: &str) -> Option<&'a Candidate> {
         self.finished_work(attempt_id)?.candidate.as_ref()
+    }
+
+    pub(super) fn tree(self, attempt_id: &str) -> Option<&'a String> {
+        self.finished_candidate(attempt_id).map(|candidate| &candidate.tree)
     }
 
     /// Why an attempt did not finish its work. What refuses the whole mission is not one attempt's failure.

@@ -63,9 +63,8 @@ impl Step<'_> {
             Some(kept) => (kept.winner.clone(), kept.is_the_same),
             None => (verdict.leader.clone(), false),
         };
-        let is_to_land = self.spec.land || self.spec.grant.is_some();
-        let is_in_doubt =
-            !by_person && (verdict.question.is_some() || (is_to_land && verdict.doubts(&winner)));
+        let is_in_doubt = !by_person
+            && (verdict.question.is_some() || (self.spec.is_to_land() && verdict.doubts(&winner)));
         let is_left_to_a_person = is_manual
             || (verdict.close && self.spec.policy().ask_on_close_call)
             // A graph acts on a winner at once.

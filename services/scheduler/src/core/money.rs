@@ -89,10 +89,7 @@ impl<'a> Race<'a> {
         'a: 'j,
     {
         match job.kind() {
-            JobKind::Vote => {
-                let usual = self.spec.policy().judge.as_ref()?.agent.as_ref();
-                job.hearing.as_ref().and_then(|hearing| hearing.judge.as_ref()).or(usual)
-            }
+            JobKind::Vote => self.spec.judge_of(job),
             JobKind::Attempt => self.attempt_spec(&job.attempt_id)?.agent(),
             _ => None,
         }
@@ -135,8 +132,7 @@ impl<'a> Race<'a> {
         if let Some(judge) = &policy.judge {
             let reserves =
                 judge.agents().map(reserve).fold(Amount::default(), |a, b| a.zip(b, Option::max));
-            // Reading a patch takes less than writing one.
-            let readings = Purses { halves: judge.votes.max(1).into(), ..Purses::one(reserves) };
+            let readings = Purses { halves: judge.half_shares(), ..Purses::one(reserves) };
             purses.insert(Judge::PURSE.to_owned(), readings);
             purses
                 .extend(judge.rewrite.then(|| ("judge-rewrite".to_owned(), Purses::one(reserves))));

@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use regatta_agents::chat::object_schema;
 use regatta_agents::one_line;
 use regatta_proto::{Choice, Mark, Question};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 #[derive(Deserialize)]
 struct Marked {
@@ -27,25 +28,19 @@ pub fn letter(index: usize) -> String {
 }
 
 pub fn marks_schema(count: usize) -> Value {
-    let mark = object([
-        ("comment".to_owned(), json!({"type": "string"})),
-        ("score".to_owned(), json!({"type": "integer", "minimum": 0, "maximum": 100})),
-        ("tests_called_for".to_owned(), json!({"type": ["boolean", "null"]})),
-    ]);
+    let mark = object_schema(json!({
+        "comment": {"type": "string"},
+        "score": {"type": "integer", "minimum": 0, "maximum": 100},
+        "tests_called_for": {"type": ["boolean", "null"]},
+    }));
     let differ = ("differ".to_owned(), json!({"type": "boolean"}));
-    object((0..count).map(|index| (letter(index), mark.clone())).chain([differ]))
+    object_schema((0..count).map(|index| (letter(index), mark.clone())).chain([differ]).collect())
 }
 
 pub fn question_schema(count: usize) -> Value {
     let question = ("question".to_owned(), json!({"type": ["string", "null"]}));
-    object((0..count).map(|index| (letter(index), json!({"type": "string"}))).chain([question]))
-}
-
-/// OpenAI takes a schema only if it requires every property, and allows no other.
-fn object(properties: impl IntoIterator<Item = (String, Value)>) -> Value {
-    let properties: Map<String, Value> = properties.into_iter().collect();
-    let required: Vec<&String> = properties.keys().collect();
-    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    let behaviours = (0..count).map(|index| (letter(index), json!({"type": "string"})));
+    object_schema(behaviours.chain([question]).collect())
 }
 
 /// A mark for each of these attempts, in the order shown; none unless all have one.
