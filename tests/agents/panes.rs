@@ -24,7 +24,8 @@ fn they_can_be_typed_to_and_are_done_when_their_turn_ends() {
     wait_for("both to ask", || {
         Some(()).filter(|()| model.tokens("claude") > 0 && model.tokens("gpt") > 0)
     });
-    let (pane, _) = tmux.showing(&["Claude Code"]);
+    // Its banner may have scrolled away, and this is always under its prompt.
+    let (pane, _) = tmux.showing(&["accept edits on"]);
     tmux.press(&pane, &["Mind the gap"]);
     tmux.showing(&["Mind the gap"]);
     tmux.press(&pane, &["Enter"]);
