@@ -12,13 +12,23 @@ const SECRET_LENGTH: usize = 48;
 
 pub struct Home(PathBuf);
 
+/// On macOS the system's folder for data has a space in its path, which breaks many builds in a
+/// worktree. So it is used only if Regatta's state is there already.
+fn default_path() -> Option<PathBuf> {
+    let in_data_folder = dirs::data_dir()?.join("regatta");
+    match cfg!(target_os = "macos") && !in_data_folder.join("ledger").exists() {
+        true => Some(dirs::home_dir()?.join(".local/share/regatta")),
+        false => Some(in_data_folder),
+    }
+}
+
 impl Home {
     /// Finds the home, and makes it if need be. It holds code and logs, so it is the user's alone.
     pub fn open() -> Result<Self> {
         let hint = "set REGATTA_HOME to a folder that you can write to";
         let given =
             std::env::var_os("REGATTA_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let path = given.or_else(|| Some(dirs::data_dir()?.join("regatta"))).ok_or_else(|| {
+        let path = given.or_else(default_path).ok_or_else(|| {
             Error::failed("there is no home folder to keep Regatta's state in").with_hint(hint)
         })?;
         let made = std::fs::DirBuilder::new()

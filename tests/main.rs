@@ -27,6 +27,7 @@ mod first_steps;
 mod gate;
 mod governor;
 mod graph;
+mod isolation;
 mod judge;
 mod landing;
 mod launcher;

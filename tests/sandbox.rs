@@ -10,16 +10,16 @@ use regatta_testkit::{Ran, Running, World, is_alive};
 
 use crate::common::*;
 
-const OFF: (&str, &str) = ("REGATTA_CONFINE", "false");
+pub const OFF: (&str, &str) = ("REGATTA_CONFINE", "false");
 
 /// A race that is won only if the agent's script succeeds.
-fn tries(world: &World, script: &str, more: &[&str]) -> Ran {
+pub fn tries(world: &World, script: &str, more: &[&str]) -> Ran {
     race(world, &[&format!("cmd:{{ {script}; }} && echo right > answer")], more)
 }
 
 /// The script fails, and then succeeds with a variable set. Returns the failure.
 #[track_caller]
-fn is_stopped_unless(world: &mut World, script: &str, (name, value): (&str, &str)) -> Ran {
+pub fn is_stopped_unless(world: &mut World, script: &str, (name, value): (&str, &str)) -> Ran {
     let stopped = tries(world, script, &[]).expect(1);
     world.set(name, value);
     tries(world, script, &[]).expect(0);
@@ -100,22 +100,9 @@ fn a_job_cannot_read_or_signal_another_attempt() {
 }
 
 #[test]
-fn a_finished_attempts_candidate_is_not_among_a_jobs_objects() {
-    let mut world = laptop();
-    world.set("REGATTA_CAPACITY", "1");
-    race(&world, &["cmd:echo rival > answer"], &[]).expect(1);
-    tries(&world, "! git cat-file --batch-all-objects --batch | grep -a rival", &[]).expect(0);
-    let in_mirror = "git --git-dir $(ls -d $MARKS/../state/host/mirrors/*/*git) cat-file --batch-all-objects --batch | grep -qa rival";
-    is_stopped_unless(&mut world, in_mirror, OFF);
-}
-
-#[test]
 fn each_kind_of_job_has_its_own_network_with_or_without_a_namespace() {
     let (listed, other) = (server(), server());
-    let mut world = laptop();
-    for tool in ["curl", "unshare"] {
-        world.install(&which::which(tool).unwrap());
-    }
+    let mut world = laptop_with(&["curl"]);
     let direct = format!("curl -fsS --noproxy '*' http://{other}");
     let proxied =
         |address: &str, how: &str| format!("curl -fsS --noproxy '' {how} http://{address}");
@@ -132,23 +119,8 @@ fn each_kind_of_job_has_its_own_network_with_or_without_a_namespace() {
     tries(&world, "true", &["--check", &proxied(&listed, "")]).expect(1);
     tries(&world, &direct, &[]).expect(1);
 
-    // As in a container whose runtime allows no namespace.
-    let script = format!("cmd:{} && ! {direct} && echo right > answer", proxied(&listed, ""));
-    let forbid = r#"echo 0 > /proc/sys/user/max_net_namespaces; exec "$@""#;
-    let words = [
-        &[
-            "--user",
-            "--map-root-user",
-            "sh",
-            "-ec",
-            forbid,
-            "sh",
-            world.program().to_str().unwrap(),
-        ],
-        &race_args(&[&script], &[])[..],
-    ]
-    .concat();
-    Running::start(world.command("unshare", &words)).finish().expect(0);
+    let world = world.without_root(Some("net"));
+    tries(&world, &format!("{} && ! {direct}", proxied(&listed, "")), &[]).expect(0);
 
     tries(&world, &direct, &["--network", "open"]).expect(0);
     tries(&world, "true", &["--network", "https://example.com/"]).expect(2).says("is not a host");

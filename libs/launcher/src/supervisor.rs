@@ -17,6 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::log::Log;
+use crate::sandbox::Refusals;
 use crate::sandbox::egress::{Doors, Policy, Upstream};
 use crate::tree::{self, Tree};
 use crate::{Ending, Exit, MARKER, Process};
@@ -76,7 +77,8 @@ async fn run(process: &Process) -> io::Result<Exit> {
 
     let (started, wall_time) = (Instant::now(), SystemTime::now());
     let (sandbox, egress) = (process.sandbox.as_ref(), Rc::new(egress_policy(process)));
-    let mut tree = match spawn(process, stdout_end, stderr_end) {
+    let refusals = Refusals::default();
+    let mut tree = match spawn(process, &refusals, stdout_end, stderr_end) {
         Ok((root, doors)) => {
             doors.serve(&egress).map(|()| Tree::new(Pid::from_child(&root), children))?
         }
@@ -94,6 +96,13 @@ async fn run(process: &Process) -> io::Result<Exit> {
         .map(PathBuf::from)
         .into_iter()
         .chain([process.dir.clone()])
+        .chain(
+            sandbox
+                .iter()
+                .flat_map(|it| &it.view)
+                .flat_map(|view| &view.layers)
+                .map(|layer| layer.changes.clone()),
+        )
         .collect();
     let passed = async {
         match sandbox {
@@ -135,15 +144,21 @@ async fn run(process: &Process) -> io::Result<Exit> {
     };
     log.into_inner().close()?;
     let refused = Vec::from_iter(egress.refused.take());
-    if let Some(line) =
-        sandbox.and_then(|it| it.explain(&process.dir, &end_of(&process.log).ok()?, &refused))
-    {
+    let in_output =
+        sandbox.and_then(|it| it.explain(&process.dir, &end_of(&process.log).ok()?, &refused));
+    // Many programs try a socket and do without it.
+    if let Some(line) = refusals.explain().filter(|_| exit.code() != Some(0)).or(in_output) {
         writeln!(fs_err::OpenOptions::new().append(true).open(&process.log)?, "\n{line}")?;
     }
     Ok(exit)
 }
 
-fn spawn(process: &Process, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<(Child, Doors)> {
+fn spawn(
+    process: &Process,
+    refusals: &Refusals,
+    stdout: OwnedFd,
+    stderr: OwnedFd,
+) -> io::Result<(Child, Doors)> {
     let command = |program: &str, args: &[String]| {
         let stdin = match &process.stdin {
             Some(path) => fs_err::File::open(path)?.into_file().into(),
@@ -178,7 +193,7 @@ fn spawn(process: &Process, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<(Chi
         Ok(command)
     };
     match &process.sandbox {
-        Some(sandbox) => sandbox.spawn(process, command),
+        Some(sandbox) => sandbox.spawn(process, refusals, command),
         None => Ok((command(&process.program, &process.args)?.spawn()?, Doors::default())),
     }
 }

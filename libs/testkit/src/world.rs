@@ -23,6 +23,8 @@ pub struct World {
     _folder: TempDir,
     root: PathBuf,
     regatta: PathBuf,
+    /// The program and arguments that come before `regatta`.
+    wrapper: Vec<String>,
     env: BTreeMap<String, OsString>,
 }
 
@@ -44,6 +46,7 @@ impl World {
             _folder: folder,
             root,
             regatta: regatta.into(),
+            wrapper: Vec::new(),
             env: BTreeMap::new(),
         };
         let places = [
@@ -78,6 +81,18 @@ impl World {
         cluster.add_host("a", &[]);
         cluster.add_host("b", &[("REGATTA_SERVER", &cluster.url("scheduler-2"))]);
         self.cluster = Some(cluster);
+        self
+    }
+
+    /// The same world, in which `regatta` runs as a user without privileges. With `denied`, such as
+    /// `mnt` or `net`, it cannot make a namespace of that kind, as in many containers.
+    pub fn without_root(mut self, denied: Option<&str>) -> Self {
+        let unshare = which::which("unshare").unwrap().display().to_string();
+        let limit = denied.map(|kind| format!("echo 0 > /proc/sys/user/max_{kind}_namespaces"));
+        let as_user = format!(r#"exec {unshare} --user --map-user=1000 --map-group=1000 "$@""#);
+        let script = format!("{}\n{as_user}", limit.unwrap_or_default());
+        let words = [&unshare, "--user", "--map-root-user", "sh", "-ec", &script, "sh"];
+        self.wrapper = words.map(str::to_owned).into();
         self
     }
 
@@ -173,7 +188,9 @@ impl World {
 
     /// Starts `regatta` and leaves it running.
     pub fn start(&self, args: &[&str]) -> Running {
-        Running::start(self.command(&self.regatta, args))
+        let before = self.wrapper.iter().map(String::as_str).chain(self.regatta.to_str());
+        let words = Vec::from_iter(before.chain(args.iter().copied()));
+        Running::start(self.command(words[0], &words[1..]))
     }
 
     /// Runs `regatta` to its end.

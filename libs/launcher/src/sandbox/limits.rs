@@ -20,7 +20,7 @@ pub struct Limits {
     pub memory: u64,
     /// At one time.
     pub processes: u64,
-    /// The bytes of the files that it writes in its worktree and its temporary folder.
+    /// The bytes of the files that it writes in its worktree, its temporary folder and its layers.
     pub disk: u64,
 }
 

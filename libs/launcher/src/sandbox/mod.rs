@@ -1,5 +1,5 @@
-//! What a process may touch, and the ways of holding it to that: Landlock on Linux, the system's
-//! profiles on macOS, or a container.
+//! What a process may touch, and the ways of holding it to that: namespaces and Landlock on Linux,
+//! the system's profiles on macOS, or a container.
 
 mod container;
 pub(crate) mod egress;
@@ -8,9 +8,9 @@ mod hosts;
 pub(crate) mod limits;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(any(test, not(target_os = "linux")))]
 mod macos;
 
-use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::Process;
 pub use container::Container;
 use egress::Doors;
+pub(crate) use explain::Refusals;
 pub use hosts::hosts_in_both;
 pub use limits::Limits;
 
@@ -32,7 +33,7 @@ pub struct Sandbox {
     pub writable: Vec<PathBuf>,
     /// One that ends in `*` stands for every name that starts so.
     pub hidden: Vec<PathBuf>,
-    /// Exceptions among those.
+    /// Exceptions among those. It can also connect to the sockets here.
     pub readable: Vec<PathBuf>,
     /// If given, the only hosts that it can reach, each as `name`, `*.domain` or `name:port`.
     pub hosts: Option<Vec<String>>,
@@ -42,8 +43,38 @@ pub struct Sandbox {
     pub ports: Range<u16>,
     /// Past one of these it is ended.
     pub limits: Limits,
+    /// Only where the system [has views](has_views).
+    pub view: Option<View>,
     /// In place of the system's own sandbox.
     pub container: Option<Container>,
+}
+
+/// A process's own view of the machine, with its own terminals and shared memory.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct View {
+    /// The folders that it can write to without changing them.
+    pub layers: Vec<Layer>,
+    /// Places inside those that stay read-only.
+    pub read_only: Vec<PathBuf>,
+}
+
+/// A folder whose changes go elsewhere. Where that cannot be arranged, it shows only those changes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Layer {
+    /// The folder.
+    pub place: PathBuf,
+    /// Takes what is written there. Only one process at a time may use it.
+    pub changes: PathBuf,
+    /// Earlier changes that it sees too.
+    pub earlier: Option<PathBuf>,
+}
+
+/// Whether this system can give a process a [`View`].
+pub fn has_views() -> bool {
+    #[cfg(target_os = "linux")]
+    return linux::has_views();
+    #[cfg(not(target_os = "linux"))]
+    false
 }
 
 /// Whether this system has a sandbox of its own.
@@ -59,6 +90,7 @@ impl Sandbox {
     pub(crate) fn spawn(
         &self,
         process: &Process,
+        #[cfg_attr(not(target_os = "linux"), expect(unused_variables))] refusals: &Refusals,
         command: impl Fn(&str, &[String]) -> io::Result<Command>,
     ) -> io::Result<(Child, Doors)> {
         if let Some(container) = &self.container {
@@ -75,14 +107,14 @@ impl Sandbox {
             Ok(command)
         };
         #[cfg(target_os = "linux")]
-        if !Path::new(macos::PROGRAM).exists() {
-            return linux::spawn(self, doors, || command(&process.program, &process.args));
+        return linux::spawn(self, process, doors, refusals, || {
+            command(&process.program, &process.args)
+        });
+        #[cfg(not(target_os = "linux"))]
+        {
+            let own = ["-p".into(), macos::profile(self, &process.dir), process.program.clone()];
+            Ok((command(macos::PROGRAM, &[&own[..], &process.args].concat())?.spawn()?, doors))
         }
-        let words = [
-            vec!["-p".to_owned(), macos::profile(self), process.program.clone()],
-            process.args.clone(),
-        ];
-        Ok((command(macos::PROGRAM, &words.concat())?.spawn()?, doors))
     }
 
     /// The hidden paths that can be reached at all, without links in them.
@@ -93,30 +125,6 @@ impl Sandbox {
             fs_err::canonicalize(path).ok().or_else(beside)
         };
         self.hidden.iter().filter_map(resolved).collect()
-    }
-
-    /// Paths that together have everything that it may read. There is no rule that takes a folder
-    /// out of another, so each folder above a hidden one is replaced by what else it has.
-    fn readable_roots(&self) -> Vec<PathBuf> {
-        let hidden = self.hidden();
-        let above: BTreeSet<&Path> = hidden.iter().flat_map(|it| it.ancestors().skip(1)).collect();
-        let (mut pending, mut roots) = (resolve(&self.readable), resolve(&self.writable));
-        pending.push("/".into());
-        while let Some(path) = pending.pop() {
-            if !above.contains(&*path) {
-                roots.push(path);
-                continue;
-            }
-            // A link needs no rule, since where it leads has its own.
-            let entries = fs_err::read_dir(&path).into_iter().flatten().flatten();
-            let plain = entries.filter(|entry| entry.file_type().is_ok_and(|it| !it.is_symlink()));
-            pending.extend(
-                plain
-                    .map(|entry| entry.path())
-                    .filter(|path| !hidden.iter().any(|it| names(it, path))),
-            );
-        }
-        roots
     }
 }
 

@@ -10,7 +10,7 @@ use regatta_runtime::ids;
 use tokio::sync::watch;
 
 use super::process::Finished;
-use super::{Error, Run, log_path, temporary_folder};
+use super::{Error, Run, log_path};
 use crate::files;
 use crate::mirror::Mirror;
 use crate::pool::State;
@@ -130,10 +130,8 @@ impl Run<'_> {
         fs_err::write(&mark, name)?;
         let started = fs_err::metadata(mark)?.modified()?;
         let finished = self.shell(worktree, name, command, timeout).await?;
-        let (places, log) = (
-            worktree.report_places(temporary_folder(&self.folder)).await?,
-            log_path(&self.folder, name),
-        );
+        let (places, log) =
+            (worktree.report_places(self.temporary_folder()).await?, log_path(&self.folder, name));
         let read = move || {
             let output = fs_err::read(log)?;
             let junit = crate::worktree::junit_reports(&places, started);

@@ -19,7 +19,7 @@ use super::login::LentLogin;
 use super::metering::Meter;
 use super::process::{Finished, describe, supervised};
 use super::sandbox::Purpose;
-use super::{AGENT_LOG, Error, Run, log_path, temporary_folder};
+use super::{AGENT_LOG, Error, Run, log_path};
 use crate::files;
 use crate::panes::Pane;
 use crate::worktree::Worktree;
@@ -71,7 +71,7 @@ impl<'a> Run<'a> {
         transcript.expect(&agent.model, fork.is_some());
         let mut meter = self.meter(kind, &mut transcript).await?;
         let (prompt_file, turn_ended) =
-            (temporary_folder(&self.folder).join("prompt"), home.join("turn-ended"));
+            (self.temporary_folder().join("prompt"), home.join("turn-ended"));
         for stale in [&prompt_file, &turn_ended] {
             files::remove(stale)?;
         }
@@ -189,7 +189,7 @@ impl<'a> Run<'a> {
         mut invocation: Invocation,
     ) -> Result<Process, Error> {
         let (kind, agent) = (conversation.kind, work.agent.clone().unwrap_or_default());
-        let inputs = temporary_folder(&self.folder).join("inputs");
+        let inputs = self.temporary_folder().join("inputs");
         if !work.inputs.is_empty() {
             invocation.attach(
                 kind,
@@ -198,7 +198,7 @@ impl<'a> Run<'a> {
             );
         }
         if let Some(schema) = self.reply_schema(work) {
-            let file = temporary_folder(&self.folder).join("schema.json");
+            let file = self.temporary_folder().join("schema.json");
             files::remove(&file)?;
             fs_err::write(&file, schema.to_string())?;
             invocation.require_reply(kind, &schema, &file);

@@ -24,7 +24,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Run, temporary_folder};
+use super::{Error, Run};
 use crate::intake::insist;
 
 const MAX_ROWS: usize = 1000;
@@ -65,7 +65,7 @@ impl Run<'_> {
         let (port, program, tools) = (
             listener.local_addr()?.port(),
             std::env::current_exe()?,
-            temporary_folder(&self.folder).join("tools"),
+            self.temporary_folder().join("tools"),
         );
         crate::files::remove(&tools)?;
         fs_err::create_dir(&tools)?;

@@ -19,6 +19,7 @@ use crate::files;
 use crate::intake::insist;
 use crate::mirror::Mirror;
 use crate::pool::State;
+use crate::surroundings::temporary;
 use crate::worktree::{Builder, Changes, Worktree};
 
 /// The task in whose name the lanes on one host hold the tree that they share.
@@ -157,7 +158,7 @@ impl Run<'_> {
         if self.stop.is_cancelled() {
             return Err(Error::Stopped);
         }
-        self.empty_temporary_folder()?;
+        temporary::make(&self.temporary_folder())?;
         if !self.job.probes.is_empty() {
             let job = Job { item: Some(item.clone()), ..self.job.clone() };
             row.evidence =

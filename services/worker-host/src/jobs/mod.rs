@@ -28,7 +28,6 @@ mod session;
 mod source;
 mod structured;
 
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,8 +43,10 @@ use crate::cooldown::Turn;
 use crate::mirror::Mirror;
 use crate::pool::State;
 use crate::surroundings::ports::Ports;
+use crate::surroundings::temporary;
 use crate::worktree::Worktree;
 use crate::{Host, disk, files};
+pub use sandbox::Containment;
 
 pub const AGENT_LOG: &str = "agent";
 /// Long enough for the supervisor of an earlier claim to end its processes and write its record.
@@ -122,7 +123,8 @@ impl<'a> Run<'a> {
         if job.stop {
             stop.cancel();
         }
-        let result = JobResult { confined: sandbox::is_on(host, job), ..JobResult::default() };
+        let confined = Containment::of(host, job) != Containment::None;
+        let result = JobResult { confined, ..JobResult::default() };
         Self {
             host,
             job,
@@ -185,7 +187,7 @@ impl<'a> Run<'a> {
         if self.ticket.generation > 1 {
             regatta_launcher::sweep(&self.ticket.job_id, PATIENCE).await;
         }
-        self.empty_temporary_folder()?;
+        temporary::make(&self.temporary_folder())?;
 
         let job = self.job;
         match &job.work {
@@ -209,15 +211,6 @@ impl<'a> Run<'a> {
                     .into())
             }
         }
-    }
-
-    fn empty_temporary_folder(&self) -> std::io::Result<()> {
-        let temporary = temporary_folder(&self.folder);
-        files::remove(&temporary)?;
-        std::fs::DirBuilder::new().mode(0o700).create(&temporary).map_err(|error| {
-            let message = format!("failed to create `{}`: {error}", temporary.display());
-            std::io::Error::new(error.kind(), message)
-        })
     }
 
     /// The worktree that this job's key holds.
@@ -245,6 +238,10 @@ impl<'a> Run<'a> {
         Ok(self.host.pool.mark(&self.job.worktree_key, state).await?)
     }
 
+    fn temporary_folder(&self) -> PathBuf {
+        temporary::folder_of(&self.folder)
+    }
+
     /// The private home of its agent. It outlives a crash, as the job's folder does.
     fn agent_home(&self) -> PathBuf {
         self.folder.join("home")
@@ -258,16 +255,10 @@ impl<'a> Run<'a> {
 
 pub fn discard(host: &Host, job_id: &str) {
     for folder in
-        [temporary_folder(&host.jobs_folder().join(job_id)), host.jobs_folder().join(job_id)]
+        [temporary::folder_of(&host.jobs_folder().join(job_id)), host.jobs_folder().join(job_id)]
     {
         if let Err(error) = files::remove(&folder) {
             tracing::info!(%error, "failed to remove a job's files");
         }
     }
-}
-
-/// Not under the home, whose path may be too long for the sockets that programs make here.
-fn temporary_folder(job_folder: &Path) -> PathBuf {
-    let name = ids::sha256(job_folder.as_os_str().as_encoded_bytes());
-    crate::surroundings::private::temporary_folders().with_extension(&name[..12])
 }

@@ -9,7 +9,7 @@ use regatta_proto::{Item, Log, time};
 use tokio_util::sync::CancellationToken;
 
 use super::sandbox::Purpose;
-use super::{Error, Run, log_path, temporary_folder};
+use super::{Error, Run, log_path};
 use crate::mirror::Origin;
 use crate::surroundings::ports::{self, Ports};
 use crate::surroundings::{private, redirect};
@@ -117,7 +117,7 @@ impl Run<'_> {
         asked.retain(|name| purpose == Purpose::Agent || !private::is_for_agents(name, host));
         let mut env = surroundings::variables(host, asked.iter().chain(&invocation.env));
         self.tell_it_where_it_is(&mut env, worktree)?;
-        let sandbox = self.sandbox(worktree, purpose, &invocation)?;
+        let sandbox = self.sandbox(worktree, purpose, &invocation, &mut env)?;
         env.extend(self.job.item.iter().flat_map(item_variables));
         env.extend(invocation.set);
         Ok(Process {
@@ -154,7 +154,7 @@ impl Run<'_> {
         };
         let own: [(&str, std::ffi::OsString); 9] = [
             ("PWD", root.into()),
-            ("TMPDIR", temporary_folder(&self.folder).into()),
+            ("TMPDIR", self.temporary_folder().into()),
             // If it deletes `.git`, git must not go on up to a repository around Regatta's home.
             ("GIT_CEILING_DIRECTORIES", worktree.note("").into()),
             ("PORT", port.to_string().into()),

@@ -8,7 +8,7 @@ use regatta_proto::{AgentReport, Failure, FailureKind, RunAgent, Vote};
 use regatta_runtime::ids;
 
 use super::conversation::{Conversation, kind_of};
-use super::{AGENT_LOG, Error, Run, ballot, temporary_folder};
+use super::{AGENT_LOG, Error, Run, ballot};
 use crate::files;
 use crate::mirror::Mirror;
 use crate::worktree::{Builder, Worktree};
@@ -110,7 +110,7 @@ impl Run<'_> {
         }
         if !work.inputs.is_empty() {
             // Made anew, since an earlier run in this job may have left a link there.
-            let folder = temporary_folder(&self.folder).join("inputs");
+            let folder = self.temporary_folder().join("inputs");
             files::remove(&folder)?;
             fs_err::create_dir(&folder)?;
             prompt += "\nThese files come with the task:\n";
@@ -138,7 +138,7 @@ impl Run<'_> {
         let room = MAX_DIFF_BYTES.min(MAX_DIFFS_BYTES / work.shown.len().max(1) as u64);
         for (letter, shown) in (0..).map(ballot::letter).zip(&work.shown) {
             let (file, mut start) =
-                (temporary_folder(&self.folder).join(format!("{letter}.diff")), Vec::new());
+                (self.temporary_folder().join(format!("{letter}.diff")), Vec::new());
             let diff = shown
                 .candidate
                 .as_ref()

@@ -35,10 +35,10 @@ impl Run<'_> {
             None => None,
         };
         let nothing = HashSet::new();
-        let is_in_source = commit == job.base && commit == files && job.link.is_none();
         let fresh = Contents {
             commit,
-            is_in_source,
+            base: &job.base,
+            is_in_source: job.link.is_none(),
             files: &files,
             keep: &nothing,
             build_folders: &job.build_folders,
@@ -58,6 +58,7 @@ impl Run<'_> {
             reused = None;
         }
 
+        self.warm_caches(worktree).await?;
         worktree.hand_to(builder)?;
         if reused.is_none() && !(job.setup.is_empty() && included.is_empty()) {
             // Otherwise they wait until after it, so that it shows whether it makes one.
@@ -114,7 +115,10 @@ impl Run<'_> {
         let (job, host) = (self.job, &self.host.settings.environment);
         let variables =
             surroundings::variables(host, job.access.iter().flat_map(|access| &access.env));
-        let given = format!("{:?}", (&job.setup, &job.setup_inputs, &job.build_folders, variables));
+        // What it downloaded is in the caches of one kind of sandbox.
+        let kind = self.containment();
+        let given =
+            format!("{:?}", (&job.setup, &job.setup_inputs, &job.build_folders, variables, kind));
         ids::sha256([given.as_bytes(), &included.fingerprint()].concat())
     }
 }

@@ -1,16 +1,22 @@
 //! The sandbox of each of a job's processes: what its mission asks for, within what its host allows.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use regatta_agents::Invocation;
-use regatta_launcher::sandbox::{Container, Limits, Sandbox, hosts_in_both};
+use regatta_agents::{Environment, Invocation};
+use regatta_launcher::sandbox::{
+    Container, Layer, Limits, Sandbox, View, has_views, hosts_in_both,
+};
 use regatta_proto::{Access, Failure, FailureKind, Job, Permissions};
 
-use super::{Run, temporary_folder};
+use super::{Error, Run};
 use crate::mirror::Origin;
-use crate::surroundings::{self, ports, private};
+use crate::surroundings::{caches, ports, private, temporary};
 use crate::worktree::Worktree;
-use crate::{Host, Serves};
+use crate::{Host, Serves, Settings};
+
+/// The folder of a job's layers, and of a worktree's.
+const LAYERS: &str = "layers";
+const TEMPORARY: [(&str, &str); 2] = [("tmp", "/tmp"), ("var-tmp", "/var/tmp")];
 
 /// What a process is there for, which decides its network and whether it can be given keys.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,13 +26,72 @@ pub enum Purpose {
     Agent,
 }
 
-pub fn is_on(host: &Host, job: &Job) -> bool {
-    let access = if let Serves::Cluster(offered) = &host.settings.serves {
-        Some(&**offered)
-    } else {
-        job.access.as_ref()
-    };
-    host.settings.confined || access.is_some_and(|it| !it.image.is_empty())
+/// What holds a job's processes in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Containment {
+    None,
+    /// The system's sandbox, in which the job has a view of its own.
+    View,
+    /// The system's sandbox with rules alone: it sees the user's `/tmp` and caches, and cannot write there.
+    Rules,
+    Container,
+}
+
+impl Containment {
+    pub fn of(host: &Host, job: &Job) -> Self {
+        let access = match &host.settings.serves {
+            Serves::Cluster(offered) => Some(&**offered),
+            Serves::Owner => job.access.as_ref(),
+        };
+        match access.is_some_and(|access| !access.image.is_empty()) {
+            true => Self::Container,
+            false => Self::without_image(&host.settings),
+        }
+    }
+
+    pub fn without_image(settings: &Settings) -> Self {
+        match settings.confined {
+            true if has_views() => Self::View,
+            true => Self::Rules,
+            false => Self::None,
+        }
+    }
+
+    /// The sandbox that every process of the job in `folder` starts from, and the variables that go with it.
+    pub fn sandbox(self, settings: &Settings, folder: &Path, env: &mut Environment) -> Sandbox {
+        let (host, own) = (&settings.environment, temporary::folder_of(folder));
+        if self == Self::Rules {
+            temporary::point_at(env, &own);
+        }
+        let layers = TEMPORARY.map(|(name, place)| Layer {
+            place: place.into(),
+            changes: folder.join(LAYERS).join(name),
+            earlier: None,
+        });
+        let users =
+            host.get("HOME").map(PathBuf::from).into_iter().chain([settings.folder.clone()]);
+        let view = View {
+            layers: layers.into(),
+            read_only: users.flat_map(|path| kept_in_temporary(&path)).collect(),
+        };
+        // fnm puts Node.js on the `PATH` through a link in the hidden folder of the user's session.
+        let programs = host.get("PATH").into_iter().flat_map(std::env::split_paths);
+        Sandbox {
+            writable: vec![own],
+            hidden: private::hidden(settings),
+            readable: programs.filter(|folder| folder.starts_with("/run/user")).collect(),
+            view: (self == Self::View).then_some(view),
+            ..Sandbox::default()
+        }
+    }
+}
+
+/// If `path` is inside `/tmp`, the folder there that has it. That is the user's work, and no temporary file.
+fn kept_in_temporary(path: &Path) -> Option<PathBuf> {
+    let path = fs_err::canonicalize(path).ok()?;
+    let is_top =
+        |above: &&Path| TEMPORARY.iter().any(|(_, place)| above.parent() == Some(place.as_ref()));
+    path.ancestors().find(is_top).map(Path::to_owned)
 }
 
 impl Run<'_> {
@@ -78,11 +143,59 @@ impl Run<'_> {
         })
     }
 
+    pub(super) fn containment(&self) -> Containment {
+        Containment::of(self.host, self.job)
+    }
+
+    /// Where no layer can take a job's writes, the caches that it uses in place of the user's.
+    fn own_caches(&self, worktree: &Worktree) -> Option<PathBuf> {
+        match self.containment() {
+            Containment::Rules => Some(worktree.mirror.caches().join("system")),
+            // What is built there is for another system.
+            Containment::Container => Some(worktree.mirror.caches().join("image")),
+            Containment::None | Containment::View => None,
+        }
+    }
+
+    pub(super) async fn warm_caches(&self, worktree: &Worktree<'_>) -> Result<(), Error> {
+        let Some(own) = self.own_caches(worktree) else { return Ok(()) };
+        fs_err::create_dir_all(&own)?;
+        if self.containment() == Containment::Rules {
+            let _alone = worktree.mirror.lock("caches").await?;
+            let (host, root) = (self.host.settings.environment.clone(), worktree.root());
+            let warmed =
+                tokio::task::spawn_blocking(move || caches::warm(&host, &root, &own)).await;
+            if let Err(error) = warmed.map_err(std::io::Error::from)? {
+                tracing::info!(%error, "failed to copy a cache");
+            }
+        }
+        Ok(())
+    }
+
+    /// What the setup and the checks download stays with the worktree, as their builds do. An
+    /// agent sees that, and what it writes itself goes with its job.
+    fn cache_layers(&self, worktree: &Worktree, purpose: Purpose) -> Vec<Layer> {
+        let layer = |(name, place): (&str, PathBuf)| {
+            let kept = worktree.note(LAYERS).join(name);
+            match purpose == Purpose::Agent || worktree.is_shared {
+                true => Layer {
+                    place,
+                    changes: self.folder.join(LAYERS).join(name),
+                    earlier: Some(kept),
+                },
+                false => Layer { place, changes: kept, earlier: None },
+            }
+        };
+        caches::places(&self.host.settings.environment).map(layer).collect()
+    }
+
+    /// Also sets the variables that lead its tools to where they may write.
     pub(super) fn sandbox(
         &self,
         worktree: &Worktree,
         purpose: Purpose,
         invocation: &Invocation,
+        env: &mut Environment,
     ) -> Result<Option<Sandbox>, Failure> {
         let (settings, access, usual) = (&self.host.settings, self.access()?, self.host.job_limits);
         let network = match purpose {
@@ -90,7 +203,7 @@ impl Run<'_> {
             Purpose::Setup => &access.setup_network,
             Purpose::Check => &access.check_network,
         };
-        if !is_on(self.host, self.job) {
+        if self.containment() == Containment::None {
             let message = format!(
                 "the host {} has no sandbox, so it cannot close a job's network",
                 settings.name
@@ -100,44 +213,40 @@ impl Run<'_> {
                     .with_hint("leave `network` open, or give an `image`"))
             });
         }
-        let source = match &worktree.mirror.origin {
-            Origin::Local(source) => Some(source),
-            _ => None,
-        };
-        // A cache that holds the user's repository or Regatta's home would open those up too.
-        let guarded: Vec<&PathBuf> =
-            source.map(|it| &it.root).into_iter().chain([&settings.folder]).collect();
-        let harmless = |cache: &PathBuf| {
-            fs_err::canonicalize(cache)
-                .is_ok_and(|cache| !guarded.iter().any(|path| path.starts_with(&cache)))
-        };
-        let shared = [surroundings::caches(&settings.environment), invocation.writable.clone()]
-            .concat()
-            .into_iter()
-            .filter(harmless);
+        let (host, root) = (&settings.environment, worktree.root());
+        let mut sandbox = self.containment().sandbox(settings, &self.folder, env);
+        let own_caches = self.own_caches(worktree);
+        caches::point_at(env, host, &root, own_caches.as_deref());
+        if let Some(view) = &mut sandbox.view {
+            view.layers.extend(self.cache_layers(worktree, purpose));
+            if let Origin::Local(source) = &worktree.mirror.origin {
+                view.read_only
+                    .extend(source.checkouts().iter().flat_map(|path| kept_in_temporary(path)));
+            }
+        }
+
         let is_read_only = worktree.is_shared
             || (purpose == Purpose::Agent && access.permissions() == Permissions::ReadOnly);
-        let own = [temporary_folder(&self.folder)]
-            .into_iter()
-            .chain((!is_read_only).then(|| worktree.root()));
-        let borrowed =
-            worktree.lenders().into_iter().chain([worktree.root(), worktree.note("python")]);
-        let (mut hidden, untracked) =
-            (private::hidden(settings), worktree.mirror.untracked_in_source());
-        hidden.extend(private::variable_files(untracked));
+        sandbox
+            .writable
+            .extend(own_caches.into_iter().chain((!is_read_only).then(|| root.clone())));
+        sandbox
+            .writable
+            .extend(access.writable.iter().map(PathBuf::from).chain(invocation.writable.clone()));
+        sandbox
+            .readable
+            .extend(worktree.lenders().into_iter().chain([root, worktree.note("python")]));
+        sandbox
+            .readable
+            .extend(access.readable.iter().map(PathBuf::from).chain(invocation.readable.clone()));
+        let untracked = worktree.mirror.untracked_in_source();
+        sandbox.hidden.extend(private::variable_files(untracked));
         if purpose != Purpose::Setup {
-            hidden.extend(private::registry_logins(&settings.environment, untracked));
+            sandbox.hidden.extend(private::registry_logins(host, untracked));
         }
         let first = self.ports.as_ref().map_or(0, |it| it.first);
         Ok(Some(Sandbox {
-            writable: shared.chain(own).chain(access.writable.iter().map(PathBuf::from)).collect(),
-            hidden,
-            readable: borrowed
-                .chain(invocation.readable.clone())
-                .chain(access.readable.iter().map(PathBuf::from))
-                .collect(),
             hosts: network.as_ref().map(|it| [&it.hosts[..], &invocation.hosts].concat()),
-            doors: Vec::new(),
             ports: first..first + ports::COUNT,
             limits: Limits {
                 memory: or(access.job_memory, usual.memory),
@@ -148,6 +257,7 @@ impl Run<'_> {
                 .filter(|it| !it.is_empty())
                 .map(|image| self.container(image))
                 .transpose()?,
+            ..sandbox
         }))
     }
 

@@ -6,6 +6,7 @@
 
 mod change;
 mod known;
+mod lending;
 mod remote;
 mod resolutions;
 mod submodules;
@@ -255,6 +256,11 @@ impl Mirror {
     /// The folder of its Git LFS objects, which exists once there has been one.
     pub fn lfs_store(&self) -> PathBuf {
         self.git_dir().join("lfs/objects")
+    }
+
+    /// The folder of Regatta's own build caches for this source.
+    pub fn caches(&self) -> PathBuf {
+        self.folder.join("caches")
     }
 
     pub fn git_dir(&self) -> PathBuf {

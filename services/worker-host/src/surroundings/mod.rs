@@ -1,10 +1,12 @@
 //! What a job's processes get from the host: which variables, and where they may write.
 
+pub mod caches;
 pub mod ports;
 pub mod private;
 pub mod redirect;
+pub mod temporary;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use private::secrets;
 use regatta_agents::Environment;
@@ -15,7 +17,7 @@ const VARIABLES: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE TZ \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
     SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS PIP_CERT GIT_SSL_CAINFO \
     CC CXX CFLAGS CXXFLAGS LDFLAGS LD_LIBRARY_PATH PKG_CONFIG_PATH SDKROOT DEVELOPER_DIR \
-    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOROOT GOPATH GOCACHE GOMODCACHE GOFLAGS JAVA_HOME \
+    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOROOT GOPATH GOCACHE GOMODCACHE GOFLAGS JAVA_HOME PNPM_HOME \
     VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION PYTHONDONTWRITEBYTECODE NVM_DIR VOLTA_HOME ASDF_DIR ASDF_DATA_DIR";
 
 /// The allow-listed part of the host's environment, and the `extra` variables.
@@ -34,36 +36,10 @@ pub fn variables<'a>(host: &Environment, extra: impl Iterator<Item = &'a String>
         .collect()
 }
 
-/// The download caches of the build tools that are installed. A job cannot make one that is
-/// missing, because it cannot write to the folder above, so they are made here.
-pub fn caches(host: &Environment) -> Vec<PathBuf> {
-    let Some(home) = host.get("HOME").map(Path::new) else { return Vec::new() };
-    let place =
-        |variable: &str, default: PathBuf| host.get(variable).map_or(default, PathBuf::from);
-    let cargo = place("CARGO_HOME", home.join(".cargo"));
-    let go = place("GOPATH", home.join("go"));
-    let folders = [
-        ("sh", place("XDG_CACHE_HOME", home.join(".cache"))),
-        ("cargo", cargo.join("registry")),
-        ("cargo", cargo.join("git")),
-        ("npm", home.join(".npm")),
-        ("pnpm", place("XDG_DATA_HOME", home.join(".local/share")).join("pnpm/store")),
-        ("yarn", home.join(".yarn/berry")),
-        ("go", place("GOMODCACHE", go.join("pkg"))),
-        ("go", place("GOCACHE", home.join(".cache"))),
-        ("java", home.join(".m2/repository")),
-        ("java", home.join(".gradle")),
-    ];
-    let mut caches = [".package-cache", ".package-cache-mutate", ".global-cache"]
-        .map(|file| cargo.join(file))
-        .to_vec();
-    for (tool, folder) in folders {
-        let installed = || which::which_in(tool, host.get("PATH"), "/").is_ok();
-        if folder.exists() || (installed() && fs_err::create_dir_all(&folder).is_ok()) {
-            caches.push(folder);
-        }
-    }
-    caches
+/// Java takes no place from a variable of its own.
+fn add_java_property(env: &mut Environment, name: &str, path: &Path) {
+    let options = env.entry("JAVA_TOOL_OPTIONS".to_owned()).or_default();
+    options.push(format!(" -D{name}=\"{}\"", path.display()));
 }
 
 #[cfg(test)]

@@ -10,8 +10,8 @@ use crate::Settings;
 /// From the user's home.
 const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pgpass .pypirc .vault-token \
     .password-store .terraform.d/credentials.tfrc.json .cargo/credentials .cargo/credentials.toml .gem/credentials \
-    .bash_history .zsh_history .claude.json* .aider.conf.yml .aider/oauth-keys.env .gemini .mozilla .local/share/keyrings .local/share/opencode \
-    Library/Keychains Library/Cookies";
+    .env .bash_history .zsh_history .claude.json* .aider.conf.yml .aider/oauth-keys.env .gemini .mozilla .local/share/keyrings .local/share/opencode \
+    .qwen .cache/huggingface/token .cache/huggingface/stored_tokens .gradle/daemon Library/Keychains Library/Cookies";
 /// From the folder of the user's settings.
 const SETTINGS: &str =
     "gcloud gh hub glab-cli op rclone git/credentials containers/auth.json google-chrome chromium";
@@ -20,10 +20,10 @@ const REGISTRIES: &str =
     ".npmrc .yarnrc.yml .pip/pip.conf pip/pip.conf pip.conf uv/uv.toml uv.toml pnpm/rc";
 /// From an agent's own folder: logins, settings that may hold keys, and conversations.
 const AGENTS_OWN: &str = ".credentials.json .claude.json* settings.json backups projects history.jsonl \
-    auth.json config.toml sessions archived_sessions file-history paste-cache shell-snapshots session-env debug plans todos";
-/// Whoever can talk to these can run a program outside the sandbox, or act as the user.
-const SOCKETS: &str = "/run/docker.sock /run/containerd /run/podman /run/user /run/dbus /run/systemd/private /run/secrets \
-    /tmp/tmux-* /tmp/zellij-* /tmp/ssh-*";
+    .env auth.json config.toml sessions archived_sessions file-history paste-cache shell-snapshots session-env debug plans todos";
+/// Sockets and tickets by which a program could leave the sandbox or act as the user, and Claude Code's output.
+const SESSIONS: &str = "/run/docker.sock /run/containerd /run/podman /run/user /run/dbus /run/systemd/private /run/secrets \
+    /tmp/tmux-* /tmp/zellij-* /tmp/ssh-* /tmp/krb5cc_* /tmp/claude-*";
 /// The starts of the names of model keys and forge tokens.
 const KEYS: &str = "ANTHROPIC_ CLAUDE_CODE_OAUTH OPENAI_API_KEY CODEX_API_KEY GEMINI_API_KEY GOOGLE_API_KEY OPENROUTER_API_KEY \
     AZURE_OPENAI_API_KEY DEEPSEEK_API_KEY GROQ_API_KEY MISTRAL_API_KEY XAI_API_KEY GH_TOKEN GITHUB_TOKEN GH_ENTERPRISE_TOKEN \
@@ -46,12 +46,12 @@ pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
     ]
     .into_iter()
     .filter_map(|name| env.get(name));
-    let others = SOCKETS
+    let others = SESSIONS
         .split(' ')
         .map(PathBuf::from)
         .chain(named.map(PathBuf::from))
         .filter(|it| it.is_absolute());
-    let own = [settings.folder.clone(), temporary_folders().with_file_name("regatta.*")];
+    let own = [settings.folder.clone(), super::temporary::parent()];
     under(home, CREDENTIALS)
         .chain(under(config, SETTINGS))
         .chain(agents)
@@ -95,11 +95,6 @@ fn has_login(settings: &str) -> bool {
         |rest: &str| rest.split(['/', ' ', '\n']).next().is_some_and(|it| it.contains('@'));
     ["_auth", "_password", "npmAuth"].iter().any(|key| settings.contains(key))
         || settings.split("://").skip(1).any(has_user)
-}
-
-/// What the names of all jobs' temporary folders start with.
-pub fn temporary_folders() -> PathBuf {
-    std::env::temp_dir().join("regatta.")
 }
 
 /// Whether only agents may be given a variable, whatever a mission asks for.

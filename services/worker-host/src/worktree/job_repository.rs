@@ -75,7 +75,11 @@ impl Worktree<'_> {
     /// The folders outside the worktree that its repositories read.
     pub fn lenders(&self) -> Vec<PathBuf> {
         let listed = files::small_text(&self.note(LENDERS)).unwrap_or_default();
-        listed.lines().map(PathBuf::from).chain([self.mirror.lfs_store()]).collect()
+        listed
+            .lines()
+            .map(PathBuf::from)
+            .chain([self.mirror.packs_folder(), self.mirror.lfs_store()])
+            .collect()
     }
 
     /// Gives jobs repositories with their own refs, stash and config, detached at the commit. The
@@ -84,15 +88,8 @@ impl Worktree<'_> {
         &self,
         contents: &Contents<'_>,
     ) -> Result<(), Error> {
-        let Contents { commit, files, is_in_source, .. } = *contents;
-        // The mirror has other attempts' candidates, so it lends only where the user's repository cannot.
-        let objects = self.mirror.git_dir().join("objects");
-        let users = files::small_text(&objects.join("info/alternates")).unwrap_or_default();
-        let lenders = if is_in_source && !users.is_empty() {
-            users
-        } else {
-            format!("{}\n{users}", objects.display())
-        };
+        let Contents { commit, files, base, is_in_source, .. } = *contents;
+        let lenders = self.mirror.lend(base, is_in_source).await?;
         fs_err::write(self.note(LENDERS), &lenders)?;
         // Builds ask `git describe` for their version.
         let (tags, excludes, normalizes) = tokio::try_join!(
@@ -124,6 +121,8 @@ impl Worktree<'_> {
             }
         };
         write("", commit, tags)?;
+        let store = |path: &str| self.job_repository(path).0.join("objects");
+        self.mirror.copy_objects(commit, base, &store("")).await?;
         fs_err::copy(self.note(super::INDEX), self.job_repository("").0.join("index"))?;
         if files == commit {
             return Ok(());
@@ -131,6 +130,7 @@ impl Worktree<'_> {
         self.write_job_index("", commit).await?;
         for submodule in self.mirror.submodules(commit).await? {
             write(&submodule.path, &submodule.commit, self.mirror.tags(&submodule.path).await?)?;
+            self.mirror.copy_objects(commit, base, &store(&submodule.path)).await?;
             self.write_job_index(&submodule.path, &submodule.commit).await?;
         }
         Ok(())

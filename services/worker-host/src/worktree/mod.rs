@@ -61,7 +61,9 @@ pub struct Worktree<'a> {
 /// What a reset is to leave.
 pub struct Contents<'a> {
     pub commit: &'a str,
-    /// Whether the source has all of it, so that a job needs nothing of the mirror's.
+    /// The job's base, which other jobs may read too.
+    pub base: &'a str,
+    /// Whether the source has the base.
     pub is_in_source: bool,
     /// The tree to check out: the commit flattened, perhaps with a setup's edits.
     pub files: &'a str,
