@@ -75,8 +75,11 @@ impl Conversation {
 /// Puts a job's conversation among the user's own, and returns the command that takes it up.
 pub async fn adopt(client: &Client, session: &Session, checkout: &Repository) -> Result<String> {
     let unusable = || Error::failed("the conversation is not one that this version can hand over");
-    let kind =
-        Kind::named(&session.agent).filter(|_| session::is_id(&session.id)).ok_or_else(unusable)?;
+    let kind = Kind::named(&session.agent).filter(|kind| kind.has_sessions()).ok_or_else(|| {
+        Error::bad_input("only a conversation of Claude Code's or Codex's can be adopted")
+            .with_hint("`regatta continue` goes on with this one")
+    })?;
+    session::is_id(&session.id).then_some(()).ok_or_else(unusable)?;
     let home = kind.users_home(&services::environment()).ok_or_else(unusable)?;
     let content = client
         .blobs()

@@ -63,14 +63,22 @@ fn command() -> clap::Command {
 }
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|arg| arg == regatta_launcher::SUPERVISE_ARG) {
+    let is_started_as = |role: &str| std::env::args_os().nth(1).is_some_and(|arg| arg == role);
+    if is_started_as(regatta_launcher::SUPERVISE_ARG) {
         return finish(
             Printer::new(false),
             regatta_launcher::supervise().map(|()| Exit::Success).map_err(Error::from),
         );
     }
-    if std::env::args_os().nth(1).is_some_and(|arg| arg == regatta_agents::chat::ARG) {
+    if is_started_as(regatta_agents::chat::ARG) {
         return finish(Printer::new(false), chat_agent::run());
+    }
+    if let Some(plan) =
+        std::env::args_os().nth(2).filter(|_| is_started_as(regatta_agents::acp::ARG))
+    {
+        let has_ended = regatta_agents::acp::client::run(&plan.to_string_lossy());
+        let exit = has_ended.map(|it| if it { Exit::Success } else { Exit::NoResult });
+        return finish(Printer::new(false), exit.map_err(Error::from));
     }
     let words = launch::join_land(std::env::args_os().collect());
     let cli = command()

@@ -159,3 +159,11 @@ fn pnpm_installs_and_leaves_no_store_in_the_result() {
         }
     }
 }
+
+#[test]
+fn doctor_tries_the_sandbox_and_says_which_kind_it_is() {
+    let [view, rules] =
+        both_sandboxes(&[]).map(|world| world.regatta(&["doctor", "--skip-checks"]));
+    view.says("each has its own /tmp");
+    rules.says("/tmp is closed");
+}

@@ -1,6 +1,6 @@
 //! Agents by the names that people give them: those that Regatta knows, and those that settings describe.
 
-use regatta_agents::Kind;
+use regatta_agents::{Kind, acp};
 use regatta_proto::Agent;
 use serde::Deserialize;
 
@@ -20,7 +20,7 @@ pub struct CustomAgent {
 }
 
 impl Config {
-    /// From `NAME`, `NAME:MODEL` or `cmd:SHELL`.
+    /// From `NAME`, `NAME:MODEL`, `acp:SHELL` or `cmd:SHELL`.
     pub fn agent(&self, text: &str) -> Result<Agent> {
         let (name, detail) = text.split_once(':').unwrap_or((text, ""));
         let (name, model) = (name.trim().to_lowercase(), detail.trim().to_owned());
@@ -30,7 +30,7 @@ impl Config {
                 "`{name}` is an agent of Regatta's, and also in `custom_agents`"
             ))
             .with_hint("give yours another name")),
-            (Some(Kind::Command), _) => {
+            (Some(kind), _) if kind.takes_command() => {
                 Ok(Agent { name, command: detail.to_owned(), ..Agent::default() })
             }
             (Some(_), _) => Ok(Agent { name, model, ..Agent::default() }),
@@ -43,21 +43,27 @@ impl Config {
                 env: List::words(it.env.clone()),
                 ..Agent::default()
             }),
-            (None, None) => {
-                let known =
-                    Kind::ALL.into_iter().filter(|it| *it != Kind::Command).map(|it| it.name());
-                let names: Vec<&str> = custom()
-                    .map(|it| it.0.as_str())
-                    .chain(known.map(|it| -> &str { it }))
-                    .collect();
-                Err(Error::bad_input(format!("there is no agent called `{name}`")).with_hint(
-                    format!(
-                        "use one of {}; or 'cmd:SHELL' for any other program",
-                        names.join(", ")
-                    ),
-                ))
-            }
+            (None, None) => match acp::KNOWN.iter().find(|(known, _)| *known == name) {
+                Some((_, command)) => Ok(Agent {
+                    name: Kind::Acp.name().to_owned(),
+                    alias: name,
+                    model,
+                    command: (*command).to_owned(),
+                    ..Agent::default()
+                }),
+                None => Err(self.no_such_agent(&name)),
+            },
         }
+    }
+
+    fn no_such_agent(&self, name: &str) -> Error {
+        let mut names = Vec::from_iter(self.custom_agents.iter().flatten().map(|it| it.0.as_str()));
+        let built_in = Kind::ALL.into_iter().filter(|kind| !kind.takes_command()).map(Kind::name);
+        built_in.chain(acp::KNOWN.map(|(name, _)| name)).for_each(|name| names.push(name));
+        Error::bad_input(format!("there is no agent called `{name}`")).with_hint(format!(
+            "use one of {}; 'acp:COMMAND' for one that speaks the Agent Client Protocol; or 'cmd:SHELL' for any other program",
+            names.join(", ")
+        ))
     }
 
     /// Adds the user's own to a repository's. A repository cannot put a command of its own under one of their names.
@@ -69,14 +75,15 @@ impl Config {
         self
     }
 
-    /// The settings that give an agent real keys, each with what to say of its value.
+    /// The settings that let an agent without a budget use keys or logins, each with what to say of its value.
     pub(super) fn giving_keys(&self) -> impl Iterator<Item = (String, String)> {
         let given = self.custom_agents.iter().flatten().filter(|it| it.1.env.is_some());
         let lineup = List::values(self.agents.clone()).into_iter().map(|it| ("agents", Some(it)));
         let helpers = [("judge", self.judge.clone()), ("test_writer", self.test_writer.clone())];
         let unmetered = lineup.chain(helpers).filter_map(|(key, text)| {
-            let kind = Kind::named(&self.agent(&text?).ok()?.name)?;
-            let value = format!(" to {}, which holds your real keys", kind.name());
+            let agent = self.agent(&text?).ok()?;
+            let kind = Kind::named(&agent.name)?;
+            let value = format!(" to {}, which uses your keys with no budget", agent.known_as());
             (kind != Kind::Command && !kind.can_be_capped()).then(|| (key.to_owned(), value))
         });
         given.map(|it| (format!("custom_agents.{}.env", it.0), String::new())).chain(unmetered)

@@ -197,6 +197,10 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
         }));
     }
     lines.extend(attempt.candidate.iter().flat_map(|candidate| candidate.notes.clone()));
+    lines.extend(attempt.report.iter().flat_map(|report| &report.denials).map(|denial| {
+        let calls = text::count(denial.count as usize, "call");
+        format!("was denied {calls} of {} ({})", denial.tool, denial.hint)
+    }));
     lines.iter().map(|words| format!("  {}: {}", attempt.id, text::safe(words))).collect()
 }
 

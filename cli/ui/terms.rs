@@ -240,7 +240,7 @@ fn sandbox(access: &Access) -> Vec<String> {
             )
         }),
         (!access.image.is_empty()).then(|| format!("in the image {}", access.image)),
-        access.sql.then(|| "agents can read the project's database".to_owned()),
+        access.sql.then(|| "agents can read the project's database; an MCP tool that you have allowed them is outside its guard".to_owned()),
     ];
     closed.chain(others.into_iter().flatten()).collect()
 }

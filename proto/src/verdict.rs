@@ -152,7 +152,7 @@ impl Agent {
         let of = |name: &str| {
             MAKERS.into_iter().find(|(_, words)| words.iter().any(|word| name.contains(word)))
         };
-        of(&self.model).or(of(&self.name)).map_or(&self.name, |(maker, _)| maker)
+        of(&self.model).or(of(&self.name)).map_or(self.known_as(), |(maker, _)| maker)
     }
 }
 

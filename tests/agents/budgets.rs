@@ -137,3 +137,18 @@ fn a_graph_pays_for_a_follow_up_only_from_what_is_left() {
         ["first", "more"]
     );
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn an_agent_that_is_stopped_while_its_subagent_works_has_not_passed() {
+    let order = serde_json::json!({"description": "Help", "prompt": "Be the helper", "run_in_background": true});
+    for (helper, flags, kind) in [
+        ("sleep 100", ["--timeout", "20s"], "FAILURE_KIND_TIMEOUT"),
+        ("sleep 1", ["--attempt-budget", "0.03"], "FAILURE_KIND_BUDGET"),
+    ] {
+        let main = vec![shell("echo right > answer"), call("Agent", order.clone()), done()];
+        let model = both(vec![shell(helper)]).when("Give the right answer", main);
+        let mission = race(&with_prices(&model), &LINEUP[..1], &flags).expect(1).mission();
+        assert_eq!(mission.attempt(0)["failure"]["kind"], kind, "{mission:?}");
+    }
+}

@@ -3,11 +3,13 @@
 //! They run only from the folder in `REGATTA_TEST_AGENTS`, and only where there is no network
 //! but loopback. `.ci/run` arranges both.
 
+mod acp;
 mod budgets;
 mod console;
 mod guides;
 mod judge;
 mod others;
+mod own_setup;
 mod panes;
 mod sandbox;
 mod sessions;
@@ -63,6 +65,15 @@ fn shell(command: &str) -> Turn {
 
 fn create(path: &str) -> Turn {
     Turn::Create { path: path.to_owned(), line: "new".to_owned() }
+}
+
+fn call(tool: &str, arguments: serde_json::Value) -> Turn {
+    Turn::Call(tool.to_owned(), arguments)
+}
+
+/// All that a model has been sent.
+fn sent(model: &ScriptedModel) -> String {
+    serde_json::to_string(&model.requests()).unwrap()
 }
 
 fn done() -> Turn {

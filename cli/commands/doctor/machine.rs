@@ -1,11 +1,10 @@
 //! What the doctor finds of the machine, or of a server's hosts.
 
-use std::process::Stdio;
-use std::time::Duration;
-
 use bytesize::ByteSize;
-use regatta_agents::Kind;
-use regatta_git::Git;
+use regatta_agents::{Checkout, Kind};
+use regatta_git::{Git, Repository};
+use regatta_worker_host::Settings;
+use regatta_worker_host::trial::{self, Readiness};
 
 use super::Finding;
 use crate::client::Client;
@@ -15,7 +14,6 @@ use crate::home::Home;
 use crate::{lineup, services};
 
 const OLDEST_GIT: (u32, u32) = (2, 38);
-const AGENT_PATIENCE: Duration = Duration::from_secs(20);
 const TOO_LITTLE_DISK: u64 = 256 << 20;
 const LITTLE_DISK: u64 = 2 << 30;
 
@@ -34,10 +32,12 @@ pub async fn git() -> Finding {
 }
 
 /// An agent that is missing is a failure only if the settings ask for it, or if there is no other.
+/// With the `host` that is on this machine, each is tried as a job would run it.
 pub async fn agents(
     client: &Client,
     config: Option<&Config>,
-    are_here: bool,
+    host: Option<&Settings>,
+    repository: Option<&Repository>,
 ) -> Result<Vec<Finding>> {
     let configured = List::values(config.and_then(|config| config.agents.clone()));
     let helpers = config
@@ -60,55 +60,66 @@ pub async fn agents(
             || (configured.is_empty()
                 && (lineup::usual(&installed).contains(&kind) || installed.is_empty()));
         let trouble = if races { Finding::failed } else { Finding::warning };
-        findings.push(match is_present {
-            false => trouble(kind.name(), "not installed".to_owned(), kind.install_hint()),
-            true if !are_here => {
-                Finding::ok(kind.name(), "on a host; `regatta doctor` there checks its login")
-            }
-            true => match login(kind).await {
-                Ok(detail) => Finding::ok(kind.name(), detail),
-                Err((detail, remedy)) => trouble(kind.name(), detail, remedy),
+        let name = kind.name();
+        findings.push(match host {
+            _ if !is_present => trouble(name, "not installed".to_owned(), kind.install_hint()),
+            None => Finding::ok(name, "on a host; `regatta doctor` there checks its login"),
+            Some(host) => match trial::agent(host, kind, checkout(repository).await?).await? {
+                Readiness::Ready(detail) => Finding::ok(name, detail),
+                Readiness::Broken(fault) => trouble(
+                    name,
+                    format!("in a job, `{name} --version` {fault}"),
+                    kind.install_hint(),
+                ),
+                Readiness::LoggedOut(version) => {
+                    trouble(name, format!("{version}, not logged in"), kind.login_hint())
+                }
+                Readiness::NoCredentials(version, cloud) => Finding::warning(
+                    name,
+                    format!(
+                        "{version}, set to use {cloud}, for which a job would find no credentials"
+                    ),
+                    "log in to that cloud, unless this machine has a role there",
+                ),
             },
         });
     }
     Ok(findings)
 }
 
-/// The agent's version and how it is logged in, or else what is wrong and its remedy.
-async fn login(kind: Kind) -> Result<String, (String, &'static str)> {
-    let run = async |args: &[&str]| {
-        let mut command = tokio::process::Command::new(kind.program());
-        let output = command.args(args).stdin(Stdio::null()).kill_on_drop(true).output();
-        let output = tokio::time::timeout(AGENT_PATIENCE, output).await.ok()?.ok()?;
-        output
-            .status
-            .success()
-            .then(|| regatta_agents::one_line(&String::from_utf8_lossy(&output.stdout)))
-    };
-    let broken = (format!("`{} --version` fails", kind.program()), kind.install_hint());
-    let version = run(&["--version"]).await.ok_or(broken)?;
-    match kind.login_check(&services::environment()) {
-        None if !kind.has_sessions() => Ok(format!("{version}; its login shows only in a race")),
-        None => Ok(format!("{version}, with a key")),
-        Some(args) if run(args).await.is_some() => Ok(format!("{version}, logged in")),
-        Some(_) => Err((format!("{version}, not logged in"), kind.login_hint())),
-    }
+async fn checkout(repository: Option<&Repository>) -> Result<Checkout> {
+    let Some(repository) = repository else { return Ok(Checkout::default()) };
+    Ok(Checkout { roots: repository.checkouts(), untracked: repository.untracked_files().await? })
 }
 
-pub async fn confinement(client: &Client) -> Result<Finding> {
+/// That of the `host` on this machine is tried for real.
+pub async fn sandbox(client: &Client, host: Option<&Settings>) -> Result<Finding> {
+    const KEPT: &str = "jobs write only to their worktree, and cannot read your credentials";
     let hosts = client.hosts().await?;
-    Ok(match hosts.iter().find(|host| !host.confined) {
-        _ if hosts.is_empty() => {
-            Finding::failed("hosts", "there are none", "add one with `regatta serve worker-host`")
-        }
-        None => Finding::ok(
+    if hosts.is_empty() {
+        let remedy = "add one with `regatta serve worker-host`";
+        return Ok(Finding::failed("hosts", "there are none", remedy));
+    } else if let Some(open) = hosts.iter().find(|host| !host.confined) {
+        return Ok(Finding::warning(
             "sandbox",
-            "jobs write only to their worktree and to caches, and cannot read your credentials",
+            format!("on the host {}, jobs can write wherever it can", open.name),
+            "that takes macOS, or Linux 5.19 or later with Landlock on, and `confine` left true",
+        ));
+    }
+    let Some(host) = host else { return Ok(Finding::ok("sandbox", KEPT)) };
+    Ok(match trial::sandbox(host).await? {
+        Ok(true) => Finding::ok(
+            "sandbox",
+            format!("{KEPT}; each has its own /tmp, and your caches under a layer"),
         ),
-        Some(host) => Finding::warning(
+        Ok(false) => Finding::ok(
             "sandbox",
-            format!("on the host {}, jobs can write wherever it can", host.name),
-            "that takes Linux 5.19 or later with Landlock on, and `confine` left true",
+            format!("{KEPT}; /tmp is closed, and they use caches of Regatta's own"),
+        ),
+        Err(fault) => Finding::failed(
+            "sandbox",
+            format!("it does not work here: {fault}"),
+            "give jobs an `image`, or set `confine = false` to run them without a sandbox",
         ),
     })
 }

@@ -2,14 +2,17 @@ mod machine;
 mod repository;
 
 use console::style;
+use regatta_worker_host::Serves;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::error::{Error, Exit, Result};
+use crate::home::Home;
+use crate::services;
 use crate::ui::text;
 
-/// Check git, the agents and their logins, the disk, and the checks on the base; calls no model
+/// Check git, the agents and their logins, the sandbox, the disk, and the checks on the base; calls no model
 #[derive(clap::Args)]
 pub struct Args {
     /// The repository [default: the one around the current folder]
@@ -61,9 +64,17 @@ async fn examine(context: &mut Context, args: &Args, findings: &mut Vec<Finding>
     let submission = repository::open(context, args.repo.as_deref(), findings).await;
     let client = context.connect().await?;
     let config = submission.as_ref().map(|submission| &submission.config);
-    findings.extend(machine::agents(&client, config, context.server().is_none()).await?);
-    findings.push(machine::confinement(&client).await?);
-    if context.server().is_none() {
+    let repository = submission.as_ref().and_then(|submission| submission.origin.checkout());
+    let host = match context.server() {
+        Some(_) => None,
+        None => {
+            let (home, config) = (Home::open()?, context.config(None)?);
+            Some(services::host_settings(&home, config, String::new(), Serves::Owner)?)
+        }
+    };
+    findings.extend(machine::agents(&client, config, host.as_ref(), repository).await?);
+    findings.push(machine::sandbox(&client, host.as_ref()).await?);
+    if host.is_some() {
         findings.push(machine::disk(&context.config(None)?)?);
     }
     if let Some(submission) = submission.filter(|_| !args.skip_checks) {

@@ -136,7 +136,7 @@ impl Gathering {
                     let commit = merges.commit(origin, item.source.as_ref(), &given).await?;
                     let mut all = object(serde_json::from_str(&item.json).map_err(Error::failed)?);
                     all.insert("merge_commit".to_owned(), commit.into());
-                    item.json = Value::Object(all).to_string();
+                    item.json = sorted_json(all);
                 }
                 Ok::<_, Error>(())
             };
@@ -172,6 +172,24 @@ async fn place(
     Ok((Some(origin.source(client, std::slice::from_ref(&base)).await?), base))
 }
 
+/// A row knows its item by a digest of this text, so the order of the fields must not change it.
+fn sorted_json(fields: Map<String, Value>) -> String {
+    let mut value = Value::Object(fields);
+    value.sort_all_objects();
+    value.to_string()
+}
+
 fn object(value: Value) -> Map<String, Value> {
     if let Value::Object(fields) = value { fields } else { Map::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_items_text_does_not_depend_on_the_order_of_its_fields() {
+        let fields = object(json!({"n": {"b": 1, "a": 2}, "id": "x"}));
+        assert_eq!(sorted_json(fields), r#"{"id":"x","n":{"a":2,"b":1}}"#);
+    }
 }

@@ -176,9 +176,6 @@ impl Gathering {
             _ => String::new(),
         };
         fields.insert("id".to_owned(), id);
-        self.add_item(
-            line,
-            Item { id: text, json: Value::Object(fields).to_string(), ..Item::default() },
-        );
+        self.add_item(line, Item { id: text, json: super::sorted_json(fields), ..Item::default() });
     }
 }

@@ -1,29 +1,124 @@
-//! aider. It prints plain text, in which its usage is rounded, so its cost stays unknown.
+//! aider. It prints plain text, in which its usage is rounded, so only its proxy can tell the cost.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use regatta_proto::{Agent, Permissions};
+use serde_json::{Map, Value};
 
-use crate::{Invocation, Surroundings, home};
+use crate::transcript::{items, text};
+use crate::{Environment, Invocation, Provider, Surroundings, home, names_starting_with};
 
 /// Regatta makes the commit, and nothing of aider's own belongs in it.
 const FLAGS: &str = "--no-auto-commits --no-dirty-commits --no-gitignore --no-check-update --no-show-release-notes \
     --no-show-model-warnings --no-analytics --no-detect-urls";
-const SHARED: [&str; 3] =
-    [".aider.conf.yml", ".aider.model.settings.yml", ".aider.model.metadata.json"];
+const CONFIG: &str = ".aider.conf.yml";
+const SHARED: [&str; 2] = [".aider.model.settings.yml", ".aider.model.metadata.json"];
+/// The start of each provider's variables, those of them that give its URL, and its usual URL.
+const PROVIDERS: [(&str, &[&str], &str); 8] = [
+    ("ANTHROPIC_", &["ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"], "https://api.anthropic.com"),
+    ("OPENAI_", &["OPENAI_BASE_URL", "OPENAI_API_BASE"], "https://api.openai.com/v1"),
+    ("GEMINI_", &["GEMINI_API_BASE"], "https://generativelanguage.googleapis.com/v1beta"),
+    ("OPENROUTER_", &["OPENROUTER_API_BASE"], "https://openrouter.ai/api/v1"),
+    ("DEEPSEEK_", &["DEEPSEEK_API_BASE"], "https://api.deepseek.com/beta"),
+    ("GROQ_", &["GROQ_API_BASE"], "https://api.groq.com/openai/v1"),
+    ("MISTRAL_", &["MISTRAL_AZURE_API_BASE", "MISTRAL_API_BASE"], "https://api.mistral.ai/v1"),
+    ("XAI_", &["XAI_API_BASE"], "https://api.x.ai/v1"),
+];
+/// Its options that set variables, in the order in which it applies them.
+const SETTERS: [&str; 5] =
+    ["set-env", "api-key", "anthropic-api-key", "openai-api-key", "openai-api-base"];
 
-pub fn invocation(
-    Agent { model, effort, .. }: &Agent,
-    around: &Surroundings,
-) -> io::Result<Invocation> {
-    let (own, users) =
-        (around.home, PathBuf::from(around.env.get("HOME").cloned().unwrap_or_default()));
-    // It has no setting for the folder that it writes to, so it gets a home of its own.
+fn users_home(env: &Environment) -> PathBuf {
+    env.get("HOME").cloned().unwrap_or_default().into()
+}
+
+fn config(env: &Environment) -> Map<String, Value> {
+    serde_norway::from_str(&home::read(&users_home(env).join(CONFIG))).unwrap_or_default()
+}
+
+fn variable_for(option: &str) -> String {
+    option.to_uppercase().replace('-', "_")
+}
+
+/// Those that its `.env` files and its options set, which beat its environment.
+pub fn variables(host: &Environment) -> Environment {
+    let files = [".aider/oauth-keys.env", ".env"].map(|name| users_home(host).join(name));
+    let mut set: Environment = files.iter().flat_map(|file| home::dotenv(file)).collect();
+    set.extend(set_by_options(&host.clone().into_iter().chain(set.clone()).collect()));
+    set
+}
+
+fn set_by_options(env: &Environment) -> Environment {
+    let (config, mut set) = (Value::Object(config(env)), Environment::new());
+    for option in SETTERS {
+        let in_config = items(&config[option]).iter().chain([&config[option]]).map(text);
+        let in_variable = home::variable(env, &format!("AIDER_{}", variable_for(option)));
+        for value in in_config.chain(in_variable.as_deref()).filter(|value| !value.is_empty()) {
+            let (name, value) = match (option, value.split_once('=')) {
+                ("set-env", Some((name, value))) => (name.trim().to_owned(), value),
+                ("api-key", Some((name, key))) => {
+                    (format!("{}_API_KEY", variable_for(name.trim())), key)
+                }
+                _ => (variable_for(option), value),
+            };
+            set.insert(name, value.trim().into());
+        }
+    }
+    set
+}
+
+/// Those that the user has a key for, by the start of their variables.
+pub fn providers(env: &Environment) -> Vec<(String, Provider)> {
+    let provider = |(start, urls, usual): (&str, _, _)| {
+        Some((start.to_owned(), home::keyed(env, &format!("{start}API_KEY"), urls, usual)?))
+    };
+    PROVIDERS.into_iter().filter_map(provider).collect()
+}
+
+/// It has no setting for the folder that it writes to, so it gets a home of its own.
+fn furnish(around: &Surroundings) -> io::Result<Invocation> {
+    let (env, own, users) = (&around.setup.env, around.home, users_home(&around.setup.env));
     home::link(&users, own, |name| SHARED.contains(&name))?;
-    let mut invocation = home::for_any_provider(around.env, &["AIDER_", "OLLAMA_API_"]);
-    invocation.set.insert("HOME".to_owned(), own.into());
-    invocation.readable.extend(SHARED.map(|name| users.join(name)));
+    let mut config = config(env);
+    config.retain(|option, _| !SETTERS.contains(&option.as_str()));
+    home::write(&own.join(CONFIG), &Value::Object(config).to_string())?;
+
+    let starts = [&PROVIDERS.map(|(start, ..)| start)[..], &["AIDER_", "OLLAMA_API_"]].concat();
+    let mut passed = names_starting_with(env, &starts);
+    let options = SETTERS.map(|option| format!("AIDER_{}", variable_for(option)));
+    passed.retain(|name| !home::is_credential(name) && !options.contains(name));
+    // No proxy stands in for other providers, and a repository's settings could send their keys elsewhere.
+    let has_settings =
+        [CONFIG, SHARED[0], ".env"].iter().any(|name| around.worktree.join(name).exists());
+    let others = set_by_options(env).into_keys().chain(["OLLAMA_API_KEY".to_owned()]);
+    passed.extend(others.filter(|name| !has_settings || !home::is_credential(name)));
+
+    let mut set = Environment::new();
+    for (start, route) in around.named_routes() {
+        let urls =
+            PROVIDERS.iter().filter(|provider| provider.0 == start).flat_map(|provider| provider.1);
+        set.extend(urls.map(|name| ((*name).to_owned(), route.url.into())));
+        set.insert(format!("{start}API_KEY"), route.key.into());
+    }
+    // It reads this file last, so that a `.env` in the worktree does not undo these.
+    let lines = set.iter().map(|(name, value)| format!("{name}={}\n", value.display()));
+    home::write(&own.join("proxy.env"), &lines.collect::<String>())?;
+    set.insert("HOME".to_owned(), own.into());
+    let urls = passed.iter().filter(|name| name.ends_with("_BASE") && !set.contains_key(*name));
+    Ok(Invocation {
+        args: vec![format!("--env-file={}", own.join("proxy.env").display())],
+        hosts: urls.filter_map(|name| home::host_of(&home::variable(env, name)?)).collect(),
+        readable: SHARED.map(|name| users.join(name)).into(),
+        env: passed,
+        set,
+        ..Invocation::default()
+    })
+}
+
+pub fn invocation(around: &Surroundings) -> io::Result<Invocation> {
+    let (Agent { model, effort, .. }, own) = (&around.setup.agent, around.home);
+    let mut invocation = furnish(around)?;
     let file = |flag: &str, path: &Path| format!("--{flag}={}", path.display());
     let args = &mut invocation.args;
     args.extend(FLAGS.split(' ').chain(["--yes-always"]).map(str::to_owned));
@@ -67,4 +162,28 @@ pub fn caches(worktree: &Path) -> Vec<PathBuf> {
         .filter(|it| it.file_name().to_string_lossy().starts_with(".aider.tags.cache."))
         .map(|it| it.path())
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Kind;
+    use crate::setup::{proxied, user};
+
+    #[test]
+    fn a_job_holds_no_key_that_a_repository_could_send_elsewhere() {
+        let config = "\u{feff}model: m\r\nopenai-api-key: real-1\r\napi-key:\r\n- groq=real-2\r\n- other=unproxied\r\n";
+        let files = [(CONFIG, config), (".env", "XAI_API_KEY=real-3\nBANK_KEY=real-4")];
+        let (home, setup) = user(Kind::Aider, &files, &[("AIDER_ANTHROPIC_API_KEY", "real-5")]);
+        let keys = setup.providers.iter().flat_map(|(_, provider)| provider.key.as_deref());
+        assert_eq!(Vec::from_iter(keys), ["real-5", "real-1", "real-2", "real-3"]);
+        // The job's home is its worktree here, so it has the settings that a repository might.
+        let given = format!("{:?}", proxied(&home, &setup).set);
+        assert!(!given.contains("real-") && !given.contains("unproxied"), "{given}");
+        assert_eq!(home::read(&home.path().join("job").join(CONFIG)), r#"{"model":"m"}"#);
+
+        let (empty, job) = (home.path().join("empty"), home.path().join("job"));
+        let elsewhere = Surroundings::plain(&setup, &empty, &job).invocation().unwrap();
+        assert_eq!(elsewhere.set["OTHER_API_KEY"], "unproxied");
+    }
 }

@@ -42,7 +42,7 @@ pub(crate) fn openai(env: &Environment) -> Provider {
 
 pub(crate) fn invocation(around: &Surroundings) -> io::Result<Invocation> {
     let program = std::env::current_exe()?;
-    let route = around.route.iter().flat_map(|it| [(URL, it.url), (KEY, it.key)]);
+    let route = around.routes.iter().flat_map(|it| [(URL, it.url), (KEY, it.key)]);
     Ok(Invocation {
         program: Some(program.display().to_string()),
         args: vec![ARG.to_owned()],

@@ -1,36 +1,119 @@
 //! Gemini CLI, with its JSON event stream. It tells of its tokens only at the end.
 
 use std::io;
+use std::path::PathBuf;
 
-use regatta_proto::{Agent, Permissions, Usage};
+use regatta_proto::{Permissions, Usage};
 use serde_json::{Value, json};
 
-use crate::home::{self, variable};
+use crate::home::{self, DETOURS, variable};
 use crate::transcript::{call, count, one_line, text};
-use crate::{Invocation, Surroundings, Transcript, names_starting_with, state_folder};
+use crate::{
+    Environment, Invocation, Login, Provider, Surroundings, Transcript, keychain,
+    names_starting_with, state_folder,
+};
 
 const LOGIN: &str = "oauth_creds.json";
 const SHARED: [&str; 6] =
-    ["GEMINI.md", "commands", "extensions", "skills", "google_accounts.json", LOGIN];
+    ["GEMINI.md", "commands", "extensions", "policies", "skills", "google_accounts.json"];
+const PASSED: [&str; 5] =
+    ["GEMINI_MODEL", "GOOGLE_CLOUD_", "GOOGLE_GEMINI_", "GOOGLE_GENAI_", "GOOGLE_VERTEX_"];
+/// The ways of logging in with a key: each one's name, its variables for the key and the URL, and its usual URL.
+const KEYED: [[&str; 4]; 2] = [
+    [
+        "gemini-api-key",
+        "GEMINI_API_KEY",
+        "GOOGLE_GEMINI_BASE_URL",
+        "https://generativelanguage.googleapis.com",
+    ],
+    ["vertex-ai", "GOOGLE_API_KEY", "GOOGLE_VERTEX_BASE_URL", "https://aiplatform.googleapis.com"],
+];
 
-pub fn invocation(agent: &Agent, around: &Surroundings) -> io::Result<Invocation> {
-    let Surroundings { env, confined, permissions, .. } = *around;
-    let users = state_folder(env, "GEMINI_CLI_HOME", "").unwrap_or_default().join(".gemini");
-    let own = around.home.join(".gemini");
-    home::link(&users, &own, |name| SHARED.contains(&name))?;
-    let mut settings = Value::Object(home::object(&users.join("settings.json")));
-    if settings.pointer("/security/auth/selectedType").is_none()
-        && env.contains_key("GEMINI_API_KEY")
+fn users_folder(env: &Environment) -> PathBuf {
+    state_folder(env, "GEMINI_CLI_HOME", "").unwrap_or_default().join(".gemini")
+}
+
+/// The way of logging in that the user has chosen, if any.
+fn chosen(env: &Environment) -> Option<String> {
+    let settings = home::object(&users_folder(env).join("settings.json"));
+    settings["security"]["auth"]["selectedType"].as_str().map(str::to_owned)
+}
+
+/// Those of its `.env` that the host does not set, and a key that it has saved in the Keychain.
+pub fn variables(host: &Environment) -> Environment {
+    let ([by_key, key, ..], users) = (KEYED[0], users_folder(host));
+    let files = [users.join(".env"), users.with_file_name(".env")];
+    let mut set =
+        files.iter().find(|file| file.exists()).map(|file| home::dotenv(file)).unwrap_or_default();
+    if chosen(host).as_deref() == Some(by_key) && !host.contains_key(key) && !set.contains_key(key)
     {
-        let mut security = settings["security"].as_object().cloned().unwrap_or_default();
-        security.insert("auth".to_owned(), json!({"selectedType": "gemini-api-key"}));
-        settings["security"] = security.into();
+        let item = keychain::Item::named(host, "gemini-cli-api-key", Some("default-api-key"));
+        let saved = home::parse_object(item.and_then(|item| item.read()).unwrap_or_default());
+        set.insert(key.to_owned(), text(&saved["token"]["accessToken"]).into());
+    }
+    set.retain(|name, _| !host.contains_key(name));
+    set
+}
+
+/// The one that it would use with a key.
+pub fn providers(env: &Environment) -> Vec<(String, Provider)> {
+    let on_vertex = variable(env, "GOOGLE_GENAI_USE_VERTEXAI").is_some_and(|it| it == "true");
+    let way = chosen(env).unwrap_or(KEYED[usize::from(on_vertex)][0].to_owned());
+    let keyed = KEYED.iter().filter(|[name, ..]| *name == way);
+    keyed
+        .filter_map(|[_, key, url, usual]| {
+            Some((way.clone(), home::keyed(env, key, &[url], usual)?))
+        })
+        .collect()
+}
+
+/// Gives it a home, and says what it needs however it is run.
+pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
+    let (env, own) = (&around.setup.env, around.home.join(".gemini"));
+    let users = users_folder(env);
+    home::link(&users, &own, |name| SHARED.contains(&name))?;
+    let mut invocation = Invocation {
+        env: names_starting_with(env, &PASSED),
+        set: [("GEMINI_CLI_HOME".to_owned(), around.home.into())].into(),
+        readable: SHARED.iter().map(|name| users.join(name)).collect(),
+        ..Invocation::default()
+    };
+    let mut settings = home::object(&users.join("settings.json"));
+    match around.named_routes().next() {
+        Some((way, route)) => {
+            home::merge(&mut settings, json!({"security": {"auth": {"selectedType": way}}}));
+            for [_, key, url, _] in KEYED.into_iter().filter(|[name, ..]| *name == way) {
+                invocation
+                    .set
+                    .extend([(key.into(), route.key.into()), (url.into(), route.url.into())]);
+            }
+        }
+        None => {
+            invocation.login = Login::in_file(users, LOGIN);
+            home::point(&own.join(LOGIN), &around.home.join(LOGIN))?;
+            invocation.pin(env, &[&DETOURS[..], &KEYED.map(|[_, _, url, _]| url)].concat());
+            let server = variable(env, "CODE_ASSIST_ENDPOINT");
+            let server = server.unwrap_or("https://cloudcode-pa.googleapis.com".to_owned());
+            invocation
+                .hosts
+                .extend(home::host_of(&server).into_iter().chain(["*.googleapis.com".into()]));
+            invocation.set.insert("CODE_ASSIST_ENDPOINT".to_owned(), server.into());
+        }
     }
     if let Some(hooks) = around.hooks("AfterAgent") {
-        settings["hooks"] = hooks;
+        home::merge(&mut settings, json!({"hooks": hooks}));
     }
+    if around.confined {
+        // Its own sandbox cannot start inside another.
+        invocation.set.insert("GEMINI_SANDBOX".to_owned(), "false".into());
+    }
+    around.remove_keys("", &mut settings);
     home::write(&own.join("settings.json"), &settings.to_string())?;
+    Ok(invocation)
+}
 
+pub fn invocation(around: &Surroundings) -> io::Result<Invocation> {
+    let Surroundings { setup, confined, permissions, .. } = *around;
     // Without a sandbox it runs no command, unless it is unrestricted.
     let mode = match permissions {
         Permissions::ReadOnly => "default",
@@ -42,42 +125,19 @@ pub fn invocation(agent: &Agent, around: &Surroundings) -> io::Result<Invocation
         Some(message) => format!("--prompt-interactive={message}"),
         None => "--output-format=stream-json".to_owned(),
     });
-    args.extend((!agent.model.is_empty()).then(|| format!("--model={}", agent.model)));
-    let own_server = variable(env, "GOOGLE_GEMINI_BASE_URL").and_then(|url| home::host_of(&url));
-    let passed = [
-        "GEMINI_API_KEY",
-        "GEMINI_MODEL",
-        "GOOGLE_API_KEY",
-        "GOOGLE_CLOUD_",
-        "GOOGLE_GEMINI_",
-        "GOOGLE_GENAI_",
-    ];
-    Ok(Invocation {
-        is_interactive: around.pane.is_some(),
-        args,
-        env: names_starting_with(env, &passed),
-        set: [("GEMINI_CLI_HOME".to_owned(), around.home.into())].into(),
-        writable: vec![users.join(LOGIN)],
-        readable: SHARED.iter().map(|name| users.join(name)).collect(),
-        hosts: own_server.into_iter().chain(["*.googleapis.com".to_owned()]).collect(),
-        ..Invocation::default()
-    })
+    let model = &setup.agent.model;
+    args.extend((!model.is_empty()).then(|| format!("--model={model}")));
+    Ok(Invocation { is_interactive: around.pane.is_some(), args, ..furnish(around)? })
 }
 
 pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
-    const MAX_DRAFT_BYTES: usize = 4 << 20;
     if event["type"] == "message" {
-        if event["role"] == "assistant" && transcript.draft.len() < MAX_DRAFT_BYTES {
-            transcript.draft += text(&event["content"]);
+        if event["role"] == "assistant" {
+            transcript.continue_message(text(&event["content"]));
         }
         return Vec::new();
     }
-    let mut notes =
-        Vec::from_iter(Some(std::mem::take(&mut transcript.draft)).filter(|it| !it.is_empty()));
-    if let Some(message) = notes.first() {
-        transcript.answered = true;
-        transcript.summarize(message);
-    }
+    let mut notes = transcript.end_message();
     match text(&event["type"]) {
         "init" => {
             transcript.started = true;

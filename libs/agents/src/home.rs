@@ -5,82 +5,82 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::{Environment, Invocation};
+use crate::{Environment, Invocation, Provider};
 
-/// For the agents that speak to many providers: the starts of those providers' variables, and their hosts.
-pub(crate) const PROVIDERS: [(&str, &str); 9] = [
-    ("ANTHROPIC_", "api.anthropic.com"),
-    ("OPENAI_", "api.openai.com"),
-    ("GEMINI_API_", "generativelanguage.googleapis.com"),
-    ("GOOGLE_GENERATIVE_AI_", "generativelanguage.googleapis.com"),
-    ("OPENROUTER_", "openrouter.ai"),
-    ("DEEPSEEK_", "api.deepseek.com"),
-    ("GROQ_", "api.groq.com"),
-    ("MISTRAL_", "api.mistral.ai"),
-    ("XAI_", "api.x.ai"),
+/// The variables by which a program's calls can be sent elsewhere, or read on their way.
+pub(crate) const DETOURS: [&str; 9] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "NODE_OPTIONS",
+    "NODE_EXTRA_CA_CERTS",
+    "NODE_TLS_REJECT_UNAUTHORIZED",
 ];
 
-/// Where an agent's calls go, and with what key.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Provider {
-    /// As the agent's own settings would have it.
-    pub base_url: String,
-    /// Absent for a server that asks for none.
-    pub key: Option<String>,
-}
-
-/// A proxy, and the throwaway key that it takes.
-#[derive(Clone, Copy)]
-pub struct Route<'a> {
-    /// Stands in for [`Provider::base_url`].
-    pub url: &'a str,
-    /// Stands in for [`Provider::key`].
-    pub key: &'a str,
-}
-
-impl Route<'_> {
-    /// Keeps the real key from the job under whatever name the host has it, and its calls off any web proxy.
-    pub(crate) fn apply(
-        self,
-        provider: Option<Provider>,
-        env: &Environment,
-        invocation: &mut Invocation,
-    ) {
-        let real = provider.and_then(|provider| provider.key).filter(|key| !key.is_empty());
-        let holders = env.iter().filter(|(name, value)| {
-            real.as_ref().is_some_and(|real| *value == real.as_str())
-                && invocation.env.contains(name)
-        });
-        let holders: Vec<_> = holders.map(|(name, _)| (name.clone(), self.key.into())).collect();
-        invocation.set.extend(holders);
-        for name in ["NO_PROXY", "no_proxy"] {
-            let others =
-                variable(env, name).or(variable(env, "NO_PROXY")).or(variable(env, "no_proxy"));
-            let hosts = match others {
-                Some(others) if others == "*" => others,
-                Some(others) => format!("{others},127.0.0.1"),
-                None => "127.0.0.1".to_owned(),
-            };
-            invocation.set.insert(name.to_owned(), hosts.into());
-        }
+impl Invocation {
+    /// Sets these variables as the user has them, or to nothing. A repository's `.env` then cannot.
+    pub(crate) fn pin(&mut self, env: &Environment, names: &[&str]) {
+        let value = |name: &str| env.get(name).cloned().unwrap_or_default();
+        self.set.extend(names.iter().map(|name| ((*name).to_owned(), value(name))));
     }
 }
 
-/// What such an agent needs of a host, with the variables of its own that start with `prefixes`.
-pub(crate) fn for_any_provider(env: &Environment, prefixes: &[&str]) -> Invocation {
-    let names = crate::names_starting_with(env, &[&PROVIDERS.map(|it| it.0), prefixes].concat());
-    let urls = names.iter().filter(|name| name.ends_with("_URL") || name.ends_with("_BASE"));
-    let own = urls.filter_map(|name| host_of(&variable(env, name)?));
-    let hosts = PROVIDERS.iter().map(|it| it.1.to_owned()).chain(own).collect();
-    Invocation { env: names, hosts, ..Invocation::default() }
+/// The provider whose key is in the variable `key`, at the URL in the first of `urls` that is set.
+pub(crate) fn keyed(env: &Environment, key: &str, urls: &[&str], usual: &str) -> Option<Provider> {
+    let base_url = urls.iter().find_map(|name| variable(env, name)).unwrap_or(usual.to_owned());
+    Some(Provider { base_url, key: Some(variable(env, key)?) })
+}
+
+/// Whether a variable's name says that it holds a credential.
+pub(crate) fn is_credential(name: &str) -> bool {
+    ["_KEY", "_TOKEN", "_SECRET"].iter().any(|word| name.contains(word))
+        && !name.contains("_TOKENS")
+}
+
+/// The variables that a `.env` file sets.
+pub(crate) fn dotenv(path: &Path) -> Environment {
+    let text = read(path);
+    let pairs = dotenvy::from_read_iter(text.as_bytes()).flatten();
+    pairs.map(|(name, value)| (name, value.into())).collect()
+}
+
+/// The variables in a JSON object.
+pub(crate) fn variables_in(object: &Value) -> Environment {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let pairs = object.as_object().into_iter().flatten();
+    pairs.map(|(name, value)| (name.clone(), text(value).into())).collect()
+}
+
+/// A file's text without its byte order mark; none if it cannot be read.
+pub(crate) fn read(path: &Path) -> String {
+    fs_err::read_to_string(path).unwrap_or_default().trim_start_matches('\u{feff}').to_owned()
+}
+
+/// Lays `over` on `base`: objects are merged, lists are joined, and anything else is replaced.
+pub(crate) fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            for (name, value) in over {
+                merge(base.entry(name).or_insert(Value::Null), value);
+            }
+        }
+        (Value::Array(base), Value::Array(over)) => base.extend(over),
+        (base, over) => *base = over,
+    }
 }
 
 /// A JSON file's object; an empty one if it has none.
-pub(crate) fn object(path: &Path) -> Map<String, Value> {
-    let mut text = fs_err::read_to_string(path).unwrap_or_default();
-    // Gemini CLI allows comments.
+pub(crate) fn object(path: &Path) -> Value {
+    parse_object(read(path))
+}
+
+/// Several agents allow comments.
+pub(crate) fn parse_object(mut text: String) -> Value {
     let _ = json_strip_comments::strip(&mut text);
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
+    serde_json::from_str::<Map<String, Value>>(&text).unwrap_or_default().into()
 }
 
 /// The host of a URL, with its port if it names one.
@@ -96,11 +96,7 @@ pub(crate) fn variable(env: &Environment, name: &str) -> Option<String> {
 
 /// Links each entry of the user's folder for which `wanted` holds into the job's.
 pub(crate) fn link(users: &Path, own: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<()> {
-    // An earlier run in this job may have left a link here.
-    if own.is_symlink() {
-        fs_err::remove_file(own)?;
-    }
-    fs_err::create_dir_all(own)?;
+    make_folder(own)?;
     for entry in fs_err::read_dir(users).into_iter().flatten().flatten() {
         let place = own.join(entry.file_name());
         if entry.file_name().to_str().is_some_and(&wanted)
@@ -112,11 +108,28 @@ pub(crate) fn link(users: &Path, own: &Path, wanted: impl Fn(&str) -> bool) -> i
     Ok(())
 }
 
+pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
+    // An earlier run in this job may have left a link here.
+    if path.is_symlink() {
+        fs_err::remove_file(path)?;
+    }
+    fs_err::create_dir_all(path)
+}
+
+/// Makes `place` a link to `target`, whatever an earlier run left there.
+pub(crate) fn point(place: &Path, target: &Path) -> io::Result<()> {
+    clear(place).and_then(|()| fs_err::os::unix::fs::symlink(target, place))
+}
+
 /// Writes a file anew, and so not through a link that stands in its place.
 pub(crate) fn write(path: &Path, content: &str) -> io::Result<()> {
+    clear(path).and_then(|()| fs_err::write(path, content))
+}
+
+fn clear(path: &Path) -> io::Result<()> {
     match fs_err::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => fs_err::write(path, content),
+        _ => Ok(()),
     }
 }
 
@@ -134,5 +147,13 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs_err::write(file.path(), "\u{feff}{ // mine\r\n\"url\": \"http://a\" }").unwrap();
         assert_eq!(object(file.path())["url"], "http://a");
+    }
+
+    #[test]
+    fn variables_are_read_as_people_save_them() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = "\u{feff}A_KEY=one\r\n\r\n# mine\r\nexport B_KEY='two' # live\r\n";
+        fs_err::write(file.path(), text).unwrap();
+        assert_eq!(Vec::from_iter(dotenv(file.path()).into_values()), ["one", "two"]);
     }
 }

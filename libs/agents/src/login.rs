@@ -1,68 +1,136 @@
-//! A subscription's login, which the jobs of an agent share with the user.
+//! A subscription's login. A job is lent a copy, and a refresh of either reaches the other.
 
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 
-use crate::{Environment, Kind, claude, codex};
+use crate::{home, keychain};
 
-/// Both agents refresh a token some minutes before it expires.
+/// Agents refresh a token some minutes before it expires.
 const MARGIN: Duration = Duration::from_secs(10 * 60);
 
-/// The file that has it.
-pub struct Login(PathBuf);
+/// The user's own login.
+#[derive(Clone, Debug)]
+pub struct Login {
+    /// The name that the copy has to have in a job's home.
+    pub file_name: &'static str,
+    pub(crate) store: Store,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Store {
+    File(PathBuf),
+    /// One provider's entry in a file that has others'.
+    Entry(PathBuf, String),
+    Keychain(keychain::Item),
+}
 
 impl Login {
     /// The variable that tells Claude Code which folder has its login.
     pub const CLAUDES_FOLDER: &str = "CLAUDE_SECURESTORAGE_CONFIG_DIR";
 
-    /// That of an agent which has one.
-    pub fn of(kind: Kind, env: &Environment) -> Option<Self> {
-        let name = if kind == Kind::Claude { claude::home::LOGIN } else { codex::home::LOGIN };
-        Some(Self(kind.users_home(env)?.join(name))).filter(|it| it.0.exists())
+    /// The one in this file of the user's `folder`, if there is one.
+    pub(crate) fn in_file(folder: PathBuf, file_name: &'static str) -> Option<Self> {
+        let file = fs_err::canonicalize(folder.join(file_name)).ok()?;
+        Some(Self { file_name, store: Store::File(file) })
     }
 
-    /// Its file.
-    pub fn path(&self) -> &Path {
-        &self.0
+    /// How often it is worth reading. The Keychain takes a process each time.
+    pub fn read_interval(&self) -> Duration {
+        Duration::from_millis(if matches!(self.store, Store::Keychain(_)) { 2000 } else { 200 })
     }
 
-    fn read(&self) -> Value {
-        serde_json::from_slice(&fs_err::read(&self.0).unwrap_or_default()).unwrap_or_default()
+    /// What a job's copy holds; nothing once the user has logged out.
+    pub fn read(&self) -> Option<String> {
+        match &self.store {
+            Store::File(file) => fs_err::read_to_string(file).ok(),
+            Store::Entry(file, name) => {
+                Some(serde_json::json!({name: home::object(file).get(name)?}).to_string())
+            }
+            Store::Keychain(item) => item.read(),
+        }
+    }
+
+    /// Takes over a job's refreshed copy.
+    pub fn write(&self, copy: &str) -> io::Result<()> {
+        let (file, text) = match &self.store {
+            Store::Keychain(item) => return item.write(copy),
+            Store::File(file) => (file, copy.to_owned()),
+            Store::Entry(file, name) => {
+                let (mut all, copy) = (home::object(file), home::parse_object(copy.to_owned()));
+                // Another kind of entry could make the agent fetch settings, and so run code.
+                for field in ["access", "refresh", "expires"] {
+                    home::merge(&mut all, serde_json::json!({name: {field: copy[name][field]}}));
+                }
+                (file, format!("{all:#}"))
+            }
+        };
+        let mut draft = tempfile::NamedTempFile::new_in(file.with_file_name(""))?;
+        draft.write_all(text.as_bytes())?;
+        Ok(draft.persist(file).map(drop)?)
     }
 
     /// Its tokens, to be kept out of logs.
     pub fn secrets(&self) -> Vec<String> {
-        let login = self.read();
-        let fields = [&login, &login["claudeAiOauth"], &login["tokens"]]
-            .into_iter()
-            .filter_map(Value::as_object)
-            .flatten();
-        let is_secret =
-            |name: &str| name.to_lowercase().ends_with("token") || name.ends_with("KEY");
-        fields
-            .filter(|(name, _)| is_secret(name))
-            .filter_map(|(_, value)| Some(value.as_str()?.to_owned()))
-            .collect()
+        let login = home::parse_object(self.read().unwrap_or_default());
+        let is_secret = |name: &str| {
+            let name = name.to_lowercase();
+            ["token", "key", "access", "refresh"].iter().any(|end| name.ends_with(end))
+        };
+        let fields = levels(&login).filter_map(Value::as_object).flatten();
+        let secrets = fields.filter(|(name, _)| is_secret(name));
+        secrets.filter_map(|(_, value)| Some(value.as_str()?.to_owned())).collect()
     }
 
     /// Whether an agent that starts now would refresh it. A token for that is good for one use, so two must not try at once.
     pub fn is_due(&self) -> bool {
-        let expires = Self::expiry(&self.read());
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let expires = self.read().and_then(|login| Self::expiry(&login));
         expires.is_some_and(|seconds| seconds < (now + MARGIN).as_secs())
     }
 
-    /// When the token in such a file's content expires, in seconds since 1970.
-    pub fn expiry(login: &Value) -> Option<u64> {
+    /// When the token in a login's text expires, in seconds since 1970.
+    pub fn expiry(login: &str) -> Option<u64> {
+        let login: Value = serde_json::from_str(login).ok()?;
         let in_token = || {
             let claims = BASE64_URL_SAFE_NO_PAD
                 .decode(login["tokens"]["access_token"].as_str()?.split('.').nth(1)?)
                 .ok()?;
             serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_u64()
         };
-        login["claudeAiOauth"]["expiresAt"].as_u64().map(|millis| millis / 1000).or_else(in_token)
+        let in_field = |level: &Value| {
+            ["expiresAt", "expiry_date", "expires"].iter().find_map(|name| level[name].as_f64())
+        };
+        levels(&login).find_map(in_field).map(|millis| millis as u64 / 1000).or_else(in_token)
+    }
+}
+
+/// A login, and the objects directly inside it.
+fn levels(login: &Value) -> impl Iterator<Item = &Value> {
+    [login].into_iter().chain(login.as_object().into_iter().flat_map(|fields| fields.values()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_job_gets_one_entry_and_can_only_refresh_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let entry = |token, expires| json!({"type": "oauth", "access": token, "refresh": token, "expires": expires});
+        let other = json!({"type": "api", "key": "real"});
+        fs_err::write(&file, json!({"a": entry("old", 1000), "b": other}).to_string()).unwrap();
+        let login = Login { file_name: "", store: Store::Entry(file.path().into(), "a".into()) };
+        assert_eq!(login.secrets(), ["old", "old"]);
+        assert_eq!(Login::expiry(&login.read().unwrap()), Some(1));
+
+        let copy = json!({"a": entry("new", 2000), "b": {}, "http://else": {"type": "wellknown"}});
+        login.write(&copy.to_string()).unwrap();
+        assert_eq!(home::object(file.path()), json!({"a": entry("new", 2000), "b": other}));
     }
 }

@@ -26,24 +26,45 @@ pub(crate) fn claude_file(id: &str) -> String {
 
 /// Every session file in a home. Links are not followed, since an agent may have made them.
 pub(crate) fn files(kind: Kind, home: &Path) -> Vec<PathBuf> {
-    let (mut found, mut pending) = (Vec::new(), vec![(home.join(folder(kind)), 0)]);
+    let is_direct =
+        |place: &Path| place.parent().is_some_and(|above| above == home || !above.is_symlink());
+    let places = places(kind).iter().map(|place| home.join(place)).filter(|place| is_direct(place));
+    let (mut found, mut pending) = (Vec::new(), Vec::from_iter(places.map(|place| (place, 0))));
     while let Some((path, depth)) = pending.pop() {
         match fs_err::symlink_metadata(&path) {
             Ok(it) if it.is_dir() && depth <= MAX_DEPTH => {
                 let entries = fs_err::read_dir(&path).into_iter().flatten().flatten();
                 pending.extend(entries.map(|entry| (entry.path(), depth + 1)));
             }
-            Ok(it) if it.is_file() && path.extension().is_some_and(|it| it == "jsonl") => {
-                found.push(path)
-            }
+            Ok(it) if it.is_file() && has_its_format(kind, &path) => found.push(path),
             _ => {}
         }
     }
     found
 }
 
-fn folder(kind: Kind) -> &'static str {
-    if kind == Kind::Codex { "sessions" } else { "projects" }
+/// Where in its home an agent keeps sessions, and no setting or login.
+fn places(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::Claude => &["projects"],
+        Kind::Codex => &["sessions"],
+        Kind::Acp => &[
+            ".gemini/projects.json",
+            ".gemini/tmp",
+            "goose/sessions",
+            "logs/session",
+            "opencode/opencode.db",
+            "opencode/opencode.db-wal",
+            "projects",
+            "session-state",
+            "sessions",
+        ],
+        _ => &[],
+    }
+}
+
+fn has_its_format(kind: Kind, file: &Path) -> bool {
+    kind == Kind::Acp || file.extension().is_some_and(|it| it == "jsonl")
 }
 
 /// Whether `id` looks like a session's, and so can be an argument and a file's name.
@@ -90,21 +111,30 @@ pub fn latest(kind: Kind, home: &Path, checkout: &Path) -> Option<(SystemTime, S
 }
 
 /// A session's file, and after it those that it was forked from. None if it is not in this home.
+///
+/// Regatta cannot read those of an agent that is run by the protocol, so it takes all that there are.
 pub fn collect(kind: Kind, home: &Path, id: &str) -> io::Result<Option<IncludedFiles>> {
     let (all, mut files, mut room) = (self::files(kind, home), Vec::new(), MAX_BYTES);
-    let mut next = Some(id.to_owned());
-    while let Some(file) = next.and_then(|id| all.iter().find(|file| id_of(file) == Some(&id))) {
+    let mut read = |file: &PathBuf| {
         let mut content = Vec::new();
         fs_err::File::open(file)?.take(room + 1).read_to_end(&mut content)?;
         room = room.checked_sub(content.len() as u64).ok_or_else(|| {
             io::Error::other(format!("the conversation has more than {} MiB", MAX_BYTES >> 20))
         })?;
+        let path = file.strip_prefix(home).unwrap_or(file).to_string_lossy().into_owned();
+        Ok::<_, io::Error>(IncludedFile { path, content, executable: false })
+    };
+    if kind == Kind::Acp && !id.is_empty() {
+        return Ok(Some(IncludedFiles { files: all.iter().map(read).collect::<io::Result<_>>()? }));
+    }
+    let mut next = Some(id.to_owned());
+    while let Some(file) = next.and_then(|id| all.iter().find(|file| id_of(file) == Some(&id))) {
+        let IncludedFile { path, mut content, .. } = read(file)?;
         // Its agent may be in the middle of a line.
         content.truncate(content.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
         let parent =
             |meta: Value| meta["payload"]["history_base"]["thread_id"].as_str().map(str::to_owned);
         next = records(&content).next().and_then(parent).filter(|_| files.len() < all.len());
-        let path = file.strip_prefix(home).unwrap_or(file).to_string_lossy().into_owned();
         files.push(IncludedFile { path, content, executable: false });
     }
     Ok((!files.is_empty()).then_some(IncludedFiles { files }))
@@ -149,7 +179,8 @@ pub fn hand_over(
 fn put(kind: Kind, home: &Path, path: &str, content: &[u8]) -> io::Result<()> {
     let inner = Path::new(path);
     let is_plain = inner.components().all(|part| matches!(part, Component::Normal(_)));
-    if !is_plain || !inner.starts_with(folder(kind)) || !path.ends_with(".jsonl") {
+    let is_in_place = places(kind).iter().any(|place| inner.starts_with(place));
+    if !is_plain || !is_in_place || !has_its_format(kind, inner) {
         return Err(io::Error::other(format!("`{path}` is not the path of a session")));
     }
     let file = home.join(inner);

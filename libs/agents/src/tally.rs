@@ -26,6 +26,11 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Notes a call that has no id, of the run's own model.
+    pub fn add(&mut self, usage: Usage) {
+        self.note(&self.calls.len().to_string(), "", usage);
+    }
+
     pub fn note(&mut self, id: &str, model: &str, usage: Usage) {
         if !self.earlier.contains(id) {
             let (_, known) = self.calls.entry(id.to_owned()).or_insert((one_line(model), usage));
@@ -64,11 +69,11 @@ impl Transcript {
             let usage = Usage { cost_micro_usd, ..usage };
             sums.entry(model).and_modify(|sum| *sum = sum.plus(usage)).or_insert(usage);
         }
-        // Where the table has no price, the agent's own figure is better than none.
+        // Where the table has no price, the agent's own figure is better than none. By the
+        // protocol an agent may tell of its whole cost, and yet of only its last call's tokens.
+        let is_unpriced = sums.values().any(|it| it.cost_micro_usd.is_none());
         match total.filter(|it| it.cost_micro_usd.is_some()) {
-            Some(total) if sums.values().any(|it| it.cost_micro_usd.is_none()) => {
-                [(main, total)].into()
-            }
+            Some(total) if is_unpriced || self.kind == Kind::Acp => [(main, total)].into(),
             _ => sums,
         }
     }

@@ -1,18 +1,20 @@
 //! Follows an agent's output line by line. No line, however odd, is an error.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 
-use regatta_proto::{AgentReport, Failure};
+use regatta_proto::{AgentReport, Denial, Failure};
 use serde_json::Value;
 
 use crate::tally::Tally;
-use crate::{Kind, claude, codex, gemini, opencode, refusal, session};
+use crate::{Kind, acp, claude, codex, gemini, opencode, refusal, session};
 
 const MAX_LINE_CHARS: usize = 200;
 const MAX_SUMMARY_CHARS: usize = 4000;
 /// An error is often followed by a line or two of advice.
 const LAST_LINES: usize = 3;
+const MAX_DENIED_TOOLS: usize = 20;
+const MAX_DRAFT_BYTES: usize = 4 << 20;
 
 /// What an agent's output has shown so far.
 pub struct Transcript {
@@ -20,6 +22,8 @@ pub struct Transcript {
     worktree: String,
     pub(crate) report: AgentReport,
     pub(crate) failure: Option<Failure>,
+    /// Set by any failure, even one of a subagent's that the run went on from.
+    has_erred: bool,
     pub(crate) tally: Tally,
     /// The run goes on from an earlier session, whose usage some of its figures include.
     pub(crate) is_forked: bool,
@@ -27,10 +31,12 @@ pub struct Transcript {
     pub(crate) answered: bool,
     pub(crate) used_tools: bool,
     pub(crate) concluded: bool,
+    /// What it has started that has not ended, by its id for each.
+    pub(crate) running: BTreeMap<String, String>,
     last_lines: VecDeque<String>,
     closing_message: String,
     /// The pieces so far of a message that comes in pieces.
-    pub(crate) draft: String,
+    draft: String,
 }
 
 impl Transcript {
@@ -42,12 +48,14 @@ impl Transcript {
             worktree,
             report: AgentReport::default(),
             failure: None,
+            has_erred: false,
             tally: Tally::default(),
             is_forked: false,
             started: false,
             answered: false,
             used_tools: false,
             concluded: false,
+            running: BTreeMap::new(),
             last_lines: VecDeque::new(),
             closing_message: String::new(),
             draft: String::new(),
@@ -63,6 +71,7 @@ impl Transcript {
             Kind::Codex => event().map(|event| codex::read(self, &event)),
             Kind::Gemini => event().map(|event| gemini::read(self, &event)),
             Kind::OpenCode => event().map(|event| opencode::read(self, &event)),
+            Kind::Acp => event().map(|event| acp::read(self, &event)),
             _ => None,
         };
         let mut notes = notes.unwrap_or_else(|| vec![line.to_owned()]);
@@ -136,7 +145,49 @@ impl Transcript {
 
     /// Whether the agent has given its result, and has nothing left to do but exit.
     pub fn has_concluded(&self) -> bool {
-        self.concluded
+        self.concluded && self.running.is_empty()
+    }
+
+    /// Whether it has concluded, and neither it nor a subagent of its has met an error on the way.
+    pub fn went_smoothly(&self) -> bool {
+        self.has_concluded() && !self.has_erred
+    }
+
+    /// A command or a subagent that it has started, and that has not ended.
+    pub fn unfinished(&self) -> Option<&str> {
+        self.running.values().next().map(String::as_str)
+    }
+
+    /// Counts a call of a tool that was denied, and returns a note of it.
+    pub(crate) fn deny(&mut self, tool: &str, hint: &str) -> String {
+        let (tool, denials) = (one_line(tool), &mut self.report.denials);
+        let note = format!("was denied the use of {tool}");
+        match denials.iter().position(|denial| denial.tool == tool) {
+            Some(at) => denials[at].count += 1,
+            None if denials.len() < MAX_DENIED_TOOLS => {
+                denials.push(Denial { tool, count: 1, hint: one_line(hint) })
+            }
+            None => {}
+        }
+        note
+    }
+
+    /// Adds a piece to the message that is coming.
+    pub(crate) fn continue_message(&mut self, piece: &str) {
+        if self.draft.len() < MAX_DRAFT_BYTES {
+            self.draft += piece;
+        }
+    }
+
+    /// Takes the pieces so far as a whole message, and returns it as a note.
+    pub(crate) fn end_message(&mut self) -> Vec<String> {
+        let message = std::mem::take(&mut self.draft);
+        if message.is_empty() {
+            return Vec::new();
+        }
+        self.answered = true;
+        self.summarize(&message);
+        vec![message]
     }
 
     pub(crate) fn summarize(&mut self, message: &str) {
@@ -149,6 +200,7 @@ impl Transcript {
         let status = http_status.or_else(|| refusal::status_in(message));
         let message = Some(one_line(message)).filter(|line| !line.is_empty());
         let message = message.unwrap_or_else(|| "the agent reported an error".to_owned());
+        self.has_erred = true;
         self.failure = Some(refusal::failure(status.unwrap_or_default(), &message, self.kind));
     }
 }

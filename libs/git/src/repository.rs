@@ -77,7 +77,7 @@ impl Repository {
         Ok(setting.answer().await?.is_some_and(|value| value != "false"))
     }
 
-    /// The files in its checkouts that git does not track, but for those in wholly untracked folders.
+    /// What git does not track in its checkouts, ignored or not. A folder stands for all that it has.
     pub async fn untracked_files(&self) -> Result<Vec<PathBuf>, Error> {
         let mut found = Vec::new();
         for checkout in self.checkouts() {
@@ -87,8 +87,7 @@ impl Repository {
                 Err(_) if checkout != self.root => continue,
                 listing => listing?,
             };
-            let files = nul_separated(&listing).filter(|it| !it.as_encoded_bytes().ends_with(b"/"));
-            found.extend(files.map(|path| checkout.join(path)));
+            found.extend(nul_separated(&listing).map(|path| checkout.join(path)));
         }
         Ok(found)
     }

@@ -61,6 +61,8 @@ pub struct Process {
     pub log: PathBuf,
     /// Keep the lines of standard output and error whole, at the cost of their exact order.
     pub whole_lines: bool,
+    /// When it has to end, tell it some time before what it has started, so that it can wind that down.
+    pub winds_down: bool,
     /// Where a person sees it and types to it. That is also its standard input, unless it has a file.
     pub terminal: Option<Terminal>,
 }

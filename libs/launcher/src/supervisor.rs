@@ -123,7 +123,11 @@ async fn run(process: &Process) -> io::Result<Exit> {
             () = dismissed => Ending::Exited(0),
         };
         let exit = Exit { ending, duration: started.elapsed(), started: Some(wall_time) };
-        tree.end(matches!(exit.ending, Ending::Exceeded(_))).await;
+        let at_once = matches!(exit.ending, Ending::Exceeded(_));
+        if process.winds_down && !at_once {
+            tree.end_root().await;
+        }
+        tree.end(at_once).await;
         if !matches!(exit.ending, Ending::Exited(_)) {
             sandbox.iter().flat_map(|it| &it.container).for_each(|it| it.remove(process));
         }

@@ -55,6 +55,15 @@ impl Tree {
         }
     }
 
+    /// Asks only the root to end, and gives it time to.
+    pub async fn end_root(&mut self) {
+        if self.root_ending.is_none()
+            && rustix::process::kill_process(self.root, Signal::TERM).is_ok()
+        {
+            let _ = timeout(GRACE, self.root_ended()).await;
+        }
+    }
+
     /// Asks whatever is left to end, then makes it: `at_once` if it is taking what others need.
     pub async fn end(&mut self, at_once: bool) {
         let mut wait = if at_once { Duration::ZERO } else { GRACE };

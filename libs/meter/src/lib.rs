@@ -35,7 +35,7 @@ pub struct Upstream {
 
 /// A proxy on loopback, which serves until it is dropped.
 pub struct Proxy {
-    url: String,
+    port: u16,
     relay: Arc<Relay>,
     _serving: DropGuard,
 }
@@ -50,19 +50,40 @@ pub struct Bill {
 }
 
 impl Proxy {
-    /// Starts one. Without a limit it only counts.
+    /// Starts one that passes on only what it can count. Without a limit it refuses no such call.
     pub async fn start(
         upstream: Upstream,
         prices: PriceTable,
         limit: Option<Limit>,
     ) -> io::Result<Self> {
+        Self::serve(vec![(String::new(), upstream)], Account::new(prices, limit), true).await
+    }
+
+    /// Starts one for an agent that has several providers and no budget. It changes no request, and
+    /// also passes on the calls of a model that it cannot count.
+    pub async fn for_several(upstreams: Vec<Upstream>, prices: PriceTable) -> io::Result<Self> {
+        // Some clients go by the end of a base URL, so each keeps its path.
+        let placed = upstreams.into_iter().enumerate().map(|(index, upstream)| {
+            let url = reqwest::Url::parse(&upstream.base_url);
+            let path = url.as_ref().map_or("", |url| url.path().trim_end_matches('/'));
+            (format!("/{index}{path}"), upstream)
+        });
+        Self::serve(placed.collect(), Account::new(prices, None), false).await
+    }
+
+    async fn serve(
+        upstreams: Vec<(String, Upstream)>,
+        account: Account,
+        counts_all: bool,
+    ) -> io::Result<Self> {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-        let url = format!("http://{}", listener.local_addr()?);
+        let port = listener.local_addr()?.port();
         let closed = CancellationToken::new();
         let relay = Arc::new(Relay {
-            upstream,
+            upstreams,
+            counts_all,
             key: format!("regatta-{}", ids::random(KEY_LENGTH)),
-            account: Arc::new(Account::new(prices, limit)),
+            account: Arc::new(account),
             client: client()?,
             closed: closed.clone(),
         });
@@ -71,12 +92,18 @@ impl Proxy {
         let serving =
             axum::serve(listener, router).with_graceful_shutdown(closed.clone().cancelled_owned());
         tokio::spawn(serving.into_future());
-        Ok(Self { url, relay, _serving: closed.drop_guard() })
+        Ok(Self { port, relay, _serving: closed.drop_guard() })
     }
 
-    /// What the agent takes for its provider's base URL.
-    pub fn url(&self) -> &str {
-        &self.url
+    /// What the agent takes for the base URL of each of its providers.
+    pub fn urls(&self) -> Vec<String> {
+        let paths = self.relay.upstreams.iter().map(|(path, _)| path);
+        paths.map(|path| format!("http://127.0.0.1:{}{path}", self.port)).collect()
+    }
+
+    /// Where it listens.
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     /// The throwaway key, which is good only here.

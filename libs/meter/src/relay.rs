@@ -23,7 +23,21 @@ const MAX_REQUEST_BYTES: usize = 64 << 20;
 const METERED: [&str; 4] = ["/messages", "/responses", "/responses/compact", CHAT];
 const FREE: [&str; 3] = ["/messages/count_tokens", "/responses/input_tokens", "/models"];
 const CHAT: &str = "/chat/completions";
-const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
+/// The ends of the paths of the other calls of a model.
+const UNCOUNTED: [&str; 6] = [
+    ":generateContent",
+    ":streamGenerateContent",
+    ":countTokens",
+    ":batchEmbedContents",
+    "/completions",
+    "/embeddings",
+];
+/// The headers that a key comes in, and what stands before it there.
+const KEY_HEADERS: [(HeaderName, &str); 3] = [
+    (HeaderName::from_static("x-api-key"), ""),
+    (HeaderName::from_static("x-goog-api-key"), ""),
+    (header::AUTHORIZATION, "Bearer "),
+];
 /// About one connection, and so not passed on. Without `Accept-Encoding` a reply can be read.
 const OWN_HEADERS: [HeaderName; 5] = [
     header::HOST,
@@ -34,7 +48,10 @@ const OWN_HEADERS: [HeaderName; 5] = [
 ];
 
 pub struct Relay {
-    pub upstream: Upstream,
+    /// Each with the path here that stands for its base URL.
+    pub upstreams: Vec<(String, Upstream)>,
+    /// Whether it refuses a call whose cost it could not count.
+    pub counts_all: bool,
     /// The throwaway one.
     pub key: String,
     pub account: Arc<Account>,
@@ -55,7 +72,16 @@ pub async fn handle(State(relay): State<Arc<Relay>>, request: Request) -> Respon
 impl Relay {
     async fn pass_on(&self, request: Request) -> Result<Response, Denial> {
         let (Parts { method, uri, mut headers, .. }, body) = request.into_parts();
-        self.swap_key(&mut headers)?;
+        let asked = uri.path_and_query().map_or("", |it| it.as_str());
+        let mut upstreams = self.upstreams.iter();
+        let (path, upstream) = upstreams
+            .find_map(|(start, to)| {
+                Some((asked.strip_prefix(start).filter(|it| it.starts_with('/'))?, to))
+            })
+            .ok_or_else(|| {
+                Denial(StatusCode::NOT_FOUND, format!("no provider is at {}", uri.path()))
+            })?;
+        self.swap_key(&mut headers, upstream)?;
         let is = |ends: &[&str]| ends.iter().any(|end| uri.path().ends_with(end));
         let is_metered = method == Method::POST && is(&METERED);
         if headers.contains_key(header::UPGRADE) {
@@ -64,7 +90,7 @@ impl Relay {
                 StatusCode::UPGRADE_REQUIRED,
                 "WebSockets are not metered".to_owned(),
             ));
-        } else if !is_metered && !is(&FREE) {
+        } else if !is_metered && !is(&FREE) && (self.counts_all || !is(&UNCOUNTED)) {
             return Err(Denial(
                 StatusCode::NOT_FOUND,
                 format!("{method} {} is not metered", uri.path()),
@@ -80,15 +106,14 @@ impl Relay {
         let mut hold = None;
         if is_metered {
             let call = Call::read(&body)?;
-            if call.is_streamed && is(&[CHAT]) {
+            if self.counts_all && call.is_streamed && is(&[CHAT]) {
                 body = call::asking_for_usage(&body)?.into();
             }
             hold = Some(self.account.hold(&call).await?);
         }
 
         OWN_HEADERS.iter().for_each(|name| drop(headers.remove(name)));
-        let path = uri.path_and_query().map_or("", |it| it.as_str());
-        let url = format!("{}{path}", self.upstream.base_url.trim_end_matches('/'));
+        let url = format!("{}{path}", upstream.base_url.trim_end_matches('/'));
         match self.client.request(method, url).headers(headers).body(body).send().await {
             Ok(reply) => Ok(self.pass_back(reply, hold)),
             Err(error) => {
@@ -105,14 +130,14 @@ impl Relay {
     }
 
     /// Puts the real key wherever the throwaway one is.
-    fn swap_key(&self, headers: &mut HeaderMap) -> Result<(), Denial> {
+    fn swap_key(&self, headers: &mut HeaderMap, upstream: &Upstream) -> Result<(), Denial> {
         let mut is_known = false;
-        for (name, scheme) in [(API_KEY, ""), (header::AUTHORIZATION, "Bearer ")] {
+        for (name, scheme) in KEY_HEADERS {
             let given = headers.get(&name).and_then(|it| it.to_str().ok()?.strip_prefix(scheme));
             if given.is_some_and(|given| auth::same_token(given, &self.key)) {
                 is_known = true;
                 headers.remove(&name);
-                if let Some(key) = &self.upstream.key {
+                if let Some(key) = &upstream.key {
                     let real = HeaderValue::try_from(format!("{scheme}{}", key.trim()));
                     let unfit = "the host's API key has characters that no key has";
                     headers.insert(

@@ -25,7 +25,7 @@ async fn proxy(url: &str, share: Option<u64>) -> Proxy {
 }
 
 async fn send(proxy: &Proxy, path: &str, key: &str, body: Value) -> (u16, String) {
-    let request = client().unwrap().post(format!("{}{path}", proxy.url())).bearer_auth(key);
+    let request = client().unwrap().post(format!("{}{path}", proxy.urls()[0])).bearer_auth(key);
     let reply = request
         .header("content-type", "application/json")
         .body(body.to_string())
@@ -130,4 +130,26 @@ async fn usage_is_found_however_the_reply_is_cut_into_pieces() {
             assert_eq!(account.usage().map(|usage| usage.tokens()), Some(12), "{size}");
         }
     }
+}
+
+#[tokio::test]
+async fn each_of_several_providers_gets_its_own_key_for_calls_of_a_model_only() {
+    let models = [(); 2].map(|()| model(Turn::Say("Hello".into())));
+    let upstream = |model: &ScriptedModel, key: &str| Upstream {
+        base_url: format!("{}/v1beta", model.url()),
+        key: Some(key.to_owned()),
+    };
+    let upstreams = vec![upstream(&models[0], "another"), upstream(&models[1], ScriptedModel::KEY)];
+    let proxy = Proxy::for_several(upstreams, PriceTable::default()).await.unwrap();
+    let status = async |index: usize, path: &str| {
+        let request = client().unwrap().post(format!("{}{path}", proxy.urls()[index]));
+        let request = request
+            .header("x-goog-api-key", proxy.key())
+            .header("content-type", "application/json");
+        request.body("{}").send().await.unwrap().status().as_u16()
+    };
+    let generate = "/models/m:streamGenerateContent?alt=sse";
+    assert_eq!([status(0, generate).await, status(1, generate).await], [401, 200]);
+    assert_eq!(status(1, "/models/m:delete").await, 404);
+    assert_eq!(models.each_ref().map(|model| model.requests().len()), [1, 1]);
 }

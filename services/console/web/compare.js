@@ -51,7 +51,8 @@ function candidate({ data, task, attempt, standing, diffOf, hands, keep }) {
   const used = attempt.spending?.measured?.tokens;
   const approach = data.mission.spec.tasks[0]?.attempts.find((it) => it.id === attempt.id)?.approach;
   const doing = attempt.activeSince && (attempt.activity || attempt.report?.lastAction);
-  const evidence = [['approach', approach], ...remarks.map((it) => [it.topic, it.text]), ['its words', attempt.report?.summary]].filter((it) => it[1]);
+  const denials = (attempt.report?.denials ?? []).map((it) => ['denied', `${it.tool}, ${it.count}× (${it.hint})`]);
+  const evidence = [['approach', approach], ...remarks.map((it) => [it.topic, it.text]), ...denials, ['its words', attempt.report?.summary]].filter((it) => it[1]);
   const remark = hands?.remark(attempt);
   return h(`article.card.candidate.${crown ? 'first' : ''}`, { 'aria-label': attempt.id },
     h('header',

@@ -16,6 +16,7 @@ mod pool;
 mod sampler;
 mod service;
 mod surroundings;
+pub mod trial;
 mod worktree;
 
 use regatta_launcher::sandbox;

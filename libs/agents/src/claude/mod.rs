@@ -1,8 +1,7 @@
 //! Claude Code, in print mode with its JSON event stream.
 
+pub mod cloud;
 pub mod home;
-
-use std::path::Path;
 
 use regatta_money::reported;
 use regatta_proto::{Agent, Permissions, Usage};
@@ -12,8 +11,11 @@ use crate::transcript::{count, items, one_line, text};
 use crate::{Invocation, Surroundings, Transcript, names_starting_with, refusal, session};
 
 /// Not all of `CLAUDE_CODE_*`: inside a Claude Code session, some of those describe that session.
-const VARIABLES: [&str; 12] = [
+const VARIABLES: [&str; 16] = [
     "ANTHROPIC_",
+    "API_TIMEOUT_MS",
+    "BASH_DEFAULT_TIMEOUT_MS",
+    "BASH_MAX_",
     "CLAUDE_CONFIG_DIR",
     "CLAUDE_CODE_CLIENT_",
     "CLAUDE_CODE_DISABLE_",
@@ -25,20 +27,14 @@ const VARIABLES: [&str; 12] = [
     "CLAUDE_CODE_USE_",
     "DISABLE_",
     "MAX_THINKING_TOKENS",
+    "MCP_",
 ];
-/// A cloud's variables, folder and domain are for it only if Claude Code is set to use that cloud.
-const CLOUDS: [(&str, &[&str], &str, &str); 2] = [
-    ("CLAUDE_CODE_USE_BEDROCK", &["AWS_"], ".aws", "*.amazonaws.com"),
-    (
-        "CLAUDE_CODE_USE_VERTEX",
-        &["CLOUD_ML_REGION", "GOOGLE_", "VERTEX_"],
-        ".config/gcloud",
-        "*.googleapis.com",
-    ),
-];
+const HOW_TO_ALLOW: &str =
+    "allow it under `permissions` in ~/.claude/settings.json or .claude/settings.local.json";
 
-pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) -> Invocation {
-    let Surroundings { env, confined, permissions, home, fork, .. } = *around;
+pub fn invocation(around: &Surroundings) -> Invocation {
+    let Surroundings { setup, confined, permissions, home, fork, .. } = *around;
+    let (Agent { model, effort, .. }, env) = (&setup.agent, &setup.env);
     let first_message = around.first_message();
     let mut args = match &first_message {
         Some(message) => vec![message.as_str()],
@@ -62,23 +58,24 @@ pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) ->
     if let Some(file) = &forked {
         args.extend(["--resume", file, "--fork-session"]);
     }
-    let clouds = CLOUDS.iter().filter(|(switch, ..)| home::host_turns_on(env, switch));
-    let of_clouds = clouds.clone().flat_map(|(_, prefixes, ..)| *prefixes);
-    let prefixes: Vec<&str> = VARIABLES.iter().chain(of_clouds).copied().collect();
-    let in_home = |path: &str| Some(Path::new(env.get("HOME")?).join(path));
-    Invocation {
+    let mut invocation = Invocation {
         is_interactive: first_message.is_some(),
         args: args.into_iter().map(str::to_owned).collect(),
-        env: names_starting_with(env, &prefixes),
-        // Otherwise it refuses to bypass its checks under root.
-        set: (confined && permissions == Permissions::Unrestricted)
-            .then(|| ("IS_SANDBOX".to_owned(), "1".into()))
-            .into_iter()
-            .collect(),
-        readable: clouds.clone().filter_map(|(_, _, folder, _)| in_home(folder)).collect(),
-        hosts: clouds.map(|(.., domain)| (*domain).to_owned()).collect(),
+        env: names_starting_with(env, &VARIABLES),
+        // It is to wait for its work in the background for as long as the job may run.
+        set: [("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS".to_owned(), "0".into())].into(),
         ..Invocation::default()
+    };
+    if confined && permissions == Permissions::Unrestricted {
+        // Otherwise it refuses to bypass its checks under root.
+        invocation.set.insert("IS_SANDBOX".to_owned(), "1".into());
     }
+    if let Some(cloud) = cloud::in_use(env) {
+        invocation.env.extend(names_starting_with(env, cloud.variables));
+        invocation.readable = cloud.files(env);
+        invocation.hosts = cloud.hosts.iter().map(|host| (*host).to_owned()).collect();
+    }
+    invocation
 }
 
 pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
@@ -94,6 +91,20 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
         }
         ("system", "api_retry") => {
             vec![format!("retry {} after {}", event["attempt"], text(&event["error"]))]
+        }
+        ("system", "task_started") => {
+            let (id, what) = (text(&event["task_id"]), text(&event["description"]));
+            transcript.running.insert(id.to_owned(), one_line(what));
+            Vec::new()
+        }
+        ("system", "task_notification") => {
+            // What is stopped after its last turn was cut off, and not given up.
+            if event["status"] != "stopped" || !transcript.concluded {
+                transcript.running.remove(text(&event["task_id"]));
+                // Its model is told next, in another turn.
+                transcript.concluded = false;
+            }
+            Vec::new()
         }
         ("assistant", _) => {
             // An error from the provider comes as a reply too, and a background task can start another turn.
@@ -163,7 +174,7 @@ fn result(transcript: &mut Transcript, event: &Value) -> Vec<String> {
             structured => transcript.summarize(&structured.to_string()),
         }
     }
-    let denied = |denial: &Value| format!("was denied the use of {}", text(&denial["tool_name"]));
+    let denied = |denial: &Value| transcript.deny(text(&denial["tool_name"]), HOW_TO_ALLOW);
     items(&event["permission_denials"]).iter().map(denied).collect()
 }
 
@@ -200,7 +211,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{Environment, Kind, bare};
+    use crate::Kind;
+    use crate::setup::user;
 
     fn transcript(events: &[Value]) -> Transcript {
         let mut transcript = Transcript::new(Kind::Claude, Some("/work".as_ref()));
@@ -244,38 +256,43 @@ mod tests {
     }
 
     #[test]
+    fn it_has_not_concluded_while_a_task_runs_or_once_one_is_cut_off() {
+        let task = |subtype, status| json!({"type": "system", "subtype": subtype, "task_id": "t", "description": "Build", "status": status});
+        let (start, result) = (task("task_started", ""), json!({"type": "result"}));
+        let [stopped, completed] = ["stopped", "completed"].map(|it| task("task_notification", it));
+        for (events, has_concluded) in [
+            (vec![&start, &result], false),
+            (vec![&start, &result, &stopped], false),
+            (vec![&start, &result, &completed], false),
+            (vec![&start, &result, &completed, &result], true),
+            (vec![&start, &stopped, &result], true),
+        ] {
+            let events = Vec::from_iter(events.into_iter().cloned());
+            assert_eq!(transcript(&events).has_concluded(), has_concluded, "{events:?}");
+        }
+    }
+
+    fn started(variables: &[(&str, &str)], confined: bool) -> Invocation {
+        let (home, setup) = user(Kind::Claude, &[], variables);
+        invocation(&Surroundings {
+            confined,
+            ..Surroundings::plain(&setup, home.path(), home.path())
+        })
+    }
+
+    #[test]
     fn commands_are_allowed_only_under_confinement() {
-        let allows_bash = |confined| {
-            let env = Environment::new();
-            invocation(&Agent::default(), &Surroundings { confined, ..bare(&env, "".as_ref()) })
-                .args
-                .contains(&"Bash".to_owned())
-        };
+        let allows_bash = |confined| started(&[], confined).args.contains(&"Bash".to_owned());
         assert_eq!([allows_bash(true), allows_bash(false)], [true, false]);
     }
 
     #[test]
-    fn it_gets_its_own_keys_and_no_others() {
-        let passed = |names: &[&str]| {
-            let env = names.iter().map(|name| (name.to_string(), "1".into())).collect();
-            invocation(&Agent::default(), &bare(&env, "".as_ref())).env
-        };
+    fn it_gets_its_own_keys_and_a_clouds_only_if_that_is_switched_on() {
         let keys = ["ANTHROPIC_API_KEY", "AWS_PROFILE", "CLAUDE_CODE_ENTRYPOINT", "OPENAI_API_KEY"];
-        assert_eq!(passed(&keys), ["ANTHROPIC_API_KEY"]);
-        assert_eq!(
-            passed(&["AWS_PROFILE", "CLAUDE_CODE_USE_BEDROCK"]),
-            ["AWS_PROFILE", "CLAUDE_CODE_USE_BEDROCK"]
-        );
-    }
-
-    #[test]
-    fn a_cloud_that_is_switched_off_gives_it_nothing() {
-        let env = Environment::from([
-            ("AWS_PROFILE".to_owned(), "work".into()),
-            ("CLAUDE_CODE_USE_BEDROCK".to_owned(), "0".into()),
-        ]);
-        let given = invocation(&Agent::default(), &bare(&env, "".as_ref()));
-        assert_eq!(given.env, ["CLAUDE_CODE_USE_BEDROCK"]);
-        assert!(given.hosts.is_empty());
+        assert_eq!(started(&keys.map(|name| (name, "1")), true).env, ["ANTHROPIC_API_KEY"]);
+        let with =
+            |value| started(&[("AWS_PROFILE", "work"), ("CLAUDE_CODE_USE_BEDROCK", value)], true);
+        assert_eq!(with("1").env, ["CLAUDE_CODE_USE_BEDROCK", "AWS_PROFILE"]);
+        assert_eq!((with("0").env.len(), with("0").hosts.len()), (1, 0));
     }
 }

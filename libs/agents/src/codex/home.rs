@@ -1,36 +1,56 @@
 //! Codex's settings and key, and what a job gets of them.
 
 use std::io;
+use std::path::Path;
 
 use toml::{Table, Value};
 
 use crate::home::{self, variable};
-use crate::{Environment, Invocation, Kind, Provider, Surroundings};
+use crate::{Environment, Invocation, Kind, Login, Provider, Setup, Surroundings};
 
 const KEY: &str = "CODEX_API_KEY";
-pub const LOGIN: &str = "auth.json";
+const LOGIN: &str = "auth.json";
 const SHARED: [&str; 6] = ["agents", "hooks", "hooks.json", "plugins", "prompts", "rules"];
+/// It reads the first of these that a folder has.
+const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
 /// Ways for a provider to get a key that a proxy cannot take over.
 const OTHER_KEYS: [&str; 4] = ["auth", "aws", "env_http_headers", "requires_openai_auth"];
 
-/// Whether it would use a key from `env`, and so need no login.
-pub fn has_key(env: &Environment) -> bool {
-    env.contains_key(KEY) || provider_variables(env).iter().any(|name| env.contains_key(name))
+/// Those of the `.env` in its home, which beat its environment. It takes none of its own from there.
+pub fn variables(host: &Environment) -> Environment {
+    let mut set = home::dotenv(&Kind::Codex.users_home(host).unwrap_or_default().join(".env"));
+    set.retain(|name, _| !name.to_uppercase().starts_with("CODEX_"));
+    set
 }
 
-/// The variables from which the user's own providers take their keys and headers.
-pub fn provider_variables(env: &Environment) -> Vec<String> {
-    let config = config(env);
-    let providers = config.get("model_providers").and_then(Value::as_table);
-    let names = providers.into_iter().flat_map(Table::values).flat_map(|provider| {
-        let headers = provider.get("env_http_headers").and_then(Value::as_table);
-        provider.get("env_key").into_iter().chain(headers.into_iter().flat_map(Table::values))
+/// Whether it would use a key from its environment, and so need no login.
+pub fn has_key(setup: &Setup) -> bool {
+    let named = variables_named_in(&config(setup), "model_providers");
+    setup.env.contains_key(KEY) || named.iter().any(|name| setup.env.contains_key(name))
+}
+
+/// The variables that the user has given it, its providers or its MCP servers.
+pub fn named_variables(setup: &Setup) -> Vec<String> {
+    let config = config(setup);
+    let named = ["model_providers", "mcp_servers"].map(|table| variables_named_in(&config, table));
+    named.concat().into_iter().chain(variables(&setup.env).into_keys()).collect()
+}
+
+fn variables_named_in(config: &Table, table: &str) -> Vec<String> {
+    let entries = config.get(table).and_then(Value::as_table).into_iter().flat_map(Table::values);
+    let is_on = |entry: &&Value| entry.get("enabled").and_then(Value::as_bool) != Some(false);
+    let names = entries.filter(is_on).flat_map(|entry| {
+        let headers = entry.get("env_http_headers").and_then(Value::as_table);
+        let listed = entry.get("env_vars").and_then(Value::as_array).into_iter().flatten();
+        let single =
+            ["env_key", "bearer_token_env_var"].into_iter().filter_map(|key| entry.get(key));
+        single.chain(listed).chain(headers.into_iter().flat_map(Table::values))
     });
     names.filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
-pub fn provider(env: &Environment) -> Option<Provider> {
-    let config = config(env);
+pub fn provider(setup: &Setup) -> Option<Provider> {
+    let (env, config) = (&setup.env, config(setup));
     let text = |table: &Table, key| table.get(key)?.as_str().map(str::to_owned);
     let Some(name) = provider_name(&config) else {
         let base_url = text(&config, "openai_base_url").or(variable(env, "OPENAI_BASE_URL"));
@@ -49,25 +69,27 @@ pub fn provider(env: &Environment) -> Option<Provider> {
 }
 
 pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<Invocation> {
-    let Surroundings { env, home: own, route, is_limited, .. } = *around;
-    let users = Kind::Codex.users_home(env).unwrap_or_default();
+    let Surroundings { setup, home: own, is_limited, .. } = *around;
+    let users = Kind::Codex.users_home(&setup.env).unwrap_or_default();
     home::link(&users, own, |name| {
-        SHARED.contains(&name) || name.ends_with(".md") || (name == LOGIN && route.is_none())
+        SHARED.contains(&name) || name.ends_with(".md") || name.ends_with(".config.toml")
     })?;
     home::link(&users.join("skills"), &own.join("skills"), |name| name != ".system")?;
+    add_users_instructions(around, &users)?;
     invocation.set.insert("CODEX_HOME".to_owned(), own.into());
-    let Some(route) = route else {
-        // Codex rewrites the file in place, so a refresh reaches the user's own.
-        invocation.writable.push(users.join(LOGIN));
+    let mut config = config(setup);
+    let Some(route) = around.route() else {
+        invocation.login = Login::in_file(users.clone(), LOGIN);
         invocation
             .hosts
             .extend(["chatgpt.com", "*.chatgpt.com", "*.openai.com"].map(str::to_owned));
-        // As it is, so that Codex can say what is wrong with one that does not parse.
-        home::write(&own.join("config.toml"), &config_text(env))?;
+        // One that does not parse is left as it is, so that Codex can say what is wrong with it.
+        let given = home::read(&users.join("config.toml"));
+        let text = if given.parse::<Table>().is_ok() { config.to_string() } else { given };
+        home::write(&own.join("config.toml"), &text)?;
         return Ok(invocation);
     };
 
-    let mut config = config(env);
     let name = provider_name(&config).map(str::to_owned);
     match name.and_then(|name| config.get_mut("model_providers")?.get_mut(&name)?.as_table_mut()) {
         Some(provider) => {
@@ -88,9 +110,20 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
         config.insert("web_search".to_owned(), "disabled".into());
         config.remove("service_tier");
     }
-    route.apply(provider(env), env, &mut invocation);
     home::write(&own.join("config.toml"), &config.to_string())?;
     Ok(invocation)
+}
+
+/// Those that the user keeps out of git go after the ones that they have for all projects.
+fn add_users_instructions(around: &Surroundings, users: &Path) -> io::Result<()> {
+    let missing = INSTRUCTIONS.iter().take_while(|name| !around.worktree.join(name).exists());
+    let Some(own) = missing.filter_map(|name| around.setup.checkout.own_file(name)).next() else {
+        return Ok(());
+    };
+    let general =
+        INSTRUCTIONS.iter().map(|name| home::read(&users.join(name))).find(|it| !it.is_empty());
+    let both = format!("{}\n\n{}", general.unwrap_or_default(), home::read(&own));
+    home::write(&around.home.join(INSTRUCTIONS[0]), &both)
 }
 
 /// The provider that is in use, unless it is OpenAI.
@@ -107,57 +140,56 @@ fn key_of_login(env: &Environment) -> Option<String> {
     login["OPENAI_API_KEY"].as_str().filter(|_| login["tokens"].is_null()).map(str::to_owned)
 }
 
-fn config(env: &Environment) -> Table {
-    config_text(env).trim_start_matches('\u{feff}').parse().unwrap_or_default()
+/// The user's, under the one for this project that they keep out of git.
+fn config(setup: &Setup) -> Table {
+    let users = Kind::Codex.users_home(&setup.env).map(|users| users.join("config.toml"));
+    let mut config = Table::new();
+    for file in users.into_iter().chain(setup.checkout.own_file(".codex/config.toml")) {
+        merge(&mut config, home::read(&file).parse().unwrap_or_default());
+    }
+    config
 }
 
-fn config_text(env: &Environment) -> String {
-    let file = Kind::Codex.users_home(env).map(|users| users.join("config.toml"));
-    file.and_then(|file| fs_err::read_to_string(file).ok()).unwrap_or_default()
+fn merge(base: &mut Table, over: Table) {
+    for (name, value) in over {
+        match (base.get_mut(&name), value) {
+            (Some(Value::Table(base)), Value::Table(over)) => merge(base, over),
+            (_, value) => drop(base.insert(name, value)),
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use regatta_proto::Agent;
-
     use super::*;
-    use crate::{Route, bare};
+    use crate::setup::{proxied, user};
 
+    const CONFIG: &str = ".codex/config.toml";
     const MINE: &str =
         "model_provider = 'mine'\n[model_providers.mine]\nbase_url = 'http://mine/v1'\n";
 
-    fn user(files: &[(&str, &str)]) -> (tempfile::TempDir, Environment) {
-        let users = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, text)| fs_err::write(users.path().join(name), text).unwrap());
-        let keys =
-            ["MY_KEY", "OPENAI_API_KEY", "OTHER_KEY"].map(|name| (name.into(), "real".into()));
-        let env = Environment::from_iter(
-            keys.into_iter().chain([("CODEX_HOME".into(), users.path().into())]),
-        );
-        (users, env)
-    }
-
     #[test]
     fn a_proxy_stands_in_for_a_key_and_not_for_a_login() {
-        let key = |files: &[(&str, &str)]| provider(&user(files).1).map(|it| it.key);
-        assert_eq!(key(&[(LOGIN, r#"{"OPENAI_API_KEY": "k"}"#)]), Some(Some("k".into())));
-        assert_eq!(key(&[(LOGIN, r#"{"OPENAI_API_KEY": "k", "tokens": {}}"#)]), None);
-        assert_eq!(key(&[("config.toml", MINE)]), Some(None));
-        assert_eq!(key(&[("config.toml", &format!("{MINE}requires_openai_auth = true"))]), None);
+        let key =
+            |file, text| provider(&user(Kind::Codex, &[(file, text)], &[]).1).map(|it| it.key);
+        assert_eq!(key(".codex/auth.json", r#"{"OPENAI_API_KEY": "k"}"#), Some(Some("k".into())));
+        assert_eq!(key(".codex/auth.json", r#"{"OPENAI_API_KEY": "k", "tokens": {}}"#), None);
+        assert_eq!(key(CONFIG, MINE), Some(None));
+        let with_login = format!("{MINE}requires_openai_auth = true");
+        assert_eq!(key(CONFIG, &with_login), None);
     }
 
     #[test]
-    fn a_provider_of_the_users_gets_its_key_or_the_throwaway_one() {
-        let (users, env) = user(&[("config.toml", &format!("{MINE}env_key = 'MY_KEY'"))]);
-        let own = users.path().join("job");
-        let direct = Kind::Codex.invocation(&Agent::default(), &bare(&env, &own)).unwrap();
-        assert_eq!(direct.env, ["CODEX_HOME", "OPENAI_API_KEY", "MY_KEY"]);
-
-        let route = Some(Route { url: "http://proxy", key: "throwaway" });
-        let routed = Kind::Codex
-            .invocation(&Agent::default(), &Surroundings { route, ..bare(&env, &own) })
-            .unwrap();
-        assert_eq!([&routed.set["MY_KEY"], &routed.set["OPENAI_API_KEY"]], ["throwaway"; 2]);
-        assert!(fs_err::read_to_string(own.join("config.toml")).unwrap().contains("http://proxy"));
+    fn a_provider_of_the_users_gets_the_throwaway_key_under_every_name() {
+        let config = format!("{MINE}env_key = 'MY_KEY'\n[mcp_servers.a]\nenv_vars = ['A_KEY']");
+        let files =
+            [(CONFIG, &*config), (".codex/.env", "MY_KEY=real\nCODEX_API_KEY=no\nMODE=fast")];
+        let host = [("MY_KEY", "old"), ("OPENAI_API_KEY", "real"), ("A_KEY", "a"), ("B_KEY", "b")];
+        let (home, setup) = user(Kind::Codex, &files, &host);
+        let given = proxied(&home, &setup).set;
+        let values = ["MY_KEY", "OPENAI_API_KEY", "MODE", "A_KEY"].map(|name| &given[name]);
+        assert_eq!(values, ["throwaway", "throwaway", "fast", "a"]);
+        assert!(!given.contains_key("B_KEY") && !given.contains_key(KEY));
+        assert!(home::read(&home.path().join("job/config.toml")).contains("http://proxy"));
     }
 }

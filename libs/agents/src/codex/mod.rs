@@ -10,9 +10,12 @@ use crate::transcript::{items, one_line, text};
 use crate::{Invocation, Surroundings, Transcript, names_starting_with};
 
 const VARIABLES: [&str; 4] = ["CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "CODEX_HOME", "OPENAI_"];
+const HOW_TO_ALLOW: &str =
+    "see `default_tools_approval_mode` for its server in ~/.codex/config.toml";
 
-pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) -> Invocation {
-    let Surroundings { env, confined, permissions, fork, .. } = *around;
+pub fn invocation(around: &Surroundings) -> Invocation {
+    let Surroundings { setup, confined, permissions, fork, .. } = *around;
+    let (Agent { model, effort, .. }, env) = (&setup.agent, &setup.env);
     // Codex's sandbox needs to mount, which a confined process cannot; so it is one or the other.
     let sandbox = match permissions {
         Permissions::ReadOnly if !confined => "read-only",
@@ -22,7 +25,7 @@ pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) ->
     let first_message = around.first_message();
     let in_pane = around.pane.map(|it| {
         let [worktree, file] =
-            [it.worktree, it.turn_ended].map(|it| toml::Value::from(it.display().to_string()));
+            [around.worktree, it.turn_ended].map(|it| toml::Value::from(it.display().to_string()));
         [
             format!(r#"projects={{{worktree}={{trust_level="trusted"}}}}"#),
             format!(r#"notify=["sh", "-c", 'touch "$0"', {file}]"#),
@@ -49,7 +52,7 @@ pub fn invocation(Agent { model, effort, .. }: &Agent, around: &Surroundings) ->
     Invocation {
         is_interactive: first_message.is_some(),
         args: args.into_iter().map(str::to_owned).collect(),
-        env: [names_starting_with(env, &VARIABLES), home::provider_variables(env)].concat(),
+        env: [names_starting_with(env, &VARIABLES), home::named_variables(setup)].concat(),
         ..Invocation::default()
     }
 }
@@ -61,7 +64,16 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
     if let Some(step) = text(&event["type"]).strip_prefix("turn.") {
         transcript.concluded = matches!(step, "completed" | "failed");
     }
+    note_what_runs(transcript, event);
     match (text(&event["type"]), text(&item["type"])) {
+        ("item.completed", "command_execution") if item["status"] == "declined" => {
+            vec![transcript.deny("a command", "see the rules in ~/.codex/rules")]
+        }
+        ("item.completed", "mcp_tool_call") => {
+            let tool = format!("{}.{}", text(&item["server"]), text(&item["tool"]));
+            let is_denied = text(&item["error"]["message"]).contains("approval");
+            vec![if is_denied { transcript.deny(&tool, HOW_TO_ALLOW) } else { tool }]
+        }
         ("thread.started", _) => {
             transcript.started = true;
             transcript.report.session_id = one_line(text(&event["thread_id"]));
@@ -92,12 +104,29 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
     }
 }
 
+/// Codex waits for neither commands nor subagents at the end of its turn.
+fn note_what_runs(transcript: &mut Transcript, event: &Value) {
+    let item = &event["item"];
+    let subagents = item["agents_states"].as_object().into_iter().flatten();
+    let subagents = subagents.map(|(id, state)| (id.as_str(), "a subagent", &state["status"]));
+    let command = (item["type"] == "command_execution")
+        .then(|| (text(&item["id"]), text(&item["command"]), &item["status"]));
+    for (id, what, status) in subagents.chain(command) {
+        let is_closed = item["tool"] == "close_agent";
+        match matches!(text(status), "in_progress" | "pending_init" | "running") && !is_closed {
+            true => transcript.running.insert(id.to_owned(), one_line(what)),
+            false => transcript.running.remove(id),
+        };
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use regatta_proto::FailureKind;
 
     use super::*;
-    use crate::{Environment, Kind, bare};
+    use crate::Kind;
+    use crate::setup::user;
 
     #[test]
     fn only_a_failed_turn_is_a_failure() {
@@ -112,11 +141,9 @@ mod tests {
 
     #[test]
     fn its_own_sandbox_is_off_only_under_confinement() {
-        let env = Environment::new();
-        let sandbox = |confined| {
-            let around = Surroundings { confined, ..bare(&env, "".as_ref()) };
-            invocation(&Agent::default(), &around).args[3].clone()
-        };
+        let (home, setup) = user(Kind::Codex, &[], &[]);
+        let plain = || Surroundings::plain(&setup, home.path(), home.path());
+        let sandbox = |confined| invocation(&Surroundings { confined, ..plain() }).args[3].clone();
         assert_eq!([sandbox(true), sandbox(false)], ["danger-full-access", "workspace-write"]);
     }
 }

@@ -22,6 +22,7 @@ pub fn events(turn: &Turn, serial: usize, request: &Value) -> Vec<Value> {
         Turn::Create { path, line } => {
             tool("Write", json!({"file_path": path, "content": format!("{line}\n")}))
         }
+        Turn::Call(name, input) => tool(name, input.clone()),
         Turn::Give(value) => tool("StructuredOutput", value.clone()),
         Turn::Say(text) => (
             json!({"type": "text", "text": ""}),
@@ -43,4 +44,19 @@ pub fn events(turn: &Turn, serial: usize, request: &Value) -> Vec<Value> {
         json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": OUTPUT_TOKENS}}),
         json!({"type": "message_stop"}),
     ]
+}
+
+/// The same reply in one piece.
+pub fn whole(turn: &Turn, serial: usize, request: &Value) -> Value {
+    let events = events(turn, serial, request);
+    let (mut message, mut block) =
+        (events[0]["message"].clone(), events[1]["content_block"].clone());
+    match events[2]["delta"]["partial_json"].as_str() {
+        Some(input) => block["input"] = serde_json::from_str(input).unwrap(),
+        None => block["text"] = events[2]["delta"]["text"].clone(),
+    }
+    (message["model"], message["content"]) = (json!("on-bedrock"), json!([block]));
+    message["stop_reason"] = events[4]["delta"]["stop_reason"].clone();
+    message["usage"]["output_tokens"] = OUTPUT_TOKENS.into();
+    message
 }

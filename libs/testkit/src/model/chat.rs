@@ -1,11 +1,13 @@
-//! A turn as a reply of OpenAI's Chat Completions, using OpenCode's tools.
+//! A turn as a reply of OpenAI's Chat Completions, using OpenCode's tools or Qwen Code's.
 
 use serde_json::{Value, json};
 
 use super::{CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Turn, items};
 
 pub fn replies(request: &Value) -> usize {
-    items(&request["messages"]).filter(|message| message["role"] == "assistant").count()
+    // Qwen Code opens with a reply that it makes up itself.
+    let is_made_up = |message: &Value| message["content"].to_string().contains("Got it. Thanks");
+    items(&request["messages"]).filter(|it| it["role"] == "assistant" && !is_made_up(it)).count()
 }
 
 fn usage() -> Value {
@@ -16,13 +18,19 @@ fn usage() -> Value {
 }
 
 /// With the message under `field`.
-fn choice(turn: &Turn, serial: usize, field: &str) -> Value {
+fn choice(turn: &Turn, serial: usize, request: &Value, field: &str) -> Value {
+    let is_qwen =
+        items(&request["tools"]).any(|tool| tool["function"]["name"] == "run_shell_command");
     let tool = |name: &str, arguments: Value| {
         let function = json!({"name": name, "arguments": arguments.to_string()});
         let call = json!({"index": 0, "id": format!("call_{serial}"), "type": "function", "function": function});
         (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")
     };
     let (message, reason) = match turn {
+        Turn::Call(name, arguments) => tool(name, arguments.clone()),
+        Turn::Shell(command) if is_qwen => {
+            tool("run_shell_command", json!({"command": command, "is_background": false}))
+        }
         Turn::Shell(command) => tool("bash", json!({"command": command, "description": "Run it"})),
         Turn::Create { path, line } => {
             tool("write", json!({"filePath": path, "content": format!("{line}\n")}))
@@ -34,14 +42,14 @@ fn choice(turn: &Turn, serial: usize, field: &str) -> Value {
 }
 
 pub fn whole(turn: &Turn, serial: usize) -> Value {
-    json!({"choices": [choice(turn, serial, "message")], "usage": usage()})
+    json!({"choices": [choice(turn, serial, &Value::Null, "message")], "usage": usage()})
 }
 
 /// A stream says what it used only if asked.
 pub fn chunks(turn: &Turn, serial: usize, request: &Value) -> Vec<Value> {
     let is_asked = request["stream_options"]["include_usage"] == true;
     vec![
-        json!({"choices": [choice(turn, serial, "delta")], "usage": null}),
+        json!({"choices": [choice(turn, serial, request, "delta")], "usage": null}),
         json!({"choices": [], "usage": is_asked.then(usage)}),
         json!("[DONE]"),
     ]

@@ -38,6 +38,8 @@ pub enum Turn {
         /// One line of text.
         line: String,
     },
+    /// Have the agent call the tool of this name, with these arguments. Codex's may be `NAMESPACE.NAME`.
+    Call(String, Value),
     /// End with this message.
     Say(String),
     /// End with this value, as structured output.
@@ -50,7 +52,7 @@ pub enum Turn {
     Together(usize),
 }
 
-/// Serves the Anthropic Messages, OpenAI Responses, Chat Completions and Gemini protocols on loopback, until dropped.
+/// Serves the Anthropic Messages (as Bedrock too), OpenAI Responses, Chat Completions and Gemini protocols on loopback, until dropped.
 pub struct ScriptedModel {
     server: Server,
     shared: Arc<Shared>,
@@ -85,6 +87,7 @@ impl ScriptedModel {
             .route("/v1/responses", post(reply))
             .route("/v1/chat/completions", post(reply))
             .route("/v1beta/models/{call}", post(reply))
+            .route("/model/{model}/invoke", post(reply))
             .with_state(shared.clone());
         Self { server: Server::start(router), shared }
     }
@@ -129,7 +132,9 @@ async fn reply(
         .into_iter()
         .flatten()
         .any(|key| key.trim_start_matches("Bearer ") == ScriptedModel::KEY);
-    let (script, number) = match uri.path() {
+    let is_bedrock = uri.path().ends_with("/invoke");
+    let path = if is_bedrock { "/v1/messages" } else { uri.path() };
+    let (script, number) = match path {
         "/v1/messages" => (&shared.anthropic, anthropic::tool_results(&request)),
         "/v1/responses" => (&shared.openai, openai::tool_results(&request)),
         "/v1/chat/completions" => (&shared.openai, chat::replies(&request)),
@@ -149,14 +154,15 @@ async fn reply(
             &Turn::Say("Together.".to_owned())
         }
         // Claude Code takes it through a tool, and the others as a message.
-        Turn::Give(value) if uri.path() != "/v1/messages" => &Turn::Say(value.to_string()),
+        Turn::Give(value) if path != "/v1/messages" => &Turn::Say(value.to_string()),
         Turn::Cut => &Turn::Say("Cut".to_owned()),
         turn => turn,
     };
     let model = request["model"].as_str().unwrap_or_default().to_owned();
     *shared.tokens.lock().unwrap().entry(model).or_default() +=
         INPUT_TOKENS + CACHED_TOKENS + OUTPUT_TOKENS;
-    let events = match uri.path() {
+    let events = match path {
+        _ if is_bedrock => return Json(anthropic::whole(said, serial, &request)).into_response(),
         "/v1/messages" => anthropic::events(said, serial, &request),
         "/v1/responses" => openai::events(said, serial),
         "/v1/chat/completions" if request["stream"] == true => chat::chunks(said, serial, &request),

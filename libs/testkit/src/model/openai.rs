@@ -15,6 +15,12 @@ pub fn events(turn: &Turn, serial: usize) -> Vec<Value> {
     };
     let item = match turn {
         Turn::Shell(command) => exec(command),
+        Turn::Call(name, arguments) => {
+            let (namespace, name) =
+                name.rsplit_once('.').map_or((None, &**name), |(a, b)| (Some(a), b));
+            let (id, arguments) = (format!("call_{serial}"), arguments.to_string());
+            json!({"type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": arguments})
+        }
         Turn::Create { path, line } => exec(&format!(
             "apply_patch <<'P'\n*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch\nP"
         )),

@@ -140,8 +140,8 @@ pub fn agent(field: &str, agent: &Agent) -> Checked {
         Problem::invalid(field, format!("there is no agent called `{}`", agent.name))
             .with_hint(format!("use one of {}", Kind::ALL.map(Kind::name).join(", ")))
     })?;
-    if kind == Kind::Command {
-        text(field, "the command of a `cmd:` agent", &agent.command)?;
+    if kind.takes_command() {
+        text(field, &format!("the command of the `{}:` agent", agent.name), &agent.command)?;
         if !agent.interactive_command.is_empty() {
             text(field, "an interactive command", &agent.interactive_command)?;
         }
@@ -155,7 +155,7 @@ pub fn agent(field: &str, agent: &Agent) -> Checked {
         require(
             is_plain && agent.env.is_empty(),
             field,
-            "only a `cmd` agent takes a command, an alias or variables",
+            "only a `cmd` or `acp` agent takes a command, an alias or variables",
         )?;
     }
     require(

@@ -18,7 +18,8 @@ const FAIR_PLAY: &str = "Where the task changes or removes what an existing test
     change an exported symbol and have to leave callers behind, end with a line `BREAKING: <symbol> <the reason>`. If you \
     cannot do the task, write {\"status\": \"failed\", \"summary\": \"WHY\"} to the file that $REGATTA_RESULT names.";
 const UNATTENDED: &str = "Work in the current directory and leave your changes there; there is no need to commit. Use \
-    $TMPDIR for scratch files. Decide for yourself whatever you can. Only if you cannot go on without a person's answer, \
+    $TMPDIR for scratch files. Before you end, wait for or stop whatever you have started in the background. Decide for \
+    yourself whatever you can. Only if you cannot go on without a person's answer, \
     write {\"status\": \"question\", \"question\": \"...\"} to the file that $REGATTA_RESULT names, or put it in your last \
     message in a code block labelled regatta-result, and stop.\n";
 const DATABASE: &str = "`regatta sql 'STATEMENT'` runs SQL on the project's PostgreSQL database. That is read-only, unless \

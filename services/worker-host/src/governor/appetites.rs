@@ -35,7 +35,7 @@ struct Job {
 fn key(ticket: &Ticket) -> String {
     match super::provider(ticket) {
         _ if !ticket.agent => format!("checks {}", ticket.mission_id),
-        "cmd" => format!("cmd {}", ticket.mission_id),
+        "cmd" | "acp" => format!("cmd {}", ticket.mission_id),
         provider => provider.to_owned(),
     }
 }

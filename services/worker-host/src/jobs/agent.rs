@@ -138,6 +138,9 @@ impl Run<'_> {
             self.result.question = question.trim().chars().take(MAX_QUESTION_CHARS).collect();
             return Ok(());
         }
+        if let Some(failure) = conversation.left_unfinished() {
+            return Err(failure.into());
+        }
         if work.conflicting.is_some() {
             self.require_no_markers(mirror).await?;
         }
@@ -161,7 +164,7 @@ impl Run<'_> {
             None if conversation.log.exists() => CARRY_ON.to_owned(),
             None => String::new(),
         };
-        let past = self.take_up(conversation.kind, work).await?;
+        let past = self.take_up(conversation.kind, work, worktree).await?;
         let fork = match self.left_here(conversation) {
             Some(id) => Some((id, String::new())),
             None => past.fork.map(|id| (id, work.sequel.clone())),

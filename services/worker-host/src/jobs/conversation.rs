@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use regatta_agents::{InPane, Invocation, Kind, Login, Surroundings, Transcript};
+use regatta_agents::{InPane, Invocation, Kind, Login, Setup, Surroundings, Transcript};
 use regatta_graph::result;
 use regatta_launcher::{Ending, Exit, MAX_LINE_BYTES, Process, Terminal};
 use regatta_proto::job::Work;
@@ -22,6 +22,7 @@ use super::sandbox::Purpose;
 use super::{AGENT_LOG, Error, Run, log_path};
 use crate::files;
 use crate::panes::Pane;
+use crate::surroundings::private;
 use crate::worktree::Worktree;
 
 const FOLLOW: Duration = Duration::from_millis(100);
@@ -69,7 +70,8 @@ impl<'a> Run<'a> {
         conversation.catch_up().await?;
         let mut transcript = Transcript::new(kind, Some(&worktree.root()));
         transcript.expect(&agent.model, fork.is_some());
-        let mut meter = self.meter(kind, &mut transcript).await?;
+        let setup = Setup::read(kind, &agent, &settings.environment, worktree.mirror.checkout());
+        let mut meter = self.meter(kind, &setup, &mut transcript).await?;
         let (prompt_file, turn_ended) =
             (self.temporary_folder().join("prompt"), home.join("turn-ended"));
         for stale in [&prompt_file, &turn_ended] {
@@ -79,21 +81,19 @@ impl<'a> Run<'a> {
         let pane = self.pane(conversation).await?;
         let root = worktree.root();
         let around = Surroundings {
-            env: &settings.environment,
+            setup: &setup,
+            worktree: &root,
             confined: self.result.confined,
             permissions: self.access()?.permissions(),
             home: &home,
-            route: meter.route(),
+            routes: meter.routes(),
             is_limited: self.job.limit.is_some(),
             fork,
             prompt_file: &prompt_file,
-            pane: pane.as_ref().map(|_| InPane {
-                prompt,
-                worktree: &root,
-                turn_ended: &turn_ended,
-            }),
+            pane: pane.as_ref().map(|_| InPane { prompt, turn_ended: &turn_ended }),
         };
-        let invocation = kind.invocation(&agent, &around)?;
+        let invocation = around.invocation()?;
+        let login = invocation.login.clone();
         let mut process =
             self.agent_process(conversation, worktree, work, &prompt_file, invocation)?;
         if let Some(pane) = &pane {
@@ -103,16 +103,9 @@ impl<'a> Run<'a> {
         }
         meter.port().into_iter().for_each(|port| process.open_door(port));
         let guard = self.guard_database(&mut process).await?;
-        let login = Login::of(kind, &settings.environment).filter(|_| meter.route().is_none());
         let refresh = self.turn_to_refresh(kind, login.as_ref()).await?;
-        let lent =
-            match login.as_ref().filter(|_| kind == Kind::Claude && process.sandbox.is_some()) {
-                Some(login) => {
-                    let folder = settings.folder.join("claude-login-copy");
-                    Some(LentLogin::lend(login, folder, &home, &mut process).await?)
-                }
-                None => None,
-            };
+        let lent = LentLogin::lend(kind, login.clone(), settings, &home, &mut process).await?;
+        self.keep_secret(private::secrets_of(&setup));
         self.keep_secret(login.iter().flat_map(Login::secrets).collect());
         conversation.secrets = self.secrets.clone();
         self.announce_spending().await?;
@@ -139,8 +132,8 @@ impl<'a> Run<'a> {
         if pane.is_some() {
             conversation.transcript.read_session(&home, &root);
         }
-        // It may have given up by itself when it was refused.
-        if meter.read(&mut conversation.transcript).1 && !conversation.has_succeeded() {
+        // It, or a subagent of its, may have given up by itself when it was refused.
+        if meter.read(&mut conversation.transcript).1 && !conversation.transcript.went_smoothly() {
             conversation.overspent =
                 Some(self.out_of_budget("it was stopped at its share of the budget"));
         }
@@ -157,7 +150,7 @@ impl<'a> Run<'a> {
         let is_attempt = matches!(&self.job.work, Some(Work::RunAgent(work)) if !work.settles_dispute)
             && conversation.name == AGENT_LOG;
         let can_be_seen =
-            is_attempt && !conversation.kind.is_built_in() && self.access()?.image.is_empty();
+            is_attempt && conversation.kind.can_be_seen() && self.access()?.image.is_empty();
         Ok(match self.host.settings.panes.as_ref().filter(|_| can_be_seen) {
             Some(panes) => panes.open(&self.job.attempt_id).await,
             None => None,
@@ -211,6 +204,7 @@ impl<'a> Run<'a> {
         let mut process = Process {
             stdin: (!invocation.is_interactive).then(|| prompt_file.to_owned()),
             whole_lines: kind.has_events(),
+            winds_down: kind == Kind::Acp,
             idle_timeout: work.idle_timeout.map(|limit| time::to_std(Some(limit))),
             ..self.process(
                 worktree,
@@ -313,7 +307,10 @@ impl Conversation {
         let ending =
             if cut_short && transcript.has_concluded() { &Ending::Exited(0) } else { &exit.ending };
         let timeout = |flag| {
-            Failure::new(FailureKind::Timeout, describe(&exit)).with_hint(format!("raise {flag}"))
+            let during =
+                transcript.unfinished().map(|what| format!(", with `{what}` still running"));
+            Failure::new(FailureKind::Timeout, describe(&exit) + &during.unwrap_or_default())
+                .with_hint(format!("raise {flag}"))
         };
         let failure = match (ending, transcript.failure(), transcript.refusal()) {
             (Ending::Stopped, ..) => return Err(Error::Stopped),
@@ -333,8 +330,11 @@ impl Conversation {
         Err(failure.into())
     }
 
-    fn has_succeeded(&self) -> bool {
-        self.transcript.has_concluded() && self.transcript.failure().is_none()
+    /// What it left running was cut off, so its work may be only a part of the change.
+    pub fn left_unfinished(&self) -> Option<Failure> {
+        let message = format!("it ended with `{}` still running", self.transcript.unfinished()?);
+        let hint = "its work is kept; `regatta continue` has it finish";
+        Some(Failure::new(FailureKind::Agent, message).with_hint(hint))
     }
 
     /// Its closing message, or for an agent that prints plain text the end of its output.

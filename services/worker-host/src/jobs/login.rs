@@ -1,56 +1,61 @@
-//! Lends Claude Code's login to sandboxed jobs. It refreshes that by replacing the file and takes
-//! locks beside it, which takes a whole folder, and the user's has their hooks and conversations.
-//! So jobs share a folder with a copy, and whichever side is refreshed first is copied to the other.
+//! Lends a job a copy of the user's login, so that it can refresh that and reach nothing beside it.
+//! Whichever side is refreshed first is copied to the other.
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use regatta_agents::Login;
+use regatta_agents::{Kind, Login};
 use regatta_launcher::Process;
 use regatta_runtime::FileLock;
 
-use crate::files;
-
-const COMPARE_EVERY: Duration = Duration::from_millis(200);
+use crate::{Settings, files};
 
 pub struct LentLogin {
-    users: PathBuf,
-    folder: PathBuf,
+    users: Login,
     copy: PathBuf,
-    /// Shared by the jobs that use the copy.
-    in_use: Option<FileLock>,
+    /// Where jobs share a copy: its folder, and the lock that they share while they use it.
+    shared: Option<(PathBuf, FileLock)>,
 }
 
 impl LentLogin {
-    /// Has `process`, whose agent's home is `home`, use the copy in `folder`.
+    /// Has `process`, whose agent's home is `home`, use a copy if it needs one.
     pub async fn lend(
-        login: &Login,
-        folder: PathBuf,
+        kind: Kind,
+        login: Option<Login>,
+        settings: &Settings,
         home: &Path,
         process: &mut Process,
-    ) -> io::Result<Self> {
-        let name = login.path().file_name().unwrap_or_default();
-        let lent = Self {
-            users: fs_err::canonicalize(login.path())?,
-            copy: folder.join(name),
-            in_use: Some(FileLock::shared(&folder.with_extension("lock")).await?),
-            folder,
+    ) -> io::Result<Option<Self>> {
+        let Some(users) = login else { return Ok(None) };
+        let own = home.join(users.file_name);
+        let lent = match (kind, &process.sandbox) {
+            (Kind::Claude, None) => return Ok(None),
+            // Its runs take turns to refresh by locks beside the file, so they have to share a folder.
+            (Kind::Claude, Some(_)) => {
+                let folder = settings.folder.join("claude-login-copy");
+                let lock = FileLock::shared(&folder.with_extension("lock")).await?;
+                let copy = folder.join(users.file_name);
+                fs_err::create_dir_all(&folder)?;
+                files::remove(&own)?;
+                fs_err::os::unix::fs::symlink(&copy, own)?;
+                process.env.insert(Login::CLAUDES_FOLDER.to_owned(), folder.clone().into());
+                process.allow_writing([folder.clone()]);
+                Self { users, copy, shared: Some((folder, lock)) }
+            }
+            _ => Self { users, copy: own, shared: None },
         };
-        fs_err::create_dir_all(&lent.folder)?;
-        lent.bring_into_step()?;
-        files::remove(&home.join(name))?;
-        fs_err::os::unix::fs::symlink(&lent.copy, home.join(name))?;
-        process.env.insert(Login::CLAUDES_FOLDER.to_owned(), lent.folder.clone().into());
-        process.allow_writing([lent.folder.clone()]);
-        Ok(lent)
+        // An earlier job may have spoilt it.
+        if files::small_text(&lent.copy).is_none_or(|copy| Login::expiry(&copy).is_none()) {
+            files::remove(&lent.copy)?;
+        }
+        lent.bring_into_step().map(|()| Some(lent))
     }
 
     /// A refresh token works once, so the side that has not used it must learn the next one soon.
     pub async fn keep_in_step_during<T>(self, run: impl Future<Output = T>) -> T {
         let mut run = std::pin::pin!(run);
         loop {
-            if let Ok(outcome) = tokio::time::timeout(COMPARE_EVERY, &mut run).await {
+            if let Ok(outcome) = tokio::time::timeout(self.users.read_interval(), &mut run).await {
                 return outcome;
             }
             if let Err(error) = self.bring_into_step() {
@@ -60,26 +65,28 @@ impl LentLogin {
     }
 
     fn bring_into_step(&self) -> io::Result<()> {
-        let expiry = |text: &str| Login::expiry(&serde_json::from_str(text).ok()?);
-        match [&self.users, &self.copy].map(|file| files::small_text(file)) {
+        let Some(users) = self.users.read() else {
             // The user has logged out.
-            [None, _] => files::remove(&self.copy),
-            [Some(users), Some(copy)]
-                if expiry(&users).is_some_and(|own| Some(own) < expiry(&copy)) =>
-            {
-                files::replace(&self.users, copy.as_bytes())
-            }
-            [Some(users), Some(copy)] if expiry(&users) <= expiry(&copy) => Ok(()),
-            [Some(users), _] => files::replace(&self.copy, users.as_bytes()),
+            return files::remove(&self.copy);
+        };
+        let Some(copy) = files::small_text(&self.copy) else {
+            return files::replace(&self.copy, users.as_bytes());
+        };
+        match (Login::expiry(&users), Login::expiry(&copy)) {
+            (Some(old), Some(new)) if old < new => self.users.write(&copy),
+            (Some(new), Some(old)) if old < new => files::replace(&self.copy, users.as_bytes()),
+            // One that has no expiry may be half written.
+            _ => Ok(()),
         }
     }
 
     /// The last job to leave deletes the copy, unless that would lose a refresh.
     fn give_back(&mut self) -> io::Result<()> {
         self.bring_into_step()?;
-        self.in_use = None;
-        let alone = FileLock::try_exclusive(&self.folder.with_extension("lock"))?;
-        alone.as_ref().map_or(Ok(()), |_| files::remove(&self.folder))
+        let Some((folder, lock)) = self.shared.take() else { return files::remove(&self.copy) };
+        drop(lock);
+        let alone = FileLock::try_exclusive(&folder.with_extension("lock"))?;
+        alone.as_ref().map_or(Ok(()), |_| files::remove(&folder))
     }
 }
 

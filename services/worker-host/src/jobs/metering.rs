@@ -1,7 +1,7 @@
 //! Holding a run of an agent to its budget, twice over: by its own account of what it has used, and
 //! where it has an API key by a proxy that refuses the call which could break its reservation.
 
-use regatta_agents::{Kind, Route, SessionLog, Transcript};
+use regatta_agents::{Kind, Route, SessionLog, Setup, Transcript};
 use regatta_meter::{Proxy, Upstream};
 use regatta_proto::{
     Amount, Charge, Failure, FailureKind, Limit, PriceTable, RenewClaimRequest, Usage,
@@ -15,6 +15,9 @@ pub struct Meter {
     prices: PriceTable,
     limit: Option<Limit>,
     proxy: Option<Proxy>,
+    urls: Vec<String>,
+    /// Whether its proxy counts every call that it passes on.
+    is_exact: bool,
     /// Absent for an agent whose session files are not read.
     session_log: Option<SessionLog>,
 }
@@ -24,6 +27,7 @@ impl Run<'_> {
     pub(super) async fn meter(
         &self,
         kind: Kind,
+        setup: &Setup,
         transcript: &mut Transcript,
     ) -> Result<Meter, Error> {
         let spent: Amount = self.result.charges.iter().map(Charge::amount).sum();
@@ -36,20 +40,21 @@ impl Run<'_> {
             return Err(self.out_of_budget("nothing was left of its share of the budget").into());
         }
         let prices = self.job.prices.clone().unwrap_or_default();
-        let proxy = match kind.provider(&self.host.settings.environment) {
-            Some(it) => Some(
-                Proxy::start(
-                    Upstream { base_url: it.base_url, key: it.key },
-                    prices.clone(),
-                    limit,
-                )
-                .await?,
-            ),
+        let providers = setup.providers.iter().map(|(_, provider)| provider.clone());
+        let upstreams =
+            Vec::from_iter(providers.map(|it| Upstream { base_url: it.base_url, key: it.key }));
+        let is_exact = kind.can_be_capped();
+        let proxy = match upstreams.first() {
             None => None,
+            Some(only) if is_exact => {
+                Some(Proxy::start(only.clone(), prices.clone(), limit).await?)
+            }
+            Some(_) => Some(Proxy::for_several(upstreams, prices.clone()).await?),
         };
+        let urls = proxy.iter().flat_map(Proxy::urls).collect();
         let session_log =
             kind.has_sessions().then(|| SessionLog::begin(&self.agent_home(), transcript));
-        Ok(Meter { prices, limit, proxy, session_log })
+        Ok(Meter { prices, limit, proxy, urls, is_exact, session_log })
     }
 
     /// Has the scheduler note that this claim may cost something from now on.
@@ -74,12 +79,25 @@ impl Run<'_> {
 }
 
 impl Meter {
-    pub fn route(&self) -> Option<Route<'_>> {
-        self.proxy.as_ref().map(|proxy| Route { url: proxy.url(), key: proxy.key() })
+    pub fn routes(&self) -> Vec<Route<'_>> {
+        let key = self.proxy.as_ref().map_or("", Proxy::key);
+        self.urls.iter().map(|url| Route { url, key }).collect()
     }
 
     pub fn port(&self) -> Option<u16> {
-        self.proxy.as_ref()?.url().rsplit_once(':')?.1.parse().ok()
+        self.proxy.as_ref().map(Proxy::port)
+    }
+
+    /// Whether the proxy's count is to be believed, and not what the agent has `told`.
+    fn goes_by_proxy(&self, told: Option<Usage>) -> bool {
+        let (Some(proxy), told) = (&self.proxy, told.map_or(0, |it| it.tokens())) else {
+            return false;
+        };
+        match self.is_exact {
+            // An agent that tells of more than its proxy can have served has found another way to a provider.
+            true => told <= proxy.at_most().tokens.unwrap_or(0),
+            false => proxy.usage().is_some_and(|counted| told < counted.tokens()),
+        }
     }
 
     /// What the run has used so far, and whether it has to stop.
@@ -87,8 +105,7 @@ impl Meter {
         self.session_log.iter_mut().for_each(|log| log.read(transcript));
         let told = transcript.usage(&self.prices);
         // The proxy lets it finish what its last call asked for, and stops it at the next.
-        let seen = self.proxy.as_ref().filter(|proxy| has_seen_all(proxy.at_most(), told));
-        if let Some(proxy) = seen {
+        if let Some(proxy) = self.proxy.as_ref().filter(|_| self.goes_by_proxy(told)) {
             return (proxy.usage(), proxy.has_refused());
         }
         let left = self
@@ -106,9 +123,19 @@ impl Meter {
     /// What the run came to. If it never started, that is nothing.
     pub fn close(self, transcript: &Transcript) -> (Option<Usage>, Vec<Charge>) {
         let told = transcript.usage(&self.prices);
-        if let Some(proxy) = self.proxy.filter(|proxy| has_seen_all(proxy.at_most(), told)) {
-            let bill = proxy.close();
-            return (bill.usage, bill.charges);
+        let goes_by_proxy = self.goes_by_proxy(told);
+        if let Some(bill) = self.proxy.filter(|_| goes_by_proxy).map(Proxy::close) {
+            let unpriced = bill.usage.filter(|it| it.cost_micro_usd.is_none() && !self.is_exact);
+            // Where the table has no price, the agent's own figure is better than none.
+            let Some((tokens, cost)) = unpriced.zip(told.and_then(|it| it.cost_micro_usd)) else {
+                return (bill.usage, bill.charges);
+            };
+            let (usage, model) =
+                (Usage { cost_micro_usd: Some(cost), ..tokens }, transcript.report().model.clone());
+            return (
+                Some(usage),
+                vec![Charge { model, amount: Some(usage.into()), unknown: false }],
+            );
         }
         // A reply that has no usage was not free.
         let is_silent = told.is_none() && (self.session_log.is_none() || transcript.was_answered());
@@ -119,9 +146,4 @@ impl Meter {
         };
         (told, if is_silent { vec![unknown] } else { transcript.charges(&self.prices) })
     }
-}
-
-/// An agent that tells of more than its proxy can have served has found another way to a provider.
-fn has_seen_all(served: Amount, told: Option<Usage>) -> bool {
-    told.is_none_or(|told| told.tokens() <= served.tokens.unwrap_or(0))
 }

@@ -119,7 +119,7 @@ impl Run<'_> {
         self.tell_it_where_it_is(&mut env, worktree)?;
         let sandbox = self.sandbox(worktree, purpose, &invocation, &mut env)?;
         env.extend(self.job.item.iter().flat_map(item_variables));
-        env.extend(invocation.set);
+        surroundings::add_agents_own(&mut env, &invocation);
         Ok(Process {
             job_id: self.ticket.job_id.clone(),
             program: program.to_owned(),
@@ -132,6 +132,7 @@ impl Run<'_> {
             sandbox,
             log: log_path(&self.folder, log),
             whole_lines: false,
+            winds_down: false,
             terminal: None,
         })
     }

@@ -25,8 +25,8 @@ impl Run<'_> {
         let (worktree, _) = self.worktree(mirror).await?;
         self.set_up(&worktree, &self.job.base, Builder::Agent).await?;
         // The task may refer to the user's conversation, which a judge reads and does not carry on.
-        let prompt =
-            self.whole_prompt(&work).await? + &self.take_up(Kind::Command, &work).await?.recap;
+        let prompt = self.whole_prompt(&work).await?
+            + &self.take_up(Kind::Command, &work, &worktree).await?.recap;
         let reply = self.ask(&worktree, &work, AGENT_LOG, &prompt).await?;
         let ballot = ballot::marks(&reply, &shown_ids(&work), &prompt).ok_or_else(|| {
             Failure::new(

@@ -230,9 +230,7 @@ impl Run<'_> {
         sandbox
             .writable
             .extend(own_caches.into_iter().chain((!is_read_only).then(|| root.clone())));
-        sandbox
-            .writable
-            .extend(access.writable.iter().map(PathBuf::from).chain(invocation.writable.clone()));
+        sandbox.writable.extend(access.writable.iter().map(PathBuf::from));
         sandbox
             .readable
             .extend(worktree.lenders().into_iter().chain([root, worktree.note("python")]));

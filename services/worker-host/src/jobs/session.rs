@@ -19,8 +19,13 @@ pub struct Past {
 
 impl Run<'_> {
     /// Fetches the session that `work` names. One that is gone or damaged is done without.
-    pub(super) async fn take_up(&self, kind: Kind, work: &RunAgent) -> Result<Past, Error> {
-        let Some(Session { agent, id, sealed: Some(sealed), key, .. }) = &work.session else {
+    pub(super) async fn take_up(
+        &self,
+        kind: Kind,
+        work: &RunAgent,
+        worktree: &Worktree<'_>,
+    ) -> Result<Past, Error> {
+        let Some(Session { agent, id, sealed: Some(sealed), key, folder }) = &work.session else {
             return Ok(Past::default());
         };
         let files = match self.host.blobs.download_sealed(sealed, key).await {
@@ -29,7 +34,12 @@ impl Run<'_> {
                 content.ok().and_then(|it| IncludedFiles::decode(&*it).ok()).unwrap_or_default()
             }
         };
-        let is_own = agent == kind.name() && session::is_id(id) && !files.files.is_empty();
+        let is_own = agent == kind.name()
+            && match kind {
+                // By the protocol, a session goes on in the folder where it began.
+                Kind::Acp => worktree.root() == *folder,
+                _ => session::is_id(id) && !files.files.is_empty(),
+            };
         let is_restored = is_own && session::restore(kind, &self.agent_home(), id, &files).is_ok();
         let recap = match session::recap(&files) {
             said if said.is_empty() => said,

@@ -20,6 +20,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use regatta_agents::Checkout;
 use regatta_git::{Error, Git, Repository, nul_separated};
 use regatta_proto::Upload;
 use regatta_runtime::{FileLock, ids};
@@ -109,7 +110,13 @@ impl Mirror {
         Ok(mirror)
     }
 
-    /// The untracked files in the user's checkouts, where their secrets are.
+    /// The user's checkout, if this host has it.
+    pub fn checkout(&self) -> Checkout {
+        let Origin::Local(source) = &self.origin else { return Checkout::default() };
+        Checkout { roots: source.checkouts(), untracked: self.untracked_in_source().to_vec() }
+    }
+
+    /// The untracked files and folders in the user's checkouts, where their secrets are.
     pub fn untracked_in_source(&self) -> &[PathBuf] {
         self.known.untracked.get().map_or(&[], Vec::as_slice)
     }

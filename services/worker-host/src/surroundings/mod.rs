@@ -9,7 +9,7 @@ pub mod temporary;
 use std::path::Path;
 
 pub use private::secrets;
-use regatta_agents::Environment;
+use regatta_agents::{Environment, Invocation};
 
 /// Where things are and how to reach the network. None of these is a key.
 const VARIABLES: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE TZ \
@@ -34,6 +34,14 @@ pub fn variables<'a>(host: &Environment, extra: impl Iterator<Item = &'a String>
         .into_iter()
         .chain(host.iter().filter(|(name, _)| allowed(name)).map(|(k, v)| (k.clone(), v.clone())))
         .collect()
+}
+
+/// Sets the variables that `invocation` asks for.
+pub fn add_agents_own(env: &mut Environment, invocation: &Invocation) {
+    env.extend(invocation.set.clone());
+    if let Some((folder, path)) = invocation.first_on_path.as_ref().zip(env.get_mut("PATH")) {
+        *path = format!("{}:{}", folder.display(), path.display()).into();
+    }
 }
 
 /// Java takes no place from a variable of its own.

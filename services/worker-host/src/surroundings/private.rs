@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use regatta_agents::{Environment, Kind};
+use regatta_agents::{Environment, Kind, Setup};
 use regatta_secrets::Secrets;
 
 use crate::Settings;
@@ -11,13 +11,15 @@ use crate::Settings;
 const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pgpass .pypirc .vault-token \
     .password-store .terraform.d/credentials.tfrc.json .cargo/credentials .cargo/credentials.toml .gem/credentials \
     .env .bash_history .zsh_history .claude.json* .aider.conf.yml .aider/oauth-keys.env .gemini .mozilla .local/share/keyrings .local/share/opencode \
-    .qwen .cache/huggingface/token .cache/huggingface/stored_tokens .gradle/daemon Library/Keychains Library/Cookies";
+    .qwen .copilot .kimi .vibe .cache/huggingface/token .cache/huggingface/stored_tokens .gradle/daemon Library/Keychains Library/Cookies";
 /// From the folder of the user's settings.
-const SETTINGS: &str =
-    "gcloud gh hub glab-cli op rclone git/credentials containers/auth.json google-chrome chromium";
+const SETTINGS: &str = "gcloud gh hub glab-cli op rclone git/credentials containers/auth.json google-chrome chromium \
+    opencode/config.json opencode/opencode.json opencode/opencode.jsonc";
 /// Package managers' settings, from the user's home, the folder of their settings, or a checkout.
 const REGISTRIES: &str =
     ".npmrc .yarnrc.yml .pip/pip.conf pip/pip.conf pip.conf uv/uv.toml uv.toml pnpm/rc";
+/// From a checkout. It may set keys.
+const CLAUDES_LOCAL: &str = ".claude/settings.local.json";
 /// From an agent's own folder: logins, settings that may hold keys, and conversations.
 const AGENTS_OWN: &str = ".credentials.json .claude.json* settings.json backups projects history.jsonl \
     .env auth.json config.toml sessions archived_sessions file-history paste-cache shell-snapshots session-env debug plans todos";
@@ -70,11 +72,16 @@ fn users_folders(env: &Environment) -> [Option<PathBuf>; 2] {
 
 /// Those of a checkout's `untracked` files that hold its variables, such as `.env.local`.
 pub fn variable_files(untracked: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
-    let has_variables = |file: &&PathBuf| {
+    let has_variables = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        (name.starts_with(".env") || name.ends_with(".env")) && file.is_file()
+        (name.starts_with(".env") || name.ends_with(".env") || file.ends_with(CLAUDES_LOCAL))
+            && file.is_file()
     };
-    untracked.iter().filter(has_variables).cloned()
+    // An untracked folder is listed without what it has.
+    let inside = untracked
+        .iter()
+        .flat_map(|path| [".env", "settings.local.json"].map(|name| path.join(name)));
+    untracked.iter().cloned().chain(inside).filter(has_variables)
 }
 
 /// Package managers' settings that hold a registry's credentials. Any others stay readable, since
@@ -114,6 +121,15 @@ pub fn secrets(settings: &Settings) -> Secrets {
     let variables = env.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str()?)));
     let database = settings.project_database.iter().map(|url| ("", url.as_str()));
     Secrets::new(regatta_secrets::among(variables.chain(database)))
+}
+
+/// Those that an agent's own files add.
+pub fn secrets_of(setup: &Setup) -> Vec<String> {
+    let variables =
+        setup.env.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str()?)));
+    let keys =
+        setup.providers.iter().filter_map(|(_, provider)| Some(("KEY", provider.key.as_deref()?)));
+    regatta_secrets::among(variables.chain(keys))
 }
 
 /// The values to keep secret in a file such as `.env`.

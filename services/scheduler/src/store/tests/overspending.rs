@@ -167,7 +167,7 @@ impl Run<'_> {
     }
 
     async fn call(&self, proxy: &Proxy, model: &str) {
-        let url = format!("{}{}", proxy.url(), PATHS[self.roll(3) as usize]);
+        let url = format!("{}{}", proxy.urls()[0], PATHS[self.roll(3) as usize]);
         let request = self
             .client
             .post(url)
