@@ -44,7 +44,7 @@ pub async fn run(_: &[String]) -> Result {
             let mut times: [Vec<f64>; 3] = Default::default();
             for _ in 0..ROUNDS {
                 let direct = call(model.url(), ScriptedModel::KEY).await?;
-                let proxied = call(proxy.urls()[0], proxy.key()).await?;
+                let proxied = call(&proxy.urls()[0], proxy.key()).await?;
                 times
                     .iter_mut()
                     .zip([direct, proxied, proxied - direct])

@@ -57,9 +57,7 @@ impl Tree {
 
     /// Asks only the root to end, and gives it time to.
     pub async fn end_root(&mut self) {
-        if self.root_ending.is_none()
-            && rustix::process::kill_process(self.root, Signal::TERM).is_ok()
-        {
+        if self.root_ending.is_none() && kill_process(self.root, Signal::TERM).is_ok() {
             let _ = timeout(GRACE, self.root_ended()).await;
         }
     }

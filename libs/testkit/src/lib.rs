@@ -8,7 +8,6 @@ mod model;
 mod process;
 mod tmux;
 mod world;
-#[cfg(target_os = "linux")]
 mod xfs;
 
 use std::time::{Duration, Instant};
@@ -21,7 +20,6 @@ pub use model::{ScriptedModel, Turn};
 pub use process::{Ran, Running, is_alive};
 pub use tmux::Tmux;
 pub use world::World;
-#[cfg(target_os = "linux")]
 pub use xfs::on_xfs;
 
 /// Only a test that is going to fail waits so long.

@@ -1,9 +1,7 @@
-//! A disk that can clone files, for programs that cannot mount, as most users' cannot. It needs root.
+//! A disk that can clone files, for programs that cannot mount, as most users' cannot. It needs root, on Linux.
 
 use std::path::Path;
 use std::process::Command;
-
-use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 
 /// The image is sparse.
 const BYTES: u64 = 4 << 30;
@@ -29,7 +27,11 @@ pub fn on_xfs<T: Send>(folder: &Path, work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| {
         // Each thread has a set of its own.
         let unprivileged = scope.spawn(|| {
-            remove_capability_from_bounding_set(CapabilitySet::SYS_ADMIN).unwrap();
+            #[cfg(target_os = "linux")]
+            rustix::thread::remove_capability_from_bounding_set(
+                rustix::thread::CapabilitySet::SYS_ADMIN,
+            )
+            .unwrap();
             work()
         });
         unprivileged.join().unwrap()

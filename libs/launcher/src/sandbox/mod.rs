@@ -104,7 +104,7 @@ impl Sandbox {
         let command = |program: &str, args: &[String]| {
             let mut command = command(program, args)?;
             proxy.into_iter().for_each(|port| egress::point(&mut command, port));
-            Ok(command)
+            io::Result::Ok(command)
         };
         #[cfg(target_os = "linux")]
         return linux::spawn(self, process, doors, refusals, || {
