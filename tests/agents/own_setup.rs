@@ -53,7 +53,10 @@ fn claudes_local_files_are_in_force_and_only_the_user_can_allow_a_tool() {
     world.write(".claude/settings.json", json!({"permissions": allow}).to_string());
     world.commit("Allow tools");
     world.write("CLAUDE.local.md", "Answer in rhyme.\n");
-    let race_with = |local: Value| {
+    world.write(".claude/hooks/check.sh", "echo > $MARKS/hooked");
+    let hook = json!({"type": "command", "command": r#"sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/check.sh || exit 2"#});
+    let race_with = |mut local: Value| {
+        local["hooks"] = json!({"PreToolUse": [{"hooks": [hook]}]});
         world.write(".claude/settings.local.json", local.to_string());
         let mission = race(&world, &["claude"], &[]).expect(0).mission();
         assert_eq!(mission.changed(&world), ["answer"]);
@@ -66,6 +69,7 @@ fn claudes_local_files_are_in_force_and_only_the_user_can_allow_a_tool() {
     assert!(sent(&model).contains("Answer in rhyme.") && !sent(&model).contains("The word is"));
     let allowed = race_with(json!({"env": {"LOCAL": "right"}, "permissions": allow}));
     assert!(!allowed.stdout.contains("denied") && sent(&model).contains("The word is plum"));
+    assert!(world.path("marks/hooked").exists());
 }
 
 #[test]

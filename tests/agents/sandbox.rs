@@ -110,3 +110,37 @@ fn a_job_gets_the_login_and_nothing_more_and_a_refresh_reaches_the_user() {
     assert!(world.read("../home/.claude/.credentials.json").contains("5000000000000"));
     assert!(!world.path("state/host/claude-login-copy").exists());
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn codex_is_lent_a_copy_of_its_login_and_only_a_refresh_reaches_the_user() {
+    use base64::Engine;
+    let login = |expires: u64| {
+        let claims =
+            base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": expires}).to_string());
+        let token = format!("e30.{claims}.c2ln");
+        json!({"tokens": {"id_token": token, "access_token": token, "refresh_token": "once"}})
+            .to_string()
+    };
+    for (written, kept) in [(login(5_000_000_000), 5_000_000_000), ("{}".to_owned(), 4_000_000_000)]
+    {
+        let model = both(vec![
+            shell("cp $CODEX_HOME/auth.json $MARKS/lent; cat $MARKS/next > $CODEX_HOME/auth.json"),
+            done(),
+        ]);
+        let world = with_agents(&model);
+        let config = world.read("../home/.codex/config.toml");
+        // A key in a header is one that no proxy takes over.
+        let header =
+            format!("http_headers = {{ Authorization = 'Bearer {}' }}", ScriptedModel::KEY);
+        world.write(
+            "../home/.codex/config.toml",
+            config.replace("env_key = 'SCRIPTED_KEY'", &header),
+        );
+        world.write("../home/.codex/auth.json", login(4_000_000_000));
+        world.write("../marks/next", written);
+        race(&world, &["codex"], &[]).expect(1);
+        assert_eq!(world.read("../marks/lent"), login(4_000_000_000));
+        assert_eq!(world.read("../home/.codex/auth.json"), login(kept));
+    }
+}

@@ -73,7 +73,9 @@ async fn examine(context: &mut Context, args: &Args, findings: &mut Vec<Finding>
         }
     };
     findings.extend(machine::agents(&client, config, host.as_ref(), repository).await?);
-    findings.push(machine::sandbox(&client, host.as_ref()).await?);
+    // An image takes the place of the system's sandbox, and the checks try it.
+    let has_image = config.is_some_and(|config| config.image.is_some());
+    findings.push(machine::sandbox(&client, host.as_ref().filter(|_| !has_image)).await?);
     if host.is_some() {
         findings.push(machine::disk(&context.config(None)?)?);
     }

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use regatta_proto::{Permissions, Usage};
 use serde_json::{Value, json};
 
-use crate::home::{self, DETOURS, variable};
-use crate::transcript::{call, count, one_line, text};
+use crate::home::{self, DETOURS, KeyLogin, variable};
+use crate::json::{self, count, text};
+use crate::transcript::{call, one_line};
 use crate::{
     Environment, Invocation, Login, Provider, Surroundings, Transcript, keychain,
     names_starting_with, state_folder,
@@ -18,16 +19,18 @@ const SHARED: [&str; 6] =
     ["GEMINI.md", "commands", "extensions", "policies", "skills", "google_accounts.json"];
 const PASSED: [&str; 5] =
     ["GEMINI_MODEL", "GOOGLE_CLOUD_", "GOOGLE_GEMINI_", "GOOGLE_GENAI_", "GOOGLE_VERTEX_"];
-/// The ways of logging in with a key: each one's name, its variables for the key and the URL, and its usual URL.
-const KEYED: [[&str; 4]; 2] = [
-    [
-        "gemini-api-key",
-        "GEMINI_API_KEY",
-        "GOOGLE_GEMINI_BASE_URL",
-        "https://generativelanguage.googleapis.com",
-    ],
-    ["vertex-ai", "GOOGLE_API_KEY", "GOOGLE_VERTEX_BASE_URL", "https://aiplatform.googleapis.com"],
-];
+const GEMINI_API: KeyLogin = KeyLogin {
+    name: "gemini-api-key",
+    key_variable: "GEMINI_API_KEY",
+    url_variable: "GOOGLE_GEMINI_BASE_URL",
+    usual_url: "https://generativelanguage.googleapis.com",
+};
+const VERTEX: KeyLogin = KeyLogin {
+    name: "vertex-ai",
+    key_variable: "GOOGLE_API_KEY",
+    url_variable: "GOOGLE_VERTEX_BASE_URL",
+    usual_url: "https://aiplatform.googleapis.com",
+};
 
 fn users_folder(env: &Environment) -> PathBuf {
     state_folder(env, "GEMINI_CLI_HOME", "").unwrap_or_default().join(".gemini")
@@ -35,63 +38,67 @@ fn users_folder(env: &Environment) -> PathBuf {
 
 /// The way of logging in that the user has chosen, if any.
 fn chosen(env: &Environment) -> Option<String> {
-    let settings = home::object(&users_folder(env).join("settings.json"));
+    let settings = json::object(&users_folder(env).join("settings.json"));
     settings["security"]["auth"]["selectedType"].as_str().map(str::to_owned)
 }
 
 /// Those of its `.env` that the host does not set, and a key that it has saved in the Keychain.
 pub fn variables(host: &Environment) -> Environment {
-    let ([by_key, key, ..], users) = (KEYED[0], users_folder(host));
+    let (key, users) = (GEMINI_API.key_variable, users_folder(host));
     let files = [users.join(".env"), users.with_file_name(".env")];
     let mut set =
         files.iter().find(|file| file.exists()).map(|file| home::dotenv(file)).unwrap_or_default();
-    if chosen(host).as_deref() == Some(by_key) && !host.contains_key(key) && !set.contains_key(key)
+    if chosen(host).as_deref() == Some(GEMINI_API.name)
+        && !host.contains_key(key)
+        && !set.contains_key(key)
     {
         let item = keychain::Item::named(host, "gemini-cli-api-key", Some("default-api-key"));
-        let saved = home::parse_object(item.and_then(|item| item.read()).unwrap_or_default());
+        let saved = json::parse_object(item.and_then(|item| item.read()).unwrap_or_default());
         set.insert(key.to_owned(), text(&saved["token"]["accessToken"]).into());
     }
     set.retain(|name, _| !host.contains_key(name));
     set
 }
 
-/// The one that it would use with a key.
+/// The way in which it would log in, if that is with a key.
+fn key_login(env: &Environment) -> Option<KeyLogin> {
+    match chosen(env) {
+        Some(name) => [GEMINI_API, VERTEX].into_iter().find(|way| way.name == name),
+        None if variable(env, "GOOGLE_GENAI_USE_VERTEXAI").is_some_and(|it| it == "true") => {
+            Some(VERTEX)
+        }
+        None => Some(GEMINI_API),
+    }
+}
+
 pub fn providers(env: &Environment) -> Vec<(String, Provider)> {
-    let on_vertex = variable(env, "GOOGLE_GENAI_USE_VERTEXAI").is_some_and(|it| it == "true");
-    let way = chosen(env).unwrap_or(KEYED[usize::from(on_vertex)][0].to_owned());
-    let keyed = KEYED.iter().filter(|[name, ..]| *name == way);
-    keyed
-        .filter_map(|[_, key, url, usual]| {
-            Some((way.clone(), home::keyed(env, key, &[url], usual)?))
-        })
-        .collect()
+    Vec::from_iter(key_login(env).and_then(|way| way.provider(env)))
 }
 
 /// Gives it a home, and says what it needs however it is run.
 pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
-    let (env, own) = (&around.setup.env, around.home.join(".gemini"));
+    let (env, own) = (&around.setup.env, around.home);
     let users = users_folder(env);
-    home::link(&users, &own, |name| SHARED.contains(&name))?;
+    home::flatten(own, ".gemini")?;
+    home::link(&users, own, |name| SHARED.contains(&name))?;
     let mut invocation = Invocation {
         env: names_starting_with(env, &PASSED),
         set: [("GEMINI_CLI_HOME".to_owned(), around.home.into())].into(),
         readable: SHARED.iter().map(|name| users.join(name)).collect(),
         ..Invocation::default()
     };
-    let mut settings = home::object(&users.join("settings.json"));
-    match around.named_routes().next() {
+    let mut settings = json::object(&users.join("settings.json"));
+    match key_login(env).zip(around.route()) {
         Some((way, route)) => {
-            home::merge(&mut settings, json!({"security": {"auth": {"selectedType": way}}}));
-            for [_, key, url, _] in KEYED.into_iter().filter(|[name, ..]| *name == way) {
-                invocation
-                    .set
-                    .extend([(key.into(), route.key.into()), (url.into(), route.url.into())]);
-            }
+            json::merge(&mut settings, json!({"security": {"auth": {"selectedType": way.name}}}));
+            way.point_at(route, &mut invocation);
         }
         None => {
             invocation.login = Login::in_file(users, LOGIN);
-            home::point(&own.join(LOGIN), &around.home.join(LOGIN))?;
-            invocation.pin(env, &[&DETOURS[..], &KEYED.map(|[_, _, url, _]| url)].concat());
+            invocation.pin(
+                env,
+                &[&DETOURS[..], &[GEMINI_API.url_variable, VERTEX.url_variable]].concat(),
+            );
             let server = variable(env, "CODE_ASSIST_ENDPOINT");
             let server = server.unwrap_or("https://cloudcode-pa.googleapis.com".to_owned());
             invocation
@@ -101,7 +108,7 @@ pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
         }
     }
     if let Some(hooks) = around.hooks("AfterAgent") {
-        home::merge(&mut settings, json!({"hooks": hooks}));
+        json::merge(&mut settings, json!({"hooks": hooks}));
     }
     if around.confined {
         // Its own sandbox cannot start inside another.

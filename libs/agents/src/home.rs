@@ -3,9 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use serde_json::{Map, Value};
-
-use crate::{Environment, Invocation, Provider};
+use crate::{Environment, Invocation, Provider, Route};
 
 /// The variables by which a program's calls can be sent elsewhere, or read on their way.
 pub(crate) const DETOURS: [&str; 9] = [
@@ -28,6 +26,31 @@ impl Invocation {
     }
 }
 
+/// A way for an agent to log in with a key.
+#[derive(Clone, Copy)]
+pub(crate) struct KeyLogin {
+    /// As its settings have it.
+    pub name: &'static str,
+    pub key_variable: &'static str,
+    pub url_variable: &'static str,
+    pub usual_url: &'static str,
+}
+
+impl KeyLogin {
+    /// With its name, if the user has a key for it.
+    pub fn provider(self, env: &Environment) -> Option<(String, Provider)> {
+        Some((
+            self.name.to_owned(),
+            keyed(env, self.key_variable, &[self.url_variable], self.usual_url)?,
+        ))
+    }
+
+    pub fn point_at(self, route: Route, invocation: &mut Invocation) {
+        let given = [(self.key_variable, route.key), (self.url_variable, route.url)];
+        invocation.set.extend(given.map(|(name, value)| (name.to_owned(), value.into())));
+    }
+}
+
 /// The provider whose key is in the variable `key`, at the URL in the first of `urls` that is set.
 pub(crate) fn keyed(env: &Environment, key: &str, urls: &[&str], usual: &str) -> Option<Provider> {
     let base_url = urls.iter().find_map(|name| variable(env, name)).unwrap_or(usual.to_owned());
@@ -47,40 +70,10 @@ pub(crate) fn dotenv(path: &Path) -> Environment {
     pairs.map(|(name, value)| (name, value.into())).collect()
 }
 
-/// The variables in a JSON object.
-pub(crate) fn variables_in(object: &Value) -> Environment {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let pairs = object.as_object().into_iter().flatten();
-    pairs.map(|(name, value)| (name.clone(), text(value).into())).collect()
-}
-
-/// A file's text without its byte order mark; none if it cannot be read.
+/// A file's text without its byte order mark; none if it cannot be read, or is no plain file.
 pub(crate) fn read(path: &Path) -> String {
-    fs_err::read_to_string(path).unwrap_or_default().trim_start_matches('\u{feff}').to_owned()
-}
-
-/// Lays `over` on `base`: objects are merged, lists are joined, and anything else is replaced.
-pub(crate) fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            for (name, value) in over {
-                merge(base.entry(name).or_insert(Value::Null), value);
-            }
-        }
-        (Value::Array(base), Value::Array(over)) => base.extend(over),
-        (base, over) => *base = over,
-    }
-}
-
-/// A JSON file's object; an empty one if it has none.
-pub(crate) fn object(path: &Path) -> Value {
-    parse_object(read(path))
-}
-
-/// Several agents allow comments.
-pub(crate) fn parse_object(mut text: String) -> Value {
-    let _ = json_strip_comments::strip(&mut text);
-    serde_json::from_str::<Map<String, Value>>(&text).unwrap_or_default().into()
+    let text = path.is_file().then(|| fs_err::read_to_string(path).ok()).flatten();
+    text.unwrap_or_default().trim_start_matches('\u{feff}').to_owned()
 }
 
 /// The host of a URL, with its port if it names one.
@@ -106,6 +99,12 @@ pub(crate) fn link(users: &Path, own: &Path, wanted: impl Fn(&str) -> bool) -> i
         }
     }
     Ok(())
+}
+
+/// Has the folder that an agent keeps under `home` be `home` itself, which a job cannot replace.
+/// The host can then follow the copy of a login there, however the agent rewrites it.
+pub(crate) fn flatten(home: &Path, folder: &str) -> io::Result<()> {
+    make_folder(home).and_then(|()| point(&home.join(folder), Path::new(".")))
 }
 
 pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
@@ -140,13 +139,6 @@ mod tests {
     #[test]
     fn a_host_has_no_login_and_no_query() {
         assert_eq!(host_of("https://me:word@Models.test:8443?v=1").unwrap(), "models.test:8443");
-    }
-
-    #[test]
-    fn settings_may_have_a_byte_order_mark_and_comments() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs_err::write(file.path(), "\u{feff}{ // mine\r\n\"url\": \"http://a\" }").unwrap();
-        assert_eq!(object(file.path())["url"], "http://a");
     }
 
     #[test]

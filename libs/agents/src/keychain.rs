@@ -32,14 +32,18 @@ impl Item {
         Some(decoded.filter(|text| text.starts_with('{')).unwrap_or(printed))
     }
 
-    /// The command goes through standard input, since arguments can be seen by other users.
+    /// Arguments can be seen by other users, so the command goes through standard input if it fits.
     pub fn write(&self, password: &str) -> io::Result<()> {
-        let Self { service, account, .. } = self;
-        let line = format!(
-            "add-generic-password -U -a {account:?} -s {service:?} -X {}\n",
-            hex::encode(password)
-        );
-        let mut child = self.security().arg("-i").stdin(Stdio::piped()).spawn()?;
+        const MAX_LINE_BYTES: usize = 4000;
+        let (Self { service, account, .. }, data) = (self, hex::encode(password));
+        let line = format!("add-generic-password -U -a {account:?} -s {service:?} -X {data}\n");
+        let mut child = match line.len() <= MAX_LINE_BYTES {
+            true => self.security().arg("-i").stdin(Stdio::piped()).spawn()?,
+            false => self
+                .security()
+                .args(["add-generic-password", "-U", "-a", account, "-s", service, "-X", &data])
+                .spawn()?,
+        };
         child.stdin.take().map(|mut input| input.write_all(line.as_bytes())).transpose()?;
         match child.wait()?.success() {
             true => Ok(()),

@@ -9,6 +9,7 @@ mod codex;
 mod gemini;
 mod home;
 mod invocation;
+mod json;
 mod keychain;
 mod login;
 mod opencode;

@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 
-use crate::{home, keychain};
+use crate::json;
+use crate::keychain;
 
 /// Agents refresh a token some minutes before it expires.
 const MARGIN: Duration = Duration::from_secs(10 * 60);
@@ -48,7 +49,7 @@ impl Login {
         match &self.store {
             Store::File(file) => fs_err::read_to_string(file).ok(),
             Store::Entry(file, name) => {
-                Some(serde_json::json!({name: home::object(file).get(name)?}).to_string())
+                Some(serde_json::json!({name: json::object(file).get(name)?}).to_string())
             }
             Store::Keychain(item) => item.read(),
         }
@@ -60,10 +61,10 @@ impl Login {
             Store::Keychain(item) => return item.write(copy),
             Store::File(file) => (file, copy.to_owned()),
             Store::Entry(file, name) => {
-                let (mut all, copy) = (home::object(file), home::parse_object(copy.to_owned()));
+                let (mut all, copy) = (json::object(file), json::parse_object(copy.to_owned()));
                 // Another kind of entry could make the agent fetch settings, and so run code.
                 for field in ["access", "refresh", "expires"] {
-                    home::merge(&mut all, serde_json::json!({name: {field: copy[name][field]}}));
+                    json::merge(&mut all, serde_json::json!({name: {field: copy[name][field]}}));
                 }
                 (file, format!("{all:#}"))
             }
@@ -75,7 +76,7 @@ impl Login {
 
     /// Its tokens, to be kept out of logs.
     pub fn secrets(&self) -> Vec<String> {
-        let login = home::parse_object(self.read().unwrap_or_default());
+        let login = json::parse_object(self.read().unwrap_or_default());
         let is_secret = |name: &str| {
             let name = name.to_lowercase();
             ["token", "key", "access", "refresh"].iter().any(|end| name.ends_with(end))
@@ -94,17 +95,40 @@ impl Login {
 
     /// When the token in a login's text expires, in seconds since 1970.
     pub fn expiry(login: &str) -> Option<u64> {
-        let login: Value = serde_json::from_str(login).ok()?;
-        let in_token = || {
-            let claims = BASE64_URL_SAFE_NO_PAD
-                .decode(login["tokens"]["access_token"].as_str()?.split('.').nth(1)?)
-                .ok()?;
-            serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_u64()
-        };
-        let in_field = |level: &Value| {
-            ["expiresAt", "expiry_date", "expires"].iter().find_map(|name| level[name].as_f64())
-        };
-        levels(&login).find_map(in_field).map(|millis| millis as u64 / 1000).or_else(in_token)
+        levels(&serde_json::from_str(login).ok()?).find_map(own_expiry)
+    }
+
+    /// The text of a `login` with the tokens that `other` has refreshed, if it has any. Claude
+    /// Code keeps its MCP servers' tokens beside its own.
+    pub fn refreshed(login: &str, other: &str) -> Option<String> {
+        let mut login = serde_json::from_str(login).ok()?;
+        take_later(&mut login, &serde_json::from_str(other).ok()?).then(|| login.to_string())
+    }
+}
+
+/// Of the token directly in an object, in seconds since 1970.
+fn own_expiry(object: &Value) -> Option<u64> {
+    let in_token = || {
+        let claims = object["tokens"]["access_token"].as_str()?.split('.').nth(1)?;
+        serde_json::from_slice::<Value>(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?["exp"]
+            .as_u64()
+    };
+    let millis =
+        ["expiresAt", "expiry_date", "expires"].iter().find_map(|name| object[name].as_f64());
+    millis.map(|millis| millis as u64 / 1000).or_else(in_token)
+}
+
+/// Says whether it has taken anything.
+fn take_later(own: &mut Value, other: &Value) -> bool {
+    match (own_expiry(own), own) {
+        (Some(expiry), own) if Some(expiry) < own_expiry(other) => {
+            *own = other.clone();
+            true
+        }
+        (None, Value::Object(fields)) => {
+            fields.iter_mut().fold(false, |any, (name, own)| take_later(own, &other[name]) | any)
+        }
+        _ => false,
     }
 }
 
@@ -120,6 +144,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn each_token_is_taken_from_the_side_that_has_refreshed_it() {
+        let login = |own: u64, server: u64| {
+            json!({"claudeAiOauth": {"expiresAt": own}, "mcpOAuth": {"a": {"expiresAt": server}}})
+                .to_string()
+        };
+        assert_eq!(
+            Login::refreshed(&login(2000, 1000), &login(1000, 3000)),
+            Some(login(2000, 3000))
+        );
+        assert_eq!(Login::refreshed(&login(2000, 1000), &login(1000, 1000)), None);
+        assert_eq!(Login::refreshed(&login(2000, 1000), "{\"half"), None);
+    }
+
+    #[test]
     fn a_job_gets_one_entry_and_can_only_refresh_it() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let entry = |token, expires| json!({"type": "oauth", "access": token, "refresh": token, "expires": expires});
@@ -131,6 +169,6 @@ mod tests {
 
         let copy = json!({"a": entry("new", 2000), "b": {}, "http://else": {"type": "wellknown"}});
         login.write(&copy.to_string()).unwrap();
-        assert_eq!(home::object(file.path()), json!({"a": entry("new", 2000), "b": other}));
+        assert_eq!(json::object(file.path()), json!({"a": entry("new", 2000), "b": other}));
     }
 }

@@ -5,60 +5,71 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::home::{self, DETOURS, variable};
-use crate::transcript::{items, text};
+use crate::home::{self, DETOURS, KeyLogin, variable};
+use crate::json::{self, items};
 use crate::{Environment, Invocation, Login, Provider, Surroundings, state_folder};
 
 const LOGIN: &str = "oauth_creds.json";
 const BY_LOGIN: &str = "qwen-oauth";
 const SHARED: [&str; 6] = ["QWEN.md", "AGENTS.md", "agents", "commands", "extensions", "skills"];
-/// Each protocol's name, its variables for the key and the URL, and its usual URL.
-const PROTOCOLS: [[&str; 4]; 2] = [
-    [
-        "openai",
-        "OPENAI_API_KEY",
-        "OPENAI_BASE_URL",
-        "https://dashscope.aliyuncs.com/compatible-mode/v1",
-    ],
-    ["anthropic", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com"],
-];
+const OPENAI: KeyLogin = KeyLogin {
+    name: "openai",
+    key_variable: "OPENAI_API_KEY",
+    url_variable: "OPENAI_BASE_URL",
+    usual_url: "https://dashscope.aliyuncs.com/compatible-mode/v1",
+};
+const ANTHROPIC: KeyLogin = KeyLogin {
+    name: "anthropic",
+    key_variable: "ANTHROPIC_API_KEY",
+    url_variable: "ANTHROPIC_BASE_URL",
+    usual_url: "https://api.anthropic.com",
+};
 
 fn users_folder(env: &Environment) -> PathBuf {
     state_folder(env, "QWEN_HOME", ".qwen").unwrap_or_default()
 }
 
 fn settings(env: &Environment) -> Value {
-    home::object(&users_folder(env).join("settings.json"))
+    json::object(&users_folder(env).join("settings.json"))
 }
 
 /// Those of its settings and its `.env` that the host does not set.
 pub fn variables(host: &Environment) -> Environment {
     let settings = settings(host);
     let auth = &settings["security"]["auth"];
-    let [_, key, url, _] = PROTOCOLS[usize::from(auth["selectedType"] == "anthropic")];
-    let saved = [(key, "apiKey"), (url, "baseUrl")].into_iter();
+    let way = if auth["selectedType"] == ANTHROPIC.name { ANTHROPIC } else { OPENAI };
+    let saved = [(way.key_variable, "apiKey"), (way.url_variable, "baseUrl")].into_iter();
     let mut set = Environment::from_iter(
         saved.filter_map(|(name, field)| Some((name.to_owned(), auth[field].as_str()?.into()))),
     );
-    set.extend(home::variables_in(&settings["env"]));
+    set.extend(json::variables_in(&settings["env"]));
     set.extend(home::dotenv(&users_folder(host).join(".env")));
     set.retain(|name, _| !host.contains_key(name));
     set
 }
 
-/// A protocol's usual provider has its name. One in the settings has the JSON pointer to it.
-pub fn providers(env: &Environment) -> Vec<(String, Provider)> {
-    let (settings, mut found) = (settings(env), Vec::new());
-    let chosen = settings["security"]["auth"]["selectedType"].as_str().unwrap_or(PROTOCOLS[0][0]);
-    for [protocol, key, url, usual] in PROTOCOLS.into_iter().filter(|[name, ..]| *name == chosen) {
-        found.extend(home::keyed(env, key, &[url], usual).map(|it| (protocol.to_owned(), it)));
-        for (index, model) in items(&settings["modelProviders"][protocol]).iter().enumerate() {
-            let (key, url) = (model["envKey"].as_str().unwrap_or(key), model["baseUrl"].as_str());
-            let provider = home::keyed(env, key, &[], url.unwrap_or(usual));
-            found.extend(provider.map(|it| (format!("/modelProviders/{protocol}/{index}"), it)));
-        }
+/// The way in which it would log in, if that is with a key. An `OPENAI_API_KEY` alone is OpenAI's,
+/// and must not go to Qwen's server.
+fn key_login(env: &Environment, settings: &Value) -> Option<KeyLogin> {
+    match settings["security"]["auth"]["selectedType"].as_str() {
+        Some(name) => [OPENAI, ANTHROPIC].into_iter().find(|way| way.name == name),
+        None => variable(env, OPENAI.url_variable).map(|_| OPENAI),
     }
-    found
+}
+
+/// A provider in its settings goes by the JSON pointer to it.
+pub fn providers(env: &Environment) -> Vec<(String, Provider)> {
+    let settings = settings(env);
+    let Some(way) = key_login(env, &settings) else { return Vec::new() };
+    let listed = items(&settings["modelProviders"][way.name]).iter().enumerate().filter_map(
+        |(index, model)| {
+            let key = model["envKey"].as_str().unwrap_or(way.key_variable);
+            let provider =
+                home::keyed(env, key, &[], model["baseUrl"].as_str().unwrap_or(way.usual_url))?;
+            Some((format!("/modelProviders/{}/{index}", way.name), provider))
+        },
+    );
+    way.provider(env).into_iter().chain(listed).collect()
 }
 
 /// Gives it a home, and says what it needs.
@@ -73,21 +84,17 @@ pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
         readable: SHARED.iter().map(|name| users.join(name)).collect(),
         ..Invocation::default()
     };
+    let by_key = key_login(env, &settings);
     for (name, route) in around.named_routes() {
-        if let Some([_, key, url, _]) =
-            PROTOCOLS.into_iter().find(|[protocol, ..]| *protocol == name)
-        {
-            invocation.set.extend([(key.into(), route.key.into()), (url.into(), route.url.into())]);
-        } else if let Some(model) = settings.pointer_mut(name) {
-            home::merge(model, json!({"baseUrl": route.url, "envKey": "REGATTA_PROXY_KEY"}));
+        if let Some(model) = settings.pointer_mut(name) {
+            json::merge(model, json!({"baseUrl": route.url, "envKey": "REGATTA_PROXY_KEY"}));
             invocation.set.insert("REGATTA_PROXY_KEY".to_owned(), route.key.into());
+        } else if let Some(way) = by_key {
+            way.point_at(route, &mut invocation);
         }
     }
-    let way = match text(&settings["security"]["auth"]["selectedType"]) {
-        "" if around.routes.is_empty() => BY_LOGIN.to_owned(),
-        "" => PROTOCOLS[0][0].to_owned(),
-        chosen => chosen.to_owned(),
-    };
+    let chosen = settings["security"]["auth"]["selectedType"].as_str();
+    let way = chosen.or(by_key.map(|way| way.name)).unwrap_or(BY_LOGIN).to_owned();
     if way == BY_LOGIN {
         invocation.login = Login::in_file(users, LOGIN);
         invocation.pin(env, &DETOURS);
@@ -96,8 +103,10 @@ pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
     // Keys that no proxy stands in for stay with the user.
     let variables = settings.get_mut("env").and_then(Value::as_object_mut);
     variables.into_iter().for_each(|it| it.retain(|name, _| !home::is_credential(name)));
-    home::merge(&mut settings, json!({"security": {"auth": {"selectedType": way, "apiKey": ""}}}));
+    json::merge(&mut settings, json!({"security": {"auth": {"selectedType": way, "apiKey": ""}}}));
+    around.remove_keys("", &mut settings);
     if around.confined {
+        // Its own sandbox cannot start inside another.
         invocation.set.insert("QWEN_SANDBOX".to_owned(), "false".into());
     }
     home::write(&own.join("settings.json"), &settings.to_string())?;
@@ -106,4 +115,27 @@ pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
         .args
         .extend(model.or(variable(env, "OPENAI_MODEL")).map(|it| format!("--model={it}")));
     Ok(invocation)
+}
+
+#[cfg(test)]
+mod tests {
+    use regatta_proto::Agent;
+
+    use crate::{Checkout, Kind, Setup};
+
+    #[test]
+    fn openais_key_is_not_sent_to_qwens_server() {
+        let urls = |names: &[&str]| {
+            let (_home, user) = crate::setup::user(
+                Kind::Acp,
+                &[],
+                &Vec::from_iter(names.iter().map(|it| (*it, "given"))),
+            );
+            let agent = Agent { command: "qwen --acp".into(), ..Agent::default() };
+            let setup = Setup::read(Kind::Acp, &agent, &user.env, Checkout::default());
+            Vec::from_iter(setup.providers.into_iter().map(|(_, provider)| provider.base_url))
+        };
+        assert_eq!(urls(&["OPENAI_API_KEY"]), [""; 0]);
+        assert_eq!(urls(&["OPENAI_API_KEY", "OPENAI_BASE_URL"]), ["given"]);
+    }
 }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use regatta_proto::{IncludedFile, IncludedFiles};
 use serde_json::Value;
 
-use crate::transcript::{items, text};
+use crate::json::{items, text};
 use crate::{Environment, Kind, home};
 
 /// The most that a conversation may have, with those that it was forked from.
@@ -49,12 +49,12 @@ fn places(kind: Kind) -> &'static [&'static str] {
         Kind::Claude => &["projects"],
         Kind::Codex => &["sessions"],
         Kind::Acp => &[
-            ".gemini/projects.json",
-            ".gemini/tmp",
+            "projects.json",
+            "tmp",
             "goose/sessions",
             "logs/session",
-            "opencode/opencode.db",
-            "opencode/opencode.db-wal",
+            "opencode.db",
+            "opencode.db-wal",
             "projects",
             "session-state",
             "sessions",

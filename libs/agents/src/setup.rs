@@ -93,7 +93,7 @@ impl Setup {
             (Program::Claude, _) => only(claude::home::provider(&setup.env)),
             (Program::Codex, _) => only(codex::home::provider(&setup)),
             (Program::Gemini, _) => gemini::providers(&setup.env),
-            (Program::OpenCode, _) => opencode::home::providers(host),
+            (Program::OpenCode, _) => opencode::home::providers(host, &agent.model),
             (Program::Aider, _) => aider::providers(&setup.env),
             (Program::Qwen, _) => qwen::providers(&setup.env),
             (_, Kind::Ollama) => only(Some(chat::ollama(host))),

@@ -9,7 +9,8 @@ use regatta_money::{Tariff, reported};
 use regatta_proto::{Charge, PriceTable, Usage};
 use serde_json::Value;
 
-use crate::transcript::{one_line, text};
+use crate::json::text;
+use crate::transcript::one_line;
 use crate::{Kind, Transcript, claude, session};
 
 /// A line that is longer is no record of usage, and is passed over in pieces.

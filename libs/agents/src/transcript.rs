@@ -6,6 +6,7 @@ use std::path::Path;
 use regatta_proto::{AgentReport, Denial, Failure};
 use serde_json::Value;
 
+use crate::json::text;
 use crate::tally::Tally;
 use crate::{Kind, acp, claude, codex, gemini, opencode, refusal, session};
 
@@ -220,18 +221,6 @@ pub(crate) fn call(tool: &Value, arguments: &Value) -> String {
         .iter()
         .find_map(|key| arguments[key].as_str());
     format!("{} {}", text(tool), telling.unwrap_or_default())
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub(crate) fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
 }
 
 #[cfg(test)]

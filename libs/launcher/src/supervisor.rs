@@ -203,8 +203,9 @@ fn spawn(
 }
 
 fn egress_policy(process: &Process) -> Policy {
-    let own_proxy =
-        ["HTTPS_PROXY", "https_proxy"].iter().find_map(|name| process.env.get(*name)?.to_str());
+    let own_proxy = ["HTTPS_PROXY", "https_proxy"]
+        .iter()
+        .find_map(|name| process.env.get(*name)?.to_str().filter(|it| !it.is_empty()));
     let hosts = process.sandbox.as_ref().and_then(|it| it.hosts.clone()).unwrap_or_default();
     Policy { hosts, upstream: own_proxy.and_then(Upstream::of), refused: RefCell::default() }
 }

@@ -33,7 +33,8 @@ const UNCOUNTED: [&str; 6] = [
     "/embeddings",
 ];
 /// The headers that a key comes in, and what stands before it there.
-const KEY_HEADERS: [(HeaderName, &str); 3] = [
+const KEY_HEADERS: [(HeaderName, &str); 4] = [
+    (HeaderName::from_static("api-key"), ""),
     (HeaderName::from_static("x-api-key"), ""),
     (HeaderName::from_static("x-goog-api-key"), ""),
     (header::AUTHORIZATION, "Bearer "),

@@ -4,7 +4,8 @@ use regatta_proto::Usage;
 use serde_json::Value;
 
 use crate::Transcript;
-use crate::transcript::{count, items, one_line, text};
+use crate::json::{count, items, text};
+use crate::transcript::one_line;
 
 const HOW_TO_ALLOW: &str =
     "allow it in the agent's own settings, or give `--permissions unrestricted`";

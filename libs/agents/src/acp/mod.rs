@@ -27,12 +27,12 @@ pub const KNOWN: [(&str, &str); 5] = [
     ("vibe", "vibe-acp"),
 ];
 /// A program, a variable that moves its state, and the folder in the user's home whose files it needs.
-const STATE: [[&str; 3]; 5] = [
-    ["copilot", "COPILOT_HOME", ".copilot"],
-    ["goose", "XDG_DATA_HOME", ""],
-    ["goose", "XDG_STATE_HOME", ""],
-    ["kimi", "KIMI_SHARE_DIR", ".kimi"],
-    ["vibe-acp", "VIBE_HOME", ".vibe"],
+const STATE: [(&str, &str, Option<&str>); 5] = [
+    ("copilot", "COPILOT_HOME", Some(".copilot")),
+    ("goose", "XDG_DATA_HOME", None),
+    ("goose", "XDG_STATE_HOME", None),
+    ("kimi", "KIMI_SHARE_DIR", Some(".kimi")),
+    ("vibe-acp", "VIBE_HOME", Some(".vibe")),
 ];
 
 /// The name of the program that a command runs, if it does nothing else.
@@ -80,10 +80,10 @@ pub(crate) fn invocation(around: &Surroundings) -> io::Result<Invocation> {
 /// Has an agent keep its state in the job's home, beside links to its settings.
 fn furnish(around: &Surroundings) -> io::Result<Invocation> {
     let (name, mut invocation) = (program(&around.setup.agent.command), Invocation::default());
-    for [_, variable, folder] in STATE.into_iter().filter(|[program, ..]| *program == name) {
+    for (_, variable, folder) in STATE.into_iter().filter(|(program, ..)| *program == name) {
         invocation.set.insert(variable.to_owned(), around.home.into());
         if let Some(users) =
-            state_folder(&around.setup.env, variable, folder).filter(|_| !folder.is_empty())
+            folder.and_then(|folder| state_folder(&around.setup.env, variable, folder))
         {
             let is_setting = |name: &str| {
                 [".json", ".toml", ".md", ".env"].iter().any(|end| name.ends_with(end))

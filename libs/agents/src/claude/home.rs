@@ -1,25 +1,21 @@
 //! Claude Code's settings and key, and what a job gets of them.
 
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::cloud;
-use crate::home::{self, DETOURS, merge, object, variable};
-use crate::login::Store;
-use crate::transcript::{items, text};
-use crate::{Environment, Invocation, Kind, Login, Provider, Setup, Surroundings, keychain};
+use super::login::{LOGIN, hide_keychain, log_in};
+use crate::home::{self, DETOURS, variable};
+use crate::json::{self, items, merge, object, remove, text, variables_in};
+use crate::{Environment, Invocation, Kind, Provider, Setup, Surroundings};
 
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 /// In the order in which it prefers them.
 const KEYS: [&str; 2] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"];
 const SHARED: [&str; 5] = ["agents", "commands", "hooks", "output-styles", "skills"];
 const API: &str = "https://api.anthropic.com";
-const LOGIN_HOSTS: [&str; 3] = ["*.anthropic.com", "claude.ai", "platform.claude.com"];
-const LOGIN: &str = ".credentials.json";
 /// A project's settings and instructions, each of which a user may keep out of git.
 const PROJECT_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 const INSTRUCTIONS: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
@@ -32,10 +28,35 @@ const OF_PROJECT: [&str; 5] = [
     "disabledMcpjsonServers",
 ];
 
-/// Those that its settings set, which come before its environment.
+/// Those that its settings set, which come before its environment, and a key that its login has saved.
 pub fn variables(setup: &Setup) -> Environment {
-    let layers = [users_settings(&setup.env), local_settings(setup)];
-    layers.iter().flat_map(|settings| home::variables_in(&settings["env"])).collect()
+    let (host, layers) = (&setup.env, [users_settings(&setup.env), local_settings(setup)]);
+    let mut set: Environment =
+        layers.iter().flat_map(|settings| variables_in(&settings["env"])).collect();
+    let others = [KEYS[0], KEYS[1], "CLAUDE_CODE_OAUTH_TOKEN"];
+    if !others.iter().any(|name| host.contains_key(*name) || set.contains_key(*name))
+        && layers.iter().all(|settings| settings["apiKeyHelper"].is_null())
+    {
+        set.extend(saved_key(host).map(|key| (KEYS[1].to_owned(), key.into())));
+    }
+    set
+}
+
+/// That of a Console account, unless there is a subscription too.
+fn saved_key(env: &Environment) -> Option<String> {
+    // The file is large, and seldom has one.
+    let state = Some(home::read(&state_file(env))).filter(|text| text.contains("primaryApiKey"))?;
+    let scopes = &object(&Kind::Claude.users_home(env)?.join(LOGIN))["claudeAiOauth"]["scopes"];
+    let has_subscription = items(scopes).contains(&json!("user:inference"));
+    json::parse_object(state)["primaryApiKey"]
+        .as_str()
+        .filter(|_| !has_subscription)
+        .map(str::to_owned)
+}
+
+fn state_file(env: &Environment) -> PathBuf {
+    let beside = variable(env, "CLAUDE_CONFIG_DIR").or(variable(env, "HOME")).unwrap_or_default();
+    Path::new(&beside).join(".claude.json")
 }
 
 pub fn provider(env: &Environment) -> Option<Provider> {
@@ -63,12 +84,14 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
                 around.remove_keys("", layer);
             }
             remove(&mut state, &["primaryApiKey"]);
+            around.remove_keys("", &mut state);
         }
         None => log_in(around, &mut invocation, &mut state)?,
     }
     if cfg!(target_os = "macos") && around.confined {
         hide_keychain(around, &mut invocation)?;
     }
+    pinned.get_mut("hooks").into_iter().for_each(|hooks| find_scripts(around.setup, hooks));
     merge(&mut pinned, overrides(around));
     // A file that is given as an option beats the repository's.
     invocation.args.push(format!("--settings={}", own.join("pinned.json").display()));
@@ -101,11 +124,30 @@ fn link_users_files(around: &Surroundings) -> io::Result<()> {
     Ok(())
 }
 
+/// A hook whose script is missing can block every tool, and a worktree lacks those that git does not
+/// track. So commands are led to the checkout's.
+fn find_scripts(setup: &Setup, hooks: &mut Value) {
+    let in_checkout = |word: &str| {
+        let bare = word.replace(['"', '\'', '{', '}'], "");
+        let path = bare.trim_start_matches("$CLAUDE_PROJECT_DIR/").trim_start_matches("./");
+        let file = setup.checkout.own_file(path).filter(|_| path.starts_with(".claude/"))?;
+        Some(shlex::try_quote(file.to_str()?).ok()?.into_owned())
+    };
+    match hooks {
+        Value::String(command) => {
+            let words = command.split(' ').map(|word| in_checkout(word).unwrap_or(word.to_owned()));
+            *command = Vec::from_iter(words).join(" ");
+        }
+        Value::Array(inner) => inner.iter_mut().for_each(|it| find_scripts(setup, it)),
+        Value::Object(inner) => inner.values_mut().for_each(|it| find_scripts(setup, it)),
+        _ => {}
+    }
+}
+
 /// The user's `.claude.json`, with the checkout's entry as the worktree's and no other project's.
 fn state(around: &Surroundings) -> Value {
     let Setup { env, checkout, .. } = around.setup;
-    let beside = variable(env, "CLAUDE_CONFIG_DIR").or(variable(env, "HOME")).unwrap_or_default();
-    let mut state = object(&Path::new(&beside).join(".claude.json"));
+    let mut state = object(&state_file(env));
     let mut project = checkout.own_file(".mcp.json").map_or(json!({}), |file| object(&file));
     for entry in
         checkout.roots.iter().rev().map(|root| &state["projects"][&*root.to_string_lossy()])
@@ -165,8 +207,7 @@ fn overrides(around: &Surroundings) -> Value {
             || starts.iter().any(|start| name.starts_with(start))
             || (name.starts_with("ANTHROPIC_") && name.ends_with("_BASE_URL") && name != BASE_URL)
     };
-    let set =
-        repositorys.iter().flat_map(|settings| home::variables_in(&settings["env"]).into_keys());
+    let set = repositorys.iter().flat_map(|settings| variables_in(&settings["env"]).into_keys());
     for name in set.filter(is_detour) {
         pinned["env"][&name] = variable(env, &name).unwrap_or_default().into();
     }
@@ -185,52 +226,6 @@ fn overrides(around: &Surroundings) -> Value {
         merge(&mut pinned, json!({"hooks": hooks, "permissions": {"ask": Vec::from_iter(rules)}}));
     }
     pinned
-}
-
-/// For a run without a proxy.
-fn log_in(around: &Surroundings, invocation: &mut Invocation, state: &mut Value) -> io::Result<()> {
-    let env = &around.setup.env;
-    let urls =
-        env.keys().filter(|name| name.starts_with("ANTHROPIC_") && name.ends_with("_BASE_URL"));
-    let hosts = urls.filter_map(|name| home::host_of(&variable(env, name)?));
-    invocation.hosts.extend(hosts.chain(LOGIN_HOSTS.map(str::to_owned)));
-    if cloud::in_use(env).is_some() {
-        return Ok(());
-    }
-    let moved = variable(env, Login::CLAUDES_FOLDER).or(variable(env, "CLAUDE_CONFIG_DIR"));
-    let suffix = moved.as_ref().map(|path| format!("-{:.8}", hex::encode(Sha256::digest(path))));
-    let in_keychain = |name: &str| {
-        let service = format!("{name}{}", suffix.as_deref().unwrap_or_default());
-        let item = keychain::Item::named(env, &service, None)?;
-        Some((item.read()?, item))
-    };
-    let folder = moved.clone().map(Into::into).or(Kind::Claude.users_home(env)).unwrap_or_default();
-    invocation.login = in_keychain("Claude Code-credentials")
-        .map(|(_, item)| Login { file_name: LOGIN, store: Store::Keychain(item) })
-        .or(Login::in_file(folder.clone(), LOGIN));
-    if let Some((key, _)) = in_keychain("Claude Code") {
-        state["primaryApiKey"] = key.into();
-    }
-    // In a sandbox, the host points both of these at a copy.
-    invocation.set.insert(Login::CLAUDES_FOLDER.to_owned(), moved.unwrap_or_default().into());
-    home::link(&folder, around.home, |name| name == LOGIN)
-}
-
-/// It uses its file only if `security` says that the Keychain has no login, and not if that fails.
-fn hide_keychain(around: &Surroundings, invocation: &mut Invocation) -> io::Result<()> {
-    const NOT_FOUND: &str = "#!/bin/sh\nexit 44\n";
-    let folder = around.home.join("bin");
-    home::make_folder(&folder)?;
-    home::write(&folder.join("security"), NOT_FOUND)?;
-    fs_err::set_permissions(folder.join("security"), std::fs::Permissions::from_mode(0o755))?;
-    invocation.first_on_path = Some(folder);
-    Ok(())
-}
-
-fn remove(object: &mut Value, names: &[&str]) {
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|name, _| !names.contains(&name.as_str()));
-    }
 }
 
 pub fn users_settings(env: &Environment) -> Value {
@@ -270,6 +265,15 @@ mod tests {
         assert_eq!(object(&own.join("settings.json")), json!({"theme": "dark", "env": {}}));
         let present = ["CLAUDE.md", LOGIN, "projects"].map(|name| own.join(name).exists());
         assert_eq!(present, [true, false, false]);
+    }
+
+    #[test]
+    fn the_key_of_a_console_account_goes_to_the_proxy() {
+        let (home, setup) =
+            user(Kind::Claude, &[(".claude.json", r#"{"primaryApiKey": "real"}"#)], &[]);
+        assert_eq!(setup.providers[0].1.key.as_deref(), Some("real"));
+        assert_eq!(proxied(&home, &setup).set[KEYS[1]], "throwaway");
+        assert!(!home::read(&home.path().join("job/.claude.json")).contains("real"));
     }
 
     #[test]

@@ -2,12 +2,14 @@
 
 pub mod cloud;
 pub mod home;
+mod login;
 
 use regatta_money::reported;
 use regatta_proto::{Agent, Permissions, Usage};
 use serde_json::Value;
 
-use crate::transcript::{count, items, one_line, text};
+use crate::json::{count, items, text};
+use crate::transcript::one_line;
 use crate::{Invocation, Surroundings, Transcript, names_starting_with, refusal, session};
 
 /// Not all of `CLAUDE_CODE_*`: inside a Claude Code session, some of those describe that session.

@@ -110,7 +110,7 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
         config.insert("web_search".to_owned(), "disabled".into());
         config.remove("service_tier");
     }
-    home::write(&own.join("config.toml"), &config.to_string())?;
+    home::write(&own.join("config.toml"), &around.without_keys("", &config.to_string()))?;
     Ok(invocation)
 }
 
@@ -147,6 +147,18 @@ fn config(setup: &Setup) -> Table {
     for file in users.into_iter().chain(setup.checkout.own_file(".codex/config.toml")) {
         merge(&mut config, home::read(&file).parse().unwrap_or_default());
     }
+    // The keys of providers that are not in use stay with the user.
+    let used = provider_name(&config).map(str::to_owned);
+    let providers = config.get_mut("model_providers").and_then(Value::as_table_mut);
+    for (_, provider) in
+        providers.into_iter().flatten().filter(|(name, _)| Some(*name) != used.as_ref())
+    {
+        let is_key = |name: &str| {
+            ["env_key", "env_http_headers", "http_headers", "experimental_bearer_token"]
+                .contains(&name)
+        };
+        provider.as_table_mut().into_iter().for_each(|it| it.retain(|name, _| !is_key(name)));
+    }
     config
 }
 
@@ -180,16 +192,21 @@ mod tests {
     }
 
     #[test]
-    fn a_provider_of_the_users_gets_the_throwaway_key_under_every_name() {
-        let config = format!("{MINE}env_key = 'MY_KEY'\n[mcp_servers.a]\nenv_vars = ['A_KEY']");
+    fn a_provider_of_the_users_gets_the_throwaway_key_and_no_other_gets_any() {
+        let config = format!(
+            "{MINE}env_key = 'MY_KEY'\n[mcp_servers.a]\nenv_vars = ['A_KEY']\n[model_providers.b]\nenv_key = 'B_KEY'"
+        );
         let files =
             [(CONFIG, &*config), (".codex/.env", "MY_KEY=real\nCODEX_API_KEY=no\nMODE=fast")];
         let host = [("MY_KEY", "old"), ("OPENAI_API_KEY", "real"), ("A_KEY", "a"), ("B_KEY", "b")];
         let (home, setup) = user(Kind::Codex, &files, &host);
         let given = proxied(&home, &setup).set;
-        let values = ["MY_KEY", "OPENAI_API_KEY", "MODE", "A_KEY"].map(|name| &given[name]);
-        assert_eq!(values, ["throwaway", "throwaway", "fast", "a"]);
-        assert!(!given.contains_key("B_KEY") && !given.contains_key(KEY));
+        let values = ["MY_KEY", "MODE", "A_KEY"].map(|name| &given[name]);
+        assert_eq!(values, ["throwaway", "fast", "a"]);
+        assert_eq!(
+            ["B_KEY", "OPENAI_API_KEY", KEY].map(|name| given.contains_key(name)),
+            [false; 3]
+        );
         assert!(home::read(&home.path().join("job/config.toml")).contains("http://proxy"));
     }
 }

@@ -6,10 +6,18 @@ use regatta_money::reported;
 use regatta_proto::{Agent, Permissions};
 use serde_json::Value;
 
-use crate::transcript::{items, one_line, text};
+use crate::json::{items, text};
+use crate::transcript::one_line;
 use crate::{Invocation, Surroundings, Transcript, names_starting_with};
 
-const VARIABLES: [&str; 4] = ["CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "CODEX_HOME", "OPENAI_"];
+const VARIABLES: [&str; 6] = [
+    "CODEX_API_KEY",
+    "CODEX_CA_CERTIFICATE",
+    "CODEX_HOME",
+    "OPENAI_BASE_URL",
+    "OPENAI_ORGANIZATION",
+    "OPENAI_PROJECT",
+];
 const HOW_TO_ALLOW: &str =
     "see `default_tools_approval_mode` for its server in ~/.codex/config.toml";
 

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use regatta_proto::Permissions;
 use serde_json::{Value, json};
 
-use crate::home::{self, merge, object, variable};
+use crate::home::{self, variable};
+use crate::json::{self, items, merge, object, text};
 use crate::login::Store;
-use crate::transcript::{items, text};
 use crate::{
     Environment, Invocation, Login, Provider, Surroundings, names_starting_with, state_folder,
 };
@@ -50,18 +50,25 @@ fn logins(env: &Environment) -> PathBuf {
     folder(env, "XDG_DATA_HOME", ".local/share").join(LOGIN)
 }
 
+/// Its list of providers, as it last fetched that.
+fn catalogue(env: &Environment) -> Value {
+    object(&folder(env, "XDG_CACHE_HOME", ".cache").join("models.json"))
+}
+
 /// The user's settings that come before the repository's.
 fn users_config(env: &Environment) -> Value {
     let (mut config, users) = (json!({}), folder(env, "XDG_CONFIG_HOME", ".config"));
     let files = CONFIGS.map(|name| users.join(name)).into_iter();
     for file in files.chain(env.get("OPENCODE_CONFIG").map(PathBuf::from)) {
-        merge(&mut config, object(&file));
+        // The job's copy is in another folder.
+        let beside = format!("{{file:{}/", file.parent().unwrap_or(&file).display());
+        merge(&mut config, json::parse_object(home::read(&file).replace("{file:./", &beside)));
     }
     config
 }
 
 fn content(env: &Environment) -> Value {
-    home::parse_object(variable(env, CONTENT).unwrap_or_default())
+    json::parse_object(variable(env, CONTENT).unwrap_or_default())
 }
 
 fn whole_config(env: &Environment) -> Value {
@@ -86,15 +93,18 @@ fn resolved(env: &Environment, setting: &Value) -> Option<String> {
 }
 
 /// Those that the user has a key for, in the settings, in its file of logins or in a variable.
-pub fn providers(env: &Environment) -> Vec<(String, Provider)> {
+pub fn providers(env: &Environment, model: &str) -> Vec<(String, Provider)> {
     let (config, logins) = (whole_config(env), object(&logins(env)));
-    let catalogue = object(&folder(env, "XDG_CACHE_HOME", ".cache").join("models.json"));
+    let catalogue = catalogue(env);
     let provider = |id: &str| {
         let (own, login) = (&config["provider"][id], &logins[id]);
         let known = KNOWN.iter().find(|[known, ..]| *known == id);
         let named = |end: &str| variable(env, &format!("{}_{end}", known?[1]));
         let in_variable = || {
-            let listed = items(&own["env"]).iter().find_map(|name| variable(env, text(name)));
+            let mut names =
+                [&own["env"], &catalogue[id]["env"]].into_iter().flat_map(items).map(text);
+            let listed =
+                names.find_map(|name| variable(env, name).filter(|_| home::is_credential(name)));
             listed
                 .or(named("API_KEY"))
                 .or(variable(env, "GEMINI_API_KEY").filter(|_| id == "google"))
@@ -111,6 +121,8 @@ pub fn providers(env: &Environment) -> Vec<(String, Provider)> {
     };
     let set_up = [&config["provider"], &logins].into_iter().filter_map(Value::as_object).flatten();
     let ids = set_up.map(|(id, _)| id.as_str()).chain(KNOWN.map(|[id, ..]| id));
+    // Any other's key in a variable, such as a forge's token, is used only if the model is its own.
+    let ids = ids.chain(model.split_once('/').map(|(id, _)| id));
     BTreeSet::from_iter(ids).into_iter().filter_map(provider).collect()
 }
 
@@ -127,6 +139,7 @@ pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
         let options = json!({"baseURL": route.url, "apiKey": route.key});
         merge(&mut content, json!({"provider": {id: {"options": options}}}));
     }
+    home::flatten(own, "opencode")?;
     let mut config = users_config(env);
     let (used, whole) = (provider_in_use(around), whole_config(env));
     // Of the keys and logins that no proxy can stand in for, it gets only the one that it will use.
@@ -171,7 +184,7 @@ pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
     Ok(invocation)
 }
 
-/// That of the run's model. If none is named and there is no key, OpenCode falls back on a login.
+/// That of the run's model. If none is named, OpenCode may choose one that the user has logged in to.
 fn provider_in_use(around: &Surroundings) -> Option<String> {
     let (env, given) = (&around.setup.env, &around.setup.agent.model);
     let model = if given.is_empty() {
@@ -181,10 +194,10 @@ fn provider_in_use(around: &Surroundings) -> Option<String> {
     };
     match model {
         Some(model) => Some(model.split_once('/')?.0.to_owned()),
-        None if around.routes.is_empty() => {
-            object(&logins(env)).as_object()?.keys().next().cloned()
+        None => {
+            let is_direct = |id: &&String| around.named_routes().all(|(proxied, _)| proxied != *id);
+            object(&logins(env)).as_object()?.keys().find(is_direct).cloned()
         }
-        None => None,
     }
 }
 
@@ -204,10 +217,17 @@ fn use_directly(
     if object(&logins(env)).get(id).is_some() {
         let store = Store::Entry(fs_err::canonicalize(logins(env))?, id.to_owned());
         invocation.login = Some(Login { file_name: LOGIN, store });
-        home::make_folder(&around.home.join("opencode"))?;
-        home::point(&around.home.join("opencode").join(LOGIN), &around.home.join(LOGIN))?;
     }
-    if invocation.login.is_some() || options["apiKey"].is_string() {
+    let catalogue = catalogue(env);
+    let names = [&settings["env"], &catalogue[id]["env"]].into_iter().flat_map(items).map(text);
+    let in_variables =
+        Vec::from_iter(names.filter(|name| env.contains_key(*name)).map(str::to_owned));
+    let key = resolved(env, &options["apiKey"]);
+    if invocation.login.is_some() || key.is_some() || !in_variables.is_empty() {
+        invocation.env.extend(in_variables);
+        if let Some(key) = key {
+            merge(content, json!({"provider": {id: {"options": {"apiKey": key}}}}));
+        }
         invocation.set.insert("OPENCODE_DISABLE_PROJECT_CONFIG".to_owned(), "1".into());
         let files = ["AGENTS.md", "CLAUDE.md"].map(|name| around.worktree.join(name));
         let first = files.into_iter().find(|file| file.exists());

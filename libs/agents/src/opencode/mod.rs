@@ -7,7 +7,8 @@ use std::io;
 use regatta_proto::{Agent, Usage};
 use serde_json::Value;
 
-use crate::transcript::{call, count, one_line, text};
+use crate::json::{count, text};
+use crate::transcript::{call, one_line};
 use crate::{Invocation, Surroundings, Transcript};
 
 pub fn invocation(around: &Surroundings) -> io::Result<Invocation> {

@@ -65,19 +65,15 @@ impl LentLogin {
     }
 
     fn bring_into_step(&self) -> io::Result<()> {
-        let Some(users) = self.users.read() else {
-            // The user has logged out.
-            return files::remove(&self.copy);
-        };
+        let Some(users) = self.users.read() else { return Ok(()) };
         let Some(copy) = files::small_text(&self.copy) else {
             return files::replace(&self.copy, users.as_bytes());
         };
-        match (Login::expiry(&users), Login::expiry(&copy)) {
-            (Some(old), Some(new)) if old < new => self.users.write(&copy),
-            (Some(new), Some(old)) if old < new => files::replace(&self.copy, users.as_bytes()),
-            // One that has no expiry may be half written.
-            _ => Ok(()),
+        if let Some(newer) = Login::refreshed(&users, &copy) {
+            self.users.write(&newer)?;
         }
+        Login::refreshed(&copy, &users)
+            .map_or(Ok(()), |newer| files::replace(&self.copy, newer.as_bytes()))
     }
 
     /// The last job to leave deletes the copy, unless that would lose a refresh.

@@ -138,11 +138,12 @@ pub fn point_at(env: &mut Environment, host: &Environment, root: &Path, own: Opt
 pub fn warm(host: &Environment, root: &Path, own: &Path) -> io::Result<()> {
     let is_used = |files: &str| files.split(' ').any(|file| root.join(file).exists());
     let copied = COPIED.iter().filter(|(files, _)| is_used(files));
-    for path in
-        copied.flat_map(|(_, paths)| paths.split(' ')).filter(|path| !own.join(path).exists())
-    {
-        if let Some(from) = users(host, path).filter(|from| from.exists()) {
-            copy(&from, &own.join(path))?;
+    for path in copied.flat_map(|(_, paths)| paths.split(' ')) {
+        // A job may have left something in the way, such as a link that leads elsewhere.
+        if let Some(from) = users(host, path).filter(|from| from.exists())
+            && let Some(place) = files::free_place(own, path.as_ref())?
+        {
+            copy(&from, &place)?;
         }
     }
     for pattern in LINKED.split(' ') {
@@ -162,7 +163,6 @@ pub fn warm(host: &Environment, root: &Path, own: &Path) -> io::Result<()> {
         };
         for (from, link) in links.iter().filter(|(from, link)| from.exists() && !link.is_symlink())
         {
-            // A job may have left something in the way.
             if let Some(place) = files::free_place(own, link.strip_prefix(own).unwrap_or(link))? {
                 fs_err::os::unix::fs::symlink(from, place)?;
             }
@@ -173,9 +173,7 @@ pub fn warm(host: &Environment, root: &Path, own: &Path) -> io::Result<()> {
 
 /// Built aside and renamed into place, so that a crash leaves no half of a package.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    let above = to.parent().unwrap_or(to);
-    fs_err::create_dir_all(above)?;
-    let draft = tempfile::tempdir_in(above)?;
+    let draft = tempfile::tempdir_in(to.parent().unwrap_or(to))?;
     if files::size(from) <= MAX_COPIED_BYTES {
         files::walk(&fs_err::canonicalize(from)?, Path::new(""), &mut |path, metadata| {
             let (from, to) = (from.join(path), draft.path().join(path));

@@ -10,7 +10,7 @@ use crate::Settings;
 /// From the user's home.
 const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pgpass .pypirc .vault-token \
     .password-store .terraform.d/credentials.tfrc.json .cargo/credentials .cargo/credentials.toml .gem/credentials \
-    .env .bash_history .zsh_history .claude.json* .aider.conf.yml .aider/oauth-keys.env .gemini .mozilla .local/share/keyrings .local/share/opencode \
+    .env .bash_history .zsh_history .claude.json* .aider.conf.yml .aider.model.settings.yml .aider/oauth-keys.env .gemini .mozilla .local/share/keyrings .local/share/opencode \
     .qwen .copilot .kimi .vibe .cache/huggingface/token .cache/huggingface/stored_tokens .gradle/daemon Library/Keychains Library/Cookies";
 /// From the folder of the user's settings.
 const SETTINGS: &str = "gcloud gh hub glab-cli op rclone git/credentials containers/auth.json google-chrome chromium \
@@ -18,8 +18,9 @@ const SETTINGS: &str = "gcloud gh hub glab-cli op rclone git/credentials contain
 /// Package managers' settings, from the user's home, the folder of their settings, or a checkout.
 const REGISTRIES: &str =
     ".npmrc .yarnrc.yml .pip/pip.conf pip/pip.conf pip.conf uv/uv.toml uv.toml pnpm/rc";
-/// From a checkout. It may set keys.
-const CLAUDES_LOCAL: &str = ".claude/settings.local.json";
+/// Agents' settings that a checkout may have, with keys in them.
+const AGENTS_LOCAL: [&str; 4] =
+    [".claude/settings.local.json", ".codex/config.toml", ".mcp.json", ".aider.conf.yml"];
 /// From an agent's own folder: logins, settings that may hold keys, and conversations.
 const AGENTS_OWN: &str = ".credentials.json .claude.json* settings.json backups projects history.jsonl \
     .env auth.json config.toml sessions archived_sessions file-history paste-cache shell-snapshots session-env debug plans todos";
@@ -43,6 +44,7 @@ pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
         "SSH_AUTH_SOCK",
         "GOOGLE_APPLICATION_CREDENTIALS",
         "KUBECONFIG",
+        "OPENCODE_CONFIG",
         "REGATTA_TLS_KEY",
         "ZELLIJ_SOCKET_DIR",
     ]
@@ -74,13 +76,15 @@ fn users_folders(env: &Environment) -> [Option<PathBuf>; 2] {
 pub fn variable_files(untracked: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
     let has_variables = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        (name.starts_with(".env") || name.ends_with(".env") || file.ends_with(CLAUDES_LOCAL))
+        (name.starts_with(".env")
+            || name.ends_with(".env")
+            || AGENTS_LOCAL.iter().any(|it| file.ends_with(it)))
             && file.is_file()
     };
     // An untracked folder is listed without what it has.
-    let inside = untracked
-        .iter()
-        .flat_map(|path| [".env", "settings.local.json"].map(|name| path.join(name)));
+    let inside = untracked.iter().flat_map(|path| {
+        [".env", "settings.local.json", "config.toml"].map(|name| path.join(name))
+    });
     untracked.iter().cloned().chain(inside).filter(has_variables)
 }
 
