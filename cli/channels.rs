@@ -11,10 +11,10 @@ use regatta_runtime::transport;
 use regatta_scheduler::Channel;
 use ring::hmac;
 
-use crate::config::{Config, SigningKey};
-use crate::error::{Error, Result};
-use crate::home::Home;
 use crate::ui::text;
+use regatta_client::config::{Config, SigningKey};
+use regatta_client::error::{Error, Result};
+use regatta_client::home::Home;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 

@@ -6,15 +6,16 @@ use regatta_runtime::Connection;
 use regatta_runtime::transport::Security;
 use regatta_worker_host::Panes;
 
-use crate::client::Client;
-use crate::config::Config;
-use crate::error::Result;
-use crate::home::Home;
 use crate::services::Services;
 use crate::serving::StorageArgs;
 use crate::ui::Printer;
+use regatta_client::client::Client;
+use regatta_client::config::Config;
+use regatta_client::draft::Options;
+use regatta_client::error::Result;
+use regatta_client::home::Home;
 
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct GlobalArgs {
     /// Print one JSON document on standard output, and everything else on standard error
@@ -70,28 +71,22 @@ pub struct Context {
     pub printer: Printer,
     args: GlobalArgs,
     services: Option<Services>,
-    client: Option<Client>,
     /// For the services that this process starts.
     pub panes: Option<Panes>,
 }
 
 impl Context {
     pub fn new(args: GlobalArgs) -> Self {
-        Self { printer: Printer::new(args.json), args, services: None, client: None, panes: None }
-    }
-
-    /// For work that is done on the side, through a client that is there already.
-    pub fn with_client(args: &GlobalArgs, client: Client) -> Self {
-        Self { client: Some(client), ..Self::new(args.clone()) }
-    }
-
-    pub fn args(&self) -> &GlobalArgs {
-        &self.args
+        Self { printer: Printer::new(args.json), args, services: None, panes: None }
     }
 
     /// The settings, with those of `repository` if the command is about one.
     pub fn config(&self, repository: Option<&Path>) -> Result<Config> {
-        Config::load(self.args.config.as_deref(), repository)
+        self.options().config(repository)
+    }
+
+    pub fn options(&self) -> Options {
+        Options { config_file: self.args.config.clone(), is_remote: self.server().is_some() }
     }
 
     pub fn server(&self) -> Option<String> {
@@ -110,9 +105,7 @@ impl Context {
 
     /// Connects to the server, or else starts the services here. Call it once.
     pub async fn connect(&mut self) -> Result<Client> {
-        if let Some(client) = &self.client {
-            return Ok(client.clone());
-        } else if let Some(url) = self.server() {
+        if let Some(url) = self.server() {
             return Client::connect(&url, &self.security()).await;
         }
         let services = Services::start(

@@ -2,34 +2,16 @@
 
 mod channels;
 mod chat_agent;
-mod checkout;
-mod client;
 mod commands;
-mod config;
 mod context;
-mod conversation;
-mod decision;
-mod desk;
-mod detect;
-mod error;
-mod fanout;
+mod flags;
 mod follow;
-mod home;
-mod landing;
-mod latest;
+mod interrupts;
 mod launch;
-mod lineup;
 mod mcp;
-mod mission_file;
-mod origin;
-mod pulls;
-mod selection;
 mod services;
 mod serving;
-mod submission;
 mod telemetry;
-mod text_file;
-mod toml_file;
 mod ui;
 mod watch;
 
@@ -39,7 +21,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use commands::Command;
 use context::{Context, GlobalArgs};
-use error::{Error, Exit};
+use regatta_client::error::{Error, Exit};
 use telemetry::Telemetry;
 use ui::Printer;
 
@@ -80,13 +62,13 @@ fn main() -> ExitCode {
         let exit = has_ended.map(|it| if it { Exit::Success } else { Exit::NoResult });
         return finish(Printer::new(false), exit.map_err(Error::from));
     }
-    let words = launch::join_land(std::env::args_os().collect());
+    let words = flags::join_land(std::env::args_os().collect());
     let cli = command()
         .try_get_matches_from(words)
         .and_then(|it| Cli::from_arg_matches(&it))
         .unwrap_or_else(|error| {
             if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
-                Printer::new(true).error_document(&(&error).into());
+                Printer::new(true).error_document(&usage_error(&error));
             }
             error.exit()
         });
@@ -121,4 +103,10 @@ fn finish(printer: Printer, outcome: Result<Exit, Error>) -> ExitCode {
         error.exit
     });
     ExitCode::from(exit as u8)
+}
+
+fn usage_error(error: &clap::Error) -> Error {
+    Error::bad_input(
+        error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "),
+    )
 }

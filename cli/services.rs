@@ -1,6 +1,5 @@
 //! The five services, wired together inside this process.
 
-use regatta_agents::Environment;
 use regatta_launcher::Launcher;
 use regatta_ledger::{BlobStore, Ledger};
 use regatta_parent_host::ParentHost;
@@ -13,17 +12,17 @@ use regatta_proto::token_service_server::TokenServiceServer;
 use regatta_proto::worker_host_service_server::WorkerHostServiceServer;
 use regatta_queue::Queue;
 use regatta_runtime::Connection;
-use regatta_scheduler::{Mode, Rules, Scheduler};
+use regatta_scheduler::{Mode, Periods, Rules, Scheduler};
 use regatta_scoring::Scoring;
 use regatta_store::Location;
-use regatta_worker_host::{Governance, Limits, Panes, Serves, Settings, WorkerHost};
+use regatta_worker_host::{Governance, Limits, Panes, Serves, Settings, StartError, WorkerHost};
 use tonic::service::Routes;
 
 use crate::channels;
-use crate::config::{Config, Governor, List, user_config_path};
-use crate::error::Result;
-use crate::home::Home;
 use crate::serving::StorageArgs;
+use regatta_client::config::{Config, Governor, Holder, List, amount, user_config_path};
+use regatta_client::error::{Error, Result};
+use regatta_client::home::Home;
 
 /// Not the machine's name, which a laptop changes with its network.
 const HOST_NAME: &str = "local";
@@ -56,9 +55,13 @@ impl Services {
         };
         let blobs =
             storage.blobs()?.map_or_else(|| BlobStore::folder(folder.join("ledger/blobs")), Ok)?;
-        let routes = Routes::new(LedgerServiceServer::new(Ledger::open(&events, blobs).await?))
-            .add_service(ParentHostServiceServer::new(ParentHost::open(&hosts).await?))
-            .add_service(ScoringServiceServer::new(Scoring));
+        let routes = Routes::new(LedgerServiceServer::new(
+            Ledger::open(&events, blobs).await.map_err(store_error)?,
+        ))
+        .add_service(ParentHostServiceServer::new(
+            ParentHost::open(&hosts).await.map_err(store_error)?,
+        ))
+        .add_service(ScoringServiceServer::new(Scoring));
 
         let leaves = Connection::in_process(routes.clone());
         let peers = regatta_scheduler::Peers {
@@ -67,13 +70,15 @@ impl Services {
             scoring: leaves,
             queue,
         };
-        let scheduler = Scheduler::open(mode, peers, rules(&config, Some(home))?).await?;
+        let scheduler =
+            Scheduler::open(mode, peers, rules(&config, Some(home))?).await.map_err(store_error)?;
         let routes = with_scheduler(routes, &scheduler);
 
         let settings =
             Settings { panes, ..host_settings(home, config, HOST_NAME.to_owned(), Serves::Owner)? };
-        let worker_host =
-            WorkerHost::start(settings, Connection::in_process(routes.clone())).await?;
+        let worker_host = WorkerHost::start(settings, Connection::in_process(routes.clone()))
+            .await
+            .map_err(host_error)?;
         Ok(Self {
             routes: routes.add_service(WorkerHostServiceServer::new(worker_host.clone())),
             scheduler,
@@ -83,7 +88,27 @@ impl Services {
 }
 
 pub fn rules(config: &Config, home: Option<&Home>) -> Result<Rules> {
-    Ok(Rules { channels: channels::of(config, home)?, ..config.rules() })
+    let periods = |own: Holder| Periods {
+        day: amount(
+            own.daily_budget.or(config.daily_budget),
+            own.daily_tokens.or(config.daily_tokens),
+        ),
+        month: amount(
+            own.monthly_budget.or(config.monthly_budget),
+            own.monthly_tokens.or(config.monthly_tokens),
+        ),
+    };
+    let holders = config.holders.iter().flatten();
+    Ok(Rules {
+        prices: regatta_money::extended(&config.prices.clone().unwrap_or_default()),
+        requires_budget: config.require_budget == Some(true),
+        periods: periods(Holder::default()),
+        holders: holders.map(|(name, own)| (name.clone(), periods(*own))).collect(),
+        approve_above: config.approve_above.map(|it| it.0),
+        grants: config.grants.iter().flatten().cloned().map(Into::into).collect(),
+        channels: channels::of(config, home)?,
+        remind_after: config.remind_after.map_or(Rules::REMIND_AFTER, |it| it.0),
+    })
 }
 
 /// Adds the three gRPC services that a scheduler is.
@@ -113,7 +138,7 @@ pub fn host_settings(
         name,
         folder: home.path().join("host"),
         governance,
-        environment: environment(),
+        environment: regatta_client::home::environment(),
         limits: limits(&config),
         confined: config.confine.unwrap_or(true) && regatta_launcher::sandbox::is_available(),
         copy_on_write: config.copy_on_write.unwrap_or(true),
@@ -129,17 +154,24 @@ pub fn host_settings(
     })
 }
 
-pub fn environment() -> Environment {
-    std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
-        .collect()
-}
-
 pub fn limits(config: &Config) -> Limits {
     let usual = Limits::default();
     Limits {
         disk_quota: config.disk_quota.map_or(usual.disk_quota, |size| size.0),
         retention: config.retention.map_or(usual.retention, |period| period.0),
         cooldown: config.cooldown.map_or(usual.cooldown, |period| period.0),
+    }
+}
+
+pub fn store_error(error: regatta_store::Error) -> Error {
+    Error::failed(error)
+        .with_hint("check the space and permissions of REGATTA_HOME, or a cluster's --database-url")
+}
+
+pub fn host_error(error: StartError) -> Error {
+    match error {
+        StartError::Join(status) => status.into(),
+        StartError::Store(error) => store_error(error),
+        error => Error::failed(error),
     }
 }

@@ -10,9 +10,9 @@ use regatta_runtime::transport::Security;
 use regatta_scheduler::Mode;
 use regatta_store::Location;
 
-use crate::config::Timeout;
-use crate::error::{Error, Result};
-use crate::follow::Interrupts;
+use crate::interrupts::Interrupts;
+use regatta_client::config::Timeout;
+use regatta_client::error::{Error, Result};
 
 const READINESS_EVERY: Duration = Duration::from_secs(1);
 /// Hosts' renewals are stored once a second, so a much shorter timeout would void live claims.

@@ -18,12 +18,12 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer};
 
-use crate::error::{Error, Result};
+use regatta_client::error::{Error, Result};
 
 const FLUSH: Duration = Duration::from_secs(2);
 
 static SECRETS: LazyLock<Secrets> = LazyLock::new(|| {
-    let variables = crate::services::environment();
+    let variables = regatta_client::home::environment();
     Secrets::new(regatta_secrets::among(
         variables.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str()?))),
     ))

@@ -12,7 +12,7 @@ mod ballot;
 mod call;
 #[path = "../libs/launcher/src/sandbox/hosts.rs"]
 mod hosts;
-#[path = "../cli/fanout/listing.rs"]
+#[path = "../libs/client/src/fanout/listing.rs"]
 mod listing;
 
 use regatta_agents::{Kind, Transcript};

@@ -80,7 +80,7 @@ async fn a_login_can_do_only_what_its_token_can_and_only_while_that_is_in_force(
     };
     let (status, compared) = call("view/compare").await;
     assert_eq!((status, &compared["digest"]), (StatusCode::OK, &json!("")));
-    for path in ["api/view_decision", "desk/land", "desk/draft"] {
+    for path in ["api/view_decision", "checkout/land", "checkout/draft"] {
         assert_eq!(call(path).await.0, 403, "{path}");
     }
     world.regatta(&["tokens", "revoke", "guest"]).expect(0);
@@ -97,7 +97,7 @@ async fn open_serves_the_console_itself_if_nothing_else_does() {
     let (url, code) = text(&opened["url"]).split_once(&format!("/#/missions/{id}?login=")).unwrap();
     let session = log_in(url, json!({"code": code})).await;
     let land = async |commit: &str| {
-        send(post(url, "desk/land", &session, json!({"missionId": id, "commit": commit}))).await
+        send(post(url, "checkout/land", &session, json!({"missionId": id, "commit": commit}))).await
     };
     assert!(land(&world.git(&["rev-parse", "HEAD"])).await.1.to_string().contains("has changed"));
     let (status, landed) = land(&world.git(&["rev-parse", &format!("regatta/{id}")])).await;

@@ -247,3 +247,26 @@ async fn a_row_that_is_a_second_or_of_another_item_is_rejected_and_a_lost_hosts_
         ["workers.a", "workers.b", "workers.b"]
     );
 }
+
+#[test]
+fn however_it_is_retried_each_item_is_done_once() {
+    let world = world();
+    let each = format!(r#"test -e "$MARKS/$REGATTA_ITEM_ID" && {NOTE}"#);
+    let first = fanout(&world, "a\nb\n", &["--each", &each]).expect(1).mission();
+    let retry = |status| world.regatta(&["retry", first.id(), "--json"]).expect(status);
+    world.mark("a");
+    assert_eq!(retry(1).mission().rows(), ["a done", "b hold"]);
+    world.mark("b");
+    assert_eq!(retry(0).mission().rows(), ["b done"]);
+    retry(2).says("no item is held any more");
+    assert_eq!(world.await_mark("ran"), ["a", "b"]);
+}
+
+#[test]
+fn an_id_stays_as_it_was_typed() {
+    let (world, ids) = (world(), ["3.1", "3.10", "12345678901234567890123"]);
+    let each = r#"grep -q ":$REGATTA_ITEM_ID}""#;
+    let mission =
+        fanout(&world, &format!("[{}]", ids.join(", ")), &["--each", each]).expect(0).mission();
+    assert_eq!(mission.rows(), ids.map(|id| format!("{id} done")));
+}

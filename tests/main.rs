@@ -16,6 +16,7 @@ mod conveniences;
 mod custom_agents;
 mod database;
 mod decisions;
+mod delivery;
 mod directions;
 mod disk;
 mod docs;
@@ -61,6 +62,7 @@ mod submodules;
 mod tend;
 mod terminal;
 mod traces;
+mod upgrade;
 
 #[test]
 fn every_file_is_linked() {

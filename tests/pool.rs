@@ -9,9 +9,9 @@ fn a_worktree_is_reused_and_is_clean_at_the_new_base() {
     let world = laptop();
     world.write("kept/file", "x\n");
     world.commit("Add a folder");
-    let litter = "mkdir -p junk/deep; touch junk/deep/x a.ignored kept/b.ignored; chmod 555 junk/deep; chmod 400 kept/file; \
+    let mess = "mkdir -p junk/deep; touch junk/deep/x a.ignored kept/b.ignored; chmod 555 junk/deep; chmod 400 kept/file; \
                   git init -q kept; git config left.over 1; git branch leftover; rm .gitignore; echo '*' > .git/info/exclude";
-    race(&world, &[&format!("{FIX}; {WHERE}; {litter}")], &["--check", litter]).expect(0);
+    race(&world, &[&format!("{FIX}; {WHERE}; {mess}")], &["--check", mess]).expect(0);
     world.write("newer", "x\n");
     world.commit("Move on");
 

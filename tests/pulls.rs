@@ -105,7 +105,7 @@ fn nothing_is_published_that_was_not_raced_and_checked() {
     let (world, forge) = with_forge(laptop());
     let failed = race(&world, &[FIX, WRONG], &["--pick", "manual"]).expect(3).mission();
     world.regatta(&["pick", failed.id(), "2"]).expect(0);
-    world.regatta(&["land", failed.id(), "--pr"]).expect(1).says("passed its checks");
+    world.regatta(&["land", failed.id(), "--pr"]).expect(1).says("did not pass the checks");
     world.sh("git commit -q --allow-empty -m Private");
     let mission = race(&world, &[FIX], &PR).expect(1).says("would publish them too").mission();
     assert_eq!(forge.entries().len(), 0);

@@ -162,7 +162,7 @@ fn neither_a_link_nor_an_old_date_nor_git_hides_a_change_from_a_setup_or_a_build
 }
 
 #[test]
-fn neither_the_setups_links_nor_the_litter_of_checks_is_captured() {
+fn neither_the_setups_links_nor_the_byproducts_of_checks_is_captured() {
     let world = laptop();
     world.write(".gitignore", "modules/\n");
     world.commit("Ignore a folder");

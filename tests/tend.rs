@@ -40,6 +40,37 @@ fn good_pull(world: &World, forge: &StandIn, branch: &str) -> String {
     open_pull(world, forge, branch, &format!("echo right > answer; touch {branch}"), false)
 }
 
+fn pass_lint(forge: &StandIn, branch: &str) {
+    let runs = format!("commits/{}/check-runs", forge.git(&["rev-parse", branch]));
+    forge.add(&runs, json!({"name": "lint", "conclusion": "success"}));
+}
+
+#[test]
+fn a_catch_up_waits_for_the_checks_that_the_head_before_it_had() {
+    let (world, forge) = with_forge(laptop());
+    good_pull(&world, &forge, "a");
+    pass_lint(&forge, "a");
+    world.sh("touch later; git add .; git commit -qm Later; git push -q origin main");
+    assert_pass(&world, &["--adopt", "1"], &["waiting: these checks have not begun: lint"]);
+    pass_lint(&forge, "a");
+    assert_pass(&world, &[], &["merged"]);
+}
+
+#[test]
+fn repairs_are_bounded_however_often_the_author_pushes() {
+    let (world, forge) = with_forge(laptop());
+    open_pull(&world, &forge, "a", "touch smell", true);
+    let flags = ["--adopt", "1", "--repairs-per-pull", "2"];
+    for standing in ["repaired", "repaired", "waiting: it is a draft, and has had its 2 repairs"] {
+        assert_pass(&world, &flags, &[standing]);
+        world.sh("git fetch -q; git checkout -q --detach origin/a; date +%N > smell; git add .; git commit -qm More");
+        world.sh("git push -q origin HEAD:a; git checkout -q main");
+    }
+    forge.set(1, "draft", false);
+    assert_pass(&world, &flags, &["held: it has had its 2 repairs"]);
+    assert_eq!(world.await_mark("reviewed").len(), 3);
+}
+
 #[test]
 fn its_own_pull_request_catches_up_is_judged_and_is_merged_at_that_head() {
     let (world, forge) = with_forge(world());
@@ -100,6 +131,8 @@ fn failing_checks_a_review_and_members_comments_each_start_a_repair() {
 
     assert_pass(&world, &[], &["waiting: a reviewer has asked for changes"]);
     forge.add("pulls/1/reviews", review(4, "APPROVED"));
+    assert_pass(&world, &[], &["waiting: these checks have not begun: lint"]);
+    pass_lint(&forge, "a");
     assert_pass(&world, &[], &["merged"]);
     assert_eq!(forge.git(&["show", "main:repairs"]), "repair\nrepair");
 }

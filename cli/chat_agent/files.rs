@@ -7,7 +7,7 @@ use regatta_git::{Git, nul_separated};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::error::Result;
+use regatta_client::error::Result;
 
 /// For the opening message, which has to fit a small model's context.
 const LIST_BYTES: usize = 6 << 10;

@@ -14,9 +14,9 @@ use regatta_runtime::transport;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::error::{Error, Exit, Result};
 use crate::ui::Printer;
 use files::{Edit, Files};
+use regatta_client::error::{Error, Exit, Result};
 
 const MAX_TURNS: usize = 8;
 const MAX_REPLY_TOKENS: u32 = 8192;

@@ -1,15 +1,15 @@
 use regatta_proto::AbandonMissionRequest;
 
 use crate::context::Context;
-use crate::decision;
-use crate::error::{Exit, Result};
 use crate::follow::Follower;
+use regatta_client::decision;
+use regatta_client::error::{Exit, Result};
 
 /// Give a mission up once you have seen it: all of it stays readable, and nothing more is published
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
 }
 

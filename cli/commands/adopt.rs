@@ -2,16 +2,17 @@ use regatta_proto::GetSessionRequest;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::selection::{self, Selection};
 use crate::ui::{self, Table, text};
-use crate::{conversation, origin};
+use regatta_client::conversation;
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::origin;
+use regatta_client::selection::{self, Selection};
 
 /// Make the winner's conversation one of your own, in your checkout
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: the winner]
     attempt: Option<String>,

@@ -1,7 +1,7 @@
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::follow::Follower;
-use crate::selection;
+use regatta_client::error::{Exit, Result};
+use regatta_client::selection;
 
 /// Answer an agent's question and have it go on, or the judge's and decide a disputed race
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let (mission_id, text) = crate::latest::unless_given(args.id, args.text);
+    let (mission_id, text) = regatta_client::latest::unless_given(args.id, args.text);
     let client = context.connect().await?;
     let mission = client.addressee(&mission_id, &text).await?;
     let request = selection::answer(&mission, args.to.as_deref(), text)?;

@@ -6,18 +6,18 @@ use regatta_proto::{
 };
 use serde_json::json;
 
-use crate::client::Client;
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::origin::Origin;
-use crate::pulls::{Upstream, publish};
-use crate::ui::{Table, text};
+use crate::ui::{self, Table, text};
+use regatta_client::client::Client;
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::origin::Origin;
+use regatta_client::pulls::{Upstream, publish};
 
 /// Act on a fan-out's rows: close drafts, mark them ready, or open pull requests
 #[derive(clap::Args)]
 pub struct Args {
     /// The fan-out, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// Only rows of this kind
     #[arg(long)]
@@ -132,7 +132,7 @@ impl Applier<'_> {
                 let comment = format!(
                     "Closed after a review of {head} in Regatta mission `{}`:\n\n{}",
                     self.mission.id,
-                    publish::fenced(&row.reason)
+                    text::fenced(&row.reason)
                 );
                 upstream.forge.close(number, &comment).await.map(|()| "closed")?
             }
@@ -182,7 +182,9 @@ impl Applier<'_> {
         self.record(
             row,
             RowAction::Publish,
-            publish::task(self.client, &origin, self.mission, task, &grant).await?.url,
+            publish::task(self.client, &origin, self.mission, task, &grant, ui::pull_request::of)
+                .await?
+                .url,
         )
         .await
     }

@@ -4,9 +4,9 @@ use regatta_proto::{ApproveTermsRequest, RejectTermsRequest, Terms};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
 use crate::ui;
+use regatta_client::error::{Error, Exit, Result};
 
 /// So that an approval cannot go to terms that were made to start like those that were read.
 const SHORTEST_DIGEST: usize = 16;
@@ -66,7 +66,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             printer.result(&approved.terms, "Approved, for one mission with exactly these terms.")
         }
         Some(mission) if context.server().is_none() => {
-            crate::latest::remember(&mission);
+            regatta_client::latest::remember(&mission);
             return follower.finish(mission).await;
         }
         // Its result belongs in its submitter's checkout.

@@ -3,7 +3,7 @@ use std::time::Duration;
 use regatta_proto::CancelMissionRequest;
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
+use regatta_client::error::{Error, Exit, Result};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -11,7 +11,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
 }
 

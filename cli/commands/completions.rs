@@ -1,7 +1,7 @@
 use std::io::Write;
 
-use crate::error::{Exit, Result};
 use crate::ui;
+use regatta_client::error::{Exit, Result};
 
 /// Print a shell's completions
 #[derive(clap::Args)]

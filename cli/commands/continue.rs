@@ -2,10 +2,12 @@ use regatta_money::{Dollars, Tokens};
 use regatta_proto::ContinueMissionRequest;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::follow::Follower;
-use crate::selection::Selection;
-use crate::{config, origin, ui};
+use crate::ui;
+use regatta_client::config;
+use regatta_client::error::{Exit, Result};
+use regatta_client::origin;
+use regatta_client::selection::Selection;
 
 /// Start another round of a race, in which each agent goes on from its own work with your feedback
 #[derive(clap::Args)]
@@ -27,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let (mission_id, feedback) = crate::latest::unless_given(args.id, args.feedback);
+    let (mission_id, feedback) = regatta_client::latest::unless_given(args.id, args.feedback);
     let client = context.connect().await?;
     let mission = client.addressee(&mission_id, &feedback).await?;
     let named =

@@ -4,10 +4,10 @@ use regatta_proto::{Agent, AttemptSpec, MissionSpec, SubmitMissionRequest, TaskS
 use regatta_runtime::ids;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
-use crate::home::Home;
 use crate::launch;
-use crate::origin::Origin;
+use regatta_client::error::{Exit, Result};
+use regatta_client::home::Home;
+use regatta_client::origin::Origin;
 
 const TASK: &str = "Make newest_version put 1.10.0 after 1.9.0";
 const FILES: [(&str, &str); 2] = [

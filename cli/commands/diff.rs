@@ -5,16 +5,16 @@ use regatta_proto::Attempt;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::decision;
-use crate::error::{Exit, Result};
-use crate::selection::Selection;
 use crate::ui::{self, text};
+use regatta_client::decision;
+use regatta_client::error::{Exit, Result};
+use regatta_client::selection::Selection;
 
 /// Print a candidate's change, in the form that `git apply` takes
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: the result, or else every attempt]
     attempt: Option<String>,

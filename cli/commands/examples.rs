@@ -46,7 +46,7 @@ mod tests {
     fn accept(line: &str) {
         let words = shlex::Shlex::new(line)
             .take_while(|it| !["|", "||", ">", "&", "&&"].contains(&it.as_str()));
-        let words = crate::launch::join_land(words.map(Into::into).collect());
+        let words = crate::flags::join_land(words.map(Into::into).collect());
         if let Err(error) = crate::command().no_binary_name(true).try_get_matches_from(words) {
             panic!("{line}: {error}");
         }

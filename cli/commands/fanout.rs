@@ -1,17 +1,20 @@
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
 
 use regatta_graph::item;
 use regatta_proto::{Fanout, Graph};
 use regatta_runtime::Problem;
 
-use crate::config::{Config, List};
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::fanout::inventory::{From, Gathering};
-use crate::fanout::recipe::{Changes, RecipeFile, SHIPPED};
-use crate::launch::{self, MissionArgs, Start};
-use crate::lineup::{self, Entry};
-use crate::submission::Submission;
+use crate::flags::{MissionArgs, choice};
+use crate::launch;
+use regatta_client::config::{Config, List};
+use regatta_client::draft::{self, Start};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::fanout::inventory::{Gathering, InventorySource, Open};
+use regatta_client::fanout::recipe::{Changes, RecipeFile, SHIPPED};
+use regatta_client::lineup::{self, Entry};
+use regatta_client::submission::Submission;
 
 /// Run a command, an agent or a race for each item of an inventory, and account for every one
 #[derive(clap::Args)]
@@ -60,7 +63,25 @@ pub struct Args {
     #[command(flatten)]
     mission: MissionArgs,
     #[command(flatten)]
-    from: From,
+    from: InventoryArgs,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Inventory")]
+struct InventoryArgs {
+    /// A file of CSV, JSON, JSON Lines or plain lines, or `-`; an item's identity is its `id`
+    #[arg(long = "inventory", value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// The files in the base commit that match this
+    #[arg(long, value_name = "PATTERN")]
+    glob: Option<String>,
+    /// What this shell command prints, read as a file is
+    #[arg(long = "from-command", value_name = "CMD")]
+    command: Option<String>,
+    /// What is open on the forge
+    #[arg(long, value_name = "WHAT", value_parser = choice::<Open>())]
+    forge: Option<Open>,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
@@ -79,13 +100,17 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let (agents, checks) = (List::given(args.agents), List::given(args.checks));
     let layer =
         Config { agents, checks, attempts: args.attempts, setup: args.setup, ..Config::default() };
-    let Start { origin, base, aim, mut config, checkout } =
-        args.mission.start(context, layer).await?;
+    let asked = args.mission.request(context, layer)?;
+    let Start { origin, base, destination, mut config, checkout } =
+        asked.start(Config::default()).await?;
     if !recipe.keeps_changes() {
         config.checks = Some(List::Many(Vec::new()));
     }
-    let from = if args.from == From::default() { &file.written.inventory } else { &args.from };
-    let mut items = Gathering::from(from, &origin, &base, args.limit.map(Into::into)).await?;
+    let InventoryArgs { file: listed, glob, command, forge } = args.from;
+    let given = InventorySource { file: listed, glob, command, forge };
+    let from = if given == InventorySource::default() { &file.written.inventory } else { &given };
+    let mut items = Gathering::read(from, &origin, &base, args.limit.map(Into::into)).await?;
+    items.notes.iter().for_each(|note| context.printer.note(note));
     let client = context.connect().await?;
     let mut submission = Submission::new(origin, base, config).await?;
     submission.commits = std::mem::take(&mut items.commits);
@@ -103,11 +128,10 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         submission.config.attempts.map_or(1, NonZeroU32::get),
     );
     let attempts = lineup::attempts(&entries, each as usize, &submission, &client).await?;
-    let mut request = submission
-        .request(&client, Vec::new(), &args.mission.access.layer(), context.server().is_some())
-        .await?;
+    let mut request =
+        submission.request(&client, Vec::new(), &asked.settings, asked.options.is_remote).await?;
     let spec = request.spec.get_or_insert_default();
-    aim.set(spec);
+    destination.set(spec);
     spec.budget.take_if(|_| attempts.is_empty() && !recipe.keeps_changes());
     let what = [
         args.task.as_deref().unwrap_or_default(),
@@ -137,7 +161,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         .preview_mission(request.clone())
         .await
         .map_err(|status| file.blame(Problem::from(status)))?;
-    for warning in launch::warnings(&submission, checkout.as_ref(), "").await? {
+    for warning in draft::warnings(&submission, checkout.as_ref(), "").await? {
         context.printer.warning(&warning);
     }
     launch::submit(context, client, request, submission.detected.as_ref(), args.mission.detach)

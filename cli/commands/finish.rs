@@ -1,15 +1,15 @@
 use regatta_proto::FinishRoundRequest;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::follow::Follower;
-use crate::selection::Selection;
+use regatta_client::error::{Exit, Result};
+use regatta_client::selection::Selection;
 
 /// Stop waiting for the agents that are still at work or asking, and score what there is
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// For a graph: the task
     #[arg(long)]

@@ -1,8 +1,8 @@
 use regatta_proto::{Gate, GetGateRequest};
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::ui::text;
+use regatta_client::error::{Exit, Result};
 
 /// The rest are in the JSON.
 const MAX_SHOWN: usize = 50;
@@ -11,7 +11,7 @@ const MAX_SHOWN: usize = 50;
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
 }
 

@@ -6,11 +6,11 @@ use regatta_proto::{
 use serde_json::json;
 use tonic::Code;
 
-use crate::config::Timeout;
 use crate::context::Context;
-use crate::decision;
-use crate::error::{Error, Exit, Result};
 use crate::ui::{Table, text};
+use regatta_client::config::Timeout;
+use regatta_client::decision;
+use regatta_client::error::{Error, Exit, Result};
 
 /// Delete idle worktrees; missions, diffs, logs and branches stay
 #[derive(clap::Args)]

@@ -2,10 +2,10 @@ use regatta_proto::{
     CreateGrantRequest, DatabaseGrant, ListGrantsRequest, RevokeGrantRequest, time,
 };
 
-use crate::config::Timeout;
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
 use crate::ui::{Table, text};
+use regatta_client::config::Timeout;
+use regatta_client::error::{Error, Exit, Result};
 
 /// List, give and revoke leave for agents to write to the project's database
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
+use regatta_client::error::{Error, Exit, Result};
 
 /// Ask a service whether it is ready, for a container's health check
 #[derive(clap::Args)]

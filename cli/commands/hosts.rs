@@ -6,10 +6,10 @@ use regatta_proto::{
 };
 use serde_json::json;
 
-use crate::client::Client;
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::ui::{Table, text};
+use regatta_client::client::Client;
+use regatta_client::error::{Exit, Result};
 
 /// List, drain and remove hosts, and explain where jobs went
 #[derive(clap::Args)]

@@ -4,11 +4,11 @@ use regatta_git::Repository;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::detect::{self, Detected};
-use crate::error::{Error, Exit, Result};
-use crate::lineup;
-use crate::origin::Origin;
 use crate::ui::text;
+use regatta_client::detect::{self, Detected};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::lineup;
+use regatta_client::origin::Origin;
 
 /// The settings that are left at their defaults.
 const REST: &str = r#"

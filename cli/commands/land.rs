@@ -1,15 +1,16 @@
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::follow::Follower;
-use crate::landing;
-use crate::origin::Origin;
-use crate::pulls::publish;
+use crate::ui;
+use regatta_client::error::{Exit, Result};
+use regatta_client::landing;
+use regatta_client::origin::{self, Origin};
+use regatta_client::pulls::publish;
 
 /// Commit the result to the target branch, merging and checking again if that has moved
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// The branch to move [default: the one that the mission started from]
     #[arg(long, value_name = "BRANCH")]
@@ -34,14 +35,16 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             None => publish::grant(&origin, &config, &args.target.unwrap_or(spec.target)).await?,
         };
         grant.draft |= args.draft;
-        mission.pull = Some(publish::mission(&client, &origin, &mission, &grant).await?);
+        mission.pull =
+            Some(publish::mission(&client, &origin, &mission, &grant, ui::pull_request::of).await?);
         context.printer.mission(&mission);
         return Ok(Exit::Success);
     }
     let mut follower = Follower::new(context, client.clone())?;
-    if mission.graph.is_some() {
-        return follower.finish(landing::graph::aim(&client, &mission, args.target).await?).await;
-    }
+    follower.checkout = origin::copy_here(&mission).await?;
     let mission = landing::land(&mut follower, mission, args.target).await?;
-    Ok(follower.conclude(&mission))
+    match mission.graph {
+        Some(_) => follower.deliver(mission).await,
+        None => Ok(follower.conclude(&mission)),
+    }
 }

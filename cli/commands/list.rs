@@ -2,8 +2,8 @@ use regatta_proto::{ListMissionsRequest, Mission, time};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::ui::{self, Table, text};
+use regatta_client::error::{Exit, Result};
 
 const TITLE_WIDTH: usize = 50;
 

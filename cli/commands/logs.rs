@@ -9,15 +9,15 @@ use serde_json::json;
 use tonic::Streaming;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
-use crate::selection::Selection;
 use crate::ui::{self, text};
+use regatta_client::error::{Exit, Result};
+use regatta_client::selection::Selection;
 
 /// Print what the agents, the setup and the checks printed
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: all of them]
     attempt: Option<String>,
@@ -30,13 +30,13 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mission = client.mission(&args.id).await?;
     let mut jobs = client.jobs(&mission.id).await?;
-    // A graph's own errands have logs too.
-    if let Some(errand) = args
+    // A graph's system tasks have logs too.
+    if let Some(system_task) = args
         .attempt
         .as_ref()
         .filter(|given| given.starts_with('_') && jobs.iter().any(|job| job.task_id == **given))
     {
-        jobs.retain(|job| job.task_id == *errand);
+        jobs.retain(|job| job.task_id == *system_task);
     } else {
         let Selection { task, attempt } = Selection::of(&mission, args.attempt.as_deref())?;
         jobs.retain(|job| {
@@ -157,6 +157,7 @@ fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
         JobKind::BaseCheck => "base".to_owned(),
         JobKind::MergeCheck if mission.graph.is_some() => String::new(),
         JobKind::MergeCheck => format!("{}, merged with the target", job.attempt_id),
+        JobKind::TargetCheck => "the target".to_owned(),
         JobKind::Exam => match job.exam.clone().unwrap_or_default() {
             Exam { subject, donor, .. } if donor.is_empty() => {
                 format!("{subject}, under the base's checks")

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::ui;
+use regatta_client::error::{Exit, Result};
 
 /// Write the man pages, one for each command
 #[derive(clap::Args)]

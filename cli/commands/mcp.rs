@@ -11,12 +11,12 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
 
-use crate::config;
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::follow::Interrupts;
-use crate::home::Home;
+use crate::interrupts::Interrupts;
 use crate::mcp::{Repositories, Tools};
+use regatta_client::config;
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::home::Home;
 
 /// Let an agent start and follow missions, over the Model Context Protocol on standard input and output
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         config::amount(args.budget.or(own.budget), args.token_budget.or(own.token_budget));
     let (mut interrupts, client) = (Interrupts::catch()?, context.connect().await?);
     let repositories = Repositories::around_here(args.repos).await;
-    let tools = Tools::new(context.args().clone(), client, repositories, allowance);
+    let tools = Tools::new(context.options(), client, repositories, allowance);
     let serve = async {
         match args.listen {
             Some(address) => over_http(context, tools.clone(), address).await,

@@ -30,13 +30,13 @@ mod pick;
 mod plan;
 mod prices;
 mod proof;
-pub mod race;
+mod race;
 mod report;
 mod resume;
 mod retry;
 mod revert;
 mod rows;
-pub mod run;
+mod run;
 mod schema;
 mod serve;
 mod shell;
@@ -54,8 +54,8 @@ mod verify;
 mod watch;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 pub use examples::with_examples;
+use regatta_client::error::{Exit, Result};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -6,12 +6,12 @@ use regatta_runtime::transport::causes;
 use serde_json::{Value, json};
 
 use super::up;
-use crate::client::{self, Client};
 use crate::context::Context;
-use crate::desk::{self, Desk};
-use crate::error::{Error, Exit, Result};
-use crate::follow::Interrupts;
-use crate::home::Home;
+use crate::interrupts::Interrupts;
+use regatta_client::client::{self, Client};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::home::Home;
+use regatta_console::Owner;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -45,7 +45,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
                     client::with_token(context.security().endpoint(url)?.connect_lazy(), &token)?;
                 args.serving(context, url, &token, &Client(client)).await
             };
-            up::serve(context, desk::parse(["--listen=127.0.0.1:0".to_owned()])?, announce).await
+            up::serve(context, up::Args::on_any_port()?, announce).await
         }
     }
 }
@@ -53,10 +53,10 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 /// A cluster serves no console, so this machine does, where the user's checkouts are.
 async fn beside(context: &mut Context, server: &str, args: Args) -> Result<Exit> {
     let (client, mut interrupts) = (context.connect().await?, Interrupts::catch()?);
-    let owner = client.tokens().get_caller(GetCallerRequest {}).await?.into_inner().name;
+    let name = client.tokens().get_caller(GetCallerRequest {}).await?.into_inner().name;
     let router = regatta_console::router(
         client.0.clone(),
-        Desk { args: context.args().clone(), owner },
+        Owner { name, options: context.options() },
         Vec::new(),
     );
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;

@@ -1,10 +1,10 @@
 use regatta_proto::{AttemptState, PickWinnerRequest};
 
 use crate::context::Context;
-use crate::decision;
-use crate::error::{Exit, Result};
 use crate::follow::Follower;
-use crate::selection::Selection;
+use regatta_client::decision;
+use regatta_client::error::{Exit, Result};
+use regatta_client::selection::Selection;
 
 /// Choose a mission's winner, or overrule the automatic pick
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let (mission_id, named) = crate::latest::unless_given(args.id, args.attempt);
+    let (mission_id, named) = regatta_client::latest::unless_given(args.id, args.attempt);
     let client = context.connect().await?;
     let mission = client.mission(&mission_id).await?;
     let (task, attempt) = Selection::attempt_of(&mission, &named)?;

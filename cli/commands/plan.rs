@@ -7,15 +7,16 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::run;
-use crate::config::{Config, List};
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
+use crate::flags::{MissionArgs, TermsArgs};
 use crate::follow::Follower;
-use crate::launch::{MissionArgs, Start, TermsArgs};
-use crate::lineup;
-use crate::mission_file::MissionFile;
-use crate::submission::Submission;
 use crate::ui::text;
+use regatta_client::config::{Config, List};
+use regatta_client::draft::{Start, tasks_of};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::lineup;
+use regatta_client::mission_file::MissionFile;
+use regatta_client::submission::Submission;
 
 const TASK_ID: &str = "plan";
 const PROMPT: &str = "Plan the work for this mission's objective. Do not carry it out.\n\nRead the code, and split the work \
@@ -78,7 +79,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         return Err(Error::bad_input(format!("{out} exists already"))
             .with_hint("name another file with --out"));
     }
-    let Start { origin, base, config, .. } = args.mission.start(context, Config::default()).await?;
+    let asked = args.mission.request(context, Config::default())?;
+    let Start { origin, base, config, .. } = asked.start(Config::default()).await?;
     let mut submission = Submission::new(origin, base, config).await?;
     let client = context.connect().await?;
     let configured = List::values(submission.config.agents.clone());
@@ -96,9 +98,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         writes: Some(Paths::default()),
         ..TaskSpec::default()
     };
-    let mut request = submission
-        .request(&client, vec![task], &args.mission.access.layer(), context.server().is_some())
-        .await?;
+    let mut request =
+        submission.request(&client, vec![task], &asked.settings, asked.options.is_remote).await?;
     let spec = request.spec.get_or_insert_default();
     spec.graph = Some(Graph { objective: args.objective.clone(), draft: true, ..Graph::default() });
     let checks = std::mem::take(&mut spec.checks);
@@ -130,7 +131,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .await;
     }
     submission.config = file.layer().over(submission.config);
-    let next = match run::tasks(&client, &file, &mut submission).await {
+    let next = match tasks_of(&client, &file, &mut submission).await {
         Ok(_) => "Read it, edit it, and then:".to_owned(),
         Err(error) => format!("It needs mending: {}\nThen:", text::safe(&error.message)),
     };

@@ -2,8 +2,8 @@ use regatta_money::Tariff;
 use regatta_proto::{GetPricesRequest, Price, PriceTable, exact_dollars};
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::ui::{Table, text};
+use regatta_client::error::{Exit, Result};
 
 /// Show what models cost, and what each needs in reserve under a budget
 #[derive(clap::Args)]

@@ -4,14 +4,14 @@ use regatta_graph::proof;
 use regatta_proto::ExportProofRequest;
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
 use crate::ui::Printer;
+use regatta_client::error::{Error, Exit, Result};
 
 /// Print the signed evidence on a mission, which `regatta verify FILE` checks offline
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// Write it to this file instead
     #[arg(long, short, value_name = "FILE")]

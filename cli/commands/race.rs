@@ -1,19 +1,16 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use regatta_forge::{Address, Issue};
-use regatta_proto::{TaskKind, TaskSpec};
-use regatta_scheduler::MAX_PROMPT_BYTES;
+use regatta_admission::MAX_PROMPT_BYTES;
+use regatta_client::config::{Config, Kind, List, Pick, Size, Timeout};
+use regatta_client::draft::{Draft, Prompt, RaceRequest};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::text_file;
 use regatta_worker_host::{Multiplexer, Panes};
 
-use crate::config::{Config, Kind, List, Pick, PolicyArgs, Size, Timeout};
 use crate::context::Context;
-use crate::conversation::Conversation;
-use crate::error::{Error, Exit, Result};
-use crate::launch::{self, Draft, MissionArgs, Start, TermsArgs};
-use crate::lineup::{self, Entries, Entry};
-use crate::submission::Submission;
-use crate::{origin, text_file, ui};
+use crate::flags::{Entries, MissionArgs, PolicyArgs, TermsArgs, choice};
+use crate::{launch, ui};
 
 /// More would be too small to read.
 const MAX_PANES: usize = 4;
@@ -48,10 +45,10 @@ pub struct Args {
     #[arg(long, value_name = "CMD")]
     setup: Option<String>,
     /// The kind of work, which the agents are told; a bugfix needs a test that fails on the base
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = choice::<Kind>())]
     kind: Option<Kind>,
     /// Who chooses the winner [default: auto]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = choice::<Pick>())]
     pick: Option<Pick>,
     /// How long an agent may print nothing [default: 15m]
     #[arg(long, value_name = "DURATION")]
@@ -94,7 +91,16 @@ enum PaneProgram {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let (dry_run, detach) = (args.terms.dry_run, args.mission.detach);
     context.panes = args.panes.map(|it| panes(context, it)).transpose()?;
-    let Draft { client, request, detected, warnings } = draft(context, args).await?;
+    let race = RaceRequest {
+        mission: args.mission.request(context, args.layer())?,
+        prompt: args.prompt()?,
+        entries: args.entries.0,
+        include_dirty: args.include_dirty,
+        from_session: args.from_session,
+        task_key: args.task_key,
+    };
+    let Draft { client, mut request, detected, warnings } = race.draft(context.connect()).await?;
+    request.terms_digest = args.terms.terms.unwrap_or_default();
     warnings.iter().for_each(|warning| context.printer.warning(warning));
     if dry_run {
         let terms = client.scheduler().preview_mission(request).await?.into_inner();
@@ -120,88 +126,6 @@ fn panes(context: &Context, program: PaneProgram) -> Result<Panes> {
     }
 }
 
-pub async fn draft(context: &mut Context, args: Args) -> Result<Draft> {
-    let Start { origin, base: given_base, aim, config, checkout } =
-        args.mission.start(context, args.layer()).await?;
-    if config.kind == Some(Kind::Review) {
-        return Err(Error::bad_input("a review changes nothing, so there is no patch to race for")
-            .with_hint("make it a task of a mission for `regatta run`"));
-    }
-    let issue = match &args.issue {
-        Some(url) => Some(issue(url).await?),
-        None => None,
-    };
-    let prompt = match &issue {
-        Some(it) => format!("{}\n\n{}", it.title, it.body.replace("\r\n", "\n")),
-        None => args.prompt()?,
-    };
-    let conversation = args
-        .from_session
-        .as_deref()
-        .map(|which| Conversation::find(which, origin.checkout()))
-        .transpose()?;
-    let snapshot = match (args.include_dirty, &checkout) {
-        (false, _) => None,
-        (true, Some(repository)) => origin::snapshot(repository).await.map_err(|error| {
-            Error::bad_input(format!("the uncommitted changes cannot be taken: {error}"))
-                .with_hint("ignore what git cannot add, or commit the rest")
-        })?,
-        (true, None) => {
-            return Err(Error::bad_input("--include-dirty needs a checkout, and HEAD as the base")
-                .with_hint("leave out --base, and give --repo a folder"));
-        }
-    };
-    let base = snapshot.clone().unwrap_or(given_base.clone());
-    let submission = Submission::new(origin, base, config).await?;
-    let config = &submission.config;
-
-    let checkout = checkout.filter(|_| !args.include_dirty);
-    let warnings =
-        launch::warnings(&submission, checkout.as_ref(), "; --include-dirty takes them along");
-    let (client, warnings) = tokio::join!(context.connect(), warnings);
-    let client = client?;
-    let entries = match (args.entries.0, List::values(config.agents.clone())) {
-        (given, _) if !given.is_empty() => given,
-        (_, configured) if !configured.is_empty() => {
-            configured.into_iter().map(Entry::Agent).collect()
-        }
-        _ => lineup::installed(&client).await?.into_iter().map(Entry::Agent).collect(),
-    };
-    let per_agent = config.attempts.map_or(1, |attempts| attempts.get() as usize);
-    let task = TaskSpec {
-        prompt,
-        kind: config.kind.map_or(TaskKind::Unspecified, Into::into).into(),
-        attempts: lineup::attempts(&entries, per_agent, &submission, &client).await?,
-        approaches: List::values(config.approaches.clone()),
-        ..TaskSpec::default()
-    };
-    let mut request = submission
-        .request(&client, vec![task], &args.mission.access.layer(), context.server().is_some())
-        .await?;
-    request.terms_digest = args.terms.terms.unwrap_or_default();
-    let spec = request.spec.get_or_insert_default();
-    aim.set(spec);
-    spec.snapshot_of = snapshot.map(|_| given_base).unwrap_or_default();
-    spec.task_key = args.task_key.or(issue.map(|it| it.url)).unwrap_or_default();
-    if let Some(conversation) = conversation {
-        let mut session = conversation.store(&client).await?;
-        request.session_key = std::mem::take(&mut session.key);
-        spec.session = Some(session);
-    }
-    Ok(Draft { client, request, warnings: warnings?, detected: submission.detected })
-}
-
-async fn issue(url: &str) -> Result<Issue> {
-    let found = Address::of(url).filter(|(_, rest)| rest.len() == 2 && rest[0] == "issues");
-    let (address, number) = found
-        .and_then(|(address, rest)| Some((address, rest[1].parse().ok()?)))
-        .ok_or_else(|| {
-            Error::bad_input(format!("`{url}` is not the address of an issue"))
-                .with_hint("one looks like https://github.com/OWNER/NAME/issues/7")
-        })?;
-    Ok(crate::pulls::forge(&address).await?.issue(number).await?)
-}
-
 impl Args {
     fn layer(&self) -> Config {
         Config {
@@ -220,21 +144,10 @@ impl Args {
         }
     }
 
-    fn prompt(&self) -> Result<String> {
-        let entries = &self.entries.0;
-        let all_ready_made =
-            !entries.is_empty() && !entries.iter().any(|entry| matches!(entry, Entry::Agent(_)));
-        let prompt = match (&self.task, &self.task_file) {
-            (Some(task), _) => task.clone(),
-            (None, Some(path)) => text_file::read_text(path, MAX_PROMPT_BYTES)?,
-            (None, None) if all_ready_made => return Ok(String::new()),
-            (None, None) => String::new(),
-        };
-        if prompt.trim().is_empty() {
-            return Err(Error::bad_input("the task is empty").with_hint(
-                "say what to do, as in `regatta race \"Fix the date parser\"`, or use --task-file",
-            ));
-        }
-        Ok(prompt)
+    fn prompt(&self) -> Result<Option<Prompt>> {
+        let in_file =
+            self.task_file.as_ref().map(|path| text_file::read_text(path, MAX_PROMPT_BYTES));
+        let text = self.task.clone().or(in_file.transpose()?);
+        Ok(text.map(Prompt::Text).or(self.issue.clone().map(Prompt::Issue)))
     }
 }

@@ -5,9 +5,9 @@ use regatta_proto::Mission;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::selection::Selection;
 use crate::ui;
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::selection::Selection;
 
 const MAX_TASKS: usize = 50;
 
@@ -15,7 +15,7 @@ const MAX_TASKS: usize = 50;
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// For a graph: the task [default: all that have attempts]
     task: Option<String>,

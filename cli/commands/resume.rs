@@ -1,15 +1,15 @@
 use regatta_proto::ResumeMissionRequest;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::follow::Follower;
-use crate::landing;
+use regatta_client::error::{Exit, Result};
+use regatta_client::landing;
 
 /// Finish a mission that was interrupted or killed, or follow one that is running
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
 }
 

@@ -1,9 +1,9 @@
-use regatta_proto::RevertTaskRequest;
+use regatta_proto::{MissionState, RevertTaskRequest, TaskPhase};
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::follow::Follower;
-use crate::origin;
+use regatta_client::error::{Exit, Result};
+use regatta_client::origin;
 
 /// Back a graph's task out through the merge queue, with the tasks that need it
 #[derive(clap::Args)]
@@ -16,11 +16,19 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let (mission_id, task_id) = crate::latest::unless_given(args.id, args.task);
+    let (mission_id, task_id) = regatta_client::latest::unless_given(args.id, args.task);
     let client = context.connect().await?;
     let mission = client.mission(&mission_id).await?;
-    let follower = Follower::new(context, client.clone())?;
+    let mut follower = Follower::new(context, client.clone())?;
     let included_files = origin::included_files_for(&mission).await?;
-    let request = RevertTaskRequest { mission_id: mission.id, task_id, included_files };
-    follower.finish(client.scheduler().revert_task(request).await?.into_inner()).await
+    let request =
+        RevertTaskRequest { mission_id: mission.id, task_id: task_id.clone(), included_files };
+    let mission =
+        follower.wait(client.scheduler().revert_task(request).await?.into_inner()).await?;
+    let is_reverted =
+        mission.tasks.iter().any(|task| task.id == task_id && task.phase() == TaskPhase::Reverted);
+    // A mission that was given up stays so, which is no failure of this command's.
+    let was_given_up = matches!(mission.state(), MissionState::Abandoned | MissionState::Cancelled);
+    let exit = follower.deliver(mission).await?;
+    Ok(if is_reverted && was_given_up { Exit::Success } else { exit })
 }

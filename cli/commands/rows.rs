@@ -2,17 +2,17 @@ use std::io::Write;
 
 use regatta_proto::{ListRowsRequest, Mission};
 
-use crate::client::Client;
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::fanout::report::{self, Format};
+use crate::ui::rows::{self, Format};
 use crate::ui::{self, text};
+use regatta_client::client::Client;
+use regatta_client::error::{Error, Exit, Result};
 
 /// Print a fan-out's verdict and its rows; this only reads
 #[derive(clap::Args)]
 pub struct Args {
     /// The fan-out, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// The table's format; --json is the same as `json`
     #[arg(long, default_value = "markdown", ignore_case = true)]
@@ -32,7 +32,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         return output(context, &client, &mission, item_id).await;
     }
     let format = if context.printer.json { Format::Json } else { args.format };
-    report::rows(&client, &mission, &args.kind.unwrap_or_default(), format).await?;
+    rows::rows(&client, &mission, &args.kind.unwrap_or_default(), format).await?;
     Ok(if mission.verdict == "complete" { Exit::Success } else { Exit::NoResult })
 }
 

@@ -19,13 +19,14 @@ use serde_json::json;
 use tonic::service::Routes;
 
 use super::up;
-use crate::config::{List, Timeout};
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::follow::Interrupts;
-use crate::home::Home;
+use crate::interrupts::Interrupts;
+use crate::services;
 use crate::serving::{self, ListenArgs, StorageArgs, missing, required};
-use crate::{client, services};
+use regatta_client::client;
+use regatta_client::config::{List, Timeout};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::home::Home;
 
 const MIN_SECRET_LENGTH: usize = 16;
 const JOIN_EVERY: Duration = Duration::from_secs(1);
@@ -102,7 +103,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
                 .await?
         }
         Service::ParentHost => {
-            let parent = ParentHost::open(&serving.args.storage.database()?).await?;
+            let parent = ParentHost::open(&serving.args.storage.database()?)
+                .await
+                .map_err(services::store_error)?;
             let routes = Routes::new(ParentHostServiceServer::new(parent.clone()));
             serving
                 .leaf(routes, parent_host_service_server::SERVICE_NAME, async || {
@@ -112,7 +115,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         }
         Service::Ledger => {
             let blobs = serving.args.storage.blobs()?.ok_or_else(|| missing("blobs"))?;
-            let ledger = Ledger::open(&serving.args.storage.database()?, blobs).await?;
+            let ledger = Ledger::open(&serving.args.storage.database()?, blobs)
+                .await
+                .map_err(services::store_error)?;
             let routes = Routes::new(LedgerServiceServer::new(ledger.clone()));
             serving
                 .leaf(routes, ledger_service_server::SERVICE_NAME, async || ledger.is_ready().await)
@@ -156,7 +161,9 @@ impl Serving<'_> {
             queue: self.args.storage.queue()?,
         };
         let rules = services::rules(&self.context.config(None)?, None)?;
-        let scheduler = Scheduler::open(self.args.storage.scheduler_mode()?, peers, rules).await?;
+        let scheduler = Scheduler::open(self.args.storage.scheduler_mode()?, peers, rules)
+            .await
+            .map_err(services::store_error)?;
         if let Some(secret) = secret("REGATTA_HOST_TOKEN")? {
             scheduler.seed_host_token("workers", &secret).await?;
         }
@@ -244,7 +251,7 @@ impl Serving<'_> {
             Err(StartError::Join(status)) if is_transient(&status) => {
                 Ok(Err(client::cause(&status)))
             }
-            host => Ok(Ok(host?)),
+            host => Ok(Ok(host.map_err(services::host_error)?)),
         }
     }
 

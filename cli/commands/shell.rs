@@ -3,14 +3,17 @@ use std::path::Path;
 use regatta_git::Git;
 use regatta_proto::{Attempt, AttemptSpec, ContinueMissionRequest, Mission, MissionState};
 
-use crate::client::Client;
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::follow::{Follower, Interrupts};
-use crate::home::Home;
-use crate::origin::Origin;
-use crate::selection::Selection;
-use crate::{desk, lineup, ui};
+use crate::follow::Follower;
+use crate::interrupts::Interrupts;
+use crate::ui;
+use regatta_client::client::Client;
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::forms;
+use regatta_client::home::Home;
+use regatta_client::lineup;
+use regatta_client::origin::Origin;
+use regatta_client::selection::Selection;
 
 /// Open a shell on a candidate; what you change there joins the race as a new one, and all are scored again
 #[derive(clap::Args)]
@@ -26,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let (mission_id, named) = crate::latest::unless_given(args.id, args.attempt);
+    let (mission_id, named) = regatta_client::latest::unless_given(args.id, args.attempt);
     let client = context.connect().await?;
     let mission = client.mission(&mission_id).await?;
     let (task, attempt) = Selection::attempt_of(&mission, &named)?;
@@ -95,7 +98,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             }),
             ..Default::default()
         };
-        desk::go_again(&client, request).await.map(Some)
+        forms::go_again(&client, request).await.map(Some)
     };
     let entered = enter.await.map_err(kept)?;
     let elsewhere =

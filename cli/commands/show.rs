@@ -1,16 +1,16 @@
 use regatta_proto::GetEvidenceRequest;
 
 use crate::context::Context;
-use crate::decision;
-use crate::error::{Exit, Result};
-use crate::selection::Selection;
 use crate::ui::{self, Printer};
+use regatta_client::decision;
+use regatta_client::error::{Exit, Result};
+use regatta_client::selection::Selection;
 
 /// Show a mission's scoreboard, and each candidate's scorecard
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// The attempt whose scorecard to show, by id or number; for a graph, TASK or TASK/ATTEMPT [default: all of them]
     attempt: Option<String>,
@@ -37,7 +37,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             context.printer.result(&mission, &ui::task(&mission, task, attempt))
         }
         None if mission.tally.is_some() => {
-            crate::fanout::report::print(&client, context.printer, &mission).await?
+            crate::ui::rows::print(&client, context.printer, &mission).await?
         }
         _ => context.printer.mission_with(
             &mission,

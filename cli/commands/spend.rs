@@ -1,8 +1,8 @@
 use regatta_proto::{Dimension, GetSpendingRequest, GetSpendingResponse, Spending, exact_dollars};
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
 use crate::ui::{self, Table, text};
+use regatta_client::error::{Error, Exit, Result};
 
 const UNKNOWN: &str = "unknown";
 

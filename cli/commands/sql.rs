@@ -4,9 +4,9 @@ use std::net::TcpStream;
 use regatta_sql::wire::{self, Call, Reply};
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::text_file;
 use crate::ui::{Table, text};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::text_file;
 
 /// For agents: run SQL on the project's database, which is read-only unless a person grants writes
 #[derive(clap::Args)]

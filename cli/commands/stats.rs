@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::ui::{Table, text};
+use regatta_client::error::{Exit, Result};
 
 const NAME_WIDTH: usize = 48;
 

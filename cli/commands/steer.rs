@@ -1,10 +1,11 @@
 use regatta_proto::{SendNoteRequest, WithdrawNoteRequest};
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::follow::Follower;
-use crate::selection::Selection;
-use crate::{latest, ui};
+use crate::ui;
+use regatta_client::error::{Exit, Result};
+use regatta_client::latest;
+use regatta_client::selection::Selection;
 
 /// Send a note to the agents of a running race: it reaches all of them, or none
 #[derive(clap::Args)]

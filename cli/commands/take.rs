@@ -4,18 +4,18 @@ use std::path::Path;
 
 use regatta_git::{Parcel, Repository, nul_separated};
 
-use crate::checkout::{Backup, Paths, name_some, occupants};
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::origin;
-use crate::selection::Selection;
 use crate::ui::text;
+use regatta_client::checkout::{Backup, Paths, name_some, occupants};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::origin;
+use regatta_client::selection::Selection;
 
 /// Apply a candidate to the checkout as uncommitted changes: all of it, or nothing
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
     /// The attempt, by id or number; for a graph, TASK or TASK/ATTEMPT [default: the result]
     attempt: Option<String>,

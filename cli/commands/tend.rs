@@ -1,16 +1,17 @@
 use regatta_forge::Address;
 use serde_json::json;
 
-use crate::config::{BudgetArgs, Config, List, Timeout};
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::follow::Follower;
-use crate::lineup;
-use crate::origin::Origin;
-use crate::pulls::tend::{Caps, Standing, Tender};
-use crate::pulls::{Upstream, publish};
-use crate::submission::Submission;
-use crate::ui::{Table, text};
+use crate::flags::BudgetArgs;
+use crate::follow::{Follower, Terminal};
+use crate::ui::{Printer, Table, text};
+use regatta_client::config::{Config, List, Timeout};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::lineup;
+use regatta_client::origin::Origin;
+use regatta_client::pulls::tend::{Caps, Limits, Standing, Tender};
+use regatta_client::pulls::{Upstream, publish};
+use regatta_client::submission::Submission;
 
 /// See pull requests through to merge: check, review, repair and catch up
 #[derive(clap::Args)]
@@ -39,10 +40,30 @@ pub struct Args {
     /// How the forge is to merge
     #[arg(long, value_name = "METHOD", default_value = "merge", value_parser = ["merge", "squash"])]
     merge_method: String,
+    /// The most reviews that one pull request gets in all
+    #[arg(long, value_name = "N", default_value = "25")]
+    reviews_per_pull: u32,
+    /// The most repairs that one pull request gets in all; a budget is for each pull request too
+    #[arg(long, value_name = "N", default_value = "5")]
+    repairs_per_pull: u32,
     #[command(flatten)]
-    caps: Caps,
+    caps: CapArgs,
     #[command(flatten)]
     budget: BudgetArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Caps on each pass")]
+struct CapArgs {
+    /// Heads to check and review
+    #[arg(long, value_name = "N", default_value = "10")]
+    max_reviews: u32,
+    /// Repairs to run
+    #[arg(long, value_name = "N", default_value = "3")]
+    max_repairs: u32,
+    /// Pull requests to merge
+    #[arg(long, value_name = "N", default_value = "5")]
+    max_landings: u32,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
@@ -80,8 +101,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         publish::adopt(&client, &upstream, &found).await?;
     }
     let mut tender = Tender {
-        follower: Follower::new(context, client)?.quiet(),
-        context,
+        follower: Follower::new(context, client)?.quiet().0,
+        options: context.options(),
+        limits: Limits { reviews: args.reviews_per_pull, repairs: args.repairs_per_pull },
         upstream,
         submission,
         agents,
@@ -89,10 +111,14 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         merge_method: args.merge_method,
         max_age: args.max_age.0,
     };
-    let Some(pause) = args.every else { return pass(&mut tender, args.caps, None).await };
+    let CapArgs { max_reviews, max_repairs, max_landings } = args.caps;
+    let caps = Caps { max_reviews, max_repairs, max_landings };
+    let Some(pause) = args.every else {
+        return pass(&mut tender, context.printer, caps, None).await;
+    };
     let mut shown = String::new();
     loop {
-        match pass(&mut tender, args.caps, Some(&mut shown)).await {
+        match pass(&mut tender, context.printer, caps, Some(&mut shown)).await {
             Err(error) if error.exit == Exit::Failed => context.printer.warning(&error.message),
             outcome => drop(outcome?),
         }
@@ -103,8 +129,13 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 }
 
 /// One of many passes is shown only if it differs from the last that was `shown`.
-async fn pass(tender: &mut Tender<'_>, caps: Caps, shown: Option<&mut String>) -> Result<Exit> {
-    let (tended, printer) = (tender.pass(caps).await?, tender.context.printer);
+async fn pass(
+    tender: &mut Tender<Terminal>,
+    printer: Printer,
+    caps: Caps,
+    shown: Option<&mut String>,
+) -> Result<Exit> {
+    let tended = tender.pass(caps).await?;
     let word = |standing| json!(standing).as_str().unwrap_or_default().to_owned();
     let rows = tended.iter().map(|(standing, it)| {
         vec![

@@ -2,8 +2,8 @@ use regatta_proto::{CreateTokenRequest, RevokeTokenRequest, Role, Token};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Exit, Result};
 use crate::ui::{Table, text};
+use regatta_client::error::{Exit, Result};
 
 /// List, create and revoke a server's tokens
 #[derive(clap::Args)]

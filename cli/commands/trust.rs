@@ -1,8 +1,8 @@
-use crate::config::{self, Config};
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::origin::Origin;
 use crate::ui::text;
+use regatta_client::config::{self, Config};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::origin::Origin;
 
 /// Let this repository's regatta.toml, exactly as it is now, change the sandbox
 #[derive(clap::Args)]

@@ -9,12 +9,12 @@ use regatta_scheduler::Gatekeeper;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::desk::Desk;
-use crate::error::{Exit, Result};
-use crate::follow::Interrupts;
-use crate::home::Home;
+use crate::interrupts::Interrupts;
 use crate::services::Services;
 use crate::serving::{self, ListenArgs, StorageArgs};
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::home::Home;
+use regatta_console::Owner;
 
 pub const PORT: u16 = 7420;
 /// What a scheduler's address serves comes first.
@@ -40,6 +40,17 @@ pub struct Args {
     console_host: Vec<String>,
 }
 
+impl Args {
+    /// As a plain `regatta up` has them, but on any free port.
+    pub fn on_any_port() -> Result<Self> {
+        let command = <Self as clap::Args>::augment_args(clap::Command::new("up"));
+        let matches = command.try_get_matches_from(["up", "--listen=127.0.0.1:0"]);
+        matches
+            .and_then(|matches| clap::FromArgMatches::from_arg_matches(&matches))
+            .map_err(Error::bad_input)
+    }
+}
+
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     serve(context, args, async |context, url, token_file| {
         let greeting = format!("Serving on {url}\nCalls need the token in {token_file}\n`regatta open` opens the console");
@@ -56,8 +67,8 @@ pub async fn serve(
     announce: impl AsyncFnOnce(&Context, &str, &str) -> Result<()>,
 ) -> Result<Exit> {
     let mut options = args.listen.options(PORT, context.security())?;
-    let desk = Desk { args: context.args().clone(), owner: auth::root(true).name };
-    options.pages = Some(Box::new(|api| regatta_console::router(api, desk, args.console_host)));
+    let owner = Owner { name: auth::root(true).name, options: context.options() };
+    options.pages = Some(Box::new(|api| regatta_console::router(api, owner, args.console_host)));
     let mut interrupts = Interrupts::catch()?;
     let home = Home::open()?;
     let Services { routes, scheduler, worker_host } =

@@ -5,9 +5,9 @@ use regatta_proto::{Assurance, VerifyMissionRequest, VerifyMissionResponse};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::text_file;
 use crate::ui::text;
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::text_file;
 
 const MAX_PROOF_BYTES: usize = 256 << 20;
 

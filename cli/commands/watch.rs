@@ -3,15 +3,16 @@ use std::io::IsTerminal;
 use regatta_proto::MissionState;
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
-use crate::{ui, watch};
+use crate::ui;
+use crate::watch;
+use regatta_client::error::{Error, Exit, Result};
 
 /// Follow a mission on the full screen, with keys to continue, finish, pick and land
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that
-    #[arg(default_value = crate::latest::WORD)]
+    #[arg(default_value = regatta_client::latest::WORD)]
     id: String,
 }
 
@@ -33,7 +34,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     if has_woken_it && has_more_to_do {
         return Follower::new(context, client)?.finish(mission).await;
     }
-    crate::decision::remember(&mission);
+    regatta_client::decision::remember(&mission);
     context.printer.mission(&mission);
     Ok(Exit::Success)
 }

@@ -4,9 +4,9 @@
 use regatta_agents::{Kind, can_be_capped};
 use regatta_proto::{Amount, Mission, MissionSpec, MissionState, Spending, SubmitMissionRequest};
 
-use crate::client::Client;
-use crate::error::{Error, Result};
-use crate::launch;
+use regatta_client::client::Client;
+use regatta_client::draft;
+use regatta_client::error::{Error, Result};
 
 const ASK_THE_USER: &str = "ask the user to do it from their terminal or the console";
 
@@ -55,7 +55,7 @@ impl Allowance {
         spec.budget.take_if(|_| uncapped.is_some());
         let (left, hosts) = (self.left(client).await?, client.hosts().await?);
         let why = match uncapped {
-            _ if launch::lacks_sandbox(spec, &hosts) => "it would run without a sandbox".to_owned(),
+            _ if draft::lacks_sandbox(spec, &hosts) => "it would run without a sandbox".to_owned(),
             _ if !can_spend(spec) => return Ok(()),
             Some(agent) => format!("what {agent} spends cannot be capped"),
             None if self.total.is_empty() => "`regatta mcp` was given no --budget".to_owned(),

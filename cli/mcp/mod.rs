@@ -20,16 +20,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use crate::client::Client;
-use crate::commands::run;
-use crate::context::{Context, GlobalArgs};
-use crate::desk::{self, RaceForm};
-use crate::error::{Error, Result};
-use crate::launch::Draft;
-use crate::mission_file::MissionFile;
-use crate::selection::{self, Selection};
-use crate::{latest, origin, ui};
+use crate::ui;
 use allowance::Allowance;
+use regatta_client::client::Client;
+use regatta_client::draft::{Draft, MissionRequest, Options};
+use regatta_client::error::{Error, Result};
+use regatta_client::forms::{self, RaceForm};
+use regatta_client::latest;
+use regatta_client::mission_file::MissionFile;
+use regatta_client::origin;
+use regatta_client::selection::{self, Selection};
 pub use repositories::Repositories;
 
 /// Clients commonly give a call a minute.
@@ -42,7 +42,7 @@ const INSTRUCTIONS: &str = "Regatta races coding agents on a task, each in its o
 
 #[derive(Clone)]
 pub struct Tools {
-    args: GlobalArgs,
+    options: Options,
     client: Client,
     repositories: Repositories,
     /// Held from the look at what is left until the mission is admitted.
@@ -95,9 +95,15 @@ impl Tools {
     /// Waits up to 45 seconds; if it is still running then, follow it with `mission`.
     #[tool]
     async fn race(&self, Parameters(mut form): Parameters<RaceForm>) -> CallToolResult {
-        self.reply(async move |it, context| {
-            form.repo = it.repositories.admit(form.repo)?;
-            it.start(form.draft(context).await?).await
+        self.reply(async move |tools| {
+            form.repo = tools.repositories.admit(form.repo)?;
+            tools
+                .start(
+                    form.request(tools.options.clone())?
+                        .draft(async { Ok(tools.client.clone()) })
+                        .await?,
+                )
+                .await
         })
         .await
     }
@@ -108,7 +114,7 @@ impl Tools {
         &self,
         Parameters(Graph { toml, repo }): Parameters<Graph>,
     ) -> CallToolResult {
-        self.reply(async move |it, context| {
+        self.reply(async move |tools| {
             let folder = tempfile::tempdir()?;
             fs_err::write(folder.path().join("mission.toml"), toml)?;
             let file = MissionFile::read(&folder.path().join("mission.toml"))?;
@@ -116,8 +122,14 @@ impl Tools {
                 return Err(Error::bad_input("a mission from MCP cannot have `inputs`")
                     .with_hint("put their text in the prompt"));
             }
-            let args = desk::parse(it.repositories.admit(repo)?.map(|it| format!("--repo={it}")))?;
-            it.start(run::draft(context, it.client.clone(), &file, &args, Amount::default()).await?)
+            let repo = tools.repositories.admit(repo)?;
+            let request = MissionRequest {
+                repo,
+                options: tools.options.clone(),
+                ..MissionRequest::default()
+            };
+            tools
+                .start(request.draft_graph(tools.client.clone(), &file, Amount::default()).await?)
                 .await
         })
         .await
@@ -129,16 +141,16 @@ impl Tools {
         &self,
         Parameters(Follow { id, wait_seconds }): Parameters<Follow>,
     ) -> CallToolResult {
-        self.reply(async move |it, _| it.follow(it.find(id).await?, wait_seconds).await).await
+        self.reply(async move |tools| tools.follow(tools.find(id).await?, wait_seconds).await).await
     }
 
     /// Lists the newest missions.
     #[tool(annotations(read_only_hint = true))]
     async fn list_missions(&self) -> CallToolResult {
-        self.reply(async |it, _| {
+        self.reply(async |tools| {
             let line =
                 |it: &Mission| format!("{} ({}): {}\n", it.id, ui::mission_state(it), it.title);
-            Ok(text(it.client.missions(20).await?.iter().map(line).collect()))
+            Ok(text(tools.client.missions(20).await?.iter().map(line).collect()))
         })
         .await
     }
@@ -149,8 +161,8 @@ impl Tools {
         &self,
         Parameters(Subject { id, attempt }): Parameters<Subject>,
     ) -> CallToolResult {
-        self.reply(async move |it, _| {
-            let mission = it.find(id).await?;
+        self.reply(async move |tools| {
+            let mission = tools.find(id).await?;
             let candidate = match Selection::of(&mission, attempt.as_deref())?.or_winner() {
                 Some(attempt) => attempt.candidate.as_ref(),
                 None => Some(
@@ -159,7 +171,9 @@ impl Tools {
                         .ok_or_else(|| Error::no_winner(&mission).with_hint("name an attempt"))?,
                 ),
             };
-            Ok(text(compare::text(&it.client.0, candidate.and_then(|it| it.diff.as_ref())).await?))
+            Ok(text(
+                compare::text(&tools.client.0, candidate.and_then(|it| it.diff.as_ref())).await?,
+            ))
         })
         .await
     }
@@ -170,14 +184,14 @@ impl Tools {
         &self,
         Parameters(Subject { id, attempt }): Parameters<Subject>,
     ) -> CallToolResult {
-        self.reply(async move |it, _| {
-            let (mission, mut all) = (it.find(id).await?, String::new());
+        self.reply(async move |tools| {
+            let (mission, mut all) = (tools.find(id).await?, String::new());
             let selection = Selection::of(&mission, attempt.as_deref())?;
             let (task, attempt) = selection
                 .task
                 .zip(selection.or_winner())
                 .ok_or_else(|| Error::no_winner(&mission).with_hint("name an attempt"))?;
-            for job in it
+            for job in tools
                 .client
                 .jobs(&mission.id)
                 .await?
@@ -185,7 +199,7 @@ impl Tools {
                 .filter(|job| job.task_id == task.id && attempt.has_job(job))
             {
                 let ends =
-                    logs::ends(&it.client.0, &mission, job, MAX_TEXT_BYTES as u64 / 4).await?;
+                    logs::ends(&tools.client.0, &mission, job, MAX_TEXT_BYTES as u64 / 4).await?;
                 all.extend(ends.iter().map(|it| format!("== {} ==\n{}\n", it.name, it.text)));
             }
             Ok(text(all))
@@ -199,9 +213,10 @@ impl Tools {
         &self,
         Parameters(Words { id, text, attempt }): Parameters<Words>,
     ) -> CallToolResult {
-        self.reply(async move |it, _| {
-            let (mission, allowance) = (it.client.mission(&id).await?, it.allowance.lock().await);
-            allowance.permit_round(&it.client, &mission).await?;
+        self.reply(async move |tools| {
+            let (mission, allowance) =
+                (tools.client.mission(&id).await?, tools.allowance.lock().await);
+            allowance.permit_round(&tools.client, &mission).await?;
             let attempt_ids = Vec::from_iter(
                 Selection::of(&mission, attempt.as_deref())?.attempt.map(|it| it.id.clone()),
             );
@@ -211,9 +226,9 @@ impl Tools {
                 attempt_ids,
                 ..Default::default()
             };
-            let mission = desk::go_again(&it.client, request).await?;
+            let mission = forms::go_again(&tools.client, request).await?;
             drop(allowance);
-            it.follow(mission, None).await
+            tools.follow(mission, None).await
         })
         .await
     }
@@ -225,10 +240,11 @@ impl Tools {
         &self,
         Parameters(Words { id, text, attempt }): Parameters<Words>,
     ) -> CallToolResult {
-        self.reply(async move |it, _| {
-            let mission = it.own(&id).await?;
+        self.reply(async move |tools| {
+            let mission = tools.own(&id).await?;
             let request = selection::answer(&mission, attempt.as_deref(), text)?;
-            it.follow(it.client.scheduler().answer_question(request).await?.into_inner(), None)
+            tools
+                .follow(tools.client.scheduler().answer_question(request).await?.into_inner(), None)
                 .await
         })
         .await
@@ -237,9 +253,11 @@ impl Tools {
     /// Stops a mission that you started, for good. Its work so far stays readable.
     #[tool]
     async fn cancel(&self, Parameters(Named { id }): Parameters<Named>) -> CallToolResult {
-        self.reply(async move |it, _| {
-            let request = CancelMissionRequest { mission_id: it.own(&id).await?.id };
-            it.follow(it.client.scheduler().cancel_mission(request).await?.into_inner(), None).await
+        self.reply(async move |tools| {
+            let request = CancelMissionRequest { mission_id: tools.own(&id).await?.id };
+            tools
+                .follow(tools.client.scheduler().cancel_mission(request).await?.into_inner(), None)
+                .await
         })
         .await
     }
@@ -256,13 +274,13 @@ impl ServerHandler for Tools {
 
 impl Tools {
     pub fn new(
-        args: GlobalArgs,
+        options: Options,
         client: Client,
         repositories: Repositories,
         allowance: Amount,
     ) -> Self {
         Self {
-            args,
+            options,
             client,
             repositories,
             allowance: Arc::new(Mutex::new(Allowance::new(allowance))),
@@ -291,11 +309,10 @@ impl Tools {
     /// A failure is a result too, so that the model reads it.
     async fn reply(
         &self,
-        work: impl AsyncFnOnce(&Self, &mut Context) -> Result<CallToolResult> + Send + 'static,
+        work: impl AsyncFnOnce(&Self) -> Result<CallToolResult> + Send + 'static,
     ) -> CallToolResult {
         let tools = self.clone();
-        let work = async move |context: &mut Context, _| work(&tools, context).await;
-        desk::on_the_side(&self.args, self.client.clone(), work).await.unwrap_or_else(
+        forms::on_own_thread(async move || work(&tools).await).await.unwrap_or_else(
             |Error { message, hint, .. }| {
                 CallToolResult::error(vec![ContentBlock::text(
                     format!("{message}\n{hint}").trim_end(),
@@ -319,7 +336,7 @@ impl Tools {
         allowance.cover(&self.client, &mut request).await?;
         let submitted = self.client.scheduler().submit_mission(request).await.map_err(Error::from);
         let mission = submitted.map_err(|error| match error.exit {
-            crate::error::Exit::Waiting => {
+            regatta_client::error::Exit::Waiting => {
                 let hint = format!(
                     "This is for the user to decide, and not for you to run. Tell them: {}",
                     error.hint

@@ -3,7 +3,7 @@
 
 use regatta_git::Repository;
 
-use crate::error::{Error, Result};
+use regatta_client::error::{Error, Result};
 
 #[derive(Clone)]
 pub struct Repositories(Vec<String>);

@@ -138,7 +138,7 @@ fn remarks(task: &Task, most: usize) -> Vec<String> {
         .iter()
         .filter(|it| task.winner.is_empty() && it.failure.is_none() && most == MAX_FINDINGS);
     let last_words = last_words
-        .filter_map(|it| Some(format!("{}: {}", it.id, scoreboard::trouble(it)?)))
+        .filter_map(|it| Some(format!("{}: {}", it.id, scoreboard::fault_of(it)?)))
         .filter(|_| task.phase() == TaskPhase::Failed);
     let found = result(task).map_or(&[][..], |result| &result.findings);
     // A review that gave no structured result has still said something.

@@ -10,14 +10,15 @@ mod graph;
 mod graph_progress;
 mod pager;
 mod progress;
+pub mod pull_request;
 mod race;
 mod rehearsal;
+pub mod rows;
 mod scoreboard;
 mod scorecard;
 mod steps;
 mod table;
 mod terms;
-pub mod text;
 
 use std::io::Write;
 
@@ -26,11 +27,12 @@ use regatta_proto::Mission;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::error::{Error, Exit};
 pub use directions::{announce_round, fate_of_note};
 pub use graph::{task, tasks_of};
 pub use pager::Pager;
 pub use progress::Progress;
+use regatta_client::error::{Error, Exit};
+pub use regatta_client::text;
 pub use rehearsal::rehearse;
 pub use scoreboard::{
     attempt_state, cost as cost_of, has_landed, heading, mission_state, question, scoreboard_of,

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::{Child, Command, Stdio};
 
-use crate::follow::Interrupts;
+use crate::interrupts::Interrupts;
 
 /// Standard output, or a pager that is waited for when this is dropped.
 /// Ctrl-C is then the pager's, which would otherwise be left on the terminal.

@@ -7,7 +7,7 @@ use super::scoreboard::{
 };
 use super::steps::{commands, step, to_answer};
 use super::{Table, budget, text};
-use crate::landing;
+use regatta_client::landing;
 
 pub fn render(mission: &Mission, scorecards: &str) -> String {
     let mut sections = vec![heading(mission)];

@@ -174,7 +174,7 @@ pub fn cost<'a>(attempts: impl IntoIterator<Item = &'a Attempt> + Copy) -> Optio
 }
 
 fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
-    let mut lines = Vec::from_iter(trouble(attempt));
+    let mut lines = Vec::from_iter(fault_of(attempt));
     if attempt.state() == AttemptState::Ineligible {
         lines.extend(
             standing(attempt, task)
@@ -184,7 +184,7 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
     let is_eligible = matches!(attempt.state(), AttemptState::Passed | AttemptState::Unverified);
     if is_eligible && attempt.purpose() != Purpose::Tests {
         let findings = attempt.inspection.iter().flat_map(|inspection| &inspection.findings);
-        // That a test has changed is no trouble unless it was bent, which the verdict tells.
+        // That a test has changed is no fault unless it was bent, which the verdict tells.
         let findings = findings.filter(|finding| finding.topic() != Topic::ChangedTest);
         lines.extend(findings.take(MAX_FINDINGS).map(|it| it.message.clone()));
         let flaky =
@@ -205,7 +205,7 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
 }
 
 /// What went wrong for an attempt, if anything did.
-pub fn trouble(attempt: &Attempt) -> Option<String> {
+pub fn fault_of(attempt: &Attempt) -> Option<String> {
     let scorecard = attempt.scorecard.as_ref();
     Some(match attempt.failure.as_ref().or_else(|| scorecard?.failure.as_ref()) {
         Some(failure) => text::failure(failure),

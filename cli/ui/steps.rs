@@ -4,7 +4,7 @@ use console::style;
 use regatta_proto::Mission;
 
 use super::Table;
-use crate::selection;
+use regatta_client::selection;
 
 /// A command, its argument after the mission's id, and what it is for.
 pub type Step<'a> = (&'a str, &'a str, String);

@@ -3,7 +3,7 @@
 use console::{Alignment, measure_text_width, pad_str};
 
 use super::text;
-use crate::error::{Error, Result};
+use regatta_client::error::{Error, Result};
 
 #[derive(Default)]
 pub struct Table(Vec<Vec<String>>);

@@ -2,12 +2,12 @@
 
 use bytesize::ByteSize;
 use regatta_proto::{
-    Access, Agent, Grant, Host, Mission, MissionSpec, Permissions, PickMode, Policy, TaskKind,
+    Access, Agent, Host, Mission, MissionSpec, Permissions, PickMode, Policy, PullGrant, TaskKind,
     TaskSpec, Terms, time,
 };
 
 use super::{Printer, Table, budget, text};
-use crate::detect::Detected;
+use regatta_client::detect::Detected;
 
 pub const LABEL_WIDTH: usize = 40;
 /// The columns before a section's lines.
@@ -102,7 +102,7 @@ pub fn summary(sheet: &mut Sheet, terms: &Terms) {
 }
 
 fn publication(spec: &MissionSpec) -> Option<String> {
-    let Grant { repository, base, branch_prefix, draft } = spec.grant.as_ref()?;
+    let PullGrant { repository, base, branch_prefix, draft } = spec.grant.as_ref()?;
     let kind = if *draft { "a draft pull request" } else { "a pull request" };
     Some(format!("as {kind} from {branch_prefix}… into {base} of {repository}"))
 }

@@ -7,10 +7,12 @@ use regatta_proto::{
 };
 
 use super::{View, leave_screen, take_screen};
-use crate::client::Client;
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::{desk, ui};
+use crate::follow::Follower;
+use crate::ui;
+use regatta_client::client::Client;
+use regatta_client::error::{Error, Result};
+use regatta_client::forms;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Action {
@@ -53,7 +55,7 @@ impl View {
             text,
             task_id: task.id.clone(),
             attempt: attempt.clone(),
-            result: desk::result_of(&self.mission).to_owned(),
+            result: forms::result_of(&self.mission).to_owned(),
         });
     }
 
@@ -74,7 +76,7 @@ impl View {
             Action::Continue => {
                 let request =
                     ContinueMissionRequest { mission_id, feedback: text, ..Default::default() };
-                desk::go_again(client, request).await.map(|_| "Another round has begun.")?
+                forms::go_again(client, request).await.map(|_| "Another round has begun.")?
             }
             Action::Answer => scheduler
                 .answer_question(AnswerQuestionRequest { mission_id, task_id, attempt_id, text })
@@ -112,9 +114,10 @@ impl View {
                     .map(|_| "Picked.")?
             }
             Action::Land => {
+                let mut follower = Follower::new(context, client.clone())?.quiet();
                 // Git may ask for a passphrase.
                 leave_screen();
-                let landed = desk::land(context, client, &mission_id, &result).await;
+                let landed = forms::land(&mut follower, &mission_id, &result).await;
                 *terminal = take_screen()?;
                 terminal.clear()?;
                 if ui::has_landed(&landed?) {

@@ -16,12 +16,12 @@ use regatta_console::{compare, logs};
 use regatta_inspect::display::File;
 use regatta_proto::{Attempt, JobKind, Mission, MissionState, Task};
 
-use crate::client::Client;
 use crate::context::Context;
-use crate::error::Result;
-use crate::follow::Interrupts;
-use crate::origin;
+use crate::interrupts::Interrupts;
 use actions::{Action, Prompt};
+use regatta_client::client::Client;
+use regatta_client::error::Result;
+use regatta_client::origin;
 
 const REFRESH: Duration = Duration::from_millis(400);
 const KEYS: Duration = Duration::from_millis(20);

@@ -9,8 +9,8 @@ use regatta_inspect::display::{self, File, Token};
 use regatta_proto::{Attempt, AttemptState, Task, time};
 
 use super::{TABS, Tab, View};
-use crate::selection;
 use crate::ui::{self, text};
+use regatta_client::selection;
 
 const HELP: &str =
     "←→ attempt  tab view  ↑↓ scroll  c continue  a answer  f finish  p pick  l land  q quit";

@@ -149,8 +149,9 @@ impl CheckResult {
 impl Scorecard {
     /// Lets the checks pass that the base's results [excuse](CheckResult::is_excused_by).
     pub fn compare_with(&mut self, base: &[CheckResult]) {
-        for (check, base) in self.checks.iter_mut().zip(base) {
-            check.passed |= check.is_excused_by(base);
+        for check in &mut self.checks {
+            let before = base.iter().find(|before| before.command == check.command);
+            check.passed |= before.is_some_and(|before| check.is_excused_by(before));
         }
     }
 

@@ -1,4 +1,11 @@
-//! FNV-1a, for the ids in evidence. They are stored, so they must never change.
+//! Digests, and FNV-1a for the ids in evidence. They are stored, so they must never change.
+
+use sha2::{Digest, Sha256};
+
+/// The SHA-256 of `data`, in lower-case hexadecimal.
+pub fn sha256(data: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(data))
+}
 
 /// The 64-bit hash.
 pub fn long(text: &str) -> u64 {

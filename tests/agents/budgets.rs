@@ -152,3 +152,24 @@ fn an_agent_that_is_stopped_while_its_subagent_works_has_not_passed() {
         assert_eq!(mission.attempt(0)["failure"]["kind"], kind, "{mission:?}");
     }
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn a_fan_outs_retries_and_a_pull_requests_missions_draw_on_one_budget() {
+    let model = endless();
+    let (world, forge) = crate::pulls::with_forge(with_prices(&model));
+    world.write("regatta.toml", "judge = 'none'");
+    let flags = ["--agent", LINEUP[0], "--budget", "0.216"];
+    let first = fanout(&world, "a\n", &[&["Work"], &flags[..]].concat()).expect(1).mission();
+    let spent = model.tokens("m");
+    let retry = world.regatta(&["retry", first.id(), "--json"]).expect(1).mission();
+    assert_eq!(micro_usd(&retry.0["budget"]["total"]), 216_000 - spent);
+    world.regatta(&["retry", first.id()]).expect(2).says("budget");
+
+    open_pull(&world, &forge, "a", "touch a", true);
+    let tend =
+        [&["tend", "--adopt", "1", "--reviewer", "none", "--check", CHECK], &flags[..]].concat();
+    world.regatta(&tend).expect(1).says("no repair passed");
+    world.regatta(&tend).expect(1).says("no repair passed");
+    world.regatta(&tend).expect(1).says("budget");
+}

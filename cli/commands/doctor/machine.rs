@@ -7,11 +7,12 @@ use regatta_worker_host::Settings;
 use regatta_worker_host::trial::{self, Readiness};
 
 use super::Finding;
-use crate::client::Client;
-use crate::config::{Config, List};
-use crate::error::Result;
-use crate::home::Home;
-use crate::{lineup, services};
+use crate::services;
+use regatta_client::client::Client;
+use regatta_client::config::{Config, List};
+use regatta_client::error::Result;
+use regatta_client::home::Home;
+use regatta_client::lineup;
 
 const OLDEST_GIT: (u32, u32) = (2, 38);
 const TOO_LITTLE_DISK: u64 = 256 << 20;
@@ -59,20 +60,20 @@ pub async fn agents(
         let races = wanted.contains(&kind)
             || (configured.is_empty()
                 && (lineup::usual(&installed).contains(&kind) || installed.is_empty()));
-        let trouble = if races { Finding::failed } else { Finding::warning };
+        let finding = if races { Finding::failed } else { Finding::warning };
         let name = kind.name();
         findings.push(match host {
-            _ if !is_present => trouble(name, "not installed".to_owned(), kind.install_hint()),
+            _ if !is_present => finding(name, "not installed".to_owned(), kind.install_hint()),
             None => Finding::ok(name, "on a host; `regatta doctor` there checks its login"),
             Some(host) => match trial::agent(host, kind, checkout(repository).await?).await? {
                 Readiness::Ready(detail) => Finding::ok(name, detail),
-                Readiness::Broken(fault) => trouble(
+                Readiness::Broken(fault) => finding(
                     name,
                     format!("in a job, `{name} --version` {fault}"),
                     kind.install_hint(),
                 ),
                 Readiness::LoggedOut(version) => {
-                    trouble(name, format!("{version}, not logged in"), kind.login_hint())
+                    finding(name, format!("{version}, not logged in"), kind.login_hint())
                 }
                 Readiness::NoCredentials(version, cloud) => Finding::warning(
                     name,

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
-use crate::home::Home;
 use crate::services;
 use crate::ui::text;
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::home::Home;
 
 /// Check git, the agents and their logins, the sandbox, the disk, and the checks on the base; calls no model
 #[derive(clap::Args)]

@@ -4,13 +4,13 @@ use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{AttemptSpec, CheckResult, MissionState, Patch, TaskSpec, time};
 
 use super::Finding;
-use crate::client::Client;
 use crate::context::Context;
-use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
-use crate::origin::Origin;
-use crate::submission::Submission;
 use crate::ui::text;
+use regatta_client::client::Client;
+use regatta_client::error::{Error, Exit, Result};
+use regatta_client::origin::Origin;
+use regatta_client::submission::Submission;
 
 /// Reads the repository and its settings; none if a race could not start from them.
 pub async fn open(

@@ -194,6 +194,7 @@ impl Forge for GitHub {
         for [name, outcome, words] in
             runs.chain(statuses).map(|it| it.map(|it| it.as_str().unwrap_or_default()))
         {
+            checks.reported.push(name.to_owned());
             match outcome {
                 "success" | "neutral" | "skipped" => {}
                 "" | "pending" => checks.pending.push(name.to_owned()),

@@ -133,6 +133,8 @@ pub struct Request {
 /// The forge's own checks on one commit.
 #[derive(Clone, Debug, Default)]
 pub struct Checks {
+    /// The names of all that have been reported, however they stand.
+    pub reported: Vec<String>,
     /// The names of those that have not ended.
     pub pending: Vec<String>,
     /// The names of those that ended with no verdict, which someone has to run again.

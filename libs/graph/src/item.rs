@@ -1,15 +1,18 @@
 //! A fan-out's item as data: in a prompt, in a path, and in a process's variables.
 
+use std::collections::BTreeMap;
+
 use regatta_proto::Item;
-use serde_json::{Map, Value};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// The most that an item's JSON may have. It has to fit in one variable.
 pub const MAX_BYTES: usize = 64 << 10;
 /// The longest id.
 pub const MAX_ID_BYTES: usize = 1024;
 
-/// An item's fields.
-pub struct Fields(Map<String, Value>);
+/// An item's fields, each as one line of JSON. A number is as it was typed.
+pub struct Fields(BTreeMap<String, String>);
 
 /// The form in which names of fields are compared, and in capitals become variables.
 pub fn key(name: &str) -> String {
@@ -26,20 +29,19 @@ pub fn placeholders(template: &str) -> Vec<String> {
 impl Fields {
     /// None unless its JSON is an object.
     pub fn of(item: &Item) -> Option<Self> {
-        let written: Map<String, Value> = serde_json::from_str(&item.json).ok()?;
-        let mut fields: Map<_, _> =
-            written.into_iter().map(|(name, it)| (key(&name), it)).collect();
-        fields.insert("id".to_owned(), item.id.clone().into());
+        let written: BTreeMap<String, &RawValue> = serde_json::from_str(&item.json).ok()?;
+        let field = |(name, raw): (String, &RawValue)| match serde_json::from_str(raw.get()).ok()? {
+            Value::Number(_) => Some((key(&name), raw.get().to_owned())),
+            value => Some((key(&name), value.to_string())),
+        };
+        let mut fields: BTreeMap<_, _> = written.into_iter().map(field).collect::<Option<_>>()?;
+        fields.insert("id".to_owned(), Value::from(item.id.as_str()).to_string());
         Some(Self(fields))
     }
 
     /// A field as plain text, unless it is missing or empty.
     pub fn text(&self, name: &str) -> Option<String> {
-        match self.0.get(&key(name))? {
-            Value::Null => None,
-            Value::String(text) => Some(text.trim().to_owned()).filter(|it| !it.is_empty()),
-            other => Some(other.to_string()),
-        }
+        Some(plain(self.0.get(&key(name))?).trim().to_owned()).filter(|text| !text.is_empty())
     }
 
     /// Each value goes in as JSON, so it stays on one line and inside its quotes.
@@ -62,13 +64,17 @@ impl Fields {
     /// `REGATTA_ITEM_NAME` for each field that can be a variable.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         self.0.keys().filter(|name| name.is_ascii()).map(|name| {
-            let text = self.0[name].as_str().map(str::to_owned).or_else(|| self.text(name));
             (
                 format!("REGATTA_ITEM_{}", name.to_uppercase()),
-                text.unwrap_or_default().replace('\0', ""),
+                plain(&self.0[name]).replace('\0', ""),
             )
         })
     }
+}
+
+/// A string without its quotes, nothing for null, and anything else as it is.
+fn plain(json: &str) -> String {
+    serde_json::from_str::<Option<String>>(json).map_or(json.to_owned(), Option::unwrap_or_default)
 }
 
 fn lacks(name: &str) -> String {
@@ -100,15 +106,15 @@ mod tests {
 
     #[test]
     fn an_items_text_stays_data() {
-        let json = r#"{"File Name": "a\"\n{{n}} $(x)", "n": 7, "glob": "src/*"}"#.to_owned();
+        let json = r#"{"File Name": "a\"\n{{n}} $(x)", "n": 7.10, "glob": "src/*"}"#.to_owned();
         let fields = Fields::of(&Item { id: "x".into(), json, ..Item::default() }).unwrap();
         assert_eq!(
             fields.in_prompt("{{ file_name }} {{N}} {{id}} {{a: 1}}").unwrap(),
-            r#""a\"\n{{n}} $(x)" 7 "x" {{a: 1}}"#
+            r#""a\"\n{{n}} $(x)" 7.10 "x" {{a: 1}}"#
         );
         assert_eq!(fields.in_prompt("{{other}}").unwrap_err(), "the item has no `other`");
-        assert_eq!(fields.in_path("tests/{{n}}/**").unwrap(), "tests/7/**");
+        assert_eq!(fields.in_path("tests/{{n}}/**").unwrap(), "tests/7.10/**");
         assert!(fields.in_path("{{glob}}").is_err());
-        assert!(fields.variables().any(|it| it == ("REGATTA_ITEM_N".into(), "7".into())));
+        assert!(fields.variables().any(|it| it == ("REGATTA_ITEM_N".into(), "7.10".into())));
     }
 }

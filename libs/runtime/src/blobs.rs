@@ -116,7 +116,7 @@ impl Blobs {
     }
 }
 
-/// Trouble with the file on this side, which trying again does not cure.
+/// A failure of the file on this side, which trying again does not cure.
 fn own_disk(cause: impl std::fmt::Display) -> Problem {
     Problem::new(Code::ResourceExhausted, "LOCAL_FILE", cause)
 }

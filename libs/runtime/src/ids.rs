@@ -1,6 +1,6 @@
 //! Random names and digests.
 
-use sha2::{Digest, Sha256};
+pub use regatta_proto::hash::sha256;
 
 /// Lower-case letters and digits, without the letters that are mistaken for digits or each other.
 const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
@@ -10,11 +10,6 @@ pub fn random(length: usize) -> String {
     let mut bytes = vec![0; length];
     getrandom::fill(&mut bytes).expect("the operating system provides random numbers");
     bytes.iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect()
-}
-
-/// The SHA-256 of `data`, in lower-case hexadecimal.
-pub fn sha256(data: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(data))
 }
 
 /// Whether `text` is lower-case hexadecimal of one of these lengths.

@@ -208,6 +208,12 @@ impl Database {
         }))
     }
 
+    /// What to end a `SELECT` in a transaction with, so that no other can change its rows until then.
+    /// SQLite needs nothing, since it has one writer at a time.
+    pub fn row_lock(&self) -> &'static str {
+        if self.groups.is_some() { "" } else { "FOR UPDATE" }
+    }
+
     /// Whether the database answers.
     pub async fn is_reachable(&self) -> bool {
         sqlx::query("SELECT 1").execute(&self.readers).await.is_ok()

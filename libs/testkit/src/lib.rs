@@ -1,4 +1,4 @@
-//! Fixtures for tests that go through the `regatta` binary. They panic on any trouble.
+//! Fixtures for tests that go through the `regatta` binary. They panic on any failure.
 
 #![expect(clippy::unwrap_used, reason = "a fixture that cannot be built fails its test")]
 
@@ -6,6 +6,7 @@ mod cluster;
 mod forge;
 mod model;
 mod process;
+pub mod specs;
 mod tmux;
 mod world;
 mod xfs;

@@ -1,10 +1,14 @@
 //! What the pages ask for, in JSON: the public API's own methods, views that are put together from
-//! several of them, and what is done at the desk.
+//! several of them, and what takes the user's checkout.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, State};
+use regatta_client::client::Client;
+use regatta_client::follow::Follower;
+use regatta_client::forms::{self, RaceForm};
+use regatta_client::origin;
 use regatta_proto::ledger_service_client::LedgerServiceClient;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
 use regatta_proto::scheduler_service_client::SchedulerServiceClient;
@@ -70,7 +74,7 @@ pub async fn view(
             let caller = api.caller().await?;
             let [submits, approves] =
                 [Role::Submit, Role::Approve].map(|role| auth::has_role(&caller, role));
-            json!({"name": caller.name, "submits": submits, "approves": approves, "folder": console.desk.folder(&caller)})
+            json!({"name": caller.name, "submits": submits, "approves": approves, "folder": std::env::current_dir().ok().filter(|_| caller.name == console.owner.name).map(|path| path.display().to_string())})
         }
         "compare" => json!(compare::to_decide_on(&api.0, &mission_id, &task_id).await?),
         "diff" => json!(compare::diff(&api.0, sides.each_ref().map(Option::as_ref)).await?),
@@ -79,14 +83,13 @@ pub async fn view(
     }))
 }
 
-pub async fn desk(
+pub async fn checkout(
     State(console): State<Arc<Console>>,
     api: Api,
     Path(name): Path<String>,
     Json(body): Json<Value>,
 ) -> Answer {
-    let desk = &console.desk;
-    if desk.folder(&api.caller().await?).is_none() {
+    if api.caller().await?.name != console.owner.name {
         let problem = Problem::new(
             Code::PermissionDenied,
             "NO_CHECKOUT",
@@ -96,16 +99,39 @@ pub async fn desk(
             .with_hint("run `regatta open --server URL` on your own machine")
             .into());
     }
-    Ok(Json(match name.as_str() {
-        "draft" => json!(desk.draft(api.0, body).await?),
-        "continue" => json!(desk.go_again(api.0, read(body)?).await?),
-        "branch" => json!(desk.leave_branch(api.0, read::<Subject>(body)?.mission_id).await?),
+    let (client, options) = (Client(api.0), console.owner.options.clone());
+    let answer = match name.as_str() {
+        "draft" => {
+            let form: RaceForm = read(body)?;
+            let draft = async move || {
+                let draft = form.request(options)?.draft(async { Ok(client) }).await?;
+                Ok(json!({"request": draft.request, "warnings": draft.warnings}))
+            };
+            forms::on_own_thread(draft).await
+        }
+        "continue" => {
+            let request = read(body)?;
+            forms::on_own_thread(async move || Ok(json!(forms::go_again(&client, request).await?)))
+                .await
+        }
+        "branch" => {
+            let Subject { mission_id, .. } = read(body)?;
+            let leave = async move || {
+                origin::leave_branch(&client, &client.mission_by_id(&mission_id).await?).await
+            };
+            forms::on_own_thread(leave).await.map(|()| Value::Null)
+        }
         "land" => {
             let Subject { mission_id, commit, .. } = read(body)?;
-            json!(desk.land(api.0, mission_id, commit).await?)
+            let mut follower = Follower::new(client, (), options.is_remote);
+            forms::on_own_thread(async move || {
+                Ok(json!(forms::land(&mut follower, &mission_id, &commit).await?))
+            })
+            .await
         }
         _ => return Err(unknown()),
-    }))
+    };
+    Ok(Json(answer.map_err(Problem::from)?))
 }
 
 fn read<T: DeserializeOwned>(body: Value) -> Result<T, Refusal> {

@@ -20,7 +20,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use regatta_proto::{Caller, ContinueMissionRequest, Mission, SubmitMissionRequest};
+use regatta_client::draft::Options;
 use regatta_runtime::{Connection, Problem};
 use serde_json::{Value, json};
 use tonic::{Code, Status};
@@ -28,54 +28,29 @@ use tonic::{Code, Status};
 /// As for a gRPC message.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
-/// What the form that starts a race comes to.
-#[derive(serde::Serialize)]
-pub struct Drafted {
-    /// The submit.
-    pub request: SubmitMissionRequest,
-    /// What the user has and the race will lack.
-    pub warnings: Vec<String>,
-}
-
-/// What only a client with the user's checkouts and settings can do.
-#[tonic::async_trait]
-pub trait Desk: Send + Sync + 'static {
-    /// The folder that races start in, if the caller is the one whose checkouts these are.
-    fn folder(&self, caller: &Caller) -> Option<String>;
-    /// Reads the form that starts a race.
-    async fn draft(&self, api: Connection, form: Value) -> Result<Drafted, Problem>;
-    /// Starts a round, with the checkout's included files.
-    async fn go_again(
-        &self,
-        api: Connection,
-        request: ContinueMissionRequest,
-    ) -> Result<Mission, Problem>;
-    /// Brings an uploaded mission's result to the checkout, as its branch.
-    async fn leave_branch(&self, api: Connection, mission_id: String) -> Result<(), Problem>;
-    /// Lands a mission's result, if that is the commit `shown`.
-    async fn land(
-        &self,
-        api: Connection,
-        mission_id: String,
-        shown: String,
-    ) -> Result<Mission, Problem>;
+/// The user whose checkouts and settings this machine has. Only they can race and land from the console.
+pub struct Owner {
+    /// The name of their token.
+    pub name: String,
+    /// How their own commands are run.
+    pub options: Options,
 }
 
 struct Console {
     api: Connection,
-    desk: Box<dyn Desk>,
+    owner: Owner,
     logins: login::Logins,
 }
 
 /// The console, as a client of `api`. It answers to addresses, `localhost`, and the host `names`.
-pub fn router(api: Connection, desk: impl Desk, names: Vec<String>) -> Router {
-    let console = Console { api, desk: Box::new(desk), logins: login::Logins::default() };
+pub fn router(api: Connection, owner: Owner, names: Vec<String>) -> Router {
+    let console = Console { api, owner, logins: login::Logins::default() };
     Router::new()
         .route("/login", post(login::enter).delete(login::leave))
         .route("/login/code", post(login::invite))
         .route("/api/{method}", post(calls::public))
         .route("/view/{name}", post(calls::view))
-        .route("/desk/{name}", post(calls::desk))
+        .route("/checkout/{name}", post(calls::checkout))
         .fallback(get(assets::serve))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(middleware::from_fn_with_state(Arc::from(names), guard::screen))

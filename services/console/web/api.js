@@ -21,7 +21,7 @@ export const call = (method, body) => request(`api/${method}`, body);
 
 export const view = (name, body) => request(`view/${name}`, body);
 
-export const desk = (name, body) => request(`desk/${name}`, body);
+export const inCheckout = (name, body) => request(`checkout/${name}`, body);
 
 /** A list's `field`, page after page until there are `most`. `next` is then the token to go on with. */
 export async function pages(method, field, body = {}, most = Infinity) {

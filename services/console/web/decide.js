@@ -1,6 +1,6 @@
 // The compare page: the comparison, with picking and feedback.
 
-import { call, desk, me, view } from './api.js';
+import { call, inCheckout, me, view } from './api.js';
 import { comparison } from './compare.js';
 import { ask, h, keeper, live, toast } from './dom.js';
 import { count, hasLanded, words } from './format.js';
@@ -77,7 +77,7 @@ function feedback(mission, hearers, remarks, refresh) {
     const [missionId, text, attemptIds] = [mission.id, form.get('text'), form.getAll('attempt')];
     if (!task.verdict) await call('send_note', { missionId, taskId: task.id, text });
     else if (attemptIds.length === 0) throw { message: 'choose at least one attempt' };
-    else await (me.folder ? desk('continue', { missionId, feedback: text, attemptIds }) : call('continue_mission', { missionId, feedback: text, attemptIds }));
+    else await (me.folder ? inCheckout('continue', { missionId, feedback: text, attemptIds }) : call('continue_mission', { missionId, feedback: text, attemptIds }));
     remarks.set([]);
     toast(task.verdict ? `${count(attemptIds.length, 'agent')} went back to work.` : 'The note is on its way.');
     await refresh();

@@ -67,7 +67,7 @@ export function later(load, draw) {
  * loaded differs, and the more a load costs the less often it is made. `draw` also gets a function that loads at once.
  */
 export function live(load, draw, pace = 1000) {
-  const [trouble, body] = [h('div'), h('div', loading())];
+  const [errorBox, body] = [h('div'), h('div', loading())];
   let shown, timer, turn = 0;
   const refresh = async () => {
     const [start, own] = [performance.now(), ++turn];
@@ -78,15 +78,15 @@ export function live(load, draw, pace = 1000) {
       const text = JSON.stringify(data);
       if (data && text !== shown) keepingFocus(() => fill(body, draw(data, refresh)));
       shown = data ? text : shown;
-      fill(trouble);
+      fill(errorBox);
     } catch (error) {
       if (!shown) fill(body);
-      fill(trouble, problem(error, h('button', { onclick: refresh }, 'Try again')));
+      fill(errorBox, problem(error, h('button', { onclick: refresh }, 'Try again')));
     }
     if (own === turn) timer = setTimeout(() => body.isConnected && refresh(), Math.max(pace, 5 * (performance.now() - start)));
   };
   refresh();
-  return h('div', trouble, body);
+  return h('div', errorBox, body);
 }
 
 /** Gives a function that makes an element once for each key, so that a redraw leaves it as the reader has it. */
@@ -112,15 +112,15 @@ function keepingFocus(redraw) {
 
 /** Asks in a dialog. `act` gets the form's data, and what it throws is shown with the form as it was. */
 export function ask({ title, body, verb, tone = 'primary', act }) {
-  const [trouble, button] = [h('div'), h(`button.${tone}`, verb)];
+  const [errorBox, button] = [h('div'), h(`button.${tone}`, verb)];
   const submit = async (event) => {
     event.preventDefault();
     button.disabled = true;
-    await Promise.resolve(act(new FormData(event.target))).then(() => dialog.close(), (error) => fill(trouble, problem(error)));
+    await Promise.resolve(act(new FormData(event.target))).then(() => dialog.close(), (error) => fill(errorBox, problem(error)));
     button.disabled = false;
   };
   const dialog = h('dialog', { 'aria-label': title, onclose: () => dialog.remove() },
-    h('form.fields', { onsubmit: submit }, h('h2', title), body, trouble,
+    h('form.fields', { onsubmit: submit }, h('h2', title), body, errorBox,
       h('.actions', h('button', { type: 'button', onclick: () => dialog.close() }, 'Cancel'), button)));
   document.body.append(dialog);
   dialog.showModal();

@@ -1,6 +1,6 @@
 // What all of a mission's pages have: its heading and tabs, and what can be done to it as a whole.
 
-import { call, desk, me } from './api.js';
+import { call, inCheckout, me } from './api.js';
 import { ask, h, problem, prose, toast } from './dom.js';
 import { hasLanded, heading, words } from './format.js';
 
@@ -24,7 +24,7 @@ function leaveBranch(mission) {
   const commit = resultOf(mission)?.commit;
   if (!me.folder || !mission.spec.source.upload || mission.spec.holder !== me.name || !mission.branch || branched.has(commit)) return;
   branched.add(commit);
-  desk('branch', { missionId: mission.id }).catch((error) => toast(error.message));
+  inCheckout('branch', { missionId: mission.id }).catch((error) => toast(error.message));
 }
 
 function buttons(mission, refresh) {
@@ -36,7 +36,7 @@ function buttons(mission, refresh) {
   const hasResult = mission.graph ? result?.stat?.files > 0 : Boolean(result);
   const target = mission.landing?.target || mission.spec.target;
   const land = async () => {
-    const after = await desk('land', { missionId, commit: result.commit });
+    const after = await inCheckout('land', { missionId, commit: result.commit });
     if (!hasLanded(after)) throw after.hold ?? { message: 'it has not landed' };
     toast(`Landed on ${target} as \`${after.landing.commit.slice(0, 8)}\`.`);
   };

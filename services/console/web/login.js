@@ -2,15 +2,15 @@ import { logIn } from './api.js';
 import { fill, h, problem, prose } from './dom.js';
 
 export function loginPage(refusal, onward) {
-  const trouble = h('div', refusal && problem(refusal));
+  const errorBox = h('div', refusal && problem(refusal));
   const submit = (event) => {
     event.preventDefault();
-    logIn({ token: event.target.token.value }).then(onward, (error) => fill(trouble, problem(error.reason === 'BAD_TOKEN' ? { message: 'that token is not in force' } : error)));
+    logIn({ token: event.target.token.value }).then(onward, (error) => fill(errorBox, problem(error.reason === 'BAD_TOKEN' ? { message: 'that token is not in force' } : error)));
   };
   return h('form.card.padded.fields.narrow', { onsubmit: submit },
     h('h1', 'Log in'),
     h('p', prose('Run `regatta open` for a link that logs you in, or enter a token.')),
-    trouble,
+    errorBox,
     h('label', 'Token', h('input', { name: 'token', type: 'password', required: true, autocomplete: 'off' })),
     h('.actions', h('button.primary', 'Log in')));
 }

@@ -1,6 +1,6 @@
 // The form that starts a race. Only the terms that it shows can be started.
 
-import { call, desk, me, pages } from './api.js';
+import { call, inCheckout, me, pages } from './api.js';
 import { fill, h, later, loading, problem, sentence, toast } from './dom.js';
 import { terms } from './terms.js';
 
@@ -20,7 +20,7 @@ function form(installed) {
     const text = (name) => data.get(name).trim() || undefined;
     if (!text('task')) return fill(preview, hint());
     try {
-      const { request: drafted, warnings } = await desk('draft', {
+      const { request: drafted, warnings } = await inCheckout('draft', {
         task: text('task'), repo: text('repo'), base: text('base'), budget: text('budget'), pick: text('pick'),
         agents: lines(data.get('agents')), checks: lines(data.get('checks')), attempts: Number(text('attempts')) || undefined, include_dirty: data.has('dirty'),
       });

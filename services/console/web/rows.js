@@ -30,7 +30,7 @@ export function rowsPage(missionId) {
 }
 
 function scroller(missionId, kind, choose) {
-  const [trouble, rows, extent] = [h('div'), h('.window'), h('.extent')];
+  const [errorBox, rows, extent] = [h('div'), h('.window'), h('.extent')];
   const port = h('.port', { tabindex: 0, 'aria-label': 'Rows', onscroll: () => draw() }, fill(extent, rows));
   let size = 0, loaded = new Map(), stale = new Map(), isLoading = false;
 
@@ -61,7 +61,7 @@ function scroller(missionId, kind, choose) {
     const missing = indexes.map(pageOf).find((page) => !loaded.has(page));
     if (missing === undefined || isLoading) return;
     isLoading = true;
-    load(missing).finally(() => (isLoading = false)).then(() => (fill(trouble), draw()), (error) => fill(trouble, problem(error, h('button', { onclick: draw }, 'Try again'))));
+    load(missing).finally(() => (isLoading = false)).then(() => (fill(errorBox), draw()), (error) => fill(errorBox, problem(error, h('button', { onclick: draw }, 'Try again'))));
   };
   const reset = (count) => {
     [size, stale, loaded] = [count, loaded, new Map()];
@@ -69,7 +69,7 @@ function scroller(missionId, kind, choose) {
     draw();
   };
   const head = h('.entry.head', ['#', 'Item', 'Kind', 'Says', 'Host', 'Time'].map((it) => h('span', it)));
-  return { element: h('div', trouble, h('.card.sheet', head, port)), reset };
+  return { element: h('div', errorBox, h('.card.sheet', head, port)), reset };
 }
 
 function line(entry, choose) {

@@ -12,10 +12,10 @@ use regatta_runtime::{FileLock, paging, trace};
 use tracing::Instrument;
 
 use crate::Scheduler;
-use crate::core::{Action, Enqueue, Input, Place};
 use crate::error::Error;
-use crate::graph::Order;
-use crate::store::Outbox;
+use crate::store::{Extras, Outbox};
+use regatta_engine::mission;
+use regatta_engine::task::{Action, Enqueue, Input, Place};
 
 const BATCH: usize = 64;
 /// The waits after failures in a row. After the last, the mission is left for `resume`.
@@ -58,24 +58,24 @@ impl Scheduler {
     /// mission's, if the caller has held it since the mission was made.
     pub(crate) fn drive(&self, mission_id: &str, mut lock: Option<FileLock>) {
         self.start_notifying();
-        if !self.attendance.enlist(mission_id) {
+        if !self.drivers.register(mission_id) {
             return;
         }
         let (scheduler, id) = (self.clone(), mission_id.to_owned());
         let driver = async move {
             loop {
-                let shared = scheduler.attendance.is_shared();
+                let shared = scheduler.drivers.is_shared();
                 let outcome = if shared {
                     scheduler.empty_outbox(&id).await
                 } else {
-                    scheduler.attend(&id, lock.take()).await
+                    scheduler.drive_with_lock(&id, lock.take()).await
                 };
                 // In a cluster a sweeper takes the mission up again, so its watchers need not hear of this.
                 let error = outcome
                     .err()
                     .inspect(|error| tracing::warn!(mission = id, %error, "leaving the mission"))
                     .filter(|_| !shared);
-                if scheduler.attendance.leave(&id, error.map(Into::into)) {
+                if scheduler.drivers.leave(&id, error.map(Into::into)) {
                     return;
                 }
             }
@@ -91,7 +91,7 @@ impl Scheduler {
 
     /// Sees an event that was added from outside into the ledger, before a command that has nothing else to wait for ends.
     pub(crate) async fn flush(&self, id: &str) -> Result<(), Error> {
-        match self.attendance.try_lock(id)? {
+        match self.drivers.try_lock(id)? {
             Some(_lock) if self.status(id).await? != MissionState::Running => {
                 self.empty_outbox(id).await
             }
@@ -105,7 +105,7 @@ impl Scheduler {
     async fn status(&self, id: &str) -> Result<MissionState, Error> {
         Ok(match self.store.graph(id).await? {
             Some(graph) => graph.state.status(),
-            None => self.store.load(id, "").await?.race().status().0,
+            None => self.store.load(id, "").await?.facts().status().0,
         })
     }
 
@@ -116,15 +116,17 @@ impl Scheduler {
             && self.store.outbox(id, 1).await?.is_none())
     }
 
-    async fn attend(&self, id: &str, mut lock: Option<FileLock>) -> Result<(), Error> {
-        let mut changes = self.attendance.subscribe(id);
+    async fn drive_with_lock(&self, id: &str, mut lock: Option<FileLock>) -> Result<(), Error> {
+        let mut changes = self.drivers.subscribe(id);
         while lock.is_none() {
             if self.is_at_rest(id).await? {
                 return Ok(());
             }
-            lock = self.attendance.try_lock(id)?;
+            lock = self.drivers.try_lock(id)?;
             match lock {
-                Some(_) => self.command(id, Input::Recover, Order::Recover, None).await?,
+                Some(_) => {
+                    drop(self.command(id, mission::Input::Recover, Extras::default()).await?)
+                }
                 None => changes.next().await,
             }
         }
@@ -138,7 +140,8 @@ impl Scheduler {
                     changes.next().await;
                     // Another command frees its leases without a word.
                     if self.store.graph(id).await?.is_some_and(|graph| graph.state.waits) {
-                        self.order(id, Order::Review(Vec::new()), None).await?;
+                        self.command(id, mission::Input::Review(Vec::new()), Extras::default())
+                            .await?;
                     }
                 }
                 Err(error) => {
@@ -155,7 +158,7 @@ impl Scheduler {
         let span = tracing::info_span!("carry out", mission = id);
         let span = trace::continuing(&outbox.journal.traceparent, span);
         self.carry_out(id, outbox).instrument(span).await?;
-        self.attendance.announce(id);
+        self.drivers.announce(id);
         Ok(true)
     }
 
@@ -171,7 +174,7 @@ impl Scheduler {
     /// run nothing, so they may go first, and what they add to the outbox shares the same append.
     async fn carry_out(&self, id: &str, mut outbox: Outbox) -> Result<(), Error> {
         let mut batch = Batch::of(&outbox, 0);
-        let is_shared = self.attendance.is_shared();
+        let is_shared = self.drivers.is_shared();
         let adds_more =
             !batch.consultations.is_empty() || !(is_shared || batch.placements.is_empty());
         // If that fails it is tried again below, once the events are safe.
@@ -185,16 +188,16 @@ impl Scheduler {
         }
         self.decide_on(id, &batch).await?;
         if !batch.reviews.is_empty() {
-            self.order(id, Order::Review(batch.reviews), None).await?;
+            self.command(id, mission::Input::Review(batch.reviews), Extras::default()).await?;
         }
         self.store.acknowledge(id, batch.last, &head).await
     }
 
     async fn decide_on(&self, id: &str, batch: &Batch) -> Result<(), Error> {
         for placement in &batch.placements {
-            match self.attendance.is_shared() {
+            match self.drivers.is_shared() {
                 // The sweeper places a cluster's jobs, in their turn.
-                true => self.attendance.waiting_job.notify_one(),
+                true => self.drivers.waiting_job.notify_one(),
                 false => self.place(placement.clone(), true).await?.map_err(Error::NoHost)?,
             }
         }
@@ -225,10 +228,10 @@ impl Scheduler {
 
     async fn consult(&self, id: &str, task_id: &str) -> Result<(), Error> {
         let record = self.store.load(id, task_id).await?;
-        if !record.race().wants_advice() {
+        if !record.facts().wants_advice() {
             return Ok(());
         }
-        let (revision, evidence) = (record.race().revision(), Some(record.race().evidence()));
+        let (revision, evidence) = (record.facts().revision(), Some(record.facts().evidence()));
         let mut scoring = self.scoring.clone();
         let plan = scoring
             .plan_evidence(PlanEvidenceRequest { evidence: evidence.clone() })

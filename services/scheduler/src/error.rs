@@ -4,7 +4,7 @@ use regatta_proto::Notification;
 use regatta_runtime::Problem;
 use tonic::{Code, Status};
 
-use crate::core::Refusal;
+use regatta_engine::Refusal;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -12,6 +12,8 @@ pub enum Error {
     Database(#[from] sqlx::Error),
     #[error("the scheduler's database holds a record that cannot be read: {0}")]
     Decode(#[from] prost::DecodeError),
+    #[error("the scheduler's database has fewer tasks in {0} than their graph counts")]
+    Miscounted(&'static str),
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error("the scheduler cannot use Redis: {0}")]
@@ -54,7 +56,7 @@ impl From<Error> for Status {
             Error::Database(sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut) => {
                 problem(Code::Unavailable, "DATABASE", "check that PostgreSQL is running")
             }
-            Error::Database(_) | Error::Decode(_) | Error::Io(_) => Problem::storage(&error),
+            Error::Database(_) | Error::Decode(_) | Error::Miscounted(_) | Error::Io(_) => Problem::storage(&error),
             Error::Queue(_) => problem(
                 Code::Unavailable,
                 "QUEUE",
@@ -123,6 +125,9 @@ impl From<Error> for Status {
                 Refusal::NotNow(_) => {
                     precondition("NOT_NOW", "`regatta show` tells how the mission stands")
                 }
+                Refusal::UnknownItem(_) => problem(Code::InvalidArgument, "UNKNOWN_ITEM", ""),
+                Refusal::ItemMismatch(_) => problem(Code::InvalidArgument, "ITEM_MISMATCH", ""),
+                Refusal::DuplicateRow(_) => problem(Code::InvalidArgument, "DUPLICATE_ROW", ""),
                 Refusal::NotCleared => precondition("NOT_CLEARED", "begin the landing again"),
             },
         }

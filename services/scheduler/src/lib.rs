@@ -1,31 +1,27 @@
-//! The scheduler: Regatta's public API, and the decisions about what runs next.
+//! The scheduler: Regatta's public API, and the storing and carrying out of what the engine decides.
 //!
-//! It never runs a process or touches git. Every change goes the same way: load a task, call the
-//! pure [`core::step`], and store the new state and its effects in one transaction. A mission's
-//! driver then carries the effects out, at least once each. A [`graph`] adds the steps between
-//! its tasks.
+//! It never runs a process or touches git. Every change goes the same way: load the rows, call the
+//! engine's pure step, and store what that changes, with its effects, in one transaction. A
+//! mission's driver then carries the effects out, at least once each.
 
-mod admission;
 mod api;
-mod approaches;
-mod attendance;
-mod core;
-mod courier;
 mod driver;
+mod drivers;
 mod error;
-mod graph;
+mod notifier;
 mod placing;
 mod rules;
-mod source;
 mod store;
 mod sweeper;
+mod terms;
 
 use regatta_runtime::blobs::Blobs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regatta_proto::IncludedFiles;
+use regatta_engine::{mission, task};
+use regatta_proto::ItemRow;
 use regatta_proto::ledger_service_client::LedgerServiceClient;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
 use regatta_proto::scoring_service_client::ScoringServiceClient;
@@ -33,14 +29,13 @@ use regatta_queue::Queue;
 use regatta_runtime::Connection;
 use regatta_store::Location;
 
-pub use admission::{MAX_ATTEMPTS, MAX_PROMPT_BYTES, admit};
 pub use api::Gatekeeper;
-use attendance::Attendance;
-use courier::Courier;
+use drivers::Drivers;
 use error::Error;
+use notifier::Notifier;
+use regatta_admission::MAX_PROMPT_BYTES;
 pub use rules::{Channel, Periods, Rules};
-pub use source::MAX_INCLUDED_BYTES;
-use store::{Extras, Record, Store};
+use store::{Extras, Store, StoredTask};
 
 /// Where the scheduler keeps its state, and so how it shares it.
 pub enum Mode {
@@ -71,8 +66,8 @@ pub struct Peers {
 #[derive(Clone)]
 pub struct Scheduler {
     store: Store,
-    attendance: Arc<Attendance>,
-    courier: Arc<Courier>,
+    drivers: Arc<Drivers>,
+    notifier: Arc<Notifier>,
     ledger: LedgerServiceClient<Connection>,
     blobs: Blobs,
     parent_host: ParentHostServiceClient<Connection>,
@@ -96,8 +91,8 @@ impl Scheduler {
         };
         let scheduler = Self {
             store: Store::open(&database, rules).await?,
-            courier: Arc::default(),
-            attendance: Arc::new(Attendance::new(locks)?),
+            notifier: Arc::default(),
+            drivers: Arc::new(Drivers::new(locks)?),
             blobs: Blobs::new(peers.ledger.clone()),
             // An entry holds its event twice, and an event may hold the longest prompt.
             ledger: LedgerServiceClient::new(peers.ledger)
@@ -121,18 +116,15 @@ impl Scheduler {
     /// Interrupts the missions that this process runs, and waits until their work is kept.
     /// In a cluster they go on without it.
     pub async fn shut_down(&self) {
-        for mission_id in
-            self.attendance.driven().into_iter().filter(|_| !self.attendance.is_shared())
-        {
-            let mut changes = self.attendance.subscribe(&mission_id);
-            if let Err(error) = self
-                .command(&mission_id, core::Input::Interrupt, graph::Order::Interrupt, None)
-                .await
+        for mission_id in self.drivers.driven().into_iter().filter(|_| !self.drivers.is_shared()) {
+            let mut changes = self.drivers.subscribe(&mission_id);
+            if let Err(error) =
+                self.command(&mission_id, mission::Input::Interrupt, Extras::default()).await
             {
                 tracing::warn!(mission_id, %error, "failed to interrupt a mission");
                 continue;
             }
-            while self.attendance.is_driven(&mission_id) {
+            while self.drivers.is_driven_here(&mission_id) {
                 changes.next().await;
             }
         }
@@ -143,8 +135,8 @@ impl Scheduler {
         &self,
         mission_id: &str,
         task_id: &str,
-        input: core::Input,
-    ) -> Result<Record, Error> {
+        input: task::Input,
+    ) -> Result<StoredTask, Error> {
         self.apply_with(mission_id, task_id, input, Extras::default()).await
     }
 
@@ -152,34 +144,59 @@ impl Scheduler {
         &self,
         mission_id: &str,
         task_id: &str,
-        input: core::Input,
+        input: task::Input,
         extras: Extras<'_>,
-    ) -> Result<Record, Error> {
+    ) -> Result<StoredTask, Error> {
         let (record, has_effects) = self.store.update(mission_id, task_id, &input, extras).await?;
         self.changed(mission_id, has_effects);
         Ok(record)
     }
 
-    /// Takes a step of a whole mission: `input` if it is a race, and `order` if it is a graph.
+    /// Takes a step of a whole mission. A lane that asks for an item is given it.
     async fn command(
         &self,
-        mission_id: &str,
-        input: core::Input,
-        order: graph::Order,
-        files: Option<&IncludedFiles>,
-    ) -> Result<(), Error> {
-        match self.store.graph(mission_id).await? {
-            Some(_) => self.order(mission_id, order, files).await,
-            None => self
-                .apply_with(mission_id, "", input, Extras { files, admission: None })
+        id: &str,
+        input: mission::Input,
+        extras: Extras<'_>,
+    ) -> Result<ItemRow, Error> {
+        if !self.store.is_graph(id).await? {
+            self.store.journal(id).await?;
+            return self
+                .apply_with(id, "", input.for_race()?, extras)
                 .await
-                .map(drop),
+                .map(|_| ItemRow::default());
         }
+        let stepped = self.store.step_graph(id, &input, extras, &self.drivers).await?;
+        if stepped.has_changed {
+            self.changed(id, true);
+            stepped.blocking_landing.into_iter().for_each(|onto| self.wait_for_client(id, onto));
+        }
+        Ok(stepped.next_item)
+    }
+
+    /// Has a graph go on without its landing on `onto`, if no client has carried that out in time.
+    fn wait_for_client(&self, id: &str, onto: String) {
+        let (scheduler, id) = (self.clone(), id.to_owned());
+        let wait = async move {
+            tokio::time::sleep(mission::LANDING_GRACE).await;
+            let graph = scheduler.store.graph(&id).await?;
+            if graph.is_some_and(|graph| graph.state.blocking_landing() == Some(&onto)) {
+                scheduler
+                    .command(&id, mission::Input::ClientAbsent(onto), Extras::default())
+                    .await?;
+                scheduler.drive(&id, None);
+            }
+            Ok::<_, Error>(())
+        };
+        tokio::spawn(async {
+            wait.await
+                .inspect_err(|error| tracing::warn!(%error, "a graph still waits for its client"))
+        });
     }
 
     fn changed(&self, mission_id: &str, has_effects: bool) {
-        self.attendance.announce(mission_id);
-        if has_effects && self.attendance.is_shared() {
+        self.drivers.announce(mission_id);
+        if has_effects && self.drivers.is_shared() {
             self.drive(mission_id, None);
         }
     }

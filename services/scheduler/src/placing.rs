@@ -8,8 +8,8 @@ use regatta_runtime::trace;
 use tracing::Instrument;
 
 use crate::Scheduler;
-use crate::core::{Input, Place};
 use crate::error::Error;
+use regatta_engine::task::{Input, Place};
 
 /// How many hosts of each fit a ranking has. The ledger keeps it with each placement.
 const SHORTLIST: u32 = 16;
@@ -71,7 +71,7 @@ impl Scheduler {
                 placed += done.await?.into_iter().filter(|is_placed| *is_placed).count();
             }
             if placed == LINE_LENGTH {
-                self.attendance.waiting_job.notify_one();
+                self.drivers.waiting_job.notify_one();
             }
         }
         Ok(())

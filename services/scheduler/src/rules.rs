@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regatta_proto::{Amount, Grant, Notification, PriceTable};
+use regatta_proto::{Amount, Notification, PriceTable, PullGrant};
 
 /// Prices, budgets over time, when an approval is needed, and whom to tell.
 pub struct Rules {
@@ -19,7 +19,7 @@ pub struct Rules {
     /// Terms that could cost more millionths of a dollar than this need an approval.
     pub approve_above: Option<u64>,
     /// If there are any, a pull request may be opened only under one of them.
-    pub grants: Vec<Grant>,
+    pub grants: Vec<PullGrant>,
     /// Where notifications go.
     pub channels: Vec<Arc<dyn Channel>>,
     /// When a decision that is still open is notified once more.

@@ -12,10 +12,10 @@ use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use crate::Scheduler;
-use crate::core::{Enqueue, Input};
 use crate::error::Error;
-use crate::graph::Order;
-use crate::store::LiveJob;
+use crate::store::{Extras, LiveJob};
+use regatta_engine::mission;
+use regatta_engine::task::{Enqueue, Input};
 
 /// How often waiting jobs are tried, unless a step of this replica's asks for it sooner.
 const PLACE_EVERY: Duration = Duration::from_millis(100);
@@ -34,7 +34,7 @@ impl Scheduler {
             (Instant::now(), Instant::now(), Vec::new());
         let mut count_at = swept;
         loop {
-            let _ = timeout(PLACE_EVERY, self.attendance.waiting_job.notified()).await;
+            let _ = timeout(PLACE_EVERY, self.drivers.waiting_job.notified()).await;
             let round = async {
                 self.place_waiting().await?;
                 if swept.elapsed() < SWEEP_EVERY {
@@ -51,7 +51,12 @@ impl Scheduler {
                 outboxes = self.adopt_stalled(&outboxes).await?;
                 self.tend_queued().await?;
                 for mission_id in self.store.waiting_graphs().await? {
-                    self.order(&mission_id, Order::Review(Vec::new()), None).await?;
+                    self.command(
+                        &mission_id,
+                        mission::Input::Review(Vec::new()),
+                        Extras::default(),
+                    )
+                    .await?;
                 }
                 if swept >= count_at {
                     count_at = self.count_jobs().await?;

@@ -1,6 +1,6 @@
 //! What the agents that scoring calls on are told, after the task.
 
-use regatta_proto::{Agent, Exhibit, Hearing, Judge, Purpose, Recruit, hash};
+use regatta_proto::{Addition, Agent, Exhibit, Hearing, Judge, Purpose, hash};
 
 use crate::assessment::Assessment;
 use crate::field::Field;
@@ -36,8 +36,8 @@ const TELL_APART: &str = "Do not carry out the task. The candidates for it that 
     End your reply with one JSON object that has every candidate's letter:\n\n    \
     {\"question\": TEXT or null, \"A\": \"WHAT IT DOES\", \"B\": ...}";
 
-pub fn test_writer(agent: &Agent) -> Recruit {
-    recruit("test-writer".to_owned(), Purpose::Tests, Some(agent), TESTS)
+pub fn test_writer(agent: &Agent) -> Addition {
+    addition("test-writer".to_owned(), Purpose::Tests, Some(agent), TESTS)
 }
 
 pub fn repair_id(attempt_id: &str) -> String {
@@ -45,7 +45,7 @@ pub fn repair_id(attempt_id: &str) -> String {
 }
 
 /// Another try for an agent whose work can be put right. One that failed as a program gets none.
-pub fn repair(entry: &Assessment, field: &Field) -> Option<Recruit> {
+pub fn repair(entry: &Assessment, field: &Field) -> Option<Addition> {
     let (id, form) = (&entry.attempt.id, &entry.form);
     let is_mendable = matches!(
         form,
@@ -63,15 +63,15 @@ pub fn repair(entry: &Assessment, field: &Field) -> Option<Recruit> {
         "Your earlier try at this is in the current directory. It {}.{found}",
         form.describe()
     );
-    Some(Recruit {
+    Some(Addition {
         repairs: id.clone(),
-        ..recruit(repair_id(id), Purpose::Repair, Some(agent), &briefing)
+        ..addition(repair_id(id), Purpose::Repair, Some(agent), &briefing)
     })
 }
 
-pub fn rewrite(judge: &Judge, best: &[&Assessment], field: &Field) -> Recruit {
-    let recruit = recruit(REWRITE_ID.to_owned(), Purpose::Rewrite, judge.agent.as_ref(), REWRITE);
-    Recruit { exhibits: exhibits(0, best, field), ..recruit }
+pub fn rewrite(judge: &Judge, best: &[&Assessment], field: &Field) -> Addition {
+    let addition = addition(REWRITE_ID.to_owned(), Purpose::Rewrite, judge.agent.as_ref(), REWRITE);
+    Addition { exhibits: exhibits(0, best, field), ..addition }
 }
 
 pub fn test_to_tell_apart(
@@ -79,10 +79,10 @@ pub fn test_to_tell_apart(
     judge: &Agent,
     leaders: &[&Assessment],
     field: &Field,
-) -> Recruit {
-    Recruit {
+) -> Addition {
+    Addition {
         exhibits: exhibits(0, leaders, field),
-        ..recruit(id, Purpose::Tests, Some(judge), TELL_APART)
+        ..addition(id, Purpose::Tests, Some(judge), TELL_APART)
     }
 }
 
@@ -119,12 +119,12 @@ fn lines(entry: &Assessment, field: &Field, left_out: &[&str]) -> Vec<String> {
     remarks.map(|remark| format!("{}: {}", remark.topic, remark.text)).collect()
 }
 
-fn recruit(id: String, purpose: Purpose, agent: Option<&Agent>, briefing: &str) -> Recruit {
-    Recruit {
+fn addition(id: String, purpose: Purpose, agent: Option<&Agent>, briefing: &str) -> Addition {
+    Addition {
         id,
         purpose: purpose.into(),
         agent: agent.cloned(),
         briefing: briefing.to_owned(),
-        ..Recruit::default()
+        ..Addition::default()
     }
 }

@@ -1,6 +1,6 @@
 //! What to ask of the judge next. Each reading costs money, so there are as few as will do.
 
-use regatta_proto::{Agent, Assurance, Ballot, Hearing, Judge, Purpose, Recruit};
+use regatta_proto::{Addition, Agent, Assurance, Ballot, Hearing, Judge, Purpose};
 
 use crate::assessment::Assessment;
 use crate::field::Field;
@@ -15,7 +15,7 @@ const MAX_COMPARED: usize = 3;
 
 pub enum Request {
     Reading(Hearing),
-    Attempt(Recruit),
+    Attempt(Addition),
 }
 
 /// `field` has the marks so far, and `unjudged` leaves them out.

@@ -58,7 +58,7 @@ pub fn plan(evidence: &Evidence) -> Plan {
     } else if let Some(request) = request() {
         match request {
             Request::Reading(hearing) => plan.hearings.push(hearing),
-            Request::Attempt(recruit) => plan.recruits.push(recruit),
+            Request::Attempt(addition) => plan.recruits.push(addition),
         }
     } else {
         let needs_repair =

@@ -140,7 +140,7 @@ async fn renew(
         {
             Ok(reply) if reply.get_ref().stop => stop.cancel(),
             Err(status) if is_final(&status) => stop.cancel(),
-            // Trouble in the scheduler is no reason to throw an agent's work away.
+            // A failure in the scheduler is no reason to throw an agent's work away.
             Ok(_) | Err(_) => {}
         }
     }

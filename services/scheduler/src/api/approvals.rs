@@ -9,9 +9,9 @@ use regatta_runtime::{Problem, paging};
 use tonic::{Code, Result, Status};
 
 use crate::Scheduler;
-use crate::admission::refused;
-use crate::core;
 use crate::store::Proposal;
+use regatta_admission::refused;
+use regatta_engine::task;
 
 impl Scheduler {
     /// Keeps terms for an approver to read, and returns the refusal for their submitter.
@@ -89,7 +89,7 @@ pub fn approval_alert(terms: &Terms) -> Notification {
         "Regatta needs an approval for `{holder}`: {}. Run `regatta approve {digest:.16}`.",
         terms.needs_approval
     );
-    core::alert(Cause::ApprovalNeeded, digest, text)
+    task::alert(Cause::ApprovalNeeded, digest, text)
 }
 
 fn no_proposal() -> Problem {

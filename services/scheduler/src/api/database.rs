@@ -10,8 +10,8 @@ use regatta_runtime::{Problem, auth, ids};
 use tonic::{Code, Result};
 
 use crate::Scheduler;
-use crate::core::Refusal;
 use crate::error::Error;
+use regatta_engine::Refusal;
 
 const MAX_OPERATIONS: u32 = 20;
 const MAX_LIFETIME: Duration = Duration::from_secs(2 * 3600);
@@ -102,7 +102,7 @@ impl Scheduler {
         self.changed(&ticket.mission_id, true);
         if !decision.grant_id.is_empty() {
             let (mut changes, issued) = (
-                self.attendance.subscribe(&ticket.mission_id),
+                self.drivers.subscribe(&ticket.mission_id),
                 self.store.journal(&ticket.mission_id).await?.events,
             );
             while self.store.journal(&ticket.mission_id).await?.head.sequence < issued {

@@ -10,11 +10,11 @@ use regatta_runtime::is_transient;
 
 use super::Extent;
 use crate::Scheduler;
-use crate::admission::refused;
-use crate::core::{Input, Race, digest_of};
 use crate::error::Error;
-use crate::graph::Order;
-use crate::store::Viewing;
+use crate::store::{Extras, Viewing};
+use regatta_admission::refused;
+use regatta_engine::mission;
+use regatta_engine::task::{Input, TaskFacts, digest_of};
 
 impl Scheduler {
     pub(super) async fn view(
@@ -30,10 +30,10 @@ impl Scheduler {
         if mission.graph.is_none() || !task_id.is_empty() {
             let (record, broken) =
                 (self.store.load(id, task_id).await?, self.broken_chain(id).await?);
-            for attempt in record.race().attempt_specs().map(|spec| &spec.id) {
-                let why = match record.race().may_pick(attempt) {
+            for attempt in record.facts().attempt_specs().map(|spec| &spec.id) {
+                let why = match record.facts().may_pick(attempt) {
                     Err(refusal) => Some(refusal.to_string()),
-                    Ok(()) => self.unsound(record.race(), attempt, broken.clone()).await?,
+                    Ok(()) => self.unsound(record.facts(), attempt, broken.clone()).await?,
                 };
                 unpickable.extend(why.map(|why| (attempt.clone(), why)));
             }
@@ -59,9 +59,9 @@ impl Scheduler {
             .store
             .redeem(&viewing(&id, self.subject(&id, &task_id).await?, picker), &token)
             .await?;
-        record.race().may_pick(&attempt_id)?;
+        record.facts().may_pick(&attempt_id)?;
         if let Some(why) =
-            self.unsound(record.race(), &attempt_id, self.broken_chain(&id).await?).await?
+            self.unsound(record.facts(), &attempt_id, self.broken_chain(&id).await?).await?
         {
             let hint = format!("`regatta verify {id}` has more; pick another, or race again");
             return Err(refused("EVIDENCE_UNSOUND", why).with_hint(hint).into());
@@ -77,7 +77,7 @@ impl Scheduler {
         let id = &request.mission_id;
         self.store.journal(id).await?;
         let decided = self.store.redeem(&viewing(id, "", caller), &request.token).await?;
-        self.command(id, Input::Abandon(decided.clone()), Order::Abandon(decided), None).await
+        self.command(id, mission::Input::Abandon(decided), Extras::default()).await.map(drop)
     }
 
     /// What a token is for. A race is the same whether or not its one task is named.
@@ -102,11 +102,11 @@ impl Scheduler {
     /// Why an attempt's evidence cannot be relied on, if it cannot.
     async fn unsound(
         &self,
-        race: Race<'_>,
+        facts: TaskFacts<'_>,
         attempt_id: &str,
         mut fault: Option<String>,
     ) -> Result<Option<String>, Error> {
-        for blob in race.evidence_of(attempt_id) {
+        for blob in facts.evidence_of(attempt_id) {
             if fault.is_none() {
                 fault = self.unreadable(blob).await?;
             }

@@ -8,11 +8,13 @@ use regatta_runtime::{Problem, auth};
 use tonic::{Code, Response, Result};
 
 use super::Extent;
-use crate::admission::{self, refused, terms};
-use crate::core::Input;
+use crate::Scheduler;
 use crate::error::Error;
 use crate::store::{Admission, Extras};
-use crate::{Scheduler, source};
+use crate::terms;
+use regatta_admission::source;
+use regatta_admission::{self as admission, refused};
+use regatta_engine::task::Input;
 
 /// `field` names the text in an error.
 pub fn direction(
@@ -35,11 +37,11 @@ impl Scheduler {
         input: Input,
     ) -> Result<Response<Mission>> {
         let record = self.store.load(&id, &task_id).await?;
-        let race = record.race();
-        require_own(caller, &race.spec.holder, "direct")?;
+        let facts = record.facts();
+        require_own(caller, &facts.spec.holder, "direct")?;
         if matches!(input, Input::Answer(_))
-            && race.open_question().is_some()
-            && race.spec.pick() == PickMode::Manual
+            && facts.open_question().is_some()
+            && facts.spec.pick() == PickMode::Manual
         {
             auth::require(caller, &[Role::Approve], "decide a race whose pick is manual")?;
         }
@@ -81,7 +83,7 @@ impl Scheduler {
                 .into());
         }
         let (record, rules) = (self.store.load(&id, "").await?, &self.store.rules);
-        let (race, spec) = (record.race(), record.race().spec);
+        let (facts, spec) = (record.facts(), record.facts().spec);
         require_own(caller, &spec.holder, "continue")?;
         terms::require_budget(spec, rules)?;
         if let Some(entry) = &entry {
@@ -91,7 +93,7 @@ impl Scheduler {
         let runs_agents =
             entry.is_none() || spec.policy().judge.is_some() || spec.policy().test_writer.is_some();
         // An approval covers the total that it was given for, and one round of what has none.
-        let approved = race.budget().and_then(|budget| budget.total).unwrap_or_default();
+        let approved = facts.budget().and_then(|budget| budget.total).unwrap_or_default();
         let asked = total.zip(approved, Option::or);
         let is_covered = approved.micro_usd.is_some() && asked.fits(approved);
         if let Some(why) =
@@ -111,11 +113,16 @@ impl Scheduler {
             entry.is_none()
                 && (feedback.attempt_ids.is_empty() || feedback.attempt_ids.contains(id))
         };
-        let agents = race.attempt_specs().filter(|it| is_named(&it.id)).filter_map(|it| it.agent());
+        let agents =
+            facts.attempt_specs().filter(|it| is_named(&it.id)).filter_map(|it| it.agent());
         let probes = self.require_hosts(spec, agents.collect::<Vec<_>>()).await?;
         self.steer(id, async move |it, id| {
-            let admission = Admission { needs_approval: None, probes, attendance: &it.attendance };
-            let extras = Extras { files: included_files.as_ref(), admission: Some(&admission) };
+            let admission = Admission { needs_approval: None, probes, drivers: &it.drivers };
+            let extras = Extras {
+                files: included_files.as_ref(),
+                admission: Some(&admission),
+                relocation: None,
+            };
             match it
                 .apply_with(
                     &id,
@@ -139,8 +146,8 @@ impl Scheduler {
     ) -> Result<Session> {
         let (record, attempt_id) =
             (self.store.load(&request.mission_id, &request.task_id).await?, &request.attempt_id);
-        require_own(caller, &record.race().spec.holder, "read the conversations of")?;
-        record.race().require_attempt(attempt_id).map_err(Error::from)?;
+        require_own(caller, &record.facts().spec.holder, "read the conversations of")?;
+        record.facts().require_attempt(attempt_id).map_err(Error::from)?;
         let none = || {
             Problem::new(
                 Code::NotFound,
@@ -149,7 +156,7 @@ impl Scheduler {
             )
             .with_hint("only Claude Code and Codex have one, once their run has ended")
         };
-        Ok(record.race().session(attempt_id).ok_or_else(none)?.1.clone())
+        Ok(record.facts().session(attempt_id).ok_or_else(none)?.1.clone())
     }
 }
 

@@ -13,9 +13,10 @@ use regatta_runtime::{Problem, auth};
 use tonic::{Request, Response, Result};
 
 use crate::Scheduler;
-use crate::core::{Input, Refusal};
 use crate::error::Error;
-use crate::store::{LiveJob, Record};
+use crate::store::{Extras, LiveJob, StoredTask};
+use regatta_engine::task::Input;
+use regatta_engine::{Refusal, mission};
 
 const READ_WAIT: Duration = Duration::from_secs(1);
 /// Hosts call more often than this, to learn quickly of a stop; the database need not hear of each call.
@@ -51,13 +52,13 @@ impl DispatchService for Scheduler {
             let _ = self.queue.acknowledge(&host, &receipt).await;
         }
         let record = claimed?;
-        let (race, job) = (record.race(), job(&record, &ticket, JobState::Running)?);
-        let mut orders = race.orders(job);
-        if race.agent_of(job).is_some() && !race.spec.price_version.is_empty() {
-            orders.prices = Some(self.store.prices(&race.spec.price_version).await?);
+        let (facts, job) = (record.facts(), job(&record, &ticket, JobState::Running)?);
+        let mut orders = facts.orders(job);
+        if facts.agent_of(job).is_some() && !facts.spec.price_version.is_empty() {
+            orders.prices = Some(self.store.prices(&facts.spec.price_version).await?);
         }
-        if race.spec.source().upload().is_some()
-            && race.task().elsewhere().is_none()
+        if facts.spec.source().upload().is_some()
+            && facts.task().elsewhere().is_none()
             && !ticket.light
         {
             orders.included_files = self.store.included_files(&ticket.mission_id).await?;
@@ -73,7 +74,7 @@ impl DispatchService for Scheduler {
         let RenewClaimRequest { ticket, progress, spending } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
         let job = self.held(&caller, &ticket).await?;
-        if self.attendance.is_shared() && job.silence > TOUCH_EVERY {
+        if self.drivers.is_shared() && job.silence > TOUCH_EVERY {
             self.store.touch(&ticket.job_id).await?;
         }
         if progress.is_some() || spending {
@@ -99,12 +100,12 @@ impl DispatchService for Scheduler {
         let ExchangeItemRequest { ticket, row } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
         let job = self.held(&caller, &ticket).await?;
-        if job.place.ticket.mission_id != ticket.mission_id
-            || self.store.graph(&ticket.mission_id).await?.is_none()
-        {
+        if job.place.ticket.mission_id != ticket.mission_id {
             return Err(Error::Refused(Refusal::StaleTicket).into());
         }
-        Ok(Response::new(self.exchange(&ticket, &job.host, row).await?))
+        let id = ticket.mission_id.clone();
+        let input = mission::Input::ExchangeItem { ticket, host: job.host, row: row.map(Box::new) };
+        Ok(Response::new(self.command(&id, input, Extras::default()).await?))
     }
 
     async fn decide_sql(
@@ -154,6 +155,10 @@ impl Scheduler {
     }
 }
 
-fn job<'a>(record: &'a Record, ticket: &Ticket, state: JobState) -> Result<&'a JobRecord, Error> {
-    Ok(&record.race().state.jobs[record.race().claimed(ticket, state)?])
+fn job<'a>(
+    record: &'a StoredTask,
+    ticket: &Ticket,
+    state: JobState,
+) -> Result<&'a JobRecord, Error> {
+    Ok(&record.facts().state.jobs[record.facts().claimed(ticket, state)?])
 }

@@ -42,7 +42,7 @@ impl Scheduler {
             kin.into_iter().find(|kin| placements.iter().any(|event| event.job_id == kin.id));
         placements.retain(|event| placed.is_some_and(|placed| placed.id == event.job_id));
         let ranking = if pending {
-            self.rank(&record.race().place(index - record.state.earlier_jobs.len()), "", false)
+            self.rank(&record.facts().place(index - record.state.earlier_jobs.len()), "", false)
                 .await?
         } else {
             Vec::new()

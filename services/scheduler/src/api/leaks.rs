@@ -11,7 +11,7 @@ use tonic::Result;
 
 use crate::Scheduler;
 use crate::error::Error;
-use crate::graph::gate;
+use regatta_engine::delivery::gate;
 
 impl Scheduler {
     pub(super) async fn gate(&self, mission: &Mission, jobs: &[JobRecord]) -> Result<Gate> {

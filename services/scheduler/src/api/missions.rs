@@ -27,9 +27,12 @@ use tonic::{Request, Response, Result};
 
 use super::directions::direction;
 use super::{Extent, uncancellable, watch};
-use crate::core::{Input, Refusal};
-use crate::graph::{Landed, Order};
-use crate::{Scheduler, admission, source};
+
+use crate::Scheduler;
+use crate::store::Extras;
+use regatta_admission::{self as admission, source};
+use regatta_engine::mission::{self, Landed};
+use regatta_engine::task::Input;
 
 #[tonic::async_trait]
 impl SchedulerService for Scheduler {
@@ -252,38 +255,40 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<InterruptMissionRequest>,
     ) -> Result<Response<Mission>> {
-        self.steer_either(request.into_inner().mission_id, Input::Interrupt, Order::Interrupt).await
+        self.steer_mission(request.into_inner().mission_id, mission::Input::Interrupt, None).await
     }
 
     async fn resume_mission(
         &self,
         request: Request<ResumeMissionRequest>,
     ) -> Result<Response<Mission>> {
-        self.steer_either(request.into_inner().mission_id, Input::Resume, Order::Resume).await
+        self.steer_mission(request.into_inner().mission_id, mission::Input::Resume, None).await
     }
 
     async fn cancel_mission(
         &self,
         request: Request<CancelMissionRequest>,
     ) -> Result<Response<Mission>> {
-        self.steer_either(request.into_inner().mission_id, Input::Cancel, Order::Cancel).await
+        self.steer_mission(request.into_inner().mission_id, mission::Input::Cancel, None).await
     }
 
     async fn begin_landing(
         &self,
         request: Request<BeginLandingRequest>,
     ) -> Result<Response<Mission>> {
-        let BeginLandingRequest { mission_id, target, onto, upload, included_files: files } =
+        let caller = auth::caller(&request);
+        let BeginLandingRequest { mission_id, target, onto, upload, included_files: files, path } =
             request.into_inner();
         admission::commit_id("onto", &onto)?;
         admission::branch_name("target", &target)?;
         upload.iter().try_for_each(|upload| source::check_upload("upload", upload))?;
         source::check_included(files.as_ref())?;
-        let order =
-            Order::Aim { target: target.clone(), onto: onto.clone(), upload: upload.clone() };
-        let input = Input::BeginLanding { target, onto, upload };
-        self.steer(mission_id, async move |it, id| {
-            it.command(&id, input, order, files.as_ref()).await
+        let relocation = self.relocation(&caller, &mission_id, path).await?;
+        let input = mission::Input::BeginLanding { target, onto, upload };
+        self.steer(mission_id, async move |scheduler, id| {
+            let extras =
+                Extras { files: files.as_ref(), relocation: relocation.as_ref(), admission: None };
+            scheduler.command(&id, input, extras).await.map(drop)
         })
         .await
     }
@@ -309,19 +314,18 @@ impl SchedulerService for Scheduler {
                 );
             }
         };
-        let landed = outcome.clone().map(|commit| Landed { commit, upload, task_commits });
-        let order = Order::Landed { onto: onto.clone(), outcome: landed };
-        self.steer_either(mission_id, Input::FinishLanding { onto, outcome }, order).await
+        let outcome = outcome.map(|commit| Landed { commit, upload, task_commits });
+        self.steer_mission(mission_id, mission::Input::FinishLanding { onto, outcome }, None).await
     }
 
     async fn retry_tasks(&self, request: Request<RetryTasksRequest>) -> Result<Response<Mission>> {
         let RetryTasksRequest { mission_id, task_ids, included_files } = request.into_inner();
-        self.steer_graph(mission_id, Order::Retry(task_ids), included_files).await
+        self.steer_mission(mission_id, mission::Input::Retry(task_ids), included_files).await
     }
 
     async fn revert_task(&self, request: Request<RevertTaskRequest>) -> Result<Response<Mission>> {
         let RevertTaskRequest { mission_id, task_id, included_files } = request.into_inner();
-        self.steer_graph(mission_id, Order::Revert(task_id), included_files).await
+        self.steer_mission(mission_id, mission::Input::Revert(task_id), included_files).await
     }
 
     async fn get_gate(&self, request: Request<GetGateRequest>) -> Result<Response<Gate>> {
@@ -354,7 +358,7 @@ impl SchedulerService for Scheduler {
         request: Request<GetEvidenceRequest>,
     ) -> Result<Response<Evidence>> {
         let GetEvidenceRequest { mission_id, task_id } = request.into_inner();
-        Ok(Response::new(self.store.load(&mission_id, &task_id).await?.race().evidence()))
+        Ok(Response::new(self.store.load(&mission_id, &task_id).await?.facts().evidence()))
     }
 
     async fn verify_mission(
@@ -366,31 +370,16 @@ impl SchedulerService for Scheduler {
 }
 
 impl Scheduler {
-    async fn steer_either(
+    async fn steer_mission(
         &self,
         mission_id: String,
-        input: Input,
-        order: Order,
-    ) -> Result<Response<Mission>> {
-        self.steer(mission_id, async move |it, id| it.command(&id, input, order, None).await).await
-    }
-
-    async fn steer_graph(
-        &self,
-        mission_id: String,
-        order: Order,
+        input: mission::Input,
         files: Option<IncludedFiles>,
     ) -> Result<Response<Mission>> {
         source::check_included(files.as_ref())?;
-        self.steer(mission_id, async move |it, id| {
-            if it.store.graph(&id).await?.is_none() {
-                it.store.load(&id, "").await?;
-                return Err(Refusal::NotNow(
-                    "that is for a mission from `regatta run`, and this is a race".to_owned(),
-                )
-                .into());
-            }
-            it.order(&id, order, files.as_ref()).await
+        self.steer(mission_id, async move |scheduler, id| {
+            let extras = Extras { files: files.as_ref(), ..Extras::default() };
+            scheduler.command(&id, input, extras).await.map(drop)
         })
         .await
     }

@@ -1,4 +1,4 @@
-//! The gRPC handlers. They check a request, hand it to the core, and shape the answer.
+//! The gRPC handlers. They check a request, hand it to the engine, and shape the answer.
 
 mod approvals;
 mod database;

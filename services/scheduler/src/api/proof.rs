@@ -10,7 +10,7 @@ use tonic::Result;
 
 use super::Extent;
 use crate::Scheduler;
-use crate::graph::gate;
+use regatta_engine::delivery::gate;
 
 impl Scheduler {
     pub(super) async fn audit(&self, mission_id: String) -> Result<VerifyMissionResponse> {

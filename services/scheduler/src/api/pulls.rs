@@ -1,13 +1,17 @@
 //! The records of pull requests, and the grants under which one may be opened.
 
 use prost::Message;
-use regatta_proto::{Grant, ListPullsRequest, ListPullsResponse, MissionState, Pull, PullState};
+use regatta_proto::{
+    ListPullsRequest, ListPullsResponse, MissionState, Pull, PullGrant, PullState,
+};
 use regatta_runtime::{Problem, paging};
 use tonic::{Code, Result};
 
 use super::Extent;
 use crate::Scheduler;
-use crate::admission::{branch_name, refused};
+use crate::error::Error;
+use regatta_admission::{branch_name, refused};
+use regatta_engine::delivery::Cleared;
 
 const MAX_BYTES: usize = 256 << 10;
 
@@ -25,7 +29,9 @@ impl Scheduler {
             .into());
         }
         if !pull.mission_id.is_empty() {
-            let mission = self.mission(&pull.mission_id, Extent::IfSmall).await?;
+            let extent =
+                if pull.state() == PullState::Intended { Extent::All } else { Extent::IfSmall };
+            let mission = self.mission(&pull.mission_id, extent).await?;
             if pull.state() == PullState::Intended {
                 if matches!(mission.state(), MissionState::Abandoned | MissionState::Cancelled) {
                     return Err(refused(
@@ -33,6 +39,10 @@ impl Scheduler {
                         "the mission was given up, so nothing of it is published",
                     )
                     .into());
+                }
+                // A fan-out's task may have a pull request of its own, in its item's repository.
+                if pull.branch.ends_with(&mission.id) {
+                    Cleared::for_mission(&mission).map_err(Error::from)?;
                 }
                 require_granted(&asked_by(&pull), mission.spec.and_then(|it| it.grant).as_slice())?;
             }
@@ -67,14 +77,14 @@ impl Scheduler {
     }
 }
 
-fn asked_by(pull: &Pull) -> Grant {
+fn asked_by(pull: &Pull) -> PullGrant {
     let Pull { repository, base, branch, draft, .. } = pull.clone();
-    Grant { repository, base, branch_prefix: branch, draft }
+    PullGrant { repository, base, branch_prefix: branch, draft }
 }
 
 /// With no grants there is no limit, since only a person who may approve comes this far.
-pub fn require_granted(asked: &Grant, grants: &[Grant]) -> Result<(), Problem> {
-    let covers = |grant: &Grant| {
+pub fn require_granted(asked: &PullGrant, grants: &[PullGrant]) -> Result<(), Problem> {
+    let covers = |grant: &PullGrant| {
         grant.repository.eq_ignore_ascii_case(&asked.repository)
             && grant.base == asked.base
             && asked.branch_prefix.starts_with(&grant.branch_prefix)
@@ -83,7 +93,7 @@ pub fn require_granted(asked: &Grant, grants: &[Grant]) -> Result<(), Problem> {
     if grants.is_empty() || grants.iter().any(covers) {
         return Ok(());
     }
-    let words = |it: &Grant| {
+    let words = |it: &PullGrant| {
         let kind = if it.draft { "a draft" } else { "a pull request" };
         format!("{kind} from {}… into {} of {}", it.branch_prefix, it.base, it.repository)
     };

@@ -7,7 +7,7 @@ use tonic::Result;
 
 use crate::Scheduler;
 use crate::error::Error;
-use crate::graph::view::Whole;
+use regatta_engine::mission::Whole;
 
 /// The most tasks that a graph may have for a list or a step's answer to include them.
 const SMALL: u32 = 200;
@@ -35,7 +35,7 @@ impl Scheduler {
         extent: Extent,
     ) -> Result<(Mission, Vec<JobRecord>), Error> {
         let found = self.stored(id, extent).await?;
-        if found.0.state() != MissionState::Running || self.attendance.is_attended(id)? {
+        if found.0.state() != MissionState::Running || self.drivers.has_driver(id)? {
             return Ok(found);
         }
         // It may have ended between the two looks.
@@ -56,21 +56,11 @@ impl Scheduler {
             let jobs = record.state.jobs.clone();
             return Ok((record.into_mission(), jobs));
         };
-        let (mut whole, mut position) = (Whole::default(), 0);
-        match extent {
-            Extent::IfSmall if graph.state.phases.iter().sum::<u32>() > SMALL => {}
-            Extent::ChangedSince(time) => self
-                .store
-                .changed_members(&graph, time)
-                .await?
-                .into_iter()
-                .for_each(|it| whole.push(it)),
-            Extent::All | Extent::IfSmall => {
-                while let Some(last) = whole.add(self.store.members(&graph, position).await?) {
-                    position = last;
-                }
-            }
-        }
+        let whole = match extent {
+            Extent::IfSmall if graph.state.phases.iter().sum::<u32>() > SMALL => Whole::default(),
+            Extent::ChangedSince(time) => self.store.changed_members(&graph, time).await?,
+            Extent::All | Extent::IfSmall => self.store.whole(&graph).await?,
+        };
         Ok(whole.into_mission(&graph))
     }
 
@@ -89,7 +79,8 @@ impl Scheduler {
             let Some((last, _)) = members.last() else { break };
             after = *last;
             for (position, member) in members {
-                let own = member.state.earlier_jobs.into_iter().chain(member.state.jobs);
+                let own =
+                    member.record.state.earlier_jobs.into_iter().chain(member.record.state.jobs);
                 jobs.extend((position * JOBS_PER_TASK..).zip(own).filter(|(at, _)| *at >= first));
             }
         }

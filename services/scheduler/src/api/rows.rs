@@ -9,7 +9,7 @@ use regatta_runtime::{Problem, paging};
 use tonic::Result;
 
 use crate::Scheduler;
-use crate::admission::{self, refused};
+use regatta_admission::{self as admission, refused};
 
 impl Scheduler {
     pub(super) async fn rows(&self, request: ListRowsRequest) -> Result<ListRowsResponse> {

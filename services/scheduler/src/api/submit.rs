@@ -4,19 +4,22 @@ use std::collections::BTreeSet;
 
 use prost::Message;
 use regatta_agents::Kind;
+use regatta_proto::source::Location;
 use regatta_proto::{
-    Agent, Blob, Caller, GetBlobRequest, Mission, MissionSpec, RankHostsRequest, Role,
-    SubmitMissionRequest, TaskSpec, Terms, time,
+    Agent, Blob, Caller, GetBlobRequest, Mission, MissionSpec, MissionState, RankHostsRequest,
+    Role, Source, SubmitMissionRequest, TaskSpec, Terms, time,
 };
 use regatta_runtime::{Problem, auth, ids};
 use tonic::{Code, Result, Status};
 
 use super::Extent;
-use crate::admission::{self, refused, terms};
-use crate::core::{Race, TaskState};
+use crate::Scheduler;
 use crate::error::Error;
-use crate::store::{Admission, Entry, Request};
-use crate::{Scheduler, source};
+use crate::store::{Admission, Entry, NewGraph, Relocation, Request};
+use crate::terms;
+use regatta_admission::source;
+use regatta_admission::{self as admission, refused};
+use regatta_engine::task::{TaskFacts, TaskState};
 
 const ID_LENGTH: usize = 10;
 const MAX_REQUEST_ID_BYTES: usize = 128;
@@ -52,6 +55,7 @@ impl Scheduler {
             terms_digest,
             session_key,
             needs_approval,
+            detached,
         } = &given;
         if request_id.len() > MAX_REQUEST_ID_BYTES || request_id.contains(char::is_control) {
             let message =
@@ -97,11 +101,11 @@ impl Scheduler {
         let id = ids::random(ID_LENGTH);
         let needs_approval =
             Some(terms.needs_approval.clone()).filter(|why| !why.is_empty() && !spec.is_inert());
-        let admission = &Admission { needs_approval, probes, attendance: &self.attendance };
+        let admission = &Admission { needs_approval, probes, drivers: &self.drivers };
         let entry = Entry { request, admission, files: included_files.as_ref(), session_key };
-        let lock = self.attendance.try_lock(&id).map_err(Error::from)?;
+        let lock = self.drivers.try_lock(&id).map_err(Error::from)?;
         let created = match spec.graph {
-            Some(_) => self.create_graph(&id, &line(caller, &spec), spec, entry, caller).await,
+            Some(_) => self.create_graph(&id, spec, entry, caller, *detached).await,
             None => self.store.create(&id, &spec, entry).await,
         };
         let earlier = match created {
@@ -113,6 +117,55 @@ impl Scheduler {
             self.drive(&id, lock);
         }
         Ok(self.mission(earlier.as_ref().unwrap_or(&id), Extent::All).await?)
+    }
+
+    /// Stores an admitted graph, unless the request was seen before: then that mission's id is returned.
+    async fn create_graph(
+        &self,
+        id: &str,
+        spec: MissionSpec,
+        entry: Entry<'_>,
+        caller: &Caller,
+        is_detached: bool,
+    ) -> Result<Option<String>, Error> {
+        // The inventory is fetched first, because the transaction must not wait for another service.
+        let file = tempfile::NamedTempFile::new()?;
+        let inventory =
+            spec.fanout.as_ref().map(|fanout| fanout.inventory().clone()).unwrap_or_default();
+        if let Some(items) = &inventory.items {
+            self.blobs.download(items, file.path()).await?;
+        }
+        let items =
+            admission::fanout::items(std::io::BufReader::new(file), inventory.count, caller);
+        let line = line(caller, &spec);
+        self.store.create_graph(id, NewGraph { spec, line, is_detached }, items, entry).await
+    }
+
+    /// What changes if a mission's repository is now at `path`. None if that is empty or no news.
+    pub(super) async fn relocation(
+        &self,
+        caller: &Caller,
+        id: &str,
+        path: String,
+    ) -> Result<Option<Relocation>> {
+        if path.is_empty() {
+            return Ok(None);
+        }
+        let mission = self.stored(id, Extent::IfSmall).await?.0;
+        let (is_running, mut spec) =
+            (mission.state() == MissionState::Running, mission.spec.unwrap_or_default());
+        match spec.source().path() {
+            Some(old) if old == path => return Ok(None),
+            None => return Err(Problem::invalid("path", "the mission's source is no path").into()),
+            Some(old) if is_running && self.drivers.has_driver(id).map_err(Error::from)? => {
+                let refusal =
+                    refused("STILL_RUNNING", format!("the mission is still running in {old}"));
+                return Err(refusal.with_hint("land it there, or here once it has stopped").into());
+            }
+            Some(_) => spec.source = Some(Source { location: Some(Location::Path(path)) }),
+        }
+        source::check(&spec, caller)?;
+        Ok(Some(Relocation { line: line(caller, &spec), source: spec.source }))
     }
 
     /// The answer to a caller who was not admitted. If a budget was reached, a person is told too.
@@ -133,13 +186,13 @@ impl Scheduler {
         spec: &MissionSpec,
         mut kinds: Vec<&Agent>,
     ) -> Result<Vec<(String, i64)>> {
-        let race = Race { mission_id: "", spec, state: &TaskState::default() };
+        let facts = TaskFacts { mission_id: "", spec, state: &TaskState::default() };
         kinds.sort_by_key(|agent| &agent.name);
         kinds.dedup_by_key(|agent| &agent.name);
         let mut probes = Vec::new();
         for agent in kinds.iter().copied().map(Some).chain(kinds.is_empty().then_some(None)) {
             let request = RankHostsRequest {
-                needs: Some(race.needs(agent)),
+                needs: Some(facts.needs(agent)),
                 limit: 1,
                 ..RankHostsRequest::default()
             };

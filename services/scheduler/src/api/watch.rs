@@ -46,13 +46,13 @@ impl Scheduler {
                 .await
                 .map_err(|_| Status::cancelled(""))
         };
-        let mut changes = self.attendance.subscribe(&mission_id);
+        let mut changes = self.drivers.subscribe(&mission_id);
         let (mut sent, mut looked) = (Mission::default(), None);
         while !sender.is_closed() {
             // Asked first, so that the last round sees everything that the driver did.
-            let last_round = match self.attendance.is_shared() {
+            let last_round = match self.drivers.is_shared() {
                 true => self.is_at_rest(&mission_id).await?,
-                false => !self.attendance.is_attended(&mission_id).map_err(Error::from)?,
+                false => !self.drivers.has_driver(&mission_id).map_err(Error::from)?,
             };
             let mut more = !skip_events;
             while more {

@@ -6,7 +6,7 @@ use regatta_proto::{
 };
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
-use super::{Record, Store};
+use super::{Store, StoredTask};
 use crate::error::Error;
 use crate::rules::Rules;
 
@@ -26,24 +26,24 @@ pub struct Period {
     pub committed: Amount,
 }
 
-/// Brings the charges and the reservation in line with a step that began from the jobs `before`.
-pub async fn index(
+/// Adds the charges of a step that began from the jobs `before`.
+pub async fn book_charges(
     connection: &mut AnyConnection,
-    record: &Record,
+    record: &StoredTask,
     before: &[JobRecord],
 ) -> Result<(), Error> {
-    let race = record.race();
+    let facts = record.facts();
     for (index, job) in record.state.jobs.iter().enumerate() {
         let booked = before.get(index).map_or(0, |job| job.charges.len());
         for (position, charge) in job.charges.iter().enumerate().skip(booked) {
             let (agent, (micro_usd, tokens)) =
-                (race.agent_of(job).cloned().unwrap_or_default(), columns(charge.amount()));
+                (facts.agent_of(job).cloned().unwrap_or_default(), columns(charge.amount()));
             let model = if charge.model.is_empty() { &agent.model } else { &charge.model };
             sqlx::query("INSERT INTO charges VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
                 .bind(&job.id)
                 .bind(position as i64)
-                .bind(&record.id)
-                .bind(&record.spec.holder)
+                .bind(record.facts().mission_id)
+                .bind(&record.facts().spec.holder)
                 .bind(&agent.name)
                 .bind(model.replace('\0', ""))
                 .bind(time::day(record.update_time))
@@ -54,12 +54,24 @@ pub async fn index(
                 .await?;
         }
     }
-    // A graph's task that has not started keeps what it was admitted with.
-    if race.budget().is_some()
-        && race.member().is_none_or(|it| it.start.is_some() && it.errand.is_none())
-    {
-        reserve(connection, &record.id, &race.task().id, &record.spec.holder, race.reserved())
-            .await?;
+    Ok(())
+}
+
+/// Brings what is set aside for a task in line with a step of its own.
+pub async fn keep_reservation(
+    connection: &mut AnyConnection,
+    record: &StoredTask,
+) -> Result<(), Error> {
+    let facts = record.facts();
+    if facts.keeps_own_reservation() {
+        reserve(
+            connection,
+            facts.mission_id,
+            &facts.task().id,
+            &facts.spec.holder,
+            facts.reserved(),
+        )
+        .await?;
     }
     Ok(())
 }
@@ -86,17 +98,6 @@ pub async fn reserve(
             .bind(task_id),
     };
     Ok(query.execute(connection).await.map(drop)?)
-}
-
-pub async fn reservation(
-    connection: &mut AnyConnection,
-    id: &str,
-    task_id: &str,
-) -> Result<Option<Amount>, Error> {
-    let query = sqlx::query_as(
-        "SELECT micro_usd, tokens FROM reservations WHERE mission_id = $1 AND task_id = $2",
-    );
-    Ok(query.bind(id).bind(task_id).fetch_optional(connection).await?.map(amount))
 }
 
 /// Until the transaction ends, no other can commit money.
@@ -247,6 +248,6 @@ fn columns(amount: Amount) -> Measures {
     (amount.micro_usd.map(column), amount.tokens.map(column))
 }
 
-fn amount((micro_usd, tokens): Measures) -> Amount {
+pub fn amount((micro_usd, tokens): Measures) -> Amount {
     Amount { micro_usd: micro_usd.map(i64::unsigned_abs), tokens: tokens.map(i64::unsigned_abs) }
 }

@@ -4,13 +4,14 @@
 use regatta_proto::{Admitted, Amount, Cause, MissionSpec, MissionState};
 use sqlx::AnyConnection;
 
-use super::{Record, accounts, graphs, load};
-use crate::admission::refused;
-use crate::admission::terms::task_identity;
-use crate::attendance::Attendance;
-use crate::core::{self, Refusal};
+use super::{StoredTask, accounts, graphs, load};
+use crate::drivers::Drivers;
 use crate::error::Error;
 use crate::rules::Rules;
+use crate::terms::task_identity;
+use regatta_admission::refused;
+use regatta_engine::Refusal;
+use regatta_engine::task;
 
 /// What has been found out before the transaction.
 pub struct Admission<'a> {
@@ -18,7 +19,7 @@ pub struct Admission<'a> {
     pub needs_approval: Option<String>,
     /// The providers that are recovering, each with the start of its cooldown.
     pub probes: Vec<(String, i64)>,
-    pub attendance: &'a Attendance,
+    pub drivers: &'a Drivers,
 }
 
 impl Admission<'_> {
@@ -71,8 +72,8 @@ impl Admission<'_> {
         let others: Vec<String> = others.bind(&task).bind(id).fetch_all(&mut *connection).await?;
         for other in others {
             let record = load(&mut *connection, &other, "").await?;
-            let state = record.race().status().0;
-            if record.race().pending_note().is_some() {
+            let state = record.facts().status().0;
+            if record.facts().pending_note().is_some() {
                 let message = format!("{}, in mission {other}", Refusal::NoteUndelivered);
                 let hint = format!(
                     "`regatta resume {other}` delivers it, and `regatta steer {other} --withdraw` takes it back"
@@ -104,12 +105,12 @@ impl Admission<'_> {
         let query = sqlx::query_scalar(
             "SELECT mission_id FROM probes WHERE provider = $1 AND cooldown_us = $2 AND mission_id != $3",
         );
-        let prober: Option<String> =
+        let first_mission: Option<String> =
             query.bind(provider).bind(cooldown).bind(id).fetch_optional(&mut *connection).await?;
-        if let Some(other) = prober {
+        if let Some(other) = first_mission {
             let state = match graphs::load(&mut *connection, &other).await? {
                 Some(graph) => graph.state.status(),
-                None => load(&mut *connection, &other, "").await?.race().status().0,
+                None => load(&mut *connection, &other, "").await?.facts().status().0,
             };
             if self.is_running(&other, state)? {
                 let message = format!(
@@ -127,7 +128,7 @@ impl Admission<'_> {
     }
 
     fn is_running(&self, id: &str, state: MissionState) -> Result<bool, Error> {
-        Ok(state == MissionState::Running && self.attendance.is_attended(id)?)
+        Ok(state == MissionState::Running && self.drivers.has_driver(id)?)
     }
 }
 
@@ -149,7 +150,7 @@ async fn require_funds(
                 if needed.is_empty() { String::new() } else { format!("; this needs {needed}") };
             let problem = refused("HOLDER_BUDGET", format!("{standing}{needed}"))
                 .with_hint(format!("ask for less, cancel a mission that holds a reservation, or wait for the next {name} in UTC"));
-            let alert = core::alert(
+            let alert = task::alert(
                 Cause::BudgetReached,
                 &format!("{holder} {}", period.date),
                 format!("Regatta refused a mission: {standing}."),
@@ -163,12 +164,12 @@ async fn require_funds(
 /// Frees a race's task in the step that ends its round.
 pub async fn index(
     connection: &mut AnyConnection,
-    record: &Record,
+    record: &StoredTask,
     was_open: bool,
 ) -> Result<(), Error> {
-    if was_open && !record.race().is_open() && record.spec.graph.is_none() {
+    if was_open && !record.facts().is_open() && record.facts().spec.graph.is_none() {
         sqlx::query("DELETE FROM open_races WHERE mission_id = $1")
-            .bind(&record.id)
+            .bind(record.facts().mission_id)
             .execute(connection)
             .await?;
     }

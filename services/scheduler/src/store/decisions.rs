@@ -6,8 +6,8 @@ use regatta_proto::Decided;
 use regatta_runtime::ids;
 
 use super::Store;
-use crate::admission::refused;
 use crate::error::Error;
+use regatta_admission::refused;
 
 const LIFE: Duration = Duration::from_secs(15 * 60);
 /// How long after that a token is still known, and so refused as expired rather than as unknown.

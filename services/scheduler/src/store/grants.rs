@@ -6,20 +6,21 @@ use regatta_proto::{DatabaseGrant, Impact, SqlDecision, SqlOutcome, Ticket, time
 use sqlx::AnyConnection;
 
 use super::{Store, annotate, load};
-use crate::core::{Race, Refusal};
 use crate::error::Error;
+use regatta_engine::Refusal;
+use regatta_engine::task::TaskFacts;
 
 impl Store {
     /// Gives a grant, for the round that is under way.
     pub async fn grant(&self, mut grant: DatabaseGrant) -> Result<DatabaseGrant, Error> {
         let mut transaction = self.database.write().await?;
         let record = load(&mut *transaction, &grant.mission_id, &grant.task_id).await?;
-        if !record.spec.access.as_ref().is_some_and(|it| it.sql) {
+        if !record.facts().spec.access.as_ref().is_some_and(|it| it.sql) {
             return Err(Refusal::NotNow("the mission was not started with --sql".to_owned()).into());
         }
-        record.race().require_open()?;
+        record.facts().require_open()?;
         (grant.task_id, grant.round) =
-            (record.race().task().id.clone(), record.race().round_number());
+            (record.facts().task().id.clone(), record.facts().round_number());
         let insert = sqlx::query("INSERT INTO database_grants VALUES ($1, $2, $3, $4)")
             .bind(&grant.id)
             .bind(&grant.mission_id);
@@ -56,7 +57,7 @@ impl Store {
         for row in rows {
             let grant = DatabaseGrant::decode(&*row)?;
             let lapsed =
-                lapse(&grant, self.load(&grant.mission_id, &grant.task_id).await?.race(), 1)
+                lapse(&grant, self.load(&grant.mission_id, &grant.task_id).await?.facts(), 1)
                     .unwrap_or_default();
             grants.push(DatabaseGrant { lapsed, ..grant });
         }
@@ -99,7 +100,7 @@ impl Store {
                 };
                 let is_too_weak = (is_destructive && !grant.destructive)
                     .then(|| "allows nothing destructive".to_owned());
-                call.refusal = lapse(&grant, record.race(), writes)
+                call.refusal = lapse(&grant, record.facts(), writes)
                     .or(is_too_weak)
                     .map(|why| format!("the grant {id} {why}"))
                     .unwrap_or_default();
@@ -161,10 +162,10 @@ impl Store {
 }
 
 /// Why a grant does not allow so many more writes, as a phrase.
-fn lapse(grant: &DatabaseGrant, race: Race, writes: u32) -> Option<String> {
+fn lapse(grant: &DatabaseGrant, facts: TaskFacts, writes: u32) -> Option<String> {
     Some(match grant.operations - grant.used {
         _ if !grant.revoked_by.is_empty() => format!("was revoked by {}", grant.revoked_by),
-        _ if race.round_number() != grant.round || !race.is_open() => {
+        _ if facts.round_number() != grant.round || !facts.is_open() => {
             "has ended with its round".to_owned()
         }
         _ if time::between(time::now(), grant.expire_time.unwrap_or_default()).is_zero() => {

@@ -4,7 +4,7 @@ use prost::Message;
 use regatta_proto::IncludedFiles;
 use sqlx::AnyConnection;
 
-use super::{Record, Store};
+use super::{Store, StoredTask};
 use crate::error::Error;
 
 impl Store {
@@ -19,13 +19,19 @@ impl Store {
 /// Stores `given` if a race's jobs may need them, and drops what it has if they cannot.
 pub async fn keep(
     connection: &mut AnyConnection,
-    record: &Record,
+    record: &StoredTask,
     given: Option<&IncludedFiles>,
 ) -> Result<(), Error> {
     match given.filter(|given| !given.files.is_empty()) {
-        _ if record.spec.source().upload().is_none() || record.spec.graph.is_some() => Ok(()),
-        _ if !record.race().may_need_worktrees() => set(connection, &record.id, None).await,
-        Some(given) => set(connection, &record.id, Some(given)).await,
+        _ if record.facts().spec.source().upload().is_none()
+            || record.facts().spec.graph.is_some() =>
+        {
+            Ok(())
+        }
+        _ if !record.facts().may_need_worktrees() => {
+            set(connection, record.facts().mission_id, None).await
+        }
+        Some(given) => set(connection, record.facts().mission_id, Some(given)).await,
         None => Ok(()),
     }
 }

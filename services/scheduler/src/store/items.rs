@@ -2,47 +2,55 @@
 
 use prost::Message;
 use regatta_proto::{Item, ItemRow, ListRowsRequest, Row};
-use sqlx::AssertSqlSafe;
+use regatta_runtime::Problem;
+use sqlx::{AnyConnection, AssertSqlSafe};
 
-use super::{Store, Tables};
+use super::Store;
 use crate::error::Error;
 
-type Stored = (i64, Vec<u8>, Option<Vec<u8>>);
+const ITEMS_PER_INSERT: usize = 200;
 
-impl Tables {
-    /// Adds items after position `before`. Says whether all their ids were new.
-    pub async fn add_items(&mut self, before: u32, items: &[Item]) -> Result<bool, Error> {
+pub(super) type Stored = (i64, Vec<u8>, Option<Vec<u8>>);
+
+/// Stores a fan-out's inventory.
+pub(super) async fn insert(
+    connection: &mut AnyConnection,
+    id: &str,
+    mut items: impl Iterator<Item = Result<Item, Problem>>,
+) -> Result<(), Error> {
+    for first in (1_i64..).step_by(ITEMS_PER_INSERT) {
+        let some = items.by_ref().take(ITEMS_PER_INSERT).collect::<Result<Vec<_>, _>>()?;
+        if some.is_empty() {
+            break;
+        }
+        let values = regatta_store::values(some.len(), 3);
         let sql = format!(
-            "INSERT INTO items (mission_id, position, id, item) VALUES {} ON CONFLICT DO NOTHING",
-            regatta_store::values(items.len(), 3)
+            "INSERT INTO items (mission_id, position, id, item) VALUES {values} ON CONFLICT DO NOTHING"
         );
-        let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(&self.graph.id);
-        for (position, item) in (i64::from(before) + 1..).zip(items) {
+        let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(id);
+        for (position, item) in (first..).zip(&some) {
             insert = insert.bind(position).bind(&item.id).bind(item.encode_to_vec());
         }
-        Ok(insert.execute(&mut *self.transaction).await?.rows_affected() == items.len() as u64)
+        if insert.execute(&mut *connection).await?.rows_affected() != some.len() as u64 {
+            return Err(Problem::invalid(
+                "spec.fanout.inventory.items",
+                "two items have the same id",
+            )
+            .into());
+        }
     }
+    Ok(())
+}
 
-    pub async fn item(&mut self, position: u32) -> Result<Option<ItemRow>, Error> {
-        let query = sqlx::query_as(
-            "SELECT position, item, outcome FROM items WHERE mission_id = $1 AND position = $2",
-        );
-        let query = query.bind(&self.graph.id).bind(i64::from(position));
-        query.fetch_optional(&mut *self.transaction).await?.map(decode).transpose()
-    }
-
-    /// Says whether it was the item's first.
-    pub async fn add_row(&mut self, row: &Row) -> Result<bool, Error> {
-        let update = sqlx::query(
-            "UPDATE items SET outcome = $1, kind = $2 WHERE mission_id = $3 AND position = $4 AND outcome IS NULL",
-        );
-        let update = update
-            .bind(row.encode_to_vec())
-            .bind(&row.kind)
-            .bind(&self.graph.id)
-            .bind(i64::from(row.position));
-        Ok(update.execute(&mut *self.transaction).await?.rows_affected() == 1)
-    }
+/// Gives an item its row, unless it has one.
+pub(super) async fn add_row(
+    connection: &mut AnyConnection,
+    id: &str,
+    row: &Row,
+) -> Result<(), Error> {
+    let sql = "UPDATE items SET outcome = $1, kind = $2 WHERE mission_id = $3 AND position = $4 AND outcome IS NULL";
+    let update = sqlx::query(sql).bind(row.encode_to_vec()).bind(&row.kind).bind(id);
+    Ok(update.bind(i64::from(row.position)).execute(connection).await.map(drop)?)
 }
 
 impl Store {
@@ -71,7 +79,7 @@ impl Store {
     }
 }
 
-fn decode((position, item, row): Stored) -> Result<ItemRow, Error> {
+pub(super) fn decode((position, item, row): Stored) -> Result<ItemRow, Error> {
     let row = row.map(|row| Row::decode(&*row)).transpose()?;
     Ok(ItemRow { item: Some(Item::decode(&*item)?), row, position: position as u32 })
 }

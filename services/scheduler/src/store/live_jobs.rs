@@ -8,9 +8,9 @@ use regatta_proto::{JobRecord, JobState, time};
 use regatta_runtime::ids;
 use sqlx::AnyConnection;
 
-use super::{Record, Store};
-use crate::core::Place;
+use super::{Store, StoredTask};
 use crate::error::Error;
+use regatta_engine::task::Place;
 
 /// More than one sweep can deal with.
 const LIMIT: i64 = 256;
@@ -38,7 +38,7 @@ pub fn owner(job_id: &str) -> (&str, &str) {
 /// Brings the index in line with a step that began from the jobs `before`.
 pub async fn index(
     connection: &mut AnyConnection,
-    record: &Record,
+    record: &StoredTask,
     before: &[JobRecord],
 ) -> Result<(), Error> {
     let shape = |job: &JobRecord| (job.state, job.generation, job.stop);
@@ -49,7 +49,7 @@ pub async fn index(
         .enumerate()
         .filter(|(index, job)| before.get(*index).map(shape) != Some(shape(job)))
     {
-        let place = record.race().place(index);
+        let place = record.facts().place(index);
         let query = match job.state() {
             JobState::Finished => sqlx::query("DELETE FROM live_jobs WHERE id = $1").bind(&job.id),
             state => sqlx::query(
@@ -57,7 +57,7 @@ pub async fn index(
                  ON CONFLICT (id) DO UPDATE SET state = $3, host = $4, place = $5, stop = $7, since_us = $9, touched_us = $9",
             )
             .bind(&job.id)
-            .bind(&record.id)
+            .bind(record.facts().mission_id)
             .bind(state as i64)
             .bind(&job.host)
             .bind(place.encode_to_vec())
@@ -65,7 +65,7 @@ pub async fn index(
             .bind(i64::from(job.stop))
             .bind(time::to_micros(record.create_time))
             .bind(time::now_micros())
-            .bind(record.spec.graph.as_ref().map(|_| i64::from(place.ticket.priority))),
+            .bind(record.facts().spec.graph.as_ref().map(|_| i64::from(place.ticket.priority))),
         };
         query.execute(&mut *connection).await?;
     }

@@ -5,6 +5,8 @@ mod admission;
 mod callers;
 mod decisions;
 mod grants;
+mod graph_rows;
+mod graph_step;
 mod graphs;
 mod included_files;
 mod items;
@@ -14,31 +16,29 @@ mod outbox;
 mod proposals;
 mod pulls;
 mod record;
-mod tables;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 use prost::Message;
-use regatta_proto::{IncludedFiles, JobRecord, MissionSpec, time};
+use regatta_proto::{IncludedFiles, JobRecord, MissionSpec, Source, time};
 use regatta_runtime::{ids, trace};
 use regatta_store::{Database, Location, Schema};
 use sqlx::{Any, AnyConnection, Executor};
 
-use crate::core::{self, Input, Outcome};
 use crate::error::Error;
 use crate::rules::Rules;
 pub use admission::Admission;
 pub use decisions::Viewing;
-pub use graphs::GraphRecord;
+pub use graph_step::NewGraph;
 pub use live_jobs::{LiveJob, owner};
 pub use outbox::Outbox;
 use outbox::{annotate, post};
 pub use proposals::Proposal;
-pub use record::Record;
+pub use record::StoredTask;
 use record::load;
-pub use tables::Tables;
+use regatta_engine::task::{self, Input, Outcome};
 
 const SCHEMA: Schema = Schema {
     service: "scheduler",
@@ -67,6 +67,28 @@ pub struct Extras<'a> {
     pub files: Option<&'a IncludedFiles>,
     /// For a step that starts a round.
     pub admission: Option<&'a Admission<'a>>,
+    /// For a landing in another repository than the mission's.
+    pub relocation: Option<&'a Relocation>,
+}
+
+/// A mission's new source, and the line that a graph is on there.
+pub struct Relocation {
+    pub source: Option<Source>,
+    pub line: String,
+}
+
+impl Relocation {
+    async fn apply(&self, connection: &mut AnyConnection, id: &str) -> Result<(), Error> {
+        let select = sqlx::query_scalar("SELECT spec FROM missions WHERE id = $1");
+        let spec: Vec<u8> = select.bind(id).fetch_one(&mut *connection).await?;
+        let spec = MissionSpec { source: self.source.clone(), ..MissionSpec::decode(&*spec)? };
+        let update = sqlx::query("UPDATE missions SET spec = $1 WHERE id = $2");
+        update.bind(spec.encode_to_vec()).bind(id).execute(&mut *connection).await?;
+        match spec.graph {
+            Some(_) => graphs::move_to_line(connection, id, &self.line).await,
+            None => Ok(()),
+        }
+    }
 }
 
 /// What makes a submit repeatable.
@@ -108,7 +130,7 @@ impl Store {
         let worst_case = spec.budget.as_ref().and_then(|it| it.worst_case).unwrap_or_default();
         let admitted =
             entry.admission.pass(&mut transaction, &self.rules, id, spec, worst_case).await?;
-        let first = core::start(id, spec, admitted, entry.session_key, time::now());
+        let first = task::start(id, spec, admitted, entry.session_key, time::now());
         sqlx::query("INSERT INTO tasks (mission_id, id, generation, state, update_time_us) VALUES ($1, $2, 1, $3, $4)")
             .bind(id)
             .bind(&spec.tasks[0].id)
@@ -118,6 +140,7 @@ impl Store {
             .await?;
         let record = load(&mut *transaction, id, "").await?;
         index(&mut transaction, &self.rules, &record, &[]).await?;
+        accounts::keep_reservation(&mut transaction, &record).await?;
         included_files::keep(&mut transaction, &record, entry.files).await?;
         post(&mut transaction, id, first.effects).await?;
         transaction.commit().await?;
@@ -130,7 +153,7 @@ impl Store {
     }
 
     /// A race's only task needs no id.
-    pub async fn load(&self, id: &str, task_id: &str) -> Result<Record, Error> {
+    pub async fn load(&self, id: &str, task_id: &str) -> Result<StoredTask, Error> {
         load(self.database.read(), id, task_id).await
     }
 
@@ -141,27 +164,31 @@ impl Store {
         task_id: &str,
         input: &Input,
         extras: Extras<'_>,
-    ) -> Result<(Record, bool), Error> {
+    ) -> Result<(StoredTask, bool), Error> {
         loop {
             let mut transaction = self.database.write().await?;
+            if let Some(relocation) = extras.relocation {
+                relocation.apply(&mut transaction, id).await?;
+            }
             let mut record = load(&mut *transaction, id, task_id).await?;
-            let Outcome { state, effects } = core::step(record.race(), input, time::now())?;
+            let Outcome { state, effects } = task::step(record.facts(), input, time::now())?;
             if state == record.state && effects.is_empty() {
                 transaction.commit().await?;
                 return Ok((record, false));
             }
-            let was_open = record.race().is_open();
+            let was_open = record.facts().is_open();
             let before = std::mem::replace(&mut record.state, state);
             if record.swap(&mut transaction).await? {
                 let has_effects = !effects.is_empty();
                 if let Some(admission) = extras.admission {
-                    let worst_case = record.race().reserved().unwrap_or_default();
+                    let worst_case = record.facts().reserved().unwrap_or_default();
                     admission
-                        .pass(&mut transaction, &self.rules, id, &record.spec, worst_case)
+                        .pass(&mut transaction, &self.rules, id, record.facts().spec, worst_case)
                         .await?;
                 }
                 admission::index(&mut transaction, &record, was_open).await?;
                 index(&mut transaction, &self.rules, &record, &before.jobs).await?;
+                accounts::keep_reservation(&mut transaction, &record).await?;
                 included_files::keep(&mut transaction, &record, extras.files).await?;
                 post(&mut transaction, id, effects).await?;
                 transaction.commit().await?;
@@ -191,13 +218,13 @@ impl Store {
 async fn index(
     connection: &mut AnyConnection,
     rules: &Rules,
-    record: &Record,
+    record: &StoredTask,
     before: &[JobRecord],
 ) -> Result<(), Error> {
     live_jobs::index(connection, record, before).await?;
-    accounts::index(connection, record, before).await?;
+    accounts::book_charges(connection, record, before).await?;
     if !rules.channels.is_empty() {
-        notifications::post(connection, rules, record.race().alerts()).await?;
+        notifications::post(connection, rules, record.facts().alerts()).await?;
     }
     Ok(())
 }

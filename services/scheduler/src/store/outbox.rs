@@ -7,8 +7,8 @@ use regatta_secrets::Secrets;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::{Store, named};
-use crate::core::{Action, Effect};
 use crate::error::Error;
+use regatta_engine::task::{Action, Effect};
 
 /// Each size is a prepared statement, and a connection keeps 100.
 const ROWS_PER_INSERT: usize = 16;

@@ -1,6 +1,7 @@
 //! One task's row: reading it with its mission's terms, and writing it back.
 
-use std::borrow::Cow;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use prost::Message;
 use regatta_proto::time::{self, Timestamp, from_micros, to_micros};
@@ -9,17 +10,13 @@ use regatta_runtime::ids;
 use sqlx::{Any, AnyConnection, Executor};
 
 use super::named;
-use crate::core::{self, Member, Race, Refusal, TaskState};
 use crate::error::Error;
+use regatta_engine::Refusal;
+use regatta_engine::task::{TaskRecord, TaskState};
 
 /// A task as loaded.
-pub struct Record {
-    pub(super) id: String,
-    /// The one in which it is the only task.
-    pub(super) spec: Box<MissionSpec>,
-    /// For a graph's task: as it was admitted.
-    pub task: TaskSpec,
-    pub state: TaskState,
+pub struct StoredTask {
+    pub record: TaskRecord,
     pub(super) generation: i64,
     pub(super) create_time: Timestamp,
     pub(super) update_time: Timestamp,
@@ -28,50 +25,39 @@ pub struct Record {
 /// A task's spec if it is a graph's, its state, its generation, and when it was written.
 pub(super) type Row = (Option<Vec<u8>>, Vec<u8>, i64, i64);
 
-impl Record {
+impl Deref for StoredTask {
+    type Target = TaskRecord;
+
+    fn deref(&self) -> &TaskRecord {
+        &self.record
+    }
+}
+
+impl DerefMut for StoredTask {
+    fn deref_mut(&mut self) -> &mut TaskRecord {
+        &mut self.record
+    }
+}
+
+impl StoredTask {
     pub(super) fn decode(
         id: &str,
-        terms: Cow<'_, MissionSpec>,
+        terms: Arc<MissionSpec>,
         create_time: Timestamp,
         row: Row,
     ) -> Result<Self, Error> {
         let (task, state, generation, updated) = row;
         let (task, state) =
             (TaskSpec::decode(&*task.unwrap_or_default())?, TaskState::decode(&*state)?);
-        let spec = if terms.graph.is_some() {
-            core::spec_of(&terms, &task, &state)
-        } else {
-            terms.into_owned()
-        };
-        Ok(Self {
-            id: id.to_owned(),
-            spec: spec.into(),
-            task,
-            state,
-            generation,
-            create_time,
-            update_time: from_micros(updated),
-        })
-    }
-
-    pub fn race(&self) -> Race<'_> {
-        Race { mission_id: &self.id, spec: &self.spec, state: &self.state }
-    }
-
-    pub fn member(&mut self) -> &mut Member {
-        self.state.member.get_or_insert_default()
-    }
-
-    /// Brings the spec in line with a change to where a graph's task starts.
-    pub fn restate(&mut self, terms: &MissionSpec) {
-        *self.spec = core::spec_of(terms, &self.task, &self.state);
+        let record = TaskRecord::new(id, terms, task, state);
+        Ok(Self { record, generation, create_time, update_time: from_micros(updated) })
     }
 
     /// A race as callers see it.
     pub fn into_mission(self) -> Mission {
-        let mission = self.race().mission();
+        let mission = self.facts().mission();
         Mission {
-            spec: Some(*self.spec),
+            spec: Some(self.facts().spec.clone()),
             create_time: Some(self.create_time),
             update_time: Some(self.update_time),
             ..mission
@@ -91,8 +77,8 @@ impl Record {
         .bind(to_micros(self.update_time))
         .bind(i64::from(phase))
         .bind(turn)
-        .bind(&self.id)
-        .bind(&self.race().task().id)
+        .bind(self.facts().mission_id)
+        .bind(&self.facts().task().id)
         .bind(self.generation)
         .execute(connection)
         .await?;
@@ -105,7 +91,7 @@ pub(super) async fn load(
     database: impl Executor<'_, Database = Any>,
     id: &str,
     task_id: &str,
-) -> Result<Record, Error> {
+) -> Result<StoredTask, Error> {
     // A graph's tasks have positions from 1.
     let sql = match task_id {
         "" => "SELECT missions.spec, create_time_us, tasks.spec, state, generation, update_time_us FROM missions
@@ -118,9 +104,9 @@ pub(super) async fn load(
     let row: Option<Joined> =
         sqlx::query_as(sql).bind(named(id)?).bind(known).fetch_optional(database).await?;
     match row.ok_or_else(|| Error::NoMission(id.to_owned()))? {
-        (terms, created, task, Some(state), Some(generation), Some(updated)) => Record::decode(
+        (terms, created, task, Some(state), Some(generation), Some(updated)) => StoredTask::decode(
             id,
-            Cow::Owned(MissionSpec::decode(&*terms)?),
+            MissionSpec::decode(&*terms)?.into(),
             from_micros(created),
             (task, state, generation, updated),
         ),
@@ -128,7 +114,7 @@ pub(super) async fn load(
     }
 }
 
-pub(super) fn no_task(id: &str, task_id: &str) -> Error {
+fn no_task(id: &str, task_id: &str) -> Error {
     Error::Refused(Refusal::NoTask(match task_id {
         "" => format!("mission {id} is a graph, so a task has to be named"),
         _ => format!("mission {id} has no task `{task_id}`"),

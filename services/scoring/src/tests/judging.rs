@@ -99,10 +99,10 @@ fn its_test_decides_a_dispute_unless_the_task_leaves_that_to_a_person() {
     ] {
         let mut field = judged(readings(&["a", "b"]), false);
         hear(&mut field, &[("a", 90), ("b", 90)]);
-        let recruit = plan(&field).recruits.remove(0);
-        assert_eq!((&*recruit.id, recruit.exhibits.len()), ("judge-test", 2));
+        let addition = plan(&field).recruits.remove(0);
+        assert_eq!((&*addition.id, addition.exhibits.len()), ("judge-test", 2));
         field.attempts.push(Attempt {
-            purpose: recruit.purpose,
+            purpose: addition.purpose,
             scorecard: None,
             ..survivor("judge-test", 1).with_tests("j")
         });

@@ -264,7 +264,7 @@ impl Run<'_> {
         let base = &self.job.base;
         // Before git has spent minutes on reading them.
         let new = worktree
-            .new_files(&files::read_or_empty(&self.litter_file())?, &self.job.build_folders)
+            .new_files(&files::read_or_empty(&self.byproducts_file())?, &self.job.build_folders)
             .await?;
         let sizes = new.sizes.iter().map(|(path, size)| (path.display().to_string(), *size));
         if let Err(too_large) = self.require_small(sizes.collect())

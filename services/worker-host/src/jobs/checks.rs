@@ -26,7 +26,7 @@ impl Run<'_> {
         if !work.probe_checks.is_empty() {
             self.set_up(&worktree, base, Builder::Checks).await?;
             self.probe(&worktree, &work.probe_checks).await?;
-            self.note_litter(&worktree).await?;
+            self.note_byproducts(&worktree).await?;
             // Candidates are excused these failures and credited with mending them, so they must be real.
             if self.result.checks.iter().any(|check| !check.passed && check.tests.is_some()) {
                 self.confirm_failures(&worktree, base).await?;
@@ -59,7 +59,7 @@ impl Run<'_> {
             never = keep_reporting(progress), if work.candidate.is_none() => match never {},
         };
         if work.candidate.is_none() {
-            self.note_litter(&worktree).await?;
+            self.note_byproducts(&worktree).await?;
         }
         self.confirm_failures(&worktree, commit).await?;
         if let Some(file) =
@@ -186,10 +186,10 @@ impl Run<'_> {
             .filter(|_| age < time::to_std(self.job.reuse_results))
     }
 
-    async fn note_litter(&self, worktree: &Worktree<'_>) -> Result<(), Error> {
-        let litter = worktree.litter().await?;
-        if !litter.is_empty() {
-            files::replace(&self.litter_file(), &litter)?;
+    async fn note_byproducts(&self, worktree: &Worktree<'_>) -> Result<(), Error> {
+        let byproducts = worktree.byproducts().await?;
+        if !byproducts.is_empty() {
+            files::replace(&self.byproducts_file(), &byproducts)?;
         }
         Ok(())
     }

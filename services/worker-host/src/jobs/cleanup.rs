@@ -47,7 +47,7 @@ impl Run<'_> {
         }
         if !work.mission_goes_on {
             self.host.knowledge.forget(&self.ticket.mission_id);
-            files::remove(&self.litter_file())?;
+            files::remove(&self.byproducts_file())?;
         } else if !self.is_time_to_tidy() {
             return Ok(());
         }

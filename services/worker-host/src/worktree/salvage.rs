@@ -137,7 +137,10 @@ impl Worktree<'_> {
         });
         git.command(["update-index", "--add", "-z", "--stdin"]).input(ignored).run().await?;
         Ok((!missing.is_empty()).then(|| {
-            format!("left out as litter, though it committed them: {}", name_some(&missing))
+            format!(
+                "left out as by-products of a run, though it committed them: {}",
+                name_some(&missing)
+            )
         }))
     }
 }

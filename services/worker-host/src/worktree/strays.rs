@@ -13,7 +13,7 @@ use super::{USER_EXCLUDES, Worktree, literal_pattern};
 use crate::files;
 
 /// What running tests and linters leaves, for a repository that does not ignore it.
-const LITTER: &str = "__pycache__/ *.pyc *.egg-info/ .coverage coverage.xml htmlcov/ .hypothesis/ .mypy_cache/ .nox/ \
+const BYPRODUCTS: &str = "__pycache__/ *.pyc *.egg-info/ .coverage coverage.xml htmlcov/ .hypothesis/ .mypy_cache/ .nox/ \
     .pytest_cache/ .ruff_cache/ .tox/ /node_modules .eslintcache .nyc_output/ lcov.info lcov-report/ \
     coverage-final.json /junit.xml /test-results/ *.tsbuildinfo .gradle/ *.orig *.rej .DS_Store nohup.out ";
 /// A folder with one of these is a cache or a virtual environment.
@@ -31,15 +31,15 @@ pub struct NewFiles {
 }
 
 impl Worktree<'_> {
-    /// Settles what stays out of a capture. `litter` has more patterns for that, and `named` are
+    /// Settles what stays out of a capture. `byproducts` has more patterns for that, and `named` are
     /// the user's own build folders.
-    pub async fn new_files(&self, litter: &[u8], named: &[String]) -> Result<NewFiles, Error> {
+    pub async fn new_files(&self, byproducts: &[u8], named: &[String]) -> Result<NewFiles, Error> {
         let setup = self.setup_patterns().map(fs_err::read).transpose()?.unwrap_or_default();
         let builds = self.unshelved()?.into_iter().chain(named.iter().map(PathBuf::from));
         let builds: Vec<u8> = builds.flat_map(|folder| literal_pattern(&folder)).collect();
         let user = files::read_or_empty(&self.note(USER_EXCLUDES))?;
         let mut patterns =
-            [LITTER.replace(' ', "\n").as_bytes(), litter, &user, &setup, &builds].concat();
+            [BYPRODUCTS.replace(' ', "\n").as_bytes(), byproducts, &user, &setup, &builds].concat();
         let mut found = NewFiles { touched: self.touched().await, ..NewFiles::default() };
         let new = match found.touched.as_ref().map(|it| &it.untracked[..]) {
             Some([]) => Vec::new(),
@@ -82,7 +82,7 @@ impl Worktree<'_> {
     }
 
     /// Patterns for the files that jobs have added since the setup.
-    pub async fn litter(&self) -> Result<Vec<u8>, Error> {
+    pub async fn byproducts(&self) -> Result<Vec<u8>, Error> {
         Ok(self
             .new_files(&[], &[])
             .await?

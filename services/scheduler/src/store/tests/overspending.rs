@@ -13,10 +13,10 @@ use regatta_testkit::{ScriptedModel, Turn};
 use serde_json::json;
 
 use super::*;
-use crate::admission::terms::settle;
-use crate::attendance::Attendance;
-use crate::core::tests::budgeted;
+use crate::drivers::Drivers;
 use crate::rules::Periods;
+use crate::terms::settle;
+use regatta_testkit::specs::budgeted;
 
 const DEFAULT_SEEDS: u64 = 30;
 const MISSIONS: usize = 4;
@@ -71,11 +71,15 @@ impl Run<'_> {
         let total = purse * models.len() as u64;
         let mut spec = MissionSpec { task_key: id.clone(), ..budgeted(&models, 0) };
         spec.budget.get_or_insert_default().total = Some(money(total));
-        let spec =
-            settle(crate::admit(spec).unwrap(), &self.seed.to_string(), &self.store.rules).unwrap();
+        let spec = settle(
+            regatta_admission::admit(spec).unwrap(),
+            &self.seed.to_string(),
+            &self.store.rules,
+        )
+        .unwrap();
 
-        let attendance = &Attendance::new(None).unwrap();
-        let admission = &Admission { needs_approval: None, probes: Vec::new(), attendance };
+        let drivers = &Drivers::new(None).unwrap();
+        let admission = &Admission { needs_approval: None, probes: Vec::new(), drivers };
         let entry = Entry {
             request: Request { id: None, digest: "" },
             admission,
@@ -89,9 +93,9 @@ impl Run<'_> {
         loop {
             let record = self.store.load(&id, "").await.unwrap();
             let jobs: Vec<_> = record
-                .race()
+                .facts()
                 .live_jobs()
-                .map(|(_, job)| (record.race().ticket(job), job.state()))
+                .map(|(_, job)| (record.facts().ticket(job), job.state()))
                 .collect();
             if jobs.is_empty() {
                 break;
@@ -102,7 +106,7 @@ impl Run<'_> {
         self.step(&id, Input::Cancel).await;
 
         let (seed, served) = (self.seed, self.model.tokens(&format!("m{number}")));
-        let spending = self.store.load(&id, "").await.unwrap().race().spending();
+        let spending = self.store.load(&id, "").await.unwrap().facts().spending();
         let charged = spending.map(Spending::charged).and_then(|it| it.micro_usd).unwrap_or(0);
         assert!(served <= charged && charged <= total, "seed {seed}: {served}, {charged}, {total}");
         assert!(models.iter().all(|model| self.model.tokens(model) <= purse), "seed {seed}");
@@ -123,11 +127,11 @@ impl Run<'_> {
             return;
         }
         let record = self.store.load(id, "").await.unwrap();
-        let Some((_, job)) = record.race().held_by(&ticket()) else { return };
+        let Some((_, job)) = record.facts().held_by(&ticket()) else { return };
         let mut result = JobResult::default();
         if job.kind() == JobKind::Attempt {
             let (model, limit) =
-                (&record.race().agent_of(job).unwrap().model, record.race().limit(job));
+                (&record.facts().agent_of(job).unwrap().model, record.facts().limit(job));
             let announce = Input::Progress { ticket: ticket(), report: None, spending: true };
             if self.is_lost(id, ticket()).await || !self.step(id, announce).await {
                 return;

@@ -1,0 +1,22 @@
+//! The groups of flags that several commands have.
+
+mod access;
+mod budget;
+mod entries;
+mod mission;
+mod policy;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use regatta_client::config::{self, Choice};
+
+pub use budget::BudgetArgs;
+pub use entries::Entries;
+pub use mission::{MissionArgs, TermsArgs, join_land};
+pub use policy::PolicyArgs;
+
+/// Reads a flag as the setting of the same name is read.
+pub fn choice<T: Choice + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    // A review is a kind of task that only a mission file can have.
+    let words = T::ALL.iter().map(|(word, _)| PossibleValue::new(word).hide(*word == "review"));
+    PossibleValuesParser::new(words).try_map(|word| config::choice(&word))
+}

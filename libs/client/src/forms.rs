@@ -1,0 +1,112 @@
+//! What the console, `watch` and MCP ask for, who have a form or a key where a command has flags.
+
+use std::num::NonZeroU32;
+
+use regatta_proto::{ContinueMissionRequest, Mission};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::client::Client;
+use crate::config::{Config, List, choice};
+use crate::draft::{MissionRequest, Options, Prompt, RaceRequest};
+use crate::error::{Error, Result};
+use crate::follow::{Follower, Observer};
+use crate::lineup::Entry;
+use crate::{landing, origin};
+
+/// A race, as a form or a tool describes it.
+#[derive(Deserialize, JsonSchema)]
+pub struct RaceForm {
+    /// What the agents are to do. They see the repository at its base commit, and none of your conversation.
+    task: String,
+    /// Each is NAME, NAME:MODEL or cmd:SHELL. The default is the user's own lineup.
+    #[serde(default)]
+    agents: Vec<String>,
+    /// Attempts for each agent. The default is 1.
+    attempts: Option<NonZeroU32>,
+    /// Shell commands that a candidate must pass. The default is the project's own tests.
+    #[serde(default)]
+    checks: Vec<String>,
+    /// The commit to start from. The default is HEAD.
+    base: Option<String>,
+    /// Whether to start from the checkout's uncommitted changes too.
+    #[serde(default)]
+    include_dirty: bool,
+    /// The most that the race may spend, in US dollars, such as "20".
+    #[schemars(with = "Option<String>")]
+    budget: Option<Value>,
+    /// "auto", or "manual" for the user to choose the winner.
+    pick: Option<String>,
+    /// The repository's folder. The default is the one that Regatta was started in.
+    pub repo: Option<String>,
+}
+
+impl RaceForm {
+    /// The race that it asks for.
+    pub fn request(self, options: Options) -> Result<RaceRequest> {
+        let invalid = |field: &'static str| {
+            move |cause: String| Error::bad_input(format!("{field}: {cause}"))
+        };
+        let budget = self.budget.map(|sum| sum.as_str().map_or(sum.to_string(), str::to_owned));
+        let settings = Config {
+            attempts: self.attempts,
+            checks: List::given(self.checks),
+            budget: budget.map(|sum| sum.parse()).transpose().map_err(invalid("budget"))?,
+            pick: self.pick.as_deref().map(choice).transpose().map_err(invalid("pick"))?,
+            ..Config::default()
+        };
+        Ok(RaceRequest {
+            mission: MissionRequest {
+                repo: self.repo,
+                base: self.base,
+                settings,
+                options,
+                ..MissionRequest::default()
+            },
+            prompt: Some(Prompt::Text(self.task)),
+            entries: self.agents.into_iter().map(Entry::Agent).collect(),
+            include_dirty: self.include_dirty,
+            ..RaceRequest::default()
+        })
+    }
+}
+
+/// Starts a round, with the checkout's included files if hosts need to be sent those.
+pub async fn go_again(client: &Client, request: ContinueMissionRequest) -> Result<Mission> {
+    let included_files =
+        origin::included_files_for(&client.mission_by_id(&request.mission_id).await?).await?;
+    Ok(client
+        .scheduler()
+        .continue_mission(ContinueMissionRequest { included_files, ..request })
+        .await?
+        .into_inner())
+}
+
+/// The commit of a mission's result, or nothing.
+pub fn result_of(mission: &Mission) -> &str {
+    mission.result().map_or("", |it| &it.commit)
+}
+
+/// Lands a mission's result, if it is still the commit that was `shown`.
+pub async fn land(
+    follower: &mut Follower<impl Observer>,
+    id: &str,
+    shown: &str,
+) -> Result<Mission> {
+    let mission = follower.client.mission_by_id(id).await?;
+    if result_of(&mission) != shown {
+        return Err(Error::bad_input("the result has changed since it was shown")
+            .with_hint("look again, and then decide"));
+    }
+    let mission = landing::land(follower, mission, None).await?;
+    origin::leave_branch(&follower.client, &mission).await.map(|()| mission)
+}
+
+/// Does a client's work for a server. It gets a thread, since that work cannot move between threads.
+pub async fn on_own_thread<T: Send + 'static>(
+    work: impl AsyncFnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let runtime = tokio::runtime::Handle::current();
+    tokio::task::spawn_blocking(move || runtime.block_on(work())).await.map_err(Error::failed)?
+}

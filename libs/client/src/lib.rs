@@ -1,0 +1,30 @@
+//! All that a user's side does: reading settings, drafting a mission, following it, and delivering
+//! its result to a checkout or a forge. The command line, the console and MCP are its callers.
+//!
+//! It parses no arguments, prints nothing and catches no signals.
+
+#[macro_use]
+pub mod config;
+
+pub mod checkout;
+pub mod client;
+pub mod conversation;
+pub mod decision;
+pub mod detect;
+pub mod draft;
+pub mod error;
+pub mod fanout;
+pub mod follow;
+pub mod forms;
+pub mod home;
+pub mod landing;
+pub mod latest;
+pub mod lineup;
+pub mod mission_file;
+pub mod origin;
+pub mod pulls;
+pub mod selection;
+pub mod submission;
+pub mod text;
+pub mod text_file;
+mod toml_file;

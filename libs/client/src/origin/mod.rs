@@ -1,0 +1,318 @@
+//! The repository that a race is about, as the client sees it: a checkout, or a URL.
+
+mod snapshot;
+mod upload;
+
+use std::path::Path;
+
+use regatta_git::{Git, Repository};
+use regatta_proto::source::Location;
+use regatta_proto::{GetCallerRequest, Mission, Source};
+
+use crate::checkout::{Paths, name_some};
+use crate::client::Client;
+use crate::detect::{self, Detected};
+use crate::error::{Error, Exit, Result};
+use crate::home::Home;
+pub(crate) use snapshot::is_dirty;
+pub use snapshot::snapshot;
+pub use upload::{included_files, included_files_for, leave_branch, upload};
+
+/// A repository that has been opened.
+pub enum Origin {
+    /// One on this machine.
+    Checkout(Repository),
+    /// With its refs, as commits and full names.
+    Url(String, Vec<(String, String)>),
+}
+
+impl Origin {
+    /// What `--repo` names, or else the repository around the current folder.
+    pub async fn open(given: Option<&str>) -> Result<Self> {
+        let dir = given.map_or_else(std::env::current_dir, |dir| Ok(dir.into()))?;
+        if let Some(url) = given.filter(|given| !dir.exists() && given.contains(':')) {
+            let refs =
+                Git::user(".").remote_refs(url, &["HEAD", "refs/heads/*", "refs/tags/*"]).await;
+            let unreadable = |error| {
+                Error::bad_input(format!("the repository at that URL cannot be read: {error}"))
+                    .with_hint("check it with `git ls-remote URL`")
+            };
+            return Ok(Self::Url(url.to_owned(), refs.map_err(unreadable)?));
+        }
+        if !dir.is_dir() {
+            return Err(Error::bad_input(format!("{} is not a folder", dir.display()))
+                .with_hint("give --repo a checkout or a URL"));
+        }
+        Repository::discover(&dir).await.map(Self::Checkout).map_err(|error| match error {
+            regatta_git::Error::Failed { complaint, .. } => {
+                let cause = if complaint.starts_with("not a git repository") {
+                    String::new()
+                } else {
+                    format!(" that git will use: {complaint}")
+                };
+                Error::bad_input(format!("{} is not a git repository{cause}", dir.display()))
+                    .with_hint("run this inside one, name one with --repo, or try `regatta demo`")
+            }
+            error => error.into(),
+        })
+    }
+
+    /// Where a mission came from.
+    pub async fn of(mission: &Mission) -> Result<Self> {
+        match mission.spec.as_ref().and_then(|spec| spec.source().url()) {
+            Some(url) => Self::open(Some(url)).await,
+            None => checkout_for(mission).await.map(Self::Checkout),
+        }
+    }
+
+    /// The repository, if it is on this machine.
+    pub fn checkout(&self) -> Option<&Repository> {
+        match self {
+            Self::Checkout(repository) => Some(repository),
+            Self::Url(..) => None,
+        }
+    }
+
+    /// The commit that a revision names. At a URL that is a branch, a tag or a full id.
+    pub async fn commit(&self, revision: &str) -> Option<String> {
+        match self {
+            // Git fails outright on some revisions that name nothing, such as a missing upstream.
+            Self::Checkout(repository) => repository.git().commit(revision).await.ok()?,
+            Self::Url(_, refs) => {
+                let names = [
+                    revision.to_owned(),
+                    format!("refs/heads/{revision}"),
+                    format!("refs/tags/{revision}^{{}}"),
+                    format!("refs/tags/{revision}"),
+                ];
+                let named = |name: &String| {
+                    refs.iter()
+                        .find(|(id, found)| found == name && !id.starts_with("ref: "))
+                        .map(|(id, _)| id.clone())
+                };
+                names.iter().find_map(named).or_else(|| {
+                    regatta_runtime::ids::is_hex(revision, &[40, 64]).then(|| revision.to_owned())
+                })
+            }
+        }
+    }
+
+    /// The commit that a mission is to start from, or why the revision names none.
+    pub async fn base(&self, revision: &str) -> Result<String> {
+        self.commit(revision).await.ok_or_else(|| match revision {
+            "HEAD" => Error::bad_input("the repository has no commits on its current branch")
+                .with_hint("commit something first: a race starts from a commit"),
+            _ => Error::bad_input(format!(
+                "the base `{revision}` is not a commit in this repository"
+            ))
+            .with_hint("give --base a branch, tag or commit id"),
+        })
+    }
+
+    /// The base and the target of a mission that starts from `revision`, and perhaps `lands`.
+    pub async fn starting_point(
+        &self,
+        revision: &str,
+        lands: bool,
+    ) -> Result<(String, Option<String>)> {
+        let (base, target) = (self.base(revision).await?, self.target(revision).await?);
+        if lands && target.is_none() {
+            return Err(Error::bad_input("--land needs a branch to move, and HEAD is on none")
+                .with_hint("check one out, or name it with --base"));
+        }
+        if self.commit("refs/heads/regatta").await.is_some() {
+            return Err(Error::bad_input(
+                "git cannot make the branch regatta/<mission id> beside a branch named `regatta`",
+            )
+            .with_hint("rename it with `git branch --move regatta NAME`"));
+        }
+        Ok((base, target))
+    }
+
+    /// The branch that a landing would move: the base if that is a branch, or else the current one.
+    pub async fn target(&self, base: &str) -> Result<Option<String>> {
+        for revision in [base, "HEAD"] {
+            let name = match self {
+                Self::Checkout(repository) => {
+                    let full_name = [
+                        "rev-parse",
+                        "--verify",
+                        "--quiet",
+                        "--symbolic-full-name",
+                        "--end-of-options",
+                        revision,
+                    ];
+                    repository.git().command(full_name).answer().await?
+                }
+                Self::Url(_, refs) => {
+                    refs.iter().find_map(|(id, name)| match id.strip_prefix("ref: ") {
+                        Some(branch) => (name == revision).then(|| branch.to_owned()),
+                        None => (name.strip_prefix("refs/heads/") == Some(revision))
+                            .then(|| name.clone()),
+                    })
+                }
+            };
+            if let Some(branch) = name.as_deref().and_then(|name| name.strip_prefix("refs/heads/"))
+            {
+                return Ok(Some(branch.to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Says which submodules will be empty in worktrees, because they are in the checkout.
+    pub async fn empty_submodules(&self, base: &str) -> Result<Option<String>> {
+        let Some(repository) = self.checkout().filter(|repository| repository.has_checkout) else {
+            return Ok(None);
+        };
+        let mut holders = vec![(String::new(), repository.clone(), base.to_owned())];
+        let mut empty = Paths::new();
+        while let Some((at, holder, commit)) = holders.pop() {
+            for submodule in holder.git().submodules(&commit).await? {
+                let path = format!("{at}{}", submodule.path);
+                match holder.repository_of(&submodule).await? {
+                    Some(inner) => holders.push((path + "/", inner, submodule.commit)),
+                    None => empty.extend((!submodule.optional).then(|| path.into())),
+                }
+            }
+        }
+        Ok((!empty.is_empty()).then(|| {
+            format!(
+                "submodules that you have not initialised stay empty in worktrees too: {}",
+                name_some(&empty)
+            )
+        }))
+    }
+
+    pub(crate) async fn detect_check(&self, base: &str) -> Result<Option<Detected>> {
+        self.with_commit(base, async |git| detect::check(&git, base).await).await
+    }
+
+    /// Reads a commit, which for a URL is first fetched alone.
+    pub async fn with_commit<T>(
+        &self,
+        base: &str,
+        read: impl AsyncFnOnce(Git) -> Result<T>,
+    ) -> Result<T> {
+        match self {
+            Self::Checkout(repository) => read(repository.git()).await,
+            Self::Url(url, _) => {
+                let copy = tempfile::tempdir()?;
+                let git = Git::user(copy.path()).with_env("GIT_DIR", copy.path());
+                git.command([
+                    "init",
+                    "--quiet",
+                    "--bare",
+                    if base.len() == 64 {
+                        "--object-format=sha256"
+                    } else {
+                        "--object-format=sha1"
+                    },
+                ])
+                .run()
+                .await?;
+                git.command(["fetch", "--quiet", "--depth=1", "--", url, base])
+                    .attached()
+                    .run()
+                    .await?;
+                read(git).await
+            }
+        }
+    }
+
+    /// How hosts are to get these commits: by URL, in place if they share this machine, or uploaded.
+    pub async fn source(&self, client: &Client, commits: &[String]) -> Result<Source> {
+        let location = match self {
+            Self::Url(url, _) => Location::Url(url.clone()),
+            Self::Checkout(repository)
+                if client.tokens().get_caller(GetCallerRequest {}).await?.get_ref().local =>
+            {
+                Location::Path(utf8(&repository.root)?)
+            }
+            Self::Checkout(repository) => {
+                Location::Upload(upload(client, repository, commits).await?)
+            }
+        };
+        Ok(Source { location: Some(location) })
+    }
+}
+
+/// The checkout that a mission came from. If that is gone, the current one will do if it has the base.
+pub async fn checkout_for(mission: &Mission) -> Result<Repository> {
+    let spec = mission.spec.clone().unwrap_or_default();
+    let (id, base, place) = (&mission.id, &spec.base, spec.source().place());
+    let original = match spec.source().url() {
+        Some(_) => None,
+        None => Repository::discover(Path::new(place)).await.ok(),
+    };
+    if let Some(original) = &original
+        && original.git().commit(base).await?.is_some()
+    {
+        return Ok(original.clone());
+    }
+    let apply =
+        format!("`regatta diff {id} | git apply --3way` brings the change into any checkout");
+    clone_here(base).await?.ok_or_else(|| match original {
+        Some(_) => {
+            let message = format!("{place} no longer has {base:.10}, the commit that the mission began from: its history was rewritten");
+            Error::new(Exit::NoResult, message).with_hint(apply)
+        }
+        None => Error::failed(format!("the mission's repository, {place}, is not here"))
+            .with_hint(format!("run this in a clone that has the commit {base:.10}; {apply}")),
+    })
+}
+
+/// The repository around the current folder, if it has this commit and is not one of Regatta's own.
+async fn clone_here(commit: &str) -> Result<Option<Repository>> {
+    let Ok(here) = Repository::discover(".".as_ref()).await else { return Ok(None) };
+    let is_regattas = ["shells", "host"].iter().any(|folder| {
+        Home::open().is_ok_and(|home| here.root.starts_with(home.path().join(folder)))
+    });
+    Ok(here.git().commit(commit).await?.filter(|_| !is_regattas).map(|_| here))
+}
+
+/// The repository that the user is in, if that is a copy or a clone of the mission's and so is meant
+/// in its place.
+pub async fn copy_here(mission: &Mission) -> Result<Option<Repository>> {
+    let Some(spec) = mission.spec.as_ref().filter(|spec| spec.source().url().is_none()) else {
+        return Ok(None);
+    };
+    let Some(here) = clone_here(&spec.base).await? else { return Ok(None) };
+    let original = checkout_for(mission).await?;
+    let landed = mission.landing.as_ref().map_or("", |landing| &landing.commit);
+    if here.common_dir == original.common_dir {
+        return Ok(None);
+    } else if !landed.is_empty() && here.git().commit(landed).await?.is_none() {
+        let place = original.root.display();
+        return Err(Error::bad_input(format!(
+            "the mission has landed in {place}, and this repository lacks that"
+        ))
+        .with_hint(format!(
+            "pull from there, or apply the change here with `regatta diff {} | git apply`",
+            mission.id
+        )));
+    }
+    Ok(Some(here))
+}
+
+/// Like [`checkout_for`], but someone in another worktree of that repository means that one.
+pub async fn worktree_for(mission: &Mission) -> Result<Repository> {
+    let origin = checkout_for(mission).await?;
+    let here = Repository::discover(".".as_ref()).await.ok();
+    let checkout = here
+        .filter(|here| here.has_checkout && here.common_dir == origin.common_dir)
+        .unwrap_or(origin);
+    if !checkout.has_checkout {
+        return Err(Error::bad_input(format!("{} is a bare repository", checkout.root.display()))
+            .with_hint("run this in one of its worktrees"));
+    }
+    Ok(checkout)
+}
+
+pub(crate) fn utf8(path: &Path) -> Result<String> {
+    let text = path.to_str().map(str::to_owned);
+    text.ok_or_else(|| {
+        Error::bad_input(format!("the path {} is not UTF-8", path.display()))
+            .with_hint("rename the folder")
+    })
+}

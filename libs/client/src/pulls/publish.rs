@@ -1,0 +1,256 @@
+//! Opening a pull request for a result. The intent is stored first, and the forge is asked what it
+//! has before anything is opened, so that no crash or retry leads to a second.
+
+use regatta_engine::delivery::Cleared;
+use regatta_forge::{NewPull, PullRequest, State};
+use regatta_proto::{Candidate, Mission, MissionState, Pull, PullGrant, PullState, Task};
+
+use super::{Upstream, address_of};
+use crate::client::Client;
+use crate::config::Config;
+use crate::error::{Error, Exit, Result};
+use crate::landing;
+use crate::origin::Origin;
+
+/// Writes a pull request's description, for a mission or for only one of its tasks.
+pub type Describe = fn(&Mission, Option<&Task>) -> String;
+
+/// What the settings ask for, for a pull request into `base`.
+pub async fn grant(origin: &Origin, config: &Config, base: &str) -> Result<PullGrant> {
+    if base.is_empty() {
+        return Err(Error::bad_input(
+            "the mission starts from no branch, so a pull request has no base",
+        )
+        .with_hint("give --base a branch"));
+    }
+    Ok(PullGrant {
+        repository: address_of(origin).await?.1.to_string(),
+        base: base.to_owned(),
+        branch_prefix: config.branch_prefix.clone().unwrap_or("regatta/".to_owned()),
+        draft: config.draft == Some(true),
+    })
+}
+
+/// Opens the pull request that a finished mission was submitted to have, if it was.
+pub async fn as_submitted(
+    client: &Client,
+    mut finished: Mission,
+    describe: Describe,
+) -> Result<Mission> {
+    // A fan-out's holds do not keep back what it has done.
+    let is_done = finished.state() == MissionState::Complete
+        || (finished.state() == MissionState::Held && finished.tally.is_some());
+    let grant = finished.spec.as_ref().and_then(|spec| spec.grant.clone());
+    if let Some(grant) = grant.filter(|_| is_done && !finished.branch.is_empty()) {
+        let published =
+            mission(client, &Origin::of(&finished).await?, &finished, &grant, describe).await;
+        finished.pull = Some(published.map_err(|error| {
+            let again = format!("`regatta land {} --pr` tries again", finished.id);
+            let hint =
+                if error.hint.is_empty() { again } else { format!("{}; {again}", error.hint) };
+            error.with_hint(hint)
+        })?);
+    }
+    Ok(finished)
+}
+
+/// Publishes a mission's result.
+pub async fn mission(
+    client: &Client,
+    origin: &Origin,
+    mission: &Mission,
+    grant: &PullGrant,
+    describe: Describe,
+) -> Result<Pull> {
+    let held = |message: &str| Error::new(Exit::NoResult, message);
+    mission.result().ok_or_else(|| Error::no_winner(mission))?;
+    let cleared = Cleared::for_mission(mission)?;
+    if mission.spec.as_ref().is_some_and(|it| !it.snapshot_of.is_empty()) {
+        return Err(held(
+            "the winner builds on uncommitted changes, which a pull request would publish",
+        )
+        .with_hint(format!(
+            "`regatta take {}` applies it, for you to commit and push",
+            mission.id
+        )));
+    }
+    publish(client, &Upstream::of(origin).await?, mission, None, cleared, grant, describe).await
+}
+
+/// Publishes the change that a fan-out's task has made in its item's own repository.
+pub async fn task(
+    client: &Client,
+    origin: &Origin,
+    mission: &Mission,
+    task: &Task,
+    grant: &PullGrant,
+    describe: Describe,
+) -> Result<Pull> {
+    let cleared = Cleared::for_task(mission, task)?;
+    publish(client, &Upstream::of(origin).await?, mission, Some(task), cleared, grant, describe)
+        .await
+}
+
+async fn publish(
+    client: &Client,
+    upstream: &Upstream,
+    mission: &Mission,
+    task: Option<&Task>,
+    cleared: Cleared<'_>,
+    grant: &PullGrant,
+    describe: Describe,
+) -> Result<Pull> {
+    let candidate = cleared.candidate();
+    let name = task.map_or(mission.id.clone(), |task| format!("{}-{}", mission.id, task.id));
+    let repository = upstream.address.to_string();
+    let earlier = client
+        .pulls(&repository, &mission.id)
+        .await?
+        .into_iter()
+        .find(|it| it.branch.ends_with(&name));
+    let mut pull = match earlier {
+        Some(pull) if pull.tree == candidate.tree && pull.state() != PullState::Intended => {
+            return Ok(pull);
+        }
+        Some(_) if matches!(mission.state(), MissionState::Abandoned | MissionState::Cancelled) => {
+            return Err(Error::bad_input(
+                "the mission was given up, so nothing of it is published",
+            )
+            .with_hint(format!(
+                "`regatta take {}` applies its change to your checkout",
+                mission.id
+            )));
+        }
+        Some(pull) => pull,
+        None => {
+            let branch = format!("{}{name}", grant.branch_prefix);
+            let (base, mission_id, state) =
+                (grant.base.clone(), mission.id.clone(), PullState::Intended.into());
+            let intent = Pull {
+                repository,
+                key: branch.clone(),
+                branch,
+                base,
+                draft: grant.draft,
+                mission_id,
+                state,
+                ..Pull::default()
+            };
+            client.scheduler().put_pull(intent).await?.into_inner()
+        }
+    };
+    let prompt =
+        task.and_then(|task| mission.spec.as_ref()?.tasks.iter().find(|it| it.id == task.id));
+    let title = prompt
+        .and_then(|it| it.prompt.lines().next())
+        .map_or(mission.title.clone(), |it| crate::text::clipped(it, 72));
+    let mut found = upstream.forge.pull_from(&pull.branch).await?;
+    if found.as_ref().is_none_or(|it| it.state == State::Open) {
+        push(
+            client,
+            upstream,
+            mission,
+            task.map(|it| (title.as_str(), it.winner.as_str())),
+            candidate,
+            &pull,
+        )
+        .await?;
+        pull.tree.clone_from(&candidate.tree);
+    } else if !pull.tree.is_empty() && pull.tree != candidate.tree {
+        let message = format!("{} is no longer open, and has an earlier result", pull.url);
+        return Err(Error::new(Exit::NoResult, message).with_hint(format!(
+            "reopen it, or apply this one with `regatta take {}`",
+            mission.id
+        )));
+    }
+    if found.is_none() {
+        let (head, base, body) = (pull.branch.clone(), pull.base.clone(), describe(mission, task));
+        found = match upstream
+            .forge
+            .open(&NewPull { title, body, head, base, draft: pull.draft })
+            .await
+        {
+            Ok(opened) => Some(opened),
+            // Its answer may have been lost, or another command may have come first.
+            Err(error) => Some(upstream.forge.pull_from(&pull.branch).await?.ok_or(error)?),
+        };
+    }
+    found.iter().for_each(|found| observe(&mut pull, found));
+    Ok(client.scheduler().put_pull(pull).await?.into_inner())
+}
+
+/// Sees to it that the branch has the result. For one task's, `subject` has the commit's and the winner.
+async fn push(
+    client: &Client,
+    upstream: &Upstream,
+    mission: &Mission,
+    subject: Option<(&str, &str)>,
+    candidate: &Candidate,
+    pull: &Pull,
+) -> Result<()> {
+    let held =
+        |message: String, hint: &str| Err(Error::new(Exit::NoResult, message).with_hint(hint));
+    let (git, Pull { branch, base, .. }) = (upstream.git(), pull);
+    let onto = match upstream.tip(branch).await? {
+        Some(tip) => match git.tree(&tip).await? {
+            tree if tree == candidate.tree => return Ok(()),
+            tree if tree == pull.tree => tip,
+            _ => {
+                return held(
+                    format!("{branch} has changes that are not this mission's"),
+                    "`regatta take` applies the result, for you to merge",
+                );
+            }
+        },
+        None => {
+            let Some(tip) = upstream.tip(base).await? else {
+                return held(format!("{} has no branch {base}", upstream.address), "push it first");
+            };
+            if git.commit(&candidate.base).await?.is_none()
+                || !upstream.holds(&tip, &candidate.base).await?
+            {
+                let message = format!(
+                    "the mission starts from commits that {base} lacks on the forge, and a pull request would publish them too"
+                );
+                return held(message, "push them first");
+            }
+            candidate.base.clone()
+        }
+    };
+    upstream.receive(client, candidate).await?;
+    let commits = match (subject, &mission.graph) {
+        (Some((subject, winner)), _) => {
+            vec![landing::commit_of(candidate, subject, "", &mission.id, winner)]
+        }
+        (None, Some(_)) if onto == candidate.base => {
+            git.commits_between(&candidate.base, &candidate.commit).await?
+        }
+        _ => vec![landing::winners_commit(mission, candidate)],
+    };
+    upstream.push(&landing::commit_as_user(git, commits, &onto).await?, branch).await
+}
+
+/// Brings a record in line with what the forge says.
+pub fn observe(pull: &mut Pull, found: &PullRequest) {
+    (pull.number, pull.draft) = (found.number, found.draft);
+    (pull.url, pull.branch, pull.base) =
+        (found.url.clone(), found.branch.clone(), found.base.clone());
+    pull.set_state(match found.state {
+        State::Open => PullState::Open,
+        State::Closed => PullState::Closed,
+        State::Merged => PullState::Merged,
+    });
+}
+
+/// Has a pull request tended from now on, unless it is already.
+pub async fn adopt(client: &Client, upstream: &Upstream, found: &PullRequest) -> Result<()> {
+    let repository = upstream.address.to_string();
+    let is_it =
+        |it: &Pull| it.number == found.number || (it.branch == found.branch && it.number == 0);
+    if !client.pulls(&repository, "").await?.iter().any(is_it) {
+        let mut pull = Pull { repository, key: format!("#{}", found.number), ..Pull::default() };
+        observe(&mut pull, found);
+        client.scheduler().put_pull(pull).await?;
+    }
+    Ok(())
+}

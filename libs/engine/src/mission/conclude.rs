@@ -1,0 +1,194 @@
+//! A graph's beginning and end: its system tasks that are no batches, and where it stands when all is quiet.
+
+use std::collections::BTreeMap;
+
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::{
+    AttemptSpec, Failure, FailureKind, Gather, JobRecord, Mission, MissionSpec, MissionState,
+    Paths, TaskKind, TaskPhase, TaskSpec,
+};
+
+use super::Stop;
+use super::{Step, briefing, merging};
+use crate::delivery::gate;
+use crate::task::TaskRecord;
+use crate::task::{Halt, SystemWork};
+
+type Status = (MissionState, Option<Failure>);
+const RUNNING: Status = (MissionState::Running, None);
+
+impl Step<'_> {
+    pub(super) fn review_system_task(&mut self, system_task: TaskRecord) -> Result<(), Stop> {
+        self.note_batch(&system_task);
+        let (facts, state) = (system_task.facts(), self.state());
+        let Some(outcome) =
+            facts.outcome().filter(|_| state.system_task.as_ref() == Some(&system_task.task.id))
+        else {
+            return Ok(());
+        };
+        state.system_task = None;
+        let first = facts.first_result().cloned().unwrap_or_default();
+        match (facts.system_task().and_then(|it| it.work.as_ref()), outcome) {
+            (Some(SystemWork::Push(_)), _) => return self.take_push(&first),
+            (_, Err(failure)) => {
+                // A result that cannot be left as the branch can still be read and taken.
+                state.result = first.candidate.or(state.result.take());
+                state.stalled_by = Some(failure.clone());
+            }
+            (Some(SystemWork::Open(())), Ok(())) => {
+                state.tip.checked =
+                    facts.checked().map(|run| merging::kept(run, facts.scorecard(run, "")));
+                (state.tip.tree, state.is_open) = (first.checked_tree, true);
+            }
+            (_, Ok(())) => {
+                let is_delivered = facts.system_task().is_some_and(|it| it.replaces.is_some());
+                state
+                    .delivered
+                    .extend(facts.made().filter(|_| is_delivered).map(|it| it.commit.clone()));
+                (state.result, state.missing_artifacts) =
+                    (first.candidate, first.missing_artifacts);
+                state.gathered.clone_from(&facts.spec.base);
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the mission stands. If its tasks have all come to an end, this starts the next of its last steps.
+    pub(super) fn conclude(&mut self) -> Result<Status, Stop> {
+        let has_url = self.has_url();
+        let is_feeding = self.items_left() > 0 && self.state().goes_on();
+        let state = self.state();
+        let has_news = state.count(&[TaskPhase::Running]) + state.lanes.len() > 0
+            || state.queue.batches.iter().any(|it| !it.is_over);
+        // The mission that it waits for may in turn be waiting for what only a caller can end.
+        let for_a_person = state.count(&[TaskPhase::AwaitingPick, TaskPhase::AwaitingAnswer]);
+        let needs_caller = for_a_person > 0 || state.target.clearance.is_some();
+        let is_idle = !(has_news || (state.waits && !needs_caller) || state.system_task.is_some());
+        let is_settled =
+            is_idle && !is_feeding && state.count(&[TaskPhase::Ready]) + for_a_person == 0;
+        let is_busy = is_idle && !self.rows.at_work(1)?.is_empty();
+        let state = self.state();
+        let has_ended = !state.is_reverting_after_end();
+        Ok(match (state.halt(), state.stalled_by.clone()) {
+            // Tidying up need not hold the last steps back.
+            (Halt::None, None) if is_settled && state.target.clearance.is_none() => {
+                self.finish(is_busy)?
+            }
+            _ if is_busy || !is_idle => RUNNING,
+            (Halt::Cancelled, failed_revert) if has_ended => {
+                let status = if state.is_abandoned {
+                    MissionState::Abandoned
+                } else {
+                    MissionState::Cancelled
+                };
+                (status, failed_revert.filter(|_| state.reverts_after_end))
+            }
+            (Halt::Interrupted, _) => (MissionState::Interrupted, None),
+            (_, Some(stalled_by)) => match stalled_by.kind() {
+                FailureKind::Host => (MissionState::Failed, Some(stalled_by)),
+                kind if state.is_open || kind == FailureKind::HostLost => {
+                    (MissionState::Held, Some(stalled_by))
+                }
+                _ => (MissionState::Refused, Some(stalled_by)),
+            },
+            _ if state.target.clearance.is_some() => awaiting_landing(has_url),
+            _ if state.count(&[TaskPhase::AwaitingAnswer]) > 0 => {
+                (MissionState::AwaitingAnswer, None)
+            }
+            _ if for_a_person == 0 && is_feeding => RUNNING,
+            _ => (MissionState::AwaitingPick, None),
+        })
+    }
+
+    fn finish(&mut self, is_busy: bool) -> Result<Status, Stop> {
+        let graph = self.terms().graph.clone().unwrap_or_default();
+        let is_fanout = self.terms().fanout.is_some();
+        let state = self.state();
+        let unfinished = state.count(&[TaskPhase::Waiting, TaskPhase::Failed]);
+        let is_whole = unfinished == usize::from(state.review() == TaskPhase::Failed);
+        let has_branch = !graph.draft && (state.has_merged || (is_whole && !is_fanout));
+        let is_delivered =
+            state.result.as_ref().is_some_and(|it| state.delivered.last() == Some(&it.commit));
+        if state.tip.checked.is_none() {
+            self.check_tip()?;
+        } else if graph.reviewer.is_some() && is_whole && state.reviewed != state.tip.tree {
+            self.start_review()?;
+        } else if is_busy {
+            // The last system task brings every idle worktree along, so they should all be idle.
+        } else if state.gathered != state.tip.commit || (has_branch && !is_delivered) {
+            let work = Gather { root: state.root.clone(), artifacts: graph.artifacts };
+            let replaces = has_branch.then(|| state.delivered.last().cloned().unwrap_or_default());
+            self.start_on_tip("result", SystemWork::Result(work), replaces)?;
+        } else {
+            return self.pass_gate();
+        }
+        Ok(RUNNING)
+    }
+
+    fn start_review(&mut self) -> Result<(), Stop> {
+        self.state().reviewed = self.state().tip.tree.clone();
+        match self.rows.find(TaskSpec::FINAL_REVIEW)?.cloned() {
+            Some(review) => self.move_to(review, TaskPhase::Ready)?,
+            None => self.add_tasks(final_review(self.terms()).as_slice(), &BTreeMap::new())?,
+        }
+        self.admit()
+    }
+
+    /// The mission with all its tasks and jobs, in a step that has changed none of those.
+    pub(super) fn whole(&self) -> Result<(Mission, Vec<JobRecord>), Stop> {
+        Ok(self.rows.whole()?.into_mission(&self.rows.graph))
+    }
+
+    fn pass_gate(&mut self) -> Result<Status, Stop> {
+        if !self.rows.changes.tasks.is_empty() {
+            self.ask_for_review();
+            return Ok(RUNNING);
+        }
+        let (mission, jobs) = self.whole()?;
+        let blockers = gate::of_the_work(&mission, &jobs);
+        let done = self.verdict().unwrap_or((MissionState::Complete, None));
+        if let Some(first) = blockers.first() {
+            let more = if blockers.len() > 1 {
+                format!(" (and {} more)", blockers.len() - 1)
+            } else {
+                String::new()
+            };
+            let mut hint = format!("`regatta gate {}` lists what is lacking", mission.id);
+            if first.kind != "task" && !mission.branch.is_empty() {
+                hint +=
+                    &format!("; a mission or a race with `--base {}` can add it", mission.branch);
+            }
+            let hold = Failure::new(FailureKind::Gate, format!("{}{more}", first.message));
+            return Ok((MissionState::Held, Some(hold.with_hint(hint))));
+        }
+        let has_url = self.has_url();
+        let state = self.state();
+        match state.result.clone().filter(|_| state.target.is_wanted && state.tip.link.is_some()) {
+            Some(result) => self.land_result(result)?,
+            None => return Ok(done),
+        }
+        Ok(if self.state().target.clearance.is_some() {
+            awaiting_landing(has_url)
+        } else {
+            RUNNING
+        })
+    }
+}
+
+/// The task that a graph's reviewer is given, if it has one.
+pub fn final_review(terms: &MissionSpec) -> Option<TaskSpec> {
+    let entrant = Some(Entrant::Agent(terms.graph.as_ref()?.reviewer.clone()?));
+    Some(TaskSpec {
+        id: TaskSpec::FINAL_REVIEW.to_owned(),
+        prompt: briefing::FINAL_REVIEW.to_owned(),
+        kind: TaskKind::Review.into(),
+        attempts: vec![AttemptSpec { id: "reviewer".to_owned(), entrant, approach: String::new() }],
+        writes: Some(Paths::default()),
+        ..TaskSpec::default()
+    })
+}
+
+/// For a URL a host is about to push, and nobody has to be waited for.
+fn awaiting_landing(has_url: bool) -> Status {
+    if has_url { RUNNING } else { (MissionState::AwaitingLanding, None) }
+}

@@ -1,0 +1,250 @@
+//! What callers tell a graph: to stop, to go on, to try again, and to back a task out.
+
+use std::collections::BTreeSet;
+
+use regatta_proto::event::Detail;
+use regatta_proto::{Decided, MissionState, StopRequested, TaskPhase, TaskSpec};
+
+use super::Step;
+use super::Stop;
+use super::leases::LEAD;
+use crate::Refusal;
+use crate::task::TaskRecord;
+use crate::task::{Halt, Input, SystemWork, Tip, digest_of};
+
+const ALL: usize = usize::MAX;
+const RACING: [TaskPhase; 5] = {
+    use TaskPhase::*;
+    [Ready, AwaitingLease, Running, AwaitingAnswer, AwaitingPick]
+};
+
+impl Step<'_> {
+    /// Its leases lapsed with its driver, so each task keeps its work and then asks for its own again.
+    pub(super) fn recover(&mut self) -> Result<(), Stop> {
+        self.tell_all(&[TaskPhase::Running], &Input::Interrupt)?;
+        let at_work = self.rows.at_work(ALL)?;
+        self.rows.load(&at_work)?;
+        for id in at_work {
+            self.tell(self.rows.task(&id)?, &Input::Recover);
+        }
+        self.suspend_lease(LEAD)
+    }
+
+    pub(super) fn halt(&mut self, halt: Halt) -> Result<(), Stop> {
+        let (state, cancel) = (self.state(), halt == Halt::Cancelled);
+        match state.status() {
+            MissionState::Complete | MissionState::Refused | MissionState::Previewed if cancel => {
+                return Err(Refusal::Ended.into());
+            }
+            _ if cancel && state.is_reverting_after_end() => state.reverts_after_end = false,
+            _ if state.halt() == halt || state.halt() == Halt::Cancelled => return Ok(()),
+            MissionState::Running => {}
+            _ if cancel => {}
+            _ => return Ok(()),
+        }
+        self.record("", Detail::StopRequested(StopRequested { cancel }));
+        self.wind_down(halt)
+    }
+
+    pub(super) fn abandon(&mut self, decided: Decided) -> Result<(), Stop> {
+        let state = self.state();
+        match state.status() {
+            _ if state.halt() == Halt::Cancelled => return Err(state.ended().into()),
+            MissionState::Refused => return Err(Refusal::Ended.into()),
+            MissionState::Running => return Err(Refusal::StillRunning.into()),
+            MissionState::Complete if state.target.landed.is_some() => {
+                return Err(Refusal::AlreadyLanded.into());
+            }
+            _ => {}
+        }
+        if digest_of(&self.whole()?.0.tasks) != decided.digest {
+            return Err(Refusal::ViewChanged.into());
+        }
+        let state = self.state();
+        (state.is_abandoned, state.target.clearance) = (true, None);
+        self.record("", Detail::Abandoned(decided));
+        self.wind_down(Halt::Cancelled)
+    }
+
+    fn wind_down(&mut self, halt: Halt) -> Result<(), Stop> {
+        self.state().set_halt(halt);
+        self.close_lanes()?;
+        // A batch that is cleared may be landing this very moment, and a push has to be heard out.
+        let kept = usize::from(self.state().target.clearance.is_some())
+            .min(self.state().queue.batches.len());
+        for batch in self.state().queue.batches.split_off(kept) {
+            self.void(batch)?;
+        }
+        if let Some(id) = self.state().system_task.clone() {
+            let system_task = self.rows.task(&id)?;
+            if system_task
+                .facts()
+                .system_task()
+                .is_some_and(|it| it.work == Some(SystemWork::Open(())))
+            {
+                self.state().system_task = None;
+                self.tell(system_task, &Input::Cancel);
+            }
+        }
+        match halt == Halt::Cancelled {
+            true => self.tell_all(&RACING, &Input::Cancel),
+            false => self.tell_all(&[TaskPhase::Running], &Input::Interrupt),
+        }
+    }
+
+    fn tell_all(&mut self, phases: &[TaskPhase], input: &Input) -> Result<(), Stop> {
+        for phase in phases {
+            for id in self.rows.in_phase(*phase, ALL)? {
+                let mut task = self.rows.task(&id)?;
+                if task.member().start.is_some() {
+                    self.tell(task, input);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn resume(&mut self) -> Result<(), Stop> {
+        let state = self.state();
+        match (state.halt(), state.status()) {
+            (Halt::Cancelled, _) if state.is_reverting_after_end() => state.stalled_by = None,
+            // Its jobs may still have to be wound up.
+            (Halt::Cancelled, MissionState::Running) => {}
+            (Halt::Cancelled, _) => return Err(state.ended().into()),
+            (_, MissionState::Refused) => {}
+            _ => (state.halt, state.stalled_by) = (Halt::None.into(), None),
+        }
+        Ok(())
+    }
+
+    fn reopen(&mut self) -> Result<(), Stop> {
+        match (self.state().halt(), self.state().status()) {
+            (Halt::Cancelled, _) => Err(self.state().ended().into()),
+            (_, MissionState::Refused) => Err(Refusal::Ended.into()),
+            _ => self.resume(),
+        }
+    }
+
+    pub(super) fn retry(&mut self, named: Vec<String>) -> Result<(), Stop> {
+        self.reopen()?;
+        let ids =
+            if named.is_empty() { self.rows.in_phase(TaskPhase::Failed, ALL)? } else { named };
+        if ids.is_empty() {
+            return Err(Refusal::NotNow("no task has failed".to_owned()).into());
+        }
+        self.rows.load(&ids)?;
+        for id in &ids {
+            let phase = self.rows.get(id)?.phase();
+            if !matches!(phase, TaskPhase::Failed | TaskPhase::Reverted) {
+                return Err(
+                    Refusal::NotNow(format!("`{id}` has not failed and was not reverted")).into()
+                );
+            }
+        }
+        // What has landed was reviewed, and what is done now has to be too.
+        if self.state().target.is_eager
+            && self.terms().graph.as_ref().is_some_and(|it| it.reviewer.is_some())
+        {
+            if !self.state().reverting.is_empty() {
+                return Err(Refusal::NotNow("a revert is under way".to_owned()).into());
+            }
+            self.state().defer_landing();
+        }
+        for mut task in self.with_dependents(ids, TaskPhase::Reverted)? {
+            // It runs when all else is done.
+            if task.task.id == TaskSpec::FINAL_REVIEW {
+                self.state().reviewed.clear();
+                continue;
+            }
+            let is_ready = self.rows.unmet(&task.task.id) == 0;
+            let member = task.member();
+            (member.turn, member.conflict) = (member.rank, None);
+            self.move_to(task, if is_ready { TaskPhase::Ready } else { TaskPhase::Waiting })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn revert(&mut self, id: &str) -> Result<(), Stop> {
+        let phase = self.rows.get(id)?.phase();
+        let state = self.state();
+        let has_ended = state.halt() == Halt::Cancelled;
+        let is_landing = state.target.clearance.is_some() || !state.reverting.is_empty();
+        let under_way =
+            state.count(&RACING) + state.count(&[TaskPhase::Queued, TaskPhase::Merging]);
+        if state.status() == MissionState::Running || (under_way > 0 && !has_ended) || is_landing {
+            return Err(Refusal::NotNow("the mission still has work under way".to_owned()).into());
+        } else if phase != TaskPhase::Done || id == TaskSpec::FINAL_REVIEW {
+            return Err(Refusal::NotNow(format!(
+                "`{id}` is not in the result, so there is nothing to revert"
+            ))
+            .into());
+        }
+        let mut tasks = self.with_dependents(vec![id.to_owned()], TaskPhase::Done)?;
+        if has_ended {
+            self.reopen_for_revert(&mut tasks)?
+        } else {
+            self.reopen()?
+        }
+        tasks.sort_by_key(|task| -task.turn());
+        self.state().reverting = tasks.into_iter().map(|task| task.task.id).collect();
+        Ok(())
+    }
+
+    /// A mission that has ended delivers nothing more, but what it has landed can be backed out.
+    /// Keeps those of `tasks` that have landed, of which the first must be one.
+    fn reopen_for_revert(&mut self, tasks: &mut Vec<TaskRecord>) -> Result<(), Stop> {
+        let state = self.state();
+        let target = &mut state.target;
+        let has_landed = |task: &TaskRecord| target.is_eager || task.turn() <= target.landed_turns;
+        let Some(landed) = target.landed.clone().filter(|_| has_landed(&tasks[0])) else {
+            return Err(state.ended().into());
+        };
+        tasks.retain(has_landed);
+        if !std::mem::replace(&mut target.is_eager, true) {
+            state.tip = Tip::in_source(&landed.commit, state.tip.upload.take());
+            state.standing.clear();
+        }
+        (state.reverts_after_end, state.stalled_by) = (true, None);
+        Ok(())
+    }
+
+    pub(super) fn mark_reverted(&mut self) -> Result<(), Stop> {
+        self.rows.load(&self.rows.graph.state.reverting)?;
+        self.rows.load_dependents(&self.rows.graph.state.reverting)?;
+        for id in std::mem::take(&mut self.state().reverting) {
+            for dependent in self.rows.dependents(&id)? {
+                self.rows.add_unmet(&dependent, 1);
+            }
+            self.state().standing.retain(|check| check.task_id != id);
+            let mut task = self.rows.task(&id)?;
+            task.member().commit.clear();
+            self.move_to(task, TaskPhase::Reverted)?;
+        }
+        Ok(())
+    }
+
+    /// These tasks, and those in `phase` that need them at any remove.
+    fn with_dependents(
+        &mut self,
+        named: Vec<String>,
+        phase: TaskPhase,
+    ) -> Result<Vec<TaskRecord>, Stop> {
+        let (mut seen, mut found) = (BTreeSet::from_iter(named), Vec::new());
+        let mut layer = Vec::from_iter(seen.iter().cloned());
+        while !layer.is_empty() {
+            self.rows.load(&layer)?;
+            self.rows.load_dependents(&layer)?;
+            let are_named = found.is_empty();
+            for id in std::mem::take(&mut layer) {
+                let task = self.rows.task(&id)?;
+                if are_named || task.phase() == phase {
+                    layer.extend(
+                        self.rows.dependents(&id)?.into_iter().filter(|id| seen.insert(id.clone())),
+                    );
+                    found.push(task);
+                }
+            }
+        }
+        Ok(found)
+    }
+}

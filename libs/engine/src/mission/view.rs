@@ -1,0 +1,147 @@
+//! A graph as callers see it.
+
+use std::collections::HashMap;
+
+use regatta_graph::rows;
+use regatta_proto::{
+    Failure, FailureKind, GraphStatus, HoldCause, JobRecord, Landing, LandingState, Mission,
+    MissionSpec, Scorecard, Spending, Task, TaskPhase, TaskSpec,
+};
+
+use super::{GraphRecord, GraphState};
+use crate::task::{TaskRecord, title};
+
+/// A graph's tasks and jobs, as they are read.
+#[derive(Clone, Default)]
+pub struct Whole {
+    specs: Vec<TaskSpec>,
+    tasks: Vec<Task>,
+    /// Without their results' checks and candidates, which the tasks have.
+    jobs: Vec<JobRecord>,
+}
+
+impl Whole {
+    /// Takes in the next task.
+    pub fn push(&mut self, member: TaskRecord) {
+        if member.facts().system_task().is_none() {
+            self.tasks.push(member.facts().view());
+            self.specs.push(member.task);
+        }
+        for mut job in member.state.earlier_jobs.into_iter().chain(member.state.jobs) {
+            job.result = job
+                .result
+                .map(|it| regatta_proto::JobResult { logs: it.logs, ..Default::default() });
+            self.jobs.push(job);
+        }
+    }
+
+    /// The mission with these tasks, and their jobs.
+    pub fn into_mission(mut self, graph: &GraphRecord) -> (Mission, Vec<JobRecord>) {
+        self.mark_blocked();
+        let GraphRecord { id, terms, state, .. } = graph;
+        let count = |number: usize| {
+            Some((
+                TaskPhase::try_from(number as i32).ok()?.as_str_name().to_owned(),
+                state.phases[number],
+            ))
+        };
+        let total = state.phases.iter().sum::<u32>() as usize;
+        let mut scorecard = state.tip.checked.clone().map(|run| Scorecard {
+            tree: run.checked_tree,
+            base: state.root.clone(),
+            checks: run.checks,
+            failure: run.failure,
+            ..Scorecard::default()
+        });
+        scorecard.iter_mut().for_each(Scorecard::forget_ids);
+        let status = GraphStatus {
+            phases: (0..state.phases.len())
+                .filter_map(count)
+                .filter(|(_, count)| *count > 0)
+                .collect(),
+            commit: state.tip.commit.clone(),
+            scorecard,
+            result: state.result.clone(),
+            delivered: state.delivered.clone(),
+            check_runs: state.check_runs,
+            partial: self.tasks.len() < total,
+            missing_artifacts: state.missing_artifacts.clone(),
+            accepted: state.is_accepted(),
+            waits_for_others: state.waits,
+        };
+        let objective = terms.graph.as_ref().and_then(|it| title(&it.objective));
+        let tally = terms.fanout.as_ref().map(|it| rows::tally(it.inventory(), state.rows.clone()));
+        let verdict = tally
+            .as_ref()
+            .map(|it| if it.cause() == HoldCause::Unspecified { "complete" } else { "hold" });
+        let mission = Mission {
+            verdict: verdict.unwrap_or_default().to_owned(),
+            tally,
+            rows: Vec::new(),
+            pull: None,
+            id: id.clone(),
+            state: state.status,
+            title: objective.unwrap_or_else(|| {
+                format!("{total} {}", if total == 1 { "task" } else { "tasks" })
+            }),
+            hold: state.hold.clone(),
+            budget: terms.budget.clone(),
+            spending: Spending::of(self.jobs.iter().flat_map(|job| &job.charges))
+                .filter(|_| !status.partial),
+            tasks: self.tasks,
+            branch: if state.delivered.is_empty() {
+                String::new()
+            } else {
+                format!("regatta/{id}")
+            },
+            landing: landing(state),
+            spec: Some(MissionSpec { tasks: self.specs, ..MissionSpec::clone(terms) }),
+            create_time: Some(graph.create_time),
+            update_time: Some(graph.update_time),
+            graph: Some(status),
+        };
+        (mission, self.jobs)
+    }
+
+    fn mark_blocked(&mut self) {
+        let mut dependents: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (at, spec) in self.specs.iter().enumerate() {
+            spec.needs.iter().for_each(|id| dependents.entry(id).or_default().push(at));
+        }
+        let is_out =
+            |at: &usize| matches!(self.tasks[*at].phase(), TaskPhase::Failed | TaskPhase::Reverted);
+        let mut pending: Vec<usize> = (0..self.tasks.len()).filter(is_out).collect();
+        while let Some(cause) = pending.pop() {
+            let id = &self.specs[cause].id;
+            for at in dependents.get(id.as_str()).into_iter().flatten() {
+                let task = &mut self.tasks[*at];
+                if task.phase() == TaskPhase::Waiting {
+                    task.set_phase(TaskPhase::Blocked);
+                    task.failure =
+                        Some(Failure::new(FailureKind::Blocked, format!("it needs `{id}`")));
+                    pending.push(*at);
+                }
+            }
+        }
+    }
+}
+
+/// The clearance that waits to be carried out, or else the last that was.
+pub fn landing(state: &GraphState) -> Option<Landing> {
+    let target = Some(&state.target).filter(|target| target.is_wanted)?;
+    let latest = target.clearance.as_ref().or(target.landed.as_ref());
+    let stage = match latest {
+        _ if state.stalled_by.is_some() => LandingState::Held,
+        Some(_) if target.clearance.is_some() => LandingState::Cleared,
+        Some(_) => LandingState::Landed,
+        None => LandingState::Checking,
+    };
+    Some(Landing {
+        state: stage.into(),
+        target: target.branch.clone(),
+        onto: latest.map(|it| it.onto.clone()).unwrap_or_default(),
+        candidate: latest.map(|it| it.candidate.clone()),
+        commit: latest.map(|it| it.commit.clone()).unwrap_or_default(),
+        scorecard: None,
+    })
+}

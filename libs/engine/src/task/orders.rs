@@ -1,0 +1,237 @@
+//! What a host is told when it claims a job.
+
+use std::time::Duration;
+
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::job::Work;
+use regatta_proto::source::Location;
+use regatta_proto::{
+    AttemptSpec, Cleanup, Deliver, Exam, Examine, Exhibit, Hearing, Job, JobKind, JobRecord, Judge,
+    Land, Log, Merge, Prepare, Purpose, RunAgent, RunChecks, Shown, Source, Standards, TaskKind,
+    Topic, Vote, time,
+};
+
+use super::TaskFacts;
+
+const MIN_EXAM_TIMEOUT: Duration = Duration::from_secs(120);
+const EXAM_SLOWDOWN: u32 = 10;
+
+impl TaskFacts<'_> {
+    /// All that a host needs in order to run one of its jobs.
+    pub fn orders(self, job: &JobRecord) -> Job {
+        Job {
+            ticket: Some(self.ticket(job)),
+            attempt_id: job.attempt_id.clone(),
+            source: Some(self.source(job)),
+            base: match (job.kind(), &self.state.landing) {
+                (JobKind::TargetCheck, Some(request)) => request.onto.clone(),
+                _ => self.spec.base.clone(),
+            },
+            worktree_key: self.worktree_key(job),
+            setup: self.spec.setup.clone(),
+            check_timeout: self.check_timeout(job),
+            access: self.spec.access.clone(),
+            stop: job.stop,
+            commit_message: format!(
+                "{}\n\nRegatta-Attempt: {}/{}\n",
+                self.title(),
+                self.mission_id,
+                job.attempt_id
+            ),
+            setup_inputs: self.spec.setup_inputs.clone(),
+            build_folders: self.spec.build_folders.clone(),
+            max_candidate_size: self.system_task().map_or(self.spec.max_candidate_size, |_| 0),
+            included_files: None,
+            prices: None,
+            limit: self.limit(job),
+            item: self.task().item.clone(),
+            probes: self.spec.fanout.iter().flat_map(|it| it.recipe().probes.clone()).collect(),
+            standards: Some(Standards {
+                checks: self.spec.checks.clone(),
+                rules: self.spec.policy().rules.clone(),
+                task: self.task_in_short(),
+                kind: self.task().kind,
+                // Its tests are only borrowed, so they may be anywhere.
+                writes: self.task().writes.clone().filter(|_| {
+                    self.addition(&job.attempt_id).is_none_or(|it| it.purpose() != Purpose::Tests)
+                }),
+            }),
+            reuse_results: self.spec.policy().reuse_results,
+            link: self.member().and_then(|member| member.start.as_ref()?.link.clone()),
+            work: self
+                .system_task()
+                .map_or_else(|| self.work(job), |system_task| self.system_work(system_task, job)),
+        }
+    }
+
+    /// The same for all of an attempt's jobs. Jobs on the base have the empty attempt's.
+    pub fn worktree_key(self, job: &JobRecord) -> String {
+        let round = self.member().map(|member| format!("/{}", member.round)).unwrap_or_default();
+        format!("{}/{}/{}{round}", self.mission_id, self.task().id, job.attempt_id)
+    }
+
+    /// A merge needs the target's commit, which an upload for the landing has brought.
+    fn source(self, job: &JobRecord) -> Source {
+        let for_landing = self.state.landing.as_ref().and_then(|request| request.upload.clone());
+        match for_landing.filter(|_| {
+            self.spec.source().upload().is_some()
+                && matches!(job.kind(), JobKind::Merge | JobKind::MergeCheck | JobKind::TargetCheck)
+        }) {
+            Some(upload) => Source { location: Some(Location::Upload(upload)) },
+            None => self.spec.source().clone(),
+        }
+    }
+
+    fn work(self, job: &JobRecord) -> Option<Work> {
+        let candidate = self.candidate(&job.attempt_id).cloned();
+        let check =
+            |candidate| Work::RunChecks(RunChecks { checks: self.spec.checks.clone(), candidate });
+        Some(match job.kind() {
+            JobKind::Prepare => {
+                let probes = job.attempt_id == self.first_to_check().id && self.round().is_none();
+                Work::Prepare(Prepare {
+                    probe_checks: if probes { self.spec.checks.clone() } else { Vec::new() },
+                })
+            }
+            JobKind::Attempt => {
+                let attempt = self.attempt_spec(&job.attempt_id)?;
+                match attempt.entrant.clone()? {
+                    Entrant::Patch(patch) => Work::ApplyPatch(patch),
+                    Entrant::Branch(branch) => Work::ImportBranch(branch),
+                    Entrant::Agent(_) => Work::RunAgent(self.run_agent(attempt)),
+                }
+            }
+            JobKind::Check => check(candidate),
+            JobKind::BaseCheck | JobKind::TargetCheck => check(None),
+            JobKind::MergeCheck => check(Some(self.merged()?.clone())),
+            JobKind::Merge => {
+                Work::Merge(Merge { candidate, onto: self.state.landing.as_ref()?.onto.clone() })
+            }
+            JobKind::Deliver => Work::Deliver(Deliver {
+                candidate,
+                branch: self.branch(),
+                previous: self
+                    .delivered()
+                    .map(|candidate| candidate.commit.clone())
+                    .unwrap_or_default(),
+            }),
+            JobKind::Land => {
+                let (landing, _) = self.landing()?;
+                Work::Land(Land { candidate: landing.candidate, target: landing.target })
+            }
+            JobKind::Exam => Work::Examine(self.examine(job.exam.as_ref()?)),
+            JobKind::Vote => Work::Vote(self.vote(job, job.hearing.as_ref()?)),
+            JobKind::Cleanup => {
+                Work::Cleanup(Cleanup { mission_goes_on: self.member().is_some(), follow: None })
+            }
+            JobKind::Integrate | JobKind::Gather | JobKind::Items | JobKind::Unspecified => {
+                return None;
+            }
+        })
+    }
+
+    fn run_agent(self, attempt: &AttemptSpec) -> RunAgent {
+        let addition = self.addition(&attempt.id).cloned().unwrap_or_default();
+        let failed = self.check_stage(&addition.repairs).0.result().cloned().unwrap_or_default();
+        let has_failed = |log: &Log| {
+            let mut checks = (1..).zip(&failed.checks);
+            checks.any(|(number, check)| !check.passed && log.name == format!("check-{number}"))
+                || (log.name == "setup" && failed.failure.is_some())
+        };
+        let conflict = self.member().and_then(|member| member.conflict.as_ref());
+        let is_repair = addition.purpose() == Purpose::Repair
+            || (addition.id.is_empty()
+                && (conflict.is_some() || self.task().kind() == TaskKind::Repair));
+        let is_diagnosed = self.told(&attempt.id).next().is_some();
+        let settles_dispute = Judge::wrote_test(&attempt.id);
+        let (session, sequel) = self.conversation(attempt).unzip();
+        RunAgent {
+            agent: attempt.agent().cloned(),
+            prompt: match &self.task().item {
+                // It is a command for each item, and has its item on standard input wherever it runs.
+                Some(item)
+                    if !settles_dispute
+                        && self
+                            .spec
+                            .fanout
+                            .as_ref()
+                            .is_some_and(|it| !it.recipe().command.is_empty()) =>
+                {
+                    format!("{}\n", item.json)
+                }
+                _ => self.prompt(attempt) + &self.history(&attempt.id),
+            },
+            session,
+            sequel: sequel.unwrap_or_default(),
+            timeout: if settles_dispute { self.judges_timeout() } else { self.spec.agent_timeout },
+            settles_dispute,
+            idle_timeout: self.spec.idle_timeout,
+            kept: self.candidate(&attempt.id).or(self.candidate(&addition.repairs)).cloned(),
+            shown: self.shown(&addition.exhibits),
+            failures: failed.logs.iter().filter(|log| has_failed(log)).cloned().collect(),
+            needs_hypothesis: is_repair && !is_diagnosed,
+            conflicting: conflict.map(|conflict| conflict.winner.clone()),
+            inputs: self.task().inputs.clone(),
+        }
+    }
+
+    fn vote(self, job: &JobRecord, hearing: &Hearing) -> Vote {
+        let judge = RunAgent {
+            agent: self.agent_of(job).cloned(),
+            prompt: self.judges_prompt(&hearing.briefing),
+            session: self.given_session(),
+            timeout: self.judges_timeout(),
+            shown: self.shown(&hearing.exhibits),
+            inputs: self.task().inputs.clone(),
+            ..RunAgent::default()
+        };
+        Vote { judge: Some(judge) }
+    }
+
+    fn judges_timeout(self) -> Option<time::Duration> {
+        self.spec.policy().judge.as_ref()?.timeout
+    }
+
+    fn shown(self, exhibits: &[Exhibit]) -> Vec<Shown> {
+        let shown = |it: &Exhibit| Shown {
+            candidate: self.candidate(&it.attempt_id).cloned(),
+            exhibit: Some(it.clone()),
+        };
+        exhibits.iter().map(shown).collect()
+    }
+
+    fn examine(self, exam: &Exam) -> Examine {
+        let inspection = self
+            .stage(JobKind::Attempt, &exam.subject)
+            .result()
+            .and_then(|it| it.inspection.as_ref());
+        let changes_other_tests = inspection.is_some_and(|it| {
+            let mut on_tests = it
+                .findings
+                .iter()
+                .filter(|found| !found.test.is_empty() || found.topic() == Topic::Tampering);
+            on_tests.any(|found| !it.edited_harness.iter().any(|path| found.message.contains(path)))
+        });
+        Examine {
+            kind: exam.kind,
+            subject: self.candidate(&exam.subject).cloned(),
+            donor: self.candidate(&exam.donor).cloned(),
+            keep_tests: changes_other_tests,
+        }
+    }
+
+    /// A new test may well hang on code that is wrong, so an exam gets only a multiple of what checks have taken.
+    fn check_timeout(self, job: &JobRecord) -> Option<time::Duration> {
+        let ordinary = self
+            .state
+            .jobs
+            .iter()
+            .filter(|job| job.kind() == JobKind::Check)
+            .flat_map(|job| &job.result);
+        let passed = ordinary.flat_map(|result| &result.checks).filter(|check| !check.timed_out);
+        let longest = passed.map(|check| time::to_std(check.duration)).max().unwrap_or_default();
+        let bounded = time::to_std(self.spec.check_timeout)
+            .min(MIN_EXAM_TIMEOUT.max(longest.saturating_mul(EXAM_SLOWDOWN)));
+        if job.kind() == JobKind::Exam { Some(bounded.into()) } else { self.spec.check_timeout }
+    }
+}

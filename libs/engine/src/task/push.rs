@@ -1,0 +1,66 @@
+//! Landing on a source URL, where no client is needed: a host pushes, by compare-and-swap.
+//!
+//! The first push is aimed at the base. If the target has moved, the host says where to, and the
+//! winner is merged with that, checked and pushed again.
+
+use regatta_proto::{Failure, FailureKind, JobKind, LandingState};
+
+use super::state::LandingRequest;
+use super::{Step, TaskFacts};
+
+const MAX_MOVES: u32 = 5;
+
+impl TaskFacts<'_> {
+    /// Whether a cleared tree is waiting for, or in the hands of, the job that pushes it.
+    pub fn is_pushing(self) -> bool {
+        self.spec.source().url().is_some() && self.landing_state() == Some(LandingState::Cleared)
+    }
+}
+
+impl Step<'_> {
+    /// Begins the landing that the spec asks for.
+    pub(super) fn begin_push(&mut self) {
+        let facts = self.facts();
+        let asked =
+            facts.spec.land && facts.spec.source().url().is_some() && facts.state.landing.is_none();
+        let is_held = facts.member().is_some() || facts.awaits_person();
+        if asked && !is_held && facts.winner().is_some_and(|(winner, _)| facts.may_land(winner)) {
+            self.request_landing(LandingRequest {
+                target: self.spec.target.clone(),
+                onto: self.spec.base.clone(),
+                ..LandingRequest::default()
+            });
+        }
+    }
+
+    /// Takes in the result of the job at `index`, if that was a push.
+    pub(super) fn conclude_push(&mut self, index: usize) {
+        let job = &self.state.jobs[index];
+        let Some(result) =
+            job.result.clone().filter(|result| job.kind() == JobKind::Land && !result.stopped)
+        else {
+            return;
+        };
+        let pushed = self.facts().landing().and_then(|(landing, _)| landing.candidate);
+        let (Some(request), Some(pushed)) = (&mut self.state.landing, pushed) else { return };
+        match (result.failure, result.target_moved_to) {
+            (Some(failure), _) => request.hold = Some(failure),
+            (None, tip) if tip.is_empty() => request.commit = Some(pushed.commit),
+            (None, _) if request.moves >= MAX_MOVES => {
+                let message = format!(
+                    "{} moved each of the {MAX_MOVES} times that the winner was checked on it",
+                    request.target
+                );
+                request.hold = Some(
+                    Failure::new(FailureKind::Repository, message)
+                        .with_hint("land again when it is quiet"),
+                );
+            }
+            (None, onto) => {
+                let again = LandingRequest { onto, moves: request.moves + 1, ..request.clone() };
+                return self.request_landing(again);
+            }
+        }
+        self.record_landing();
+    }
+}

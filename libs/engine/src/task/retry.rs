@@ -1,0 +1,68 @@
+//! Trying an attempt again after a rate limit. Its host makes it wait until the provider has cooled down.
+
+use regatta_proto::hash;
+use regatta_proto::{Failure, FailureKind, JobKind, JobRecord, JobResult};
+
+use super::{Step, TaskFacts};
+
+/// How many of a round's retries one provider may refuse before its attempts are given up.
+const MAX_REFUSED_RETRIES: usize = 3;
+
+impl<'a> TaskFacts<'a> {
+    /// Whose rate limit a job is under. Each `cmd:` agent counts as a provider of its own.
+    pub fn provider(self, job: &JobRecord) -> Option<String> {
+        let agent = self
+            .attempt_spec(&job.attempt_id)?
+            .agent()
+            .filter(|_| job.kind() == JobKind::Attempt)?;
+        Some(match agent.command.as_str() {
+            "" => agent.name.clone(),
+            command => format!("{}-{:.12}", agent.name, hash::sha256(command)),
+        })
+    }
+
+    pub(super) fn is_to_be_retried(self, job: &JobRecord) -> bool {
+        rate_limit(job).is_some() && self.state.verdict.is_none() && !self.has_given_up_on(job)
+    }
+
+    /// The rate limit that ended the attempt's latest run.
+    pub(super) fn last_rate_limit(self, attempt_id: &str) -> Option<&'a Failure> {
+        rate_limit(self.jobs(JobKind::Attempt, attempt_id).rfind(|job| job.result.is_some())?)
+    }
+
+    fn has_given_up_on(self, job: &JobRecord) -> bool {
+        let provider = self.provider(job);
+        let refused_retries = self.attempt_specs().map(|attempt| {
+            let runs = self.state.jobs[self.round_start()..]
+                .iter()
+                .filter(|run| run.attempt_id == attempt.id);
+            runs.filter(|run| rate_limit(run).is_some() && self.provider(run) == provider)
+                .skip(1)
+                .count()
+        });
+        refused_retries.sum::<usize>() >= MAX_REFUSED_RETRIES
+    }
+}
+
+impl Step<'_> {
+    /// If the job at `index` was its provider's last chance, ends the retries that still wait for it.
+    pub(super) fn give_up_on_provider(&mut self, index: usize) {
+        let (facts, last) = (self.facts(), &self.state.jobs[index]);
+        let Some(failure) = rate_limit(last).filter(|_| facts.has_given_up_on(last)).cloned()
+        else {
+            return;
+        };
+        let waiting = facts.live_jobs().filter(|(_, job)| {
+            job.start_time.is_none()
+                && facts.provider(job) == facts.provider(last)
+                && facts.last_rate_limit(&job.attempt_id).is_some()
+        });
+        for index in waiting.map(|(index, _)| index).collect::<Vec<_>>() {
+            self.close(index, JobResult { failure: Some(failure.clone()), ..JobResult::default() });
+        }
+    }
+}
+
+fn rate_limit(job: &JobRecord) -> Option<&Failure> {
+    job.result.as_ref()?.failure.as_ref().filter(|failure| failure.kind() == FailureKind::RateLimit)
+}
