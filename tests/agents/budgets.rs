@@ -161,15 +161,13 @@ fn a_fan_outs_retries_and_a_pull_requests_missions_draw_on_one_budget() {
     world.write("regatta.toml", "judge = 'none'");
     let flags = ["--agent", LINEUP[0], "--budget", "0.216"];
     let first = fanout(&world, "a\n", &[&["Work"], &flags[..]].concat()).expect(1).mission();
-    let spent = model.tokens("m");
-    let retry = world.regatta(&["retry", first.id(), "--json"]).expect(1).mission();
-    assert_eq!(micro_usd(&retry.0["budget"]["total"]), 216_000 - spent);
-    world.regatta(&["retry", first.id()]).expect(2).says("budget");
+    // Its four calls have left less than the reserve for another.
+    world.regatta(&["retry", first.id()]).expect(2).says("with $0.1998 to spend");
 
     open_pull(&world, &forge, "a", "touch a", true);
     let tend =
         [&["tend", "--adopt", "1", "--reviewer", "none", "--check", CHECK], &flags[..]].concat();
     world.regatta(&tend).expect(1).says("no repair passed");
-    world.regatta(&tend).expect(1).says("no repair passed");
-    world.regatta(&tend).expect(1).says("budget");
+    world.regatta(&tend).expect(1).says("with $0.1998 to spend");
+    assert_eq!(model.tokens("m"), 8 * CALL);
 }

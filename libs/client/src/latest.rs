@@ -30,10 +30,24 @@ pub fn unless_given(first: String, second: Option<String>) -> (String, String) {
 /// Without a home to note it in, the repository's newest still holds.
 pub fn remember(mission: &Mission) {
     let place = mission.spec.as_ref().map_or("", |spec| spec.source().place());
-    for file in notes([place, ""]).into_iter().flatten() {
+    let write = |file: PathBuf, note: &[u8]| {
         let _ = file.parent().map(fs_err::create_dir_all);
-        let _ = fs_err::write(file, &mission.id);
+        let _ = fs_err::write(file, note);
+    };
+    notes([place, ""]).into_iter().flatten().for_each(|file| write(file, mission.id.as_bytes()));
+    let elsewhere = std::env::current_dir().ok().filter(|folder| !folder.starts_with(place));
+    if let Some((file, folder)) = start_note(&mission.id).zip(elsewhere) {
+        write(file, folder.as_os_str().as_encoded_bytes());
     }
+}
+
+/// The folder that a mission was started in, if that was outside its repository.
+pub(crate) fn started_in(mission_id: &str) -> Option<PathBuf> {
+    Some(fs_err::read_to_string(start_note(mission_id)?).ok()?.into())
+}
+
+fn start_note(mission_id: &str) -> Option<PathBuf> {
+    Some(Home::open().ok()?.path().join(FOLDER).join(ids::sha256(mission_id)))
 }
 
 /// The mission that is meant here and now.

@@ -14,6 +14,7 @@ use crate::client::Client;
 use crate::detect::{self, Detected};
 use crate::error::{Error, Exit, Result};
 use crate::home::Home;
+use crate::latest;
 pub(crate) use snapshot::is_dirty;
 pub use snapshot::snapshot;
 pub use upload::{included_files, included_files_for, leave_branch, upload};
@@ -280,7 +281,10 @@ pub async fn copy_here(mission: &Mission) -> Result<Option<Repository>> {
     let Some(here) = clone_here(&spec.base).await? else { return Ok(None) };
     let original = checkout_for(mission).await?;
     let landed = mission.landing.as_ref().map_or("", |landing| &landing.commit);
-    if here.common_dir == original.common_dir {
+    // Whoever named the other repository from here meant that one.
+    let was_named =
+        latest::started_in(&mission.id).is_some_and(|folder| folder.starts_with(&here.root));
+    if was_named || here.common_dir == original.common_dir {
         return Ok(None);
     } else if !landed.is_empty() && here.git().commit(landed).await?.is_none() {
         let place = original.root.display();
