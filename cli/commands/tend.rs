@@ -1,3 +1,5 @@
+use regatta_engine::delivery::limits::Limits;
+use regatta_engine::delivery::tend::Caps;
 use regatta_forge::Address;
 use serde_json::json;
 
@@ -9,7 +11,7 @@ use regatta_client::config::{Config, List, Timeout};
 use regatta_client::error::{Error, Exit, Result};
 use regatta_client::lineup;
 use regatta_client::origin::Origin;
-use regatta_client::pulls::tend::{Caps, Limits, Standing, Tender};
+use regatta_client::pulls::tend::{Standing, Tender};
 use regatta_client::pulls::{Upstream, publish};
 use regatta_client::submission::Submission;
 

@@ -110,6 +110,6 @@ fn finding(topic: Topic, severity: Severity, message: String) -> Finding {
         topic: topic.into(),
         severity: severity.into(),
         message: message.chars().take(MAX_CHARS).collect(),
-        test: String::new(),
+        ..Finding::default()
     }
 }

@@ -58,7 +58,7 @@ pub fn findings(change: &Change, context: Context, task: &Task, removed: &Remove
 
     let (mut found, mut changed) = (Vec::new(), Vec::new());
     for (file, before, after) in files.iter().filter(|(file, ..)| !file.is_new) {
-        let (path, mut lost) = (&file.old_path, Vec::new());
+        let (path, mut lost, first) = (&file.old_path, Vec::new(), found.len());
         for old in before {
             let name = &old.name;
             let namesakes = |tests: &[Test]| tests.iter().filter(|it| it.name == *name).count();
@@ -133,11 +133,15 @@ pub fn findings(change: &Change, context: Context, task: &Task, removed: &Remove
         } else {
             changed.push(expectations::File { change: file, tests: before, lost });
         }
+        found[first..].iter_mut().for_each(|found| found.path.clone_from(&file.path));
     }
     found.dedup();
     let drops_tests = found.iter().any(|found| found.severity() == Severity::Note);
     let rest = expectations::Rest { added: &added, task, removed, drops_tests };
-    found.extend(changed.iter().flat_map(|file| expectations::findings(file, &rest)));
+    for file in &changed {
+        let in_file = |found| Finding { path: file.change.path.clone(), ..found };
+        found.extend(expectations::findings(file, &rest).into_iter().map(in_file));
+    }
     found
 }
 

@@ -104,7 +104,7 @@ impl Scheduler {
 
     async fn status(&self, id: &str) -> Result<MissionState, Error> {
         Ok(match self.store.graph(id).await? {
-            Some(graph) => graph.state.status(),
+            Some(graph) => graph.status().0,
             None => self.store.load(id, "").await?.facts().status().0,
         })
     }

@@ -169,20 +169,23 @@ impl Scheduler {
         let stepped = self.store.step_graph(id, &input, extras, &self.drivers).await?;
         if stepped.has_changed {
             self.changed(id, true);
-            stepped.blocking_landing.into_iter().for_each(|onto| self.wait_for_client(id, onto));
+            // In a cluster the sweeper reviews the graphs that wait.
+            if stepped.is_blocked_by_landing && !self.drivers.is_shared() {
+                self.review_after_grace(id);
+            }
         }
         Ok(stepped.next_item)
     }
 
-    /// Has a graph go on without its landing on `onto`, if no client has carried that out in time.
-    fn wait_for_client(&self, id: &str, onto: String) {
+    /// Has a graph go on without its landing, if no client has carried that out in time.
+    fn review_after_grace(&self, id: &str) {
         let (scheduler, id) = (self.clone(), id.to_owned());
         let wait = async move {
-            tokio::time::sleep(mission::LANDING_GRACE).await;
+            tokio::time::sleep(mission::LANDING_GRACE + std::time::Duration::from_secs(1)).await;
             let graph = scheduler.store.graph(&id).await?;
-            if graph.is_some_and(|graph| graph.state.blocking_landing() == Some(&onto)) {
+            if graph.is_some_and(|graph| graph.is_blocked_by_landing()) {
                 scheduler
-                    .command(&id, mission::Input::ClientAbsent(onto), Extras::default())
+                    .command(&id, mission::Input::Review(Vec::new()), Extras::default())
                     .await?;
                 scheduler.drive(&id, None);
             }

@@ -3,12 +3,13 @@
 //! Each is a draft graph, which leaves no branch. Their checks are the user's, and never the head's.
 
 use prost::Message;
-use regatta_engine::delivery::{Cleared, pull as rules};
+use regatta_engine::delivery::Cleared;
+use regatta_engine::delivery::limits::{self, Reached};
 use regatta_forge::PullRequest;
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
     Agent, AttemptSpec, FailureKind, Graph, HeadVerdict, Mission, MissionState, Pull, PullMission,
-    ResumeMissionRequest, SubmitMissionRequest, TaskKind, TaskSpec,
+    ResumeMissionRequest, Spending, SubmitMissionRequest, TaskKind, TaskSpec,
 };
 use regatta_runtime::ids;
 
@@ -107,32 +108,15 @@ impl<O: Observer> Tender<O> {
         is_repair: bool,
     ) -> Result<Mission> {
         let client = &self.follower.client;
-        let used_up = |what: String, flag: &str| {
-            Error::new(Exit::NoResult, format!("it has had its {what}"))
-                .with_hint(format!("see to it by hand, or raise {flag}"))
-        };
-        if is_repair && rules::repairs(pull) >= self.limits.repairs {
-            return Err(used_up(
-                text::count(self.limits.repairs as usize, "repair"),
-                "--repairs-per-pull",
-            ));
-        } else if !is_repair && rules::reviews(pull) >= self.limits.reviews {
-            return Err(used_up(
-                text::count(self.limits.reviews as usize, "review"),
-                "--reviews-per-pull",
-            ));
-        }
+        self.limits.allow(pull, is_repair)?;
         if let Some(total) =
             request.spec.as_mut().and_then(|spec| spec.budget.as_mut()?.total.as_mut())
         {
-            let whole = *total;
+            let mut spent = Vec::new();
             for earlier in &pull.missions {
-                let spent = client.mission_by_id(&earlier.mission_id).await?.spending;
-                *total = total.minus(spent.unwrap_or_default().charged());
+                spent.extend(client.mission_by_id(&earlier.mission_id).await?.spending);
             }
-            if total.is_used_up() {
-                return Err(used_up(format!("budget of {whole}"), "the budget"));
-            }
+            *total = limits::budget_left(*total, spent.into_iter().map(Spending::charged).sum())?;
         }
         let key = request.request_id.clone();
         let mission = client.scheduler().submit_mission(request).await?.into_inner();
@@ -183,6 +167,18 @@ impl<O: Observer> Tender<O> {
             }
             _ => Ok(mission),
         }
+    }
+}
+
+impl From<Reached> for Error {
+    fn from(limit: Reached) -> Self {
+        let (what, setting) = match limit {
+            Reached::Reviews(most) => (text::count(most as usize, "review"), "--reviews-per-pull"),
+            Reached::Repairs(most) => (text::count(most as usize, "repair"), "--repairs-per-pull"),
+            Reached::Budget(whole) => (format!("budget of {whole}"), "the budget"),
+        };
+        Self::new(Exit::NoResult, format!("it has had its {what}"))
+            .with_hint(format!("see to it by hand, or raise {setting}"))
     }
 }
 

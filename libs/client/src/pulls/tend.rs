@@ -1,12 +1,13 @@
-//! One pass over a repository's pull requests. Each gets the next step that it needs.
+//! One pass over a repository's pull requests. The engine says which step each needs.
 //!
 //! A branch only ever moves by an ordinary push, and merges are made without a worktree, so nothing
 //! of anyone's is overwritten or removed.
 
 use std::time::Duration;
 
-use regatta_engine::delivery::pull::{self as rules, Reports};
-use regatta_forge::{Checks, PullRequest, State};
+use regatta_engine::delivery::limits::Limits;
+use regatta_engine::delivery::tend::{self, Caps, ClearedHead, Head, Lacking, Step, Turn};
+use regatta_forge::{PullRequest, State};
 use regatta_graph::name_some;
 use regatta_proto::{Agent, Pull, PullState, time};
 use serde::Serialize;
@@ -17,29 +18,6 @@ use crate::error::{Error, Exit, Result};
 use crate::follow::{Follower, Observer};
 use crate::landing::Committer;
 use crate::submission::Submission;
-
-/// How long to wait for the forge to work out whether it can merge, between looks.
-const MERGEABILITY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
-
-/// How much one pass may do.
-#[derive(Clone, Copy)]
-pub struct Caps {
-    /// Heads to check and review.
-    pub max_reviews: u32,
-    /// Repairs to run.
-    pub max_repairs: u32,
-    /// Pull requests to merge.
-    pub max_landings: u32,
-}
-
-/// How much one pull request may have in all, whoever pushes to it. The budget is such a limit too.
-#[derive(Clone, Copy)]
-pub struct Limits {
-    /// Reviews by an agent.
-    pub reviews: u32,
-    /// Repairs.
-    pub repairs: u32,
-}
 
 /// How a pull request stands after a pass.
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -71,7 +49,7 @@ pub struct Tender<O> {
     pub upstream: Upstream,
     /// The checks and settings of those missions.
     pub submission: Submission,
-    /// Who repairs, and who reviews.
+    /// Who repairs.
     pub agents: Vec<Agent>,
     /// Who reviews, if anyone.
     pub reviewer: Option<Agent>,
@@ -81,20 +59,8 @@ pub struct Tender<O> {
     pub max_age: Duration,
 }
 
-type Step = (Standing, String);
-
-fn waiting(why: impl Into<String>) -> Result<Step> {
-    Ok((Standing::Waiting, why.into()))
-}
-
-fn held(why: impl Into<String>) -> Result<Step> {
-    Ok((Standing::Held, why.into()))
-}
-
-/// Uses one of a cap up, if there is one left.
-fn take(cap: &mut u32) -> bool {
-    std::mem::replace(cap, cap.saturating_sub(1)) > 0
-}
+/// How a pull request stands, and why.
+type Rest = (Standing, String);
 
 impl<O: Observer> Tender<O> {
     /// Returns those that are open, and those whose end is news.
@@ -109,157 +75,105 @@ impl<O: Observer> Tender<O> {
             if pull.state() == PullState::Closed && open.iter().all(|it| it.number != pull.number) {
                 continue;
             }
-            let before = pull.clone();
-            let (standing, note) = match self.tend(&mut pull, &mut caps).await {
+            let (was_closed, mut stored) = (pull.state() == PullState::Closed, pull.clone());
+            let (standing, note) = match self.tend(&mut pull, &mut stored, &mut caps).await {
                 Err(error) if error.exit == Exit::Interrupted => return Err(error),
                 Err(error) => (Standing::Held, error.in_one_line()),
-                Ok(step) => step,
+                Ok(rest) => rest,
             };
-            let was_reopened =
-                (before.state(), pull.state()) == (PullState::Closed, PullState::Open);
+            let was_reopened = was_closed && pull.state() == PullState::Open;
             pull.note = if was_reopened { format!("it was reopened; {note}") } else { note };
-            if pull != before && pull.state() != PullState::Intended {
-                pull = client.scheduler().put_pull(pull).await?.into_inner();
-            }
+            self.store(&mut pull, &mut stored).await?;
             tended.push((standing, pull));
         }
         Ok(tended)
     }
 
-    async fn tend(&mut self, pull: &mut Pull, caps: &mut Caps) -> Result<Step> {
+    /// Writes the record if it differs from the one that is `stored`.
+    async fn store(&self, pull: &mut Pull, stored: &mut Pull) -> Result<()> {
+        if pull != stored && pull.state() != PullState::Intended {
+            *pull = self.follower.client.scheduler().put_pull(pull.clone()).await?.into_inner();
+            stored.clone_from(pull);
+        }
+        Ok(())
+    }
+
+    async fn tend(&mut self, pull: &mut Pull, stored: &mut Pull, caps: &mut Caps) -> Result<Rest> {
         if pull.state() == PullState::Intended {
-            return held(format!(
-                "it may not have been opened; `regatta land {} --pr` goes on with that",
-                pull.mission_id
-            ));
+            let id = &pull.mission_id;
+            let why =
+                format!("it may not have been opened; `regatta land {id} --pr` goes on with that");
+            return Ok((Standing::Held, why));
         }
-        let mut found = self.upstream.forge.pull(pull.number).await?;
-        publish::observe(pull, &found);
+        let mut turn = Turn::new(self.limits, !self.agents.is_empty(), caps);
+        loop {
+            let found = self.upstream.forge.pull(pull.number).await?;
+            publish::observe(pull, &found);
+            if let Some(rest) = self.left_alone(&found) {
+                return Ok(rest);
+            }
+            let base = self.upstream.tip(&found.base).await?;
+            let base =
+                base.ok_or_else(|| Error::failed(format!("there is no branch {}", found.base)))?;
+            let head = self.look(pull, &found, &base).await?;
+            let step = turn.next(pull, &found, &head, time::now());
+            if !matches!(step, Step::Wait(_) | Step::Hold(_)) {
+                // A pass that is killed after a push must not forget which checks the old head had.
+                self.store(pull, stored).await?;
+            }
+            match step {
+                Step::Wait(why) => return Ok((Standing::Waiting, why)),
+                Step::Hold(why) => return Ok((Standing::Held, why)),
+                Step::Pause(pause) => tokio::time::sleep(pause).await,
+                Step::CatchUp => {
+                    tend::caught_up(pull, &found.head, self.catch_up(&found, &base).await?)
+                }
+                Step::Review => pull.verdict = Some(self.judge(pull, &found, &base).await?),
+                Step::Repair(faults) => {
+                    let mut repair = self.repair(pull, &found, &faults).await?;
+                    if let Ok(commit) = repair {
+                        repair = self.upstream.push(&commit, &found.branch).await.map(|()| commit);
+                    }
+                    tend::repaired(pull, &found.head, &head.requests, repair.as_deref().ok());
+                    return repair
+                        .map(|_| (Standing::Repaired, crate::text::clipped(&faults[0], 100)));
+                }
+                Step::Merge(cleared) => return self.merge(pull, &cleared).await,
+            }
+        }
+    }
+
+    fn left_alone(&self, found: &PullRequest) -> Option<Rest> {
         match found.state {
-            State::Merged => {
-                return Ok((Standing::Merged, "it was merged by someone else".to_owned()));
-            }
-            State::Closed => {
-                return Ok((Standing::Closed, "it was closed without a merge".to_owned()));
-            }
+            State::Merged => Some((Standing::Merged, "it was merged by someone else".to_owned())),
+            State::Closed => Some((Standing::Closed, "it was closed without a merge".to_owned())),
             State::Open if found.created.elapsed().is_ok_and(|age| age > self.max_age) => {
-                return Ok((
-                    Standing::Skipped,
-                    format!("it is more than {} old", humantime::format_duration(self.max_age)),
-                ));
+                let age = humantime::format_duration(self.max_age);
+                Some((Standing::Skipped, format!("it is more than {age} old")))
             }
-            State::Open => {}
-        }
-        // Its author is still at work, and each further head would be reviewed for nothing.
-        if found.draft && rules::repairs(pull) >= self.limits.repairs {
-            return waiting(format!(
-                "it is a draft, and has had its {} repairs",
-                self.limits.repairs
-            ));
-        }
-        self.upstream.fetch(&[self.upstream.forge.head_ref(found.number)]).await?;
-        if let Some(why) = self.awaited(pull, &found).await? {
-            return waiting(why);
-        }
-        let base = self
-            .upstream
-            .tip(&found.base)
-            .await?
-            .ok_or_else(|| Error::failed(format!("there is no branch {}", found.base)))?;
-        if pull.repaired_head != found.head {
-            pull.repairs = 0;
-        }
-        if !self.upstream.holds(&found.head, &base).await? {
-            // The merge is to wait for the checks that this head has had.
-            self.checks(pull, &found.head).await?;
-            let Some(merge) = self.catch_up(&found, &base).await? else {
-                return held(format!("it is behind {}, and its branch is in a fork", found.base));
-            };
-            if pull.repaired_head == found.head {
-                pull.repaired_head.clone_from(&merge);
-            }
-            found = self.upstream.forge.pull(pull.number).await?;
-            if found.head != merge {
-                return waiting(format!("it has caught up with {}", found.base));
-            }
-        }
-
-        if pull.verdict.as_ref().is_none_or(|it| it.head != found.head) {
-            if !take(&mut caps.max_reviews) {
-                return waiting("this pass has had its reviews");
-            }
-            pull.verdict = Some(self.judge(pull, &found, &base).await?);
-        }
-        let (checks, requests) = (
-            self.checks(pull, &found.head).await?,
-            self.upstream.forge.requests(found.number).await?,
-        );
-        let new: Vec<_> = requests.iter().filter(|it| !pull.answered.contains(&it.id)).collect();
-        let own = pull.verdict.iter().flat_map(|it| it.faults.clone());
-        let faults: Vec<String> =
-            own.chain(checks.failed.clone()).chain(new.iter().map(|it| it.text.clone())).collect();
-        if let Some(first) = faults.first().map(|it| crate::text::clipped(it, 100)) {
-            if found.is_from_fork || self.agents.is_empty() || rules::resists_repair(pull) {
-                return held(format!("it needs a repair that Regatta cannot make: {first}"));
-            } else if !take(&mut caps.max_repairs) {
-                return waiting("this pass has had its repairs");
-            }
-            let repaired = self.repair(pull, &found, &faults).await?;
-            (pull.repairs, pull.repaired_head) = (pull.repairs + 1, found.head.clone());
-            let commit = repaired?;
-            self.upstream.push(&commit, &found.branch).await?;
-            pull.answered = requests.into_iter().map(|it| it.id).collect();
-            pull.repaired_head = commit;
-            return Ok((Standing::Repaired, first));
-        }
-        pull.repairs = 0;
-        match requests.iter().any(|it| it.blocks) {
-            true => waiting("a reviewer has asked for changes, and has not approved them"),
-            false if !checks.pending.is_empty() => {
-                waiting(format!("these checks have not ended: {}", name_some(&checks.pending)))
-            }
-            false if !checks.stalled.is_empty() => {
-                held(format!("these checks have to be run again: {}", name_some(&checks.stalled)))
-            }
-            false => match self.unreported(pull, &checks, &base).await? {
-                Some(step) => Ok(step),
-                None => self.merge(pull, &found, &base, caps).await,
-            },
+            State::Open => None,
         }
     }
 
-    /// The forge's checks on a head, which its later heads are then known to get.
-    async fn checks(&self, pull: &mut Pull, head: &str) -> Result<Checks> {
-        let checks = self.upstream.forge.checks(head).await?;
-        rules::observe(pull, head, &checks.reported, time::now());
-        Ok(checks)
+    async fn look(&self, pull: &Pull, found: &PullRequest, base: &str) -> Result<Head> {
+        let forge = &self.upstream.forge;
+        self.upstream.fetch(&[forge.head_ref(found.number)]).await?;
+        let checks = forge.checks(&found.head).await?;
+        let has_had_none = pull.known_checks.is_empty() && checks.reported.is_empty();
+        Ok(Head {
+            lacks: self.lacking(pull, found).await?,
+            is_behind: !self.upstream.holds(&found.head, base).await?,
+            checks,
+            base_has_checks: has_had_none && !forge.checks(base).await?.reported.is_empty(),
+            requests: forge.requests(found.number).await?,
+        })
     }
 
-    /// How it stands, if the forge has yet to report a check that it is expected to.
-    async fn unreported(&self, pull: &Pull, checks: &Checks, base: &str) -> Result<Option<Step>> {
-        let base_has_checks = pull.known_checks.is_empty()
-            && !self.upstream.forge.checks(base).await?.reported.is_empty();
-        match rules::reports(pull, &checks.reported, base_has_checks, time::now()) {
-            Reports::Complete => Ok(None),
-            Reports::Awaited(names) if names.is_empty() => {
-                waiting("its base has checks, and none has begun on its head").map(Some)
-            }
-            Reports::Awaited(names) => {
-                waiting(format!("these checks have not begun: {}", name_some(&names))).map(Some)
-            }
-            Reports::Overdue(names) => {
-                held(format!("these checks have not begun in an hour: {}", name_some(&names)))
-                    .map(Some)
-            }
-        }
-    }
-
-    /// A commit of its owner's that the head does not hold yet, if there is one.
-    async fn awaited(&self, pull: &Pull, found: &PullRequest) -> Result<Option<String>> {
+    async fn lacking(&self, pull: &Pull, found: &PullRequest) -> Result<Option<Lacking>> {
         if found.is_from_fork {
             return Ok(None);
         } else if self.upstream.tip(&found.branch).await?.is_some_and(|tip| tip != found.head) {
-            return Ok(Some("the forge has not caught up with a push to its branch".to_owned()));
+            return Ok(Some(Lacking::Push));
         }
         let git = self.upstream.git();
         let branch = if pull.mission_id.is_empty() {
@@ -267,23 +181,18 @@ impl<O: Observer> Tender<O> {
         } else {
             format!("regatta/{}", pull.mission_id)
         };
-        let Some(own) = git.commit(&format!("refs/heads/{branch}")).await? else { return Ok(None) };
+        let Some(commit) = git.commit(&format!("refs/heads/{branch}")).await? else {
+            return Ok(None);
+        };
         // A mission's winner is committed anew under the user's name, with the same tree.
-        let is_there =
-            git.tree(&own).await? == pull.tree || self.upstream.holds(&found.head, &own).await?;
+        let is_there = git.tree(&commit).await? == pull.tree
+            || self.upstream.holds(&found.head, &commit).await?;
         let is_for_a_task = !pull.branch.ends_with(&pull.mission_id);
-        Ok((!is_there && !is_for_a_task).then(|| {
-            format!(
-                "your branch {branch} has the commit {own:.10}, which its head does not hold yet"
-            )
-        }))
+        Ok((!is_there && !is_for_a_task).then_some(Lacking::Local { branch, commit }))
     }
 
-    /// Merges the base into the head and pushes that, unless the branch is out of reach.
-    async fn catch_up(&self, found: &PullRequest, base: &str) -> Result<Option<String>> {
-        if found.is_from_fork {
-            return Ok(None);
-        }
+    /// Merges the base into the head, and pushes that.
+    async fn catch_up(&self, found: &PullRequest, base: &str) -> Result<String> {
         let git = self.upstream.git();
         let merged = git
             .command([
@@ -308,48 +217,21 @@ impl<O: Observer> Tender<O> {
         let user = Committer::of(git).await?;
         let commit = user.commit(listing.trim(), &[&found.head, base], message).await?;
         self.upstream.push(&commit, &found.branch).await?;
-        Ok(Some(commit))
+        Ok(commit)
     }
 
-    async fn merge(
-        &self,
-        pull: &mut Pull,
-        judged: &PullRequest,
-        base: &str,
-        caps: &mut Caps,
-    ) -> Result<Step> {
-        let mut now = self.upstream.forge.pull(judged.number).await?;
-        for wait in MERGEABILITY {
-            if now.mergeable.is_none() && !now.draft {
-                tokio::time::sleep(wait).await;
-                now = self.upstream.forge.pull(judged.number).await?;
-            }
-        }
-        let has_moved =
-            now.base != judged.base || self.upstream.tip(&now.base).await?.as_deref() != Some(base);
-        match now.mergeable {
-            _ if now.draft => return waiting("it has passed, and is a draft"),
-            _ if has_moved => {
-                return waiting(format!("{} has moved since it was judged", now.base));
-            }
-            None => return waiting("the forge does not know yet whether it can be merged"),
-            Some(false) => return held("the forge says that it cannot be merged"),
-            Some(true) if !take(&mut caps.max_landings) => {
-                return waiting("this pass has had its landings");
-            }
-            Some(true) => {}
-        }
-        match self.upstream.forge.merge(judged.number, &judged.head, &self.merge_method).await {
+    async fn merge(&self, pull: &mut Pull, head: &ClearedHead) -> Result<Rest> {
+        match self.upstream.forge.merge(pull.number, head.commit(), &self.merge_method).await {
             Err(regatta_forge::Error::Refused { status: 409, .. }) => {
-                waiting("its head has moved since it was judged")
+                Ok((Standing::Waiting, "its head has moved since it was judged".to_owned()))
             }
             Err(regatta_forge::Error::Refused { status: 405, message }) => {
-                held(format!("the forge will not merge it: {message}"))
+                Ok((Standing::Held, format!("the forge will not merge it: {message}")))
             }
             merged => {
                 merged?;
                 pull.set_state(PullState::Merged);
-                Ok((Standing::Merged, format!("at {:.10}", judged.head)))
+                Ok((Standing::Merged, format!("at {:.10}", head.commit())))
             }
         }
     }

@@ -53,10 +53,11 @@ pub fn of_the_work(mission: &Mission, jobs: &[JobRecord]) -> Vec<Blocker> {
         TaskPhase::Failed if task.id == TaskSpec::FINAL_REVIEW || mission.tally.is_some() => true,
         phase => matches!(phase, TaskPhase::Done | TaskPhase::Reverted),
     };
-    let unfinished = mission.tasks.iter().filter(|task| !is_accounted_for(task));
-    let mut blockers: Vec<Blocker> =
-        unfinished.map(|task| blocker("task", &task.id, standing(task))).collect();
-    blockers.sort_by_key(|it| !it.message.contains("` failed"));
+    let mut unfinished =
+        Vec::from_iter(mission.tasks.iter().filter(|task| !is_accounted_for(task)));
+    unfinished.sort_by_key(|task| task.phase() != TaskPhase::Failed);
+    let mut blockers =
+        Vec::from_iter(unfinished.iter().map(|task| blocker("task", &task.id, standing(task))));
 
     let (spec, graph) = (mission.spec.as_ref(), mission.graph.clone().unwrap_or_default());
     let missing =

@@ -3,8 +3,13 @@
 //! A tree is cleared if the checks ran on that very tree and passed. A failing check passes only by
 //! comparison with the commit that the tree goes on top of, and never with an older one.
 
+mod checks;
+pub mod forge;
 pub mod gate;
-pub mod pull;
+pub mod limits;
+#[cfg(test)]
+mod simulation;
+pub mod tend;
 
 use regatta_proto::{
     Attempt, Candidate, CheckResult, Failure, FailureKind, JobResult, Landing, LandingState,
@@ -12,6 +17,9 @@ use regatta_proto::{
 };
 
 use crate::Refusal;
+
+/// How many times in a row the target may move under a cleared tree.
+const MAX_OVERTAKEN: u32 = 5;
 
 /// A result that may leave. Whatever commits or pushes for a user takes one of these.
 #[derive(Clone, Copy)]
@@ -105,4 +113,31 @@ pub(crate) fn compared(card: Scorecard, on_target: Option<&JobResult>) -> Scorec
     let mut card = Scorecard { failure: card.failure.or(lost), ..card };
     card.compare_with(on_target.map_or(&[], |run| &run.checks));
     card
+}
+
+/// What came of a host's push.
+pub(crate) enum Push<'a> {
+    Landed,
+    /// The target had moved to this commit, so nothing was pushed.
+    Overtaken(&'a str),
+    Failed(&'a Failure),
+}
+
+impl<'a> Push<'a> {
+    pub fn of(result: &'a JobResult) -> Self {
+        match (&result.failure, result.target_moved_to.as_str()) {
+            (Some(failure), _) => Self::Failed(failure),
+            (None, "") => Self::Landed,
+            (None, tip) => Self::Overtaken(tip),
+        }
+    }
+}
+
+/// The hold for a target that has overtaken so many cleared trees in a row, if that is too many.
+pub(crate) fn too_busy(target: &str, overtaken: u32) -> Option<Failure> {
+    let message =
+        format!("{target} moved each of the {MAX_OVERTAKEN} times that a tree was checked on it");
+    let hold =
+        Failure::new(FailureKind::Repository, message).with_hint("land again when it is quiet");
+    (overtaken >= MAX_OVERTAKEN).then_some(hold)
 }

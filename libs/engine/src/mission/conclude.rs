@@ -1,21 +1,17 @@
-//! A graph's beginning and end: its system tasks that are no batches, and where it stands when all is quiet.
+//! A graph's beginning and end: its system tasks that are no batches, and its last steps.
 
 use std::collections::BTreeMap;
 
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::{
-    AttemptSpec, Failure, FailureKind, Gather, JobRecord, Mission, MissionSpec, MissionState,
-    Paths, TaskKind, TaskPhase, TaskSpec,
+    AttemptSpec, Failure, FailureKind, Gather, JobRecord, Mission, MissionSpec, Paths, TaskKind,
+    TaskPhase, TaskSpec,
 };
 
-use super::Stop;
-use super::{Step, briefing, merging};
+use super::state::Activity;
+use super::{Step, Stop, briefing, merging};
 use crate::delivery::gate;
-use crate::task::TaskRecord;
-use crate::task::{Halt, SystemWork};
-
-type Status = (MissionState, Option<Failure>);
-const RUNNING: Status = (MissionState::Running, None);
+use crate::task::{SystemWork, TaskRecord};
 
 impl Step<'_> {
     pub(super) fn review_system_task(&mut self, system_task: TaskRecord) -> Result<(), Stop> {
@@ -53,9 +49,8 @@ impl Step<'_> {
         Ok(())
     }
 
-    /// Where the mission stands. If its tasks have all come to an end, this starts the next of its last steps.
-    pub(super) fn conclude(&mut self) -> Result<Status, Stop> {
-        let has_url = self.has_url();
+    /// Says whether the graph is at work. If its tasks have all come to an end, this starts the next of its last steps.
+    pub(super) fn conclude(&mut self) -> Result<Activity, Stop> {
         let is_feeding = self.items_left() > 0 && self.state().goes_on();
         let state = self.state();
         let has_news = state.count(&[TaskPhase::Running]) + state.lanes.len() > 0
@@ -64,43 +59,17 @@ impl Step<'_> {
         let for_a_person = state.count(&[TaskPhase::AwaitingPick, TaskPhase::AwaitingAnswer]);
         let needs_caller = for_a_person > 0 || state.target.clearance.is_some();
         let is_idle = !(has_news || (state.waits && !needs_caller) || state.system_task.is_some());
-        let is_settled =
-            is_idle && !is_feeding && state.count(&[TaskPhase::Ready]) + for_a_person == 0;
+        let is_settled = is_idle && !is_feeding && state.count(&[TaskPhase::Ready]) == 0;
         let is_busy = is_idle && !self.rows.at_work(1)?.is_empty();
-        let state = self.state();
-        let has_ended = !state.is_reverting_after_end();
-        Ok(match (state.halt(), state.stalled_by.clone()) {
-            // Tidying up need not hold the last steps back.
-            (Halt::None, None) if is_settled && state.target.clearance.is_none() => {
-                self.finish(is_busy)?
-            }
-            _ if is_busy || !is_idle => RUNNING,
-            (Halt::Cancelled, failed_revert) if has_ended => {
-                let status = if state.is_abandoned {
-                    MissionState::Abandoned
-                } else {
-                    MissionState::Cancelled
-                };
-                (status, failed_revert.filter(|_| state.reverts_after_end))
-            }
-            (Halt::Interrupted, _) => (MissionState::Interrupted, None),
-            (_, Some(stalled_by)) => match stalled_by.kind() {
-                FailureKind::Host => (MissionState::Failed, Some(stalled_by)),
-                kind if state.is_open || kind == FailureKind::HostLost => {
-                    (MissionState::Held, Some(stalled_by))
-                }
-                _ => (MissionState::Refused, Some(stalled_by)),
-            },
-            _ if state.target.clearance.is_some() => awaiting_landing(has_url),
-            _ if state.count(&[TaskPhase::AwaitingAnswer]) > 0 => {
-                (MissionState::AwaitingAnswer, None)
-            }
-            _ if for_a_person == 0 && is_feeding => RUNNING,
-            _ => (MissionState::AwaitingPick, None),
-        })
+        // Tidying up need not hold the last steps back.
+        if is_settled && !needs_caller && self.state().goes_on() {
+            return self.finish(is_busy);
+        }
+        let is_at_work = is_busy || !is_idle || (is_feeding && !needs_caller);
+        Ok(if is_at_work { Activity::AtWork } else { Activity::Idle })
     }
 
-    fn finish(&mut self, is_busy: bool) -> Result<Status, Stop> {
+    fn finish(&mut self, is_busy: bool) -> Result<Activity, Stop> {
         let graph = self.terms().graph.clone().unwrap_or_default();
         let is_fanout = self.terms().fanout.is_some();
         let state = self.state();
@@ -122,7 +91,7 @@ impl Step<'_> {
         } else {
             return self.pass_gate();
         }
-        Ok(RUNNING)
+        Ok(Activity::AtWork)
     }
 
     fn start_review(&mut self) -> Result<(), Stop> {
@@ -139,14 +108,13 @@ impl Step<'_> {
         Ok(self.rows.whole()?.into_mission(&self.rows.graph))
     }
 
-    fn pass_gate(&mut self) -> Result<Status, Stop> {
+    fn pass_gate(&mut self) -> Result<Activity, Stop> {
         if !self.rows.changes.tasks.is_empty() {
             self.ask_for_review();
-            return Ok(RUNNING);
+            return Ok(Activity::AtWork);
         }
         let (mission, jobs) = self.whole()?;
         let blockers = gate::of_the_work(&mission, &jobs);
-        let done = self.verdict().unwrap_or((MissionState::Complete, None));
         if let Some(first) = blockers.first() {
             let more = if blockers.len() > 1 {
                 format!(" (and {} more)", blockers.len() - 1)
@@ -159,19 +127,15 @@ impl Step<'_> {
                     &format!("; a mission or a race with `--base {}` can add it", mission.branch);
             }
             let hold = Failure::new(FailureKind::Gate, format!("{}{more}", first.message));
-            return Ok((MissionState::Held, Some(hold.with_hint(hint))));
+            self.state().gate_hold = Some(hold.with_hint(hint));
+            return Ok(Activity::Idle);
         }
-        let has_url = self.has_url();
         let state = self.state();
         match state.result.clone().filter(|_| state.target.is_wanted && state.tip.link.is_some()) {
             Some(result) => self.land_result(result)?,
-            None => return Ok(done),
+            None => return Ok(Activity::Idle),
         }
-        Ok(if self.state().target.clearance.is_some() {
-            awaiting_landing(has_url)
-        } else {
-            RUNNING
-        })
+        Ok(if self.state().target.clearance.is_some() { Activity::Idle } else { Activity::AtWork })
     }
 }
 
@@ -186,9 +150,4 @@ pub fn final_review(terms: &MissionSpec) -> Option<TaskSpec> {
         writes: Some(Paths::default()),
         ..TaskSpec::default()
     })
-}
-
-/// For a URL a host is about to push, and nobody has to be waited for.
-fn awaiting_landing(has_url: bool) -> Status {
-    if has_url { RUNNING } else { (MissionState::AwaitingLanding, None) }
 }

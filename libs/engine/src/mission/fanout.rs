@@ -6,8 +6,7 @@
 use regatta_graph::rows::{self, evidence};
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    Failure, FailureKind, Fanout, Item, ItemRow, JobKind, MissionState, Row, TaskPhase, TaskSpec,
-    Ticket, hash,
+    FailureKind, Fanout, Item, ItemRow, JobKind, Row, TaskPhase, TaskSpec, Ticket, hash,
 };
 
 use super::{Step, Stop, items};
@@ -21,28 +20,6 @@ const UNDER_WAY: [TaskPhase; 3] = [TaskPhase::Ready, TaskPhase::AwaitingLease, T
 impl Step<'_> {
     fn fanout(&self) -> Option<&Fanout> {
         self.terms().fanout.as_ref()
-    }
-
-    /// How a fan-out stands once nothing is left to do for it. None for any other graph.
-    pub(super) fn verdict(&mut self) -> Option<(MissionState, Option<Failure>)> {
-        let (rows, id) = (self.state().rows.clone(), &self.rows.graph.id);
-        let fanout = self.fanout()?;
-        let inventory = fanout.inventory();
-        let hint = match inventory.count > 0 && inventory.fault.is_empty() {
-            true if !fanout.execute => return Some((MissionState::Previewed, None)),
-            true => format!(
-                "`regatta rows {id} --kind hold` says why, and `regatta retry {id}` runs them again"
-            ),
-            false => {
-                "no item was run; put the inventory right, and start another fan-out".to_owned()
-            }
-        };
-        Some(match rows::shortfall(inventory, &rows::tally(inventory, rows)) {
-            Some(cause) => {
-                (MissionState::Held, Some(Failure::new(FailureKind::Gate, cause).with_hint(hint)))
-            }
-            None => (MissionState::Complete, None),
-        })
     }
 
     /// How many items nobody has.

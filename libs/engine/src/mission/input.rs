@@ -50,8 +50,6 @@ pub enum Input {
         /// Where the target is now, or why it was not moved.
         outcome: Result<Landed, Failure>,
     },
-    /// No client has come to carry out the clearance on this commit.
-    ClientAbsent(String),
     /// One of a fan-out's lanes wants an item.
     ExchangeItem {
         /// The lane's job.
@@ -90,11 +88,7 @@ impl Input {
                 task::Input::FinishLanding { onto, outcome: outcome.map(|landed| landed.commit) }
             }
             Self::ExchangeItem { .. } => return Err(Refusal::StaleTicket),
-            Self::Start { .. }
-            | Self::Review(_)
-            | Self::Retry(_)
-            | Self::Revert(_)
-            | Self::ClientAbsent(_) => {
+            Self::Start { .. } | Self::Review(_) | Self::Retry(_) | Self::Revert(_) => {
                 let message = "that is for a mission from `regatta run`, and this is a race";
                 return Err(Refusal::NotNow(message.to_owned()));
             }

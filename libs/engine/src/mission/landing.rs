@@ -4,17 +4,14 @@
 
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    Candidate, Failure, FailureKind, Integrate, JobResult, Land, LandingChanged, MissionState,
-    Upload,
+    Candidate, Failure, Integrate, JobResult, Land, LandingChanged, MissionState, Upload, time,
 };
 
-use super::Stop;
 use super::state::Clearance;
-use super::{Landed, Step, view};
+use super::{LANDING_GRACE, Landed, Step, Stop, view};
 use crate::Refusal;
+use crate::delivery::{self, Push};
 use crate::task::{Halt, SystemWork, Tip};
-
-const MAX_OVERTAKEN: u32 = 5;
 
 impl Step<'_> {
     /// Learns where another graph on the line has left the target.
@@ -71,7 +68,7 @@ impl Step<'_> {
 
     /// Has a host carry out the clearance, if no client is to.
     pub(super) fn push(&mut self) -> Result<(), Stop> {
-        let has_url = self.has_url();
+        let has_url = self.rows.graph.has_url();
         let state = self.state();
         let Some(clearance) = state
             .target
@@ -92,20 +89,20 @@ impl Step<'_> {
         let Some(Clearance { onto, candidate, .. }) = self.state().target.clearance.clone() else {
             return Ok(());
         };
-        match (&result.failure, result.target_moved_to.as_str()) {
-            (Some(failure), _) => self.conclude_landing(&onto, Err(failure.clone())),
-            (None, "") => {
+        match Push::of(result) {
+            Push::Failed(failure) => self.conclude_landing(&onto, Err(failure.clone())),
+            Push::Landed => {
                 let landed = Landed { commit: candidate.commit, ..Landed::default() };
                 self.conclude_landing(&onto, Ok(landed))
             }
-            (None, tip) => self.see_target(Tip::in_source(tip, None)),
+            Push::Overtaken(tip) => self.see_target(Tip::in_source(tip, None)),
         }
     }
 
     pub(super) fn aim(&mut self, branch: String, onto: Tip) -> Result<(), Stop> {
-        let has_url = self.has_url();
+        let has_url = self.rows.graph.has_url();
         // What a fan-out has done can land while its holds wait.
-        let done = self.verdict().unwrap_or((MissionState::Complete, None));
+        let (status, done) = (self.rows.graph.status(), self.rows.graph.status_when_done());
         let state = self.state();
         let is_pushing = has_url && state.target.clearance.is_some();
         let refusal = match state.target.is_wanted {
@@ -113,8 +110,7 @@ impl Step<'_> {
                 Some(state.ended())
             }
             false
-                if (state.status(), &state.hold) != (done.0, &done.1)
-                    || state.result.is_none() && done.0 != MissionState::Complete =>
+                if status != done || state.result.is_none() && done.0 != MissionState::Complete =>
             {
                 Some(Refusal::NotNow("the mission is not complete, so it cannot land".to_owned()))
             }
@@ -143,26 +139,23 @@ impl Step<'_> {
             return Ok(());
         }
         target.overtaken += 1;
-        if target.overtaken >= MAX_OVERTAKEN {
+        if let Some(hold) = delivery::too_busy(&target.branch, target.overtaken) {
             target.overtaken = 0;
-            let message = format!(
-                "{} moved each of the {MAX_OVERTAKEN} times that a tree was checked on it",
-                target.branch
-            );
-            self.state().stalled_by = Some(
-                Failure::new(FailureKind::Repository, message)
-                    .with_hint("land again when it is quiet"),
-            );
+            self.state().stalled_by = Some(hold);
         }
         self.void_batches()
     }
 
-    /// Takes a cleared batch in without landing it, so that the tasks which wait for it can go on.
-    pub(super) fn go_on_without_landing(&mut self, onto: &str) -> Result<(), Stop> {
-        let state = self.state();
-        if state.blocking_landing() != Some(onto) {
+    /// If no client has come to land a cleared batch, takes it in without landing it, so that the
+    /// tasks which wait for it can go on.
+    pub(super) fn stop_waiting_for_client(&mut self) -> Result<(), Stop> {
+        let graph = &self.rows.graph;
+        if time::between(graph.update_time, self.now) < LANDING_GRACE
+            || !graph.is_blocked_by_landing()
+        {
             return Ok(());
         }
+        let state = self.state();
         let merged = state.queue.batches[0].merged.clone().unwrap_or_default();
         state.target.clearance = None;
         state.defer_landing();

@@ -75,7 +75,7 @@ impl LeaseRequest {
         Lease { reads: &self.reads, writes: &self.writes }
     }
 
-    /// One of `lease requests` that keeps this one from being granted.
+    /// One of `requests` that keeps this one from being granted.
     pub fn obstacle<'a>(&self, requests: &'a [Self]) -> Option<&'a Self> {
         let conflicts = |other: &Self| {
             (self.task_id == LEAD && other.task_id == LEAD)

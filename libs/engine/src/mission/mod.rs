@@ -25,6 +25,7 @@ pub mod retries;
 mod rows;
 mod snapshot;
 mod state;
+mod status;
 mod steer;
 mod tasks;
 #[cfg(test)]
@@ -35,7 +36,7 @@ use std::collections::BTreeMap;
 
 use regatta_proto::event::Detail;
 use regatta_proto::time::Timestamp;
-use regatta_proto::{Admitted, Event, Failure, MissionSpec, MissionState, StateChanged, TaskSpec};
+use regatta_proto::{Admitted, Event, MissionSpec, MissionState, StateChanged, TaskSpec};
 
 use crate::Refusal;
 use crate::task::{
@@ -46,6 +47,7 @@ pub use input::{Input, Landed};
 pub use leases::{Holder, LANDING_GRACE, LeaseRequest};
 use rows::Rows;
 pub use snapshot::{Account, AdmitTask, GraphRecord, Outcome, Query, Snapshot, Stop};
+use state::Activity;
 pub use state::{GraphState, Line};
 pub use view::Whole;
 
@@ -53,22 +55,27 @@ pub use view::Whole;
 pub fn step(snapshot: &Snapshot, input: &Input, now: Timestamp) -> Result<Outcome, Stop> {
     let mut step = Step { rows: Rows::new(snapshot), now, requests: None, unblocked: Vec::new() };
     step.notice_landings();
-    let state = step.state();
+    let (state, before) = (&snapshot.graph.state, step.status_before());
     // Where the target is makes no difference to a graph that has nothing to put on it.
     let is_idle =
         state.target.is_wanted && state.stalled_by.is_none() && state.target.clearance.is_none();
     let wakes = match input {
         Input::BeginLanding { .. } => !is_idle,
-        Input::Recover | Input::Interrupt => state.status() == MissionState::Running,
-        Input::ClientAbsent(onto) => state.blocking_landing() == Some(onto),
+        Input::Recover | Input::Interrupt => before == MissionState::Running,
         Input::Start { .. } | Input::Review(_) | Input::ExchangeItem { .. } => false,
         _ => true,
     };
     step.apply(input)?;
     step.make_unblocked_ready()?;
     if wakes {
-        step.report(MissionState::Running, None);
+        step.state().set_activity(Activity::AtWork);
         step.ask_for_review();
+    }
+    // A graph is running from the start, which needs no event.
+    let before = if matches!(input, Input::Start { .. }) { MissionState::Running } else { before };
+    let (after, hold) = step.rows.graph.status();
+    if after != before {
+        step.record("", Detail::StateChanged(StateChanged { state: after.into(), hold }));
     }
     Ok(step.rows.into_outcome())
 }
@@ -92,9 +99,9 @@ impl Step<'_> {
         &self.rows.graph.terms
     }
 
-    /// Whether its source is a URL, to which a host pushes. Otherwise a client lands.
-    fn has_url(&self) -> bool {
-        self.terms().source().url().is_some()
+    /// How the graph stood when the step began.
+    fn status_before(&self) -> MissionState {
+        self.rows.stored.graph.status().0
     }
 
     /// Has the mission's driver take another step after this one.
@@ -122,7 +129,6 @@ impl Step<'_> {
                 self.aim(target.clone(), Tip::in_source(onto, upload.clone()))
             }
             Input::FinishLanding { onto, outcome } => self.finish_landing(onto, outcome.clone()),
-            Input::ClientAbsent(onto) => self.go_on_without_landing(onto),
             Input::ExchangeItem { ticket, host, row } => {
                 self.exchange(ticket, host, row.as_deref().cloned())
             }
@@ -143,11 +149,10 @@ impl Step<'_> {
             target: state::Target {
                 branch: spec.target.clone(),
                 is_wanted: spec.land,
-                is_eager: spec.land && !is_reviewed && (self.has_url() || !is_detached),
+                is_eager: spec.land && !is_reviewed && (self.rows.graph.has_url() || !is_detached),
                 landings_seen: self.rows.changes.line.landings,
                 ..Default::default()
             },
-            status: MissionState::Running.into(),
             ..GraphState::default()
         };
         let packs = spec.own_blobs().cloned().collect();
@@ -159,6 +164,7 @@ impl Step<'_> {
     }
 
     fn review(&mut self, ids: &[String]) -> Result<(), Stop> {
+        self.stop_waiting_for_client()?;
         let ids = ids.iter().filter(|id| !id.is_empty());
         self.rows.load(ids.clone())?;
         for id in ids {
@@ -172,11 +178,11 @@ impl Step<'_> {
         self.go_on()
     }
 
-    /// Starts all that is due, and works out where the mission then stands.
+    /// Starts all that is due.
     fn go_on(&mut self) -> Result<(), Stop> {
-        self.state().waits = false;
-        if let Some((status, hold)) = self.verdict().filter(|_| self.terms().is_inert()) {
-            self.report(status, hold);
+        let state = self.state();
+        (state.waits, state.gate_hold, state.activity) = (false, None, Activity::Idle.into());
+        if self.terms().is_inert() {
             self.rows.changes.has_ended = true;
             return Ok(());
         }
@@ -190,21 +196,13 @@ impl Step<'_> {
             self.feed()?;
             self.form_batches()?;
         }
-        let (status, hold) = self.conclude()?;
+        let activity = self.conclude()?;
+        self.state().set_activity(activity);
         self.push()?;
         use MissionState::{Abandoned, Cancelled, Complete, Refused};
-        self.rows.changes.has_ended = matches!(status, Complete | Cancelled | Abandoned | Refused);
-        self.report(status, hold);
+        self.rows.changes.has_ended =
+            matches!(self.rows.graph.status().0, Complete | Cancelled | Abandoned | Refused);
         Ok(())
-    }
-
-    fn report(&mut self, status: MissionState, hold: Option<Failure>) {
-        if status != self.state().status() {
-            let changed = StateChanged { state: status.into(), hold: hold.clone() };
-            self.record("", Detail::StateChanged(changed));
-        }
-        self.state().set_status(status);
-        self.state().hold = hold;
     }
 
     /// Steps a task, and saves it. One that refuses the input has no use for it.

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use regatta_proto::{Candidate, Failure, JobResult, MissionState, TaskPhase, TaskSpec};
+use regatta_proto::{Candidate, Failure, JobResult, TaskPhase, TaskSpec};
 
 use super::queue::Queue;
 use crate::Refusal;
@@ -15,17 +15,17 @@ const MAX_STANDING: usize = 32;
 /// What a graph's steps have settled.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct GraphState {
-    /// As its last step found it, with the reason.
-    #[prost(enumeration = "MissionState", tag = "1")]
-    pub status: i32,
+    #[prost(enumeration = "Activity", tag = "1")]
+    pub(crate) activity: i32,
+    /// What the gate found lacking, if its last step came that far.
     #[prost(message, optional, tag = "2")]
-    pub(crate) hold: Option<Failure>,
+    pub(crate) gate_hold: Option<Failure>,
     /// What keeps any more from being started, until a caller says to go on.
     #[prost(message, optional, tag = "3")]
     pub stalled_by: Option<Failure>,
     #[prost(enumeration = "Halt", tag = "4")]
     pub(crate) halt: i32,
-    /// Whether it waits for a lease request that another mission has.
+    /// Whether it waits for a lease that another mission has.
     #[prost(bool, tag = "5")]
     pub waits: bool,
     /// How many tasks are in each phase, by its number.
@@ -95,6 +95,14 @@ pub struct GraphState {
     /// `reverting` was asked for after the mission was cancelled, and is to land although nothing else does.
     #[prost(bool, tag = "31")]
     pub reverts_after_end: bool,
+}
+
+/// Whether a graph has a job under way or a step due. Format 1 has a `MissionState` in its place,
+/// of which `Running` is 1 and all the others read as idle.
+#[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
+pub enum Activity {
+    Idle = 0,
+    AtWork = 1,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -201,17 +209,6 @@ impl GraphState {
     pub(super) fn defer_landing(&mut self) {
         (self.target.is_eager, self.target.landed_turns) = (false, self.turns);
         self.root.clone_from(&self.tip.commit);
-    }
-
-    /// The commit that a batch waits for a client to land it on, if other work waits for that.
-    pub fn blocking_landing(&self) -> Option<&str> {
-        use TaskPhase::{AwaitingLease, Merging, Queued, Ready, Waiting};
-        let in_batch = self.queue.batches.first()?.tasks.len();
-        let others_wait = self.count(&[Waiting, Ready, AwaitingLease, Queued, Merging]) > in_batch;
-        let waits = self.status() == MissionState::AwaitingLanding && self.goes_on();
-        let clearance =
-            self.target.clearance.as_ref().filter(|_| self.target.is_eager && in_batch > 0)?;
-        (waits && others_wait).then_some(&clearance.onto)
     }
 
     /// The standing checks, but for those of these tasks.

@@ -5,12 +5,10 @@ use std::collections::BTreeSet;
 use regatta_proto::event::Detail;
 use regatta_proto::{Decided, MissionState, StopRequested, TaskPhase, TaskSpec};
 
-use super::Step;
-use super::Stop;
 use super::leases::LEAD;
+use super::{Step, Stop};
 use crate::Refusal;
-use crate::task::TaskRecord;
-use crate::task::{Halt, Input, SystemWork, Tip, digest_of};
+use crate::task::{Halt, Input, SystemWork, TaskRecord, Tip, digest_of};
 
 const ALL: usize = usize::MAX;
 const RACING: [TaskPhase; 5] = {
@@ -31,8 +29,8 @@ impl Step<'_> {
     }
 
     pub(super) fn halt(&mut self, halt: Halt) -> Result<(), Stop> {
-        let (state, cancel) = (self.state(), halt == Halt::Cancelled);
-        match state.status() {
+        let (status, state, cancel) = (self.status_before(), self.state(), halt == Halt::Cancelled);
+        match status {
             MissionState::Complete | MissionState::Refused | MissionState::Previewed if cancel => {
                 return Err(Refusal::Ended.into());
             }
@@ -47,8 +45,8 @@ impl Step<'_> {
     }
 
     pub(super) fn abandon(&mut self, decided: Decided) -> Result<(), Stop> {
-        let state = self.state();
-        match state.status() {
+        let (status, state) = (self.status_before(), self.state());
+        match status {
             _ if state.halt() == Halt::Cancelled => return Err(state.ended().into()),
             MissionState::Refused => return Err(Refusal::Ended.into()),
             MissionState::Running => return Err(Refusal::StillRunning.into()),
@@ -105,8 +103,8 @@ impl Step<'_> {
     }
 
     pub(super) fn resume(&mut self) -> Result<(), Stop> {
-        let state = self.state();
-        match (state.halt(), state.status()) {
+        let (status, state) = (self.status_before(), self.state());
+        match (state.halt(), status) {
             (Halt::Cancelled, _) if state.is_reverting_after_end() => state.stalled_by = None,
             // Its jobs may still have to be wound up.
             (Halt::Cancelled, MissionState::Running) => {}
@@ -118,7 +116,7 @@ impl Step<'_> {
     }
 
     fn reopen(&mut self) -> Result<(), Stop> {
-        match (self.state().halt(), self.state().status()) {
+        match (self.state().halt(), self.status_before()) {
             (Halt::Cancelled, _) => Err(self.state().ended().into()),
             (_, MissionState::Refused) => Err(Refusal::Ended.into()),
             _ => self.resume(),
@@ -166,12 +164,12 @@ impl Step<'_> {
 
     pub(super) fn revert(&mut self, id: &str) -> Result<(), Stop> {
         let phase = self.rows.get(id)?.phase();
-        let state = self.state();
+        let (status, state) = (self.status_before(), self.state());
         let has_ended = state.halt() == Halt::Cancelled;
         let is_landing = state.target.clearance.is_some() || !state.reverting.is_empty();
         let under_way =
             state.count(&RACING) + state.count(&[TaskPhase::Queued, TaskPhase::Merging]);
-        if state.status() == MissionState::Running || (under_way > 0 && !has_ended) || is_landing {
+        if status == MissionState::Running || (under_way > 0 && !has_ended) || is_landing {
             return Err(Refusal::NotNow("the mission still has work under way".to_owned()).into());
         } else if phase != TaskPhase::Done || id == TaskSpec::FINAL_REVIEW {
             return Err(Refusal::NotNow(format!(

@@ -74,17 +74,18 @@ impl Whole {
         let verdict = tally
             .as_ref()
             .map(|it| if it.cause() == HoldCause::Unspecified { "complete" } else { "hold" });
+        let (mission_state, hold) = graph.status();
         let mission = Mission {
             verdict: verdict.unwrap_or_default().to_owned(),
             tally,
             rows: Vec::new(),
             pull: None,
             id: id.clone(),
-            state: state.status,
+            state: mission_state.into(),
             title: objective.unwrap_or_else(|| {
                 format!("{total} {}", if total == 1 { "task" } else { "tasks" })
             }),
-            hold: state.hold.clone(),
+            hold,
             budget: terms.budget.clone(),
             spending: Spending::of(self.jobs.iter().flat_map(|job| &job.charges))
                 .filter(|_| !status.partial),

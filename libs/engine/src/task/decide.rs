@@ -8,7 +8,6 @@ use regatta_proto::{
     AttemptSpec, Blob, Decided, Direction, JobKind, MissionState, Question, Task, TaskPhase,
 };
 
-use super::earlier::KeptPick;
 use super::state::{Directed, Halt, Pick};
 use super::{Refusal, Step, TaskFacts};
 
@@ -140,8 +139,10 @@ impl Step<'_> {
     }
 
     fn choose(&mut self, attempt_id: &str, decided: Decided) {
-        if let Some(verdict) = &mut self.state.verdict {
-            verdict.notes.retain(|note| !KeptPick::is_note(note));
+        if let Some(verdict) = &mut self.state.verdict
+            && std::mem::take(&mut self.state.has_kept_pick)
+        {
+            verdict.notes.pop();
         }
         self.set_winner(
             Pick { attempt_id: attempt_id.to_owned(), by_person: true, ..Pick::default() },

@@ -8,8 +8,6 @@ use regatta_proto::{Addition, AttemptSpec, JobKind, Purpose, Severity, Verdict};
 use super::state::AddedAttempt;
 use super::{Step, TaskFacts};
 
-const HOW_TO_CHANGE: &str = "`regatta pick` changes that";
-
 /// What becomes of a person's pick after another round.
 pub struct KeptPick {
     picked: String,
@@ -19,21 +17,15 @@ pub struct KeptPick {
 }
 
 impl KeptPick {
-    /// A new pick outdates such a note.
-    pub fn is_note(note: &str) -> bool {
-        note.ends_with(HOW_TO_CHANGE)
-    }
-
     pub fn note(&self) -> String {
         let Self { picked, winner, is_the_same } = self;
-        match is_the_same {
-            true => format!(
-                "the candidate that you picked earlier is still the winner, as {winner}; {HOW_TO_CHANGE}"
-            ),
-            false => format!(
-                "{winner} wins because it goes on from {picked}, which you picked; {HOW_TO_CHANGE}"
-            ),
-        }
+        let why = match is_the_same {
+            true => {
+                format!("the candidate that you picked earlier is still the winner, as {winner}")
+            }
+            false => format!("{winner} wins because it goes on from {picked}, which you picked"),
+        };
+        format!("{why}; `regatta pick` changes that")
     }
 }
 

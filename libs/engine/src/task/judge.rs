@@ -71,7 +71,7 @@ impl Step<'_> {
             || (is_in_doubt && facts.member().is_some());
         let has_winner = facts.task().is_read_only() || kept.is_some() || !is_left_to_a_person;
 
-        self.state.verdict = Some(verdict.clone());
+        (self.state.verdict, self.state.has_kept_pick) = (Some(verdict.clone()), kept.is_some());
         self.record(Detail::Ranked(verdict));
         self.stop_jobs();
         if has_winner {

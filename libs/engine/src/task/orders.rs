@@ -210,7 +210,7 @@ impl TaskFacts<'_> {
                 .findings
                 .iter()
                 .filter(|found| !found.test.is_empty() || found.topic() == Topic::Tampering);
-            on_tests.any(|found| !it.edited_harness.iter().any(|path| found.message.contains(path)))
+            on_tests.any(|found| !it.edited_harness.contains(&found.path))
         });
         Examine {
             kind: exam.kind,

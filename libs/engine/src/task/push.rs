@@ -3,12 +3,11 @@
 //! The first push is aimed at the base. If the target has moved, the host says where to, and the
 //! winner is merged with that, checked and pushed again.
 
-use regatta_proto::{Failure, FailureKind, JobKind, LandingState};
+use regatta_proto::{JobKind, LandingState};
 
 use super::state::LandingRequest;
 use super::{Step, TaskFacts};
-
-const MAX_MOVES: u32 = 5;
+use crate::delivery::{self, Push};
 
 impl TaskFacts<'_> {
     /// Whether a cleared tree is waiting for, or in the hands of, the job that pushes it.
@@ -43,21 +42,13 @@ impl Step<'_> {
         };
         let pushed = self.facts().landing().and_then(|(landing, _)| landing.candidate);
         let (Some(request), Some(pushed)) = (&mut self.state.landing, pushed) else { return };
-        match (result.failure, result.target_moved_to) {
-            (Some(failure), _) => request.hold = Some(failure),
-            (None, tip) if tip.is_empty() => request.commit = Some(pushed.commit),
-            (None, _) if request.moves >= MAX_MOVES => {
-                let message = format!(
-                    "{} moved each of the {MAX_MOVES} times that the winner was checked on it",
-                    request.target
-                );
-                request.hold = Some(
-                    Failure::new(FailureKind::Repository, message)
-                        .with_hint("land again when it is quiet"),
-                );
-            }
-            (None, onto) => {
-                let again = LandingRequest { onto, moves: request.moves + 1, ..request.clone() };
+        match (Push::of(&result), delivery::too_busy(&request.target, request.moves)) {
+            (Push::Landed, _) => request.commit = Some(pushed.commit),
+            (Push::Failed(failure), _) => request.hold = Some(failure.clone()),
+            (Push::Overtaken(_), Some(hold)) => request.hold = Some(hold),
+            (Push::Overtaken(tip), None) => {
+                let (onto, moves) = (tip.to_owned(), request.moves + 1);
+                let again = LandingRequest { onto, moves, ..request.clone() };
                 return self.request_landing(again);
             }
         }

@@ -61,6 +61,9 @@ pub struct TaskState {
     /// The attempt that has the candidate which a person picked in an earlier round.
     #[prost(string, tag = "17")]
     pub persons_pick: String,
+    /// Whether that pick chose the winner, which the verdict's last note then says.
+    #[prost(bool, tag = "19")]
+    pub(crate) has_kept_pick: bool,
     /// The checks have run far longer on the base than they took on a candidate.
     #[prost(bool, tag = "18")]
     pub base_is_overdue: bool,

@@ -109,7 +109,7 @@ impl Admission<'_> {
             query.bind(provider).bind(cooldown).bind(id).fetch_optional(&mut *connection).await?;
         if let Some(other) = first_mission {
             let state = match graphs::load(&mut *connection, &other).await? {
-                Some(graph) => graph.state.status(),
+                Some(graph) => graph.status().0,
                 None => load(&mut *connection, &other, "").await?.facts().status().0,
             };
             if self.is_running(&other, state)? {

@@ -7,7 +7,9 @@
 use std::collections::HashMap;
 
 use prost::Message;
-use regatta_engine::mission::{self, Input, LeaseRequest, Line, Outcome, Snapshot, Stop};
+use regatta_engine::mission::{
+    self, GraphRecord, Input, LeaseRequest, Line, Outcome, Snapshot, Stop,
+};
 use regatta_engine::task::TaskRecord;
 use regatta_proto::{IncludedFiles, Item, ItemRow, MissionSpec, time};
 use regatta_runtime::Problem;
@@ -32,8 +34,7 @@ pub struct NewGraph {
 /// What a step that has been stored means for its caller.
 pub struct Stepped {
     pub has_changed: bool,
-    /// See [`mission::GraphState::blocking_landing`].
-    pub blocking_landing: Option<String>,
+    pub is_blocked_by_landing: bool,
     pub next_item: ItemRow,
 }
 
@@ -181,23 +182,22 @@ impl<'a> GraphStep<'a> {
         }
         let Outcome { state, effects, next_item, .. } = *outcome;
         let has_changed = !effects.is_empty() || state != self.snapshot.graph.state;
+        let graph = GraphRecord { state, ..self.snapshot.graph };
+        let is_blocked_by_landing = graph.is_blocked_by_landing();
         if has_changed {
+            // `status` and `waits` are there for queries over many graphs.
             sqlx::query("UPDATE graphs SET status = $1, waits = $2, update_time_us = $3, state = $4 WHERE mission_id = $5")
-                .bind(i64::from(state.status))
-                .bind(i64::from(state.waits))
+                .bind(graph.status().0 as i64)
+                .bind(i64::from(graph.state.waits || is_blocked_by_landing))
                 .bind(time::now_micros())
-                .bind(state.encode_to_vec())
+                .bind(graph.state.encode_to_vec())
                 .bind(id)
                 .execute(&mut *connection)
                 .await?;
         }
         post(connection, id, effects).await?;
         self.transaction.commit().await?;
-        Ok(Some(Stepped {
-            has_changed,
-            blocking_landing: state.blocking_landing().map(str::to_owned),
-            next_item,
-        }))
+        Ok(Some(Stepped { has_changed, is_blocked_by_landing, next_item }))
     }
 
     fn stored(&self, record: TaskRecord, generation: i64) -> StoredTask {

@@ -59,7 +59,7 @@ impl Store {
         Ok(whole)
     }
 
-    /// The graphs that wait for another mission's lease.
+    /// The graphs that wait for another mission's lease, or for a client that may never come.
     pub async fn waiting_graphs(&self) -> Result<Vec<String>, Error> {
         Ok(sqlx::query_scalar("SELECT mission_id FROM graphs WHERE waits = 1")
             .fetch_all(self.database.read())

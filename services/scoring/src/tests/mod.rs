@@ -82,6 +82,7 @@ trait Vary: Sized {
                 severity: severity.into(),
                 message: "errs".into(),
                 test: "t".into(),
+                ..Finding::default()
             })
         })
     }

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use regatta_graph::rows;
 use regatta_proto::job::Work;
 use regatta_proto::{
     Blob, Candidate, Charge, CheckResult, Failure, FailureKind, Integrate, Job, JobResult, Merged,
@@ -215,6 +216,7 @@ impl World {
             id: item.id,
             position: next.position,
             item_digest: hash::sha256(item.json),
+            evidence: vec![rows::evidence(rows::EXIT, dice % 3 > 0, "")],
             ..Row::default()
         };
         // The answer may be lost, and the row sent again.

@@ -4,6 +4,7 @@ mod hosts;
 mod scenarios;
 mod simulation;
 mod store;
+mod together;
 
 use regatta_proto::{AttemptSpec, Graph, JobState, Paths, TaskPhase};
 
@@ -36,7 +37,7 @@ impl World {
     }
 
     fn status(&self) -> MissionState {
-        self.store.graph.state.status()
+        self.store.graph.status().0
     }
 
     fn phase(&self, id: &str) -> TaskPhase {
@@ -100,6 +101,12 @@ impl World {
             self.land();
         }
         panic!("the landings never end");
+    }
+
+    /// Lets as much time pass as a client is waited for.
+    fn wait_for_client(&mut self) {
+        self.store.now.seconds += LANDING_GRACE.as_secs() as i64;
+        self.store.command(&Input::Review(Vec::new())).unwrap();
     }
 
     /// Says where the target is.

@@ -63,8 +63,9 @@ fn without_a_client_the_graph_goes_on_and_only_its_landing_waits() {
         let mut world = World::new(graph(vec![task("a", &[]), task("b", &["a"])]), is_detached);
         world.work(|_| true);
         if !is_detached {
-            let onto = world.store.graph.state.blocking_landing().unwrap().to_owned();
-            world.store.command(&Input::ClientAbsent(onto)).unwrap();
+            world.store.command(&Input::Review(Vec::new())).unwrap();
+            assert_eq!((world.status(), world.phase("b")), (AwaitingLanding, TaskPhase::Waiting));
+            world.wait_for_client();
             world.work(|_| true);
         }
         assert_eq!((world.status(), world.phase("b")), (AwaitingLanding, TaskPhase::Done));

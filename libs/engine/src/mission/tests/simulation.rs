@@ -5,14 +5,14 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use regatta_proto::{Fanout, Inventory, JobKind, Recipe, RowKind};
+use regatta_proto::{Fanout, Inventory, Recipe, RowKind};
 
 use super::*;
 use crate::task::tests::{fund, seeded, url_spec};
 use crate::task::{Enqueue, Purses, TaskFacts, spec_of};
 
 #[derive(Clone, Copy, Debug)]
-enum Move {
+pub enum Move {
     Deliver,
     DeliverTwice,
     Flush,
@@ -32,7 +32,7 @@ enum Move {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Shape {
+pub enum Shape {
     Graph,
     /// Each task mends a test of a suite that is red on the base.
     RedSuite,
@@ -40,7 +40,7 @@ enum Shape {
     ItemsForACommand,
 }
 
-fn moves() -> impl Strategy<Value = Vec<(Move, usize)>> {
+pub fn moves() -> impl Strategy<Value = Vec<(Move, usize)>> {
     use Move::*;
     let weighted = [
         (150, Deliver),
@@ -67,7 +67,15 @@ fn moves() -> impl Strategy<Value = Vec<(Move, usize)>> {
 }
 
 /// Each task is given by the earlier ones that it needs, as bits, and by the path that it writes.
-fn mission(shape: Shape, tasks: &[(usize, usize)], [by_url, has_budget]: [bool; 2]) -> MissionSpec {
+pub fn tasks() -> impl Strategy<Value = Vec<(usize, usize)>> {
+    prop::collection::vec((0..8usize, 0..3usize), 1..5)
+}
+
+pub fn mission(
+    shape: Shape,
+    tasks: &[(usize, usize)],
+    [by_url, has_budget]: [bool; 2],
+) -> MissionSpec {
     let ids = match shape {
         Shape::RedSuite => &["mend-1", "mend-2"][..],
         _ => &["a", "left", "right", "b"],
@@ -115,16 +123,39 @@ fn mission(shape: Shape, tasks: &[(usize, usize)], [by_url, has_budget]: [bool; 
     spec
 }
 
-struct Simulation {
-    world: World,
+pub struct Simulation {
+    pub world: World,
     /// What the client last reported of a landing.
     report: Option<Input>,
     /// The changes that someone else has made to the target.
-    pushed: Vec<String>,
+    pub pushed: Vec<String>,
 }
 
 impl Simulation {
-    fn play(&mut self, one: Move, dice: usize) {
+    pub fn new(spec: MissionSpec, is_detached: bool) -> Self {
+        let mut world = World::new(spec.clone(), is_detached);
+        world.repository.checks = spec.checks;
+        world.repository.changes.insert("mend-1".into(), "mend-1 break-3".into());
+        Self { world, report: None, pushed: Vec::new() }
+    }
+
+    /// What must hold of a mission that has been settled. Gives its status.
+    pub fn check_end(&self) -> MissionState {
+        let (status, World { store, repository }) = (self.world.status(), &self.world);
+        assert!(status != MissionState::Running, "it never came to rest");
+        assert!(store.tasks.values().all(|task| !task.state.has_live_jobs()));
+        if status == MissionState::Complete {
+            assert_eq!(store.graph.state.halt(), Halt::None);
+            assert!(store.items.iter().all(|entry| entry.row.is_some()), "an item has no row");
+            for (id, task) in store.tasks.iter().filter(|(id, _)| !id.starts_with('_')) {
+                let is_due = store.graph.terms.land && task.phase() == TaskPhase::Done;
+                assert_eq!(repository.on_target().contains(&&**id), is_due, "{id}");
+            }
+        }
+        status
+    }
+
+    pub fn play(&mut self, one: Move, dice: usize) {
         let World { store, repository } = &mut self.world;
         let running = store.jobs_in(JobState::Running);
         let job = running.get(dice % running.len().max(1));
@@ -154,13 +185,7 @@ impl Simulation {
             }
             Move::Land => self.report = self.world.land().or(self.report.take()),
             Move::ReportAgain => input = self.report.clone(),
-            Move::ClientAbsent => {
-                input = store
-                    .graph
-                    .state
-                    .blocking_landing()
-                    .map(|onto| Input::ClientAbsent(onto.into()))
-            }
+            Move::ClientAbsent => self.world.wait_for_client(),
             Move::Push => {
                 let change = ["trap", "mend-3", "other", "another"][dice % 4];
                 repository.push(change);
@@ -182,17 +207,7 @@ impl Simulation {
         let World { store, repository } = &self.world;
         let Account { limit, committed } = store.account();
         assert!(committed.fits(limit), "{committed} is spent or reserved, of {limit}");
-        let has_agent = |task: &&TaskRecord| {
-            task.facts().live_jobs().any(|(_, job)| job.kind() == JobKind::Attempt)
-        };
-        let written = Vec::from_iter(
-            store
-                .tasks
-                .values()
-                .filter(has_agent)
-                .flat_map(|task| &task.task.writes)
-                .map(|paths| &paths.patterns),
-        );
+        let written = store.written();
         assert_eq!(
             BTreeSet::from_iter(&written).len(),
             written.len(),
@@ -206,7 +221,7 @@ impl Simulation {
     }
 
     /// With no more faults, and the sweeper refilling the queue, the mission must come to rest.
-    fn settle(&mut self) {
+    pub fn settle(&mut self) {
         self.play(Move::Resume, 0);
         let queued = self.world.store.jobs_in(JobState::Queued).into_iter();
         self.world
@@ -222,34 +237,15 @@ impl Simulation {
 fn whatever_happens_every_graph_ends_and_nothing_lands_unchecked_or_red() {
     use Shape::*;
     let shapes = prop::sample::select(&[Graph, Graph, RedSuite, ItemsForAgents, ItemsForACommand]);
-    let tasks = prop::collection::vec((0..8usize, 0..3usize), 1..5);
     let ends = RefCell::new(BTreeSet::new());
     let outcome = seeded().run(
-        &(shapes, tasks, any::<[bool; 3]>(), moves()),
+        &(shapes, tasks(), any::<[bool; 3]>(), moves()),
         |(shape, tasks, [by_url, has_budget, is_detached], moves)| {
-            let spec = mission(shape, &tasks, [by_url, has_budget]);
-            let mut world = World::new(spec.clone(), is_detached);
-            world.repository.checks = spec.checks;
-            world.repository.changes.insert("mend-1".into(), "mend-1 break-3".into());
-            let mut simulation = Simulation { world, report: None, pushed: Vec::new() };
+            let mut simulation =
+                Simulation::new(mission(shape, &tasks, [by_url, has_budget]), is_detached);
             moves.into_iter().for_each(|(one, dice)| simulation.play(one, dice));
             simulation.settle();
-
-            let (status, World { store, repository }) =
-                (simulation.world.status(), &simulation.world);
-            ends.borrow_mut().insert(status);
-            prop_assert!(status != MissionState::Running, "it never came to rest");
-            prop_assert!(store.tasks.values().all(|task| !task.state.has_live_jobs()));
-            if status == MissionState::Complete {
-                prop_assert!(
-                    store.items.iter().all(|entry| entry.row.is_some()),
-                    "an item has no row"
-                );
-                for (id, task) in store.tasks.iter().filter(|(id, _)| !id.starts_with('_')) {
-                    let has_landed = repository.on_target().contains(&&**id);
-                    prop_assert_eq!(has_landed, task.phase() == TaskPhase::Done, "{}", id);
-                }
-            }
+            ends.borrow_mut().insert(simulation.check_end());
             Ok(())
         },
     );

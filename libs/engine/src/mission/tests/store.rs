@@ -1,14 +1,15 @@
 //! A graph's rows in memory. It gives a step only what that asks for, as the scheduler does.
 
-use std::time::Duration;
-
-use regatta_proto::{Amount, Item, ItemRow, Mission, Spending, Ticket};
+use regatta_proto::{Amount, Item, ItemRow, JobKind, Mission, Spending, Ticket};
 
 use super::*;
 
 pub struct Store {
     pub graph: GraphRecord,
-    line: Line,
+    pub line: Line,
+    /// The requests of the other graphs on the line.
+    pub others: Vec<(LeaseRequest, Holder)>,
+    pub now: Timestamp,
     pub tasks: BTreeMap<String, TaskRecord>,
     unmet: BTreeMap<String, u32>,
     reservations: BTreeMap<String, Amount>,
@@ -29,6 +30,7 @@ fn set<T>(map: &mut BTreeMap<String, T>, (key, value): (String, Option<T>)) {
 impl Store {
     pub fn new(mut spec: MissionSpec, is_detached: bool) -> Self {
         let tasks = std::mem::take(&mut spec.tasks);
+        let id = format!("m{}", tasks.first().map_or("", |task| &task.id));
         let entry = |position: u32| {
             let item = Item { id: position.to_string(), json: "{}".into(), ..Item::default() };
             ItemRow { item: Some(item), row: None, position }
@@ -37,12 +39,13 @@ impl Store {
             .map(entry)
             .collect();
         let (state, create_time, update_time) = Default::default();
-        let graph =
-            GraphRecord { id: "m".into(), terms: spec.into(), state, create_time, update_time };
-        let (line, unmet, reservations, leases, outbox) = Default::default();
+        let graph = GraphRecord { id, terms: spec.into(), state, create_time, update_time };
+        let (line, others, now, unmet, reservations, leases, outbox) = Default::default();
         let mut store = Self {
             graph,
             line,
+            others,
+            now,
             tasks: BTreeMap::new(),
             unmet,
             reservations,
@@ -58,7 +61,7 @@ impl Store {
     pub fn command(&mut self, input: &Input) -> Result<ItemRow, Refusal> {
         let mut snapshot = Snapshot::new(self.graph.clone(), self.line.clone(), |_, _| Ok(()));
         for _ in 0..100 {
-            match step(&snapshot, input, Timestamp::default()) {
+            match step(&snapshot, input, self.now) {
                 Err(Stop::Needs(query)) => self.read(query, &mut snapshot),
                 Err(Stop::Refused(refusal)) => return Err(refusal),
                 Ok(outcome) => {
@@ -104,13 +107,7 @@ impl Store {
                     (jobs.take(limit).map(|(_, job)| job.task_id.clone()).collect(), limit);
             }
             Query::Leases => {
-                let holder = Holder {
-                    status: MissionState::Running,
-                    silence: Duration::ZERO,
-                    has_driver: true,
-                };
-                snapshot.leases =
-                    Some(self.leases.values().map(|request| (request.clone(), holder)).collect());
+                snapshot.leases = Some([self.requests(), self.others.clone()].concat())
             }
             Query::Accounts => snapshot.accounts = Some(vec![self.account()]),
             Query::Items(positions) => {
@@ -125,6 +122,9 @@ impl Store {
     }
 
     fn write(&mut self, outcome: Outcome) -> ItemRow {
+        if !outcome.effects.is_empty() || outcome.state != self.graph.state {
+            self.graph.update_time = self.now;
+        }
         (self.graph.state, self.line) = (outcome.state, outcome.line);
         self.tasks.extend(outcome.tasks);
         self.unmet.extend(outcome.unmet);
@@ -151,6 +151,21 @@ impl Store {
             }
             self.outbox.extend(outcome.effects.into_iter().filter_map(|effect| effect.action));
         }
+    }
+
+    pub fn requests(&self) -> Vec<(LeaseRequest, Holder)> {
+        let holder =
+            Holder { status: self.graph.status().0, silence: Default::default(), has_driver: true };
+        self.leases.values().map(|request| (request.clone(), holder)).collect()
+    }
+
+    /// The paths that its agents at work may write.
+    pub fn written(&self) -> Vec<&Vec<String>> {
+        let has_agent = |task: &&TaskRecord| {
+            task.facts().live_jobs().any(|(_, job)| job.kind() == JobKind::Attempt)
+        };
+        let leases = self.tasks.values().filter(has_agent).flat_map(|task| &task.task.writes);
+        leases.map(|paths| &paths.patterns).collect()
     }
 
     pub fn account(&self) -> Account {

@@ -1,12 +1,10 @@
-//! What a pull request that is tended waits for, and how much may be spent on it.
+//! Which of the forge's checks a pull request's head waits for.
 
 use std::time::Duration;
 
 use regatta_proto::Pull;
 use regatta_proto::time::{self, Timestamp};
 
-/// How many repairs in a row one pull request gets, until it passes or someone else pushes to it.
-const MAX_REPAIRS_IN_A_ROW: u32 = 3;
 /// How long a head waits for a first check, if only its base is known to have any.
 const FIRST_CHECK_WAIT: Duration = Duration::from_secs(5 * 60);
 /// How long a head waits for a check that an earlier head had. It may have been renamed or removed.
@@ -54,21 +52,6 @@ pub fn reports(pull: &Pull, reported: &[String], base_has_checks: bool, now: Tim
 
 fn age(pull: &Pull, now: Timestamp) -> Duration {
     time::between(pull.head_time.unwrap_or(now), now)
-}
-
-/// How many repairs it has had in all.
-pub fn repairs(pull: &Pull) -> u32 {
-    pull.missions.iter().filter(|mission| mission.is_repair).count() as u32
-}
-
-/// How many of its heads have been reviewed.
-pub fn reviews(pull: &Pull) -> u32 {
-    pull.missions.len() as u32 - repairs(pull)
-}
-
-/// Whether its last repairs have all failed to make it pass.
-pub fn resists_repair(pull: &Pull) -> bool {
-    pull.repairs >= MAX_REPAIRS_IN_A_ROW
 }
 
 #[cfg(test)]
