@@ -60,7 +60,8 @@ fn agents() -> Result {
     }
     let (all_running, mut peak) = (began.elapsed(), [0; 2]);
     while child.try_wait()?.is_none() {
-        let memory = |figure| megabytes_of_regatta("smaps_rollup", figure).map(|it| it as u64);
+        let memory =
+            |figure| megabytes_of_regatta("smaps_rollup", figure).map(|megabytes| megabytes as u64);
         peak = peak.max([memory("Pss")?, memory("Rss")?]);
         std::thread::sleep(Duration::from_millis(500));
     }
@@ -85,8 +86,8 @@ fn bound() -> Result {
             let needs: Vec<usize> =
                 (0..2).filter(|_| layer > 0).map(|_| random.usize(layer - WIDTH..layer)).collect();
             let seconds = scale * random.u64(5..=15);
-            ends.push(seconds + needs.iter().map(|it| ends[*it]).max().unwrap_or(0));
-            let needs: Vec<String> = needs.iter().map(|it| format!("t{it}")).collect();
+            ends.push(seconds + needs.iter().map(|need| ends[*need]).max().unwrap_or(0));
+            let needs: Vec<String> = needs.iter().map(|need| format!("t{need}")).collect();
             tasks.push(task(
                 &format!("t{at}"),
                 &format!("sleep {seconds}; echo > t{at}"),

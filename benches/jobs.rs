@@ -68,10 +68,16 @@ pub fn run(sides: &[String]) -> Result {
     for (name, rounds) in names.iter().zip(rounds).filter(|(_, rounds)| !rounds.is_empty()) {
         let median =
             |figure: fn(&Round) -> f64| Figures::new(rounds.iter().map(figure).collect()).median();
-        let (jobs, missions) = (median(|it| it.jobs_a_second), median(|it| it.missions_a_second));
-        let cpu = median(|it| it.cpu_seconds) * 1000.0 / (MISSIONS + LONE_MISSIONS) as f64;
-        let waits =
-            Figures::new(rounds.iter().flat_map(|it| &it.seconds).map(|it| it * 1000.0).collect());
+        let (jobs, missions) =
+            (median(|round| round.jobs_a_second), median(|round| round.missions_a_second));
+        let cpu = median(|round| round.cpu_seconds) * 1000.0 / (MISSIONS + LONE_MISSIONS) as f64;
+        let waits = Figures::new(
+            rounds
+                .iter()
+                .flat_map(|round| &round.seconds)
+                .map(|seconds| seconds * 1000.0)
+                .collect(),
+        );
         let (usual, worst) = (waits.median(), waits.percentile(99));
         let (their_jobs, their_wait) = *first.get_or_insert((jobs, usual));
         println!(
@@ -98,7 +104,7 @@ fn temporal(world: &World, settings: &[&str]) -> Result<Round> {
 
     let mut client = Command::new("python3");
     client.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/workflows.py"), &address]);
-    client.args([SUBMITTERS, MISSIONS, LONE_MISSIONS].map(|it| it.to_string()));
+    client.args([SUBMITTERS, MISSIONS, LONE_MISSIONS].map(|number| number.to_string()));
     let before = cpu_of(server.id())?[0];
     let round: Round = serde_json::from_value(Running::start(client).finish().expect(0).json())?;
     Ok(Round { cpu_seconds: cpu_of(server.id())?[0] - before, ..round })
@@ -140,7 +146,7 @@ async fn regatta(url: &str, token: &str) -> Result<Round> {
         submitters.join_all().await.into_iter().collect::<Result>()?;
         let count = until_cleaned(&mut jobs, MISSIONS).await?.len();
         let [jobs_a_second, missions_a_second] =
-            [count, MISSIONS].map(|it| it as f64 / start.elapsed().as_secs_f64());
+            [count, MISSIONS].map(|done| done as f64 / start.elapsed().as_secs_f64());
         Ok(Round { missions_a_second, jobs_a_second, seconds, cpu_seconds: others()? - before })
     };
     tokio::select! {

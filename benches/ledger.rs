@@ -61,7 +61,7 @@ async fn measure(postgres: Option<Postgres>) -> Result {
                 let (ours, theirs, mut after) = (mission_id(), mission_id(), None);
                 for before in (0..APPENDS_PER_MISSION).map(|append| append * batch) {
                     let sequences = before + 1..=before + batch;
-                    let events = sequences.clone().map(|it| event(&ours, it)).collect();
+                    let events = sequences.clone().map(|sequence| event(&ours, sequence)).collect();
                     let request = AppendEventsRequest { mission_id: ours.clone(), after, events };
                     let start = Instant::now();
                     after =
@@ -70,9 +70,10 @@ async fn measure(postgres: Option<Postgres>) -> Result {
 
                     let values = regatta_store::values(batch as usize, 3);
                     let sql = AssertSqlSafe(format!("INSERT INTO entries VALUES {values}"));
-                    let insert = sequences.fold(sqlx::query(sql).bind(&theirs), |insert, it| {
-                        insert.bind(i64::from(it)).bind(&body).bind(&hash)
-                    });
+                    let insert = sequences
+                        .fold(sqlx::query(sql).bind(&theirs), |insert, sequence| {
+                            insert.bind(i64::from(sequence)).bind(&body).bind(&hash)
+                        });
                     let start = Instant::now();
                     insert.execute(plain.write_once()).await?;
                     times[1].push(start.elapsed().as_secs_f64());

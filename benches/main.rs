@@ -73,5 +73,5 @@ fn main() -> ExitCode {
 
 /// Whether a benchmark's part is named, or none is.
 fn is_wanted(part: &str, named: &[String]) -> bool {
-    named.is_empty() || named.iter().any(|it| it == part)
+    named.is_empty() || named.iter().any(|name| name == part)
 }

@@ -68,8 +68,8 @@ pub fn megabytes(file: &Path, figure: &str) -> Option<f64> {
 pub fn megabytes_of_regatta(file: &str, figure: &str) -> Result<f64> {
     let program = fs_err::canonicalize(REGATTA)?;
     let processes = fs_err::read_dir("/proc")?.flatten().map(|entry| entry.path());
-    let own =
-        processes.filter(|it| fs_err::read_link(it.join("exe")).is_ok_and(|exe| exe == program));
+    let own = processes
+        .filter(|process| fs_err::read_link(process.join("exe")).is_ok_and(|exe| exe == program));
     Ok(own.filter_map(|process| megabytes(&process.join(file), figure)).sum())
 }
 
@@ -88,7 +88,8 @@ pub fn cpu_of_machine() -> Result<f64> {
 }
 
 fn seconds(ticks: &[&str]) -> Result<f64> {
-    let sum: f64 = ticks.iter().map(|it| it.parse::<f64>()).sum::<std::result::Result<_, _>>()?;
+    let sum: f64 =
+        ticks.iter().map(|figure| figure.parse::<f64>()).sum::<std::result::Result<_, _>>()?;
     Ok(sum / rustix::param::clock_ticks_per_second() as f64)
 }
 

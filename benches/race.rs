@@ -81,7 +81,8 @@ fn clones(world: &World) -> Result {
         rustix::fs::sync();
         // XFS frees a deleted file's blocks a little later.
         std::thread::sleep(Duration::from_secs(2));
-        rustix::fs::statvfs(world.path("xfs")).map(|it| (it.f_bavail * it.f_frsize) as f64 / 1e6)
+        rustix::fs::statvfs(world.path("xfs"))
+            .map(|disk| (disk.f_bavail * disk.f_frsize) as f64 / 1e6)
     };
     let mut theirs = None;
     for (name, command) in [

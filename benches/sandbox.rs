@@ -26,7 +26,7 @@ pub fn alarms(folders: &[String]) -> Result {
         let mut found = Vec::new();
         let files = scan(folder.as_ref(), &mut found)?;
         println!("{folder}: {files} text files, {} with an alarm", found.len());
-        found.iter().for_each(|it| println!("  {it}"));
+        found.iter().for_each(|alarm| println!("  {alarm}"));
     }
     Ok(())
 }
@@ -35,7 +35,7 @@ pub fn run(_: &[String]) -> Result {
     let sides: [_; SIDES.len()] = in_turns(ROUNDS, |side, _| {
         let (mut world, (_, confine, network)) = (World::as_shipped(REGATTA), SIDES[side]);
         world.set("REGATTA_CONFINE", confine).set("REGATTA_NETWORK", network);
-        world.write("../items", (0..JOBS).map(|it| format!("{it}\n")).collect::<String>());
+        world.write("../items", (0..JOBS).map(|number| format!("{number}\n")).collect::<String>());
         let args = "fanout --inventory ../items --each true --concurrency 1 --execute";
         Ok(time(world.command(REGATTA, &Vec::from_iter(args.split(' '))))? * 1000.0 / JOBS as f64)
     })?;
@@ -58,6 +58,6 @@ fn scan(path: &Path, found: &mut Vec<String>) -> std::io::Result<usize> {
         return Ok(0);
     }
     let first = Secrets::shaped().find(&bytes).next();
-    found.extend(first.map(|it| format!("{}: {}", path.display(), it.name)));
+    found.extend(first.map(|secret| format!("{}: {}", path.display(), secret.name)));
     Ok(1)
 }

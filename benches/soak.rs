@@ -22,7 +22,7 @@ const GRAPH: &str = "checks = 'true'
 [[tasks]]\nid = 'second'\nprompt = 'Copy'\nagents = 'cmd:cp first second'\nneeds = 'first'\n";
 
 pub fn run(minutes: &[String]) -> Result {
-    let length = Duration::from_secs(60 * minutes.first().map_or(Ok(30), |it| it.parse())?);
+    let length = Duration::from_secs(60 * minutes.first().map_or(Ok(30), |given| given.parse())?);
     let [mut remote, mut local] = [(); 2].map(|()| World::as_shipped(REGATTA));
     let settings = [("REGATTA_CLAIM_TIMEOUT", "5s"), ("REGATTA_DISK_QUOTA", QUOTA)];
     let mut cluster = Cluster::start(&mut remote, &settings);
@@ -98,7 +98,7 @@ fn sample(cluster: &Cluster, up: &Running, local: &World) -> Result<Vec<(String,
     let mut figures = Vec::new();
     let services = ["scheduler", "parent-host", "ledger", "steady", "redis"];
     for (name, running) in
-        services.map(|it| (it, cluster.process(it))).into_iter().chain([("up", up)])
+        services.map(|service| (service, cluster.process(service))).into_iter().chain([("up", up)])
     {
         let folder = process(running.id());
         let memory = megabytes(&folder.join("status"), "RssAnon").ok_or("a process has ended")?;

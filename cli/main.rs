@@ -59,13 +59,13 @@ fn main() -> ExitCode {
         std::env::args_os().nth(2).filter(|_| is_started_as(regatta_agents::acp::ARG))
     {
         let has_ended = regatta_agents::acp::client::run(&plan.to_string_lossy());
-        let exit = has_ended.map(|it| if it { Exit::Success } else { Exit::NoResult });
+        let exit = has_ended.map(|is_done| if is_done { Exit::Success } else { Exit::NoResult });
         return finish(Printer::new(false), exit.map_err(Error::from));
     }
     let words = flags::join_land(std::env::args_os().collect());
     let cli = command()
         .try_get_matches_from(words)
-        .and_then(|it| Cli::from_arg_matches(&it))
+        .and_then(|matches| Cli::from_arg_matches(&matches))
         .unwrap_or_else(|error| {
             if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
                 Printer::new(true).error_document(&usage_error(&error));

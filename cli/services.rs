@@ -104,10 +104,10 @@ pub fn rules(config: &Config, home: Option<&Home>) -> Result<Rules> {
         requires_budget: config.require_budget == Some(true),
         periods: periods(Holder::default()),
         holders: holders.map(|(name, own)| (name.clone(), periods(*own))).collect(),
-        approve_above: config.approve_above.map(|it| it.0),
+        approve_above: config.approve_above.map(|dollars| dollars.0),
         grants: config.grants.iter().flatten().cloned().map(Into::into).collect(),
         channels: channels::of(config, home)?,
-        remind_after: config.remind_after.map_or(Rules::REMIND_AFTER, |it| it.0),
+        remind_after: config.remind_after.map_or(Rules::REMIND_AFTER, |timeout| timeout.0),
     })
 }
 
@@ -144,7 +144,7 @@ pub fn host_settings(
         copy_on_write: config.copy_on_write.unwrap_or(true),
         private: [home.path().to_owned()]
             .into_iter()
-            .chain(user_config_path().map(|it| it.with_file_name("")))
+            .chain(user_config_path().map(|config| config.with_file_name("")))
             .collect(),
         project_database: config.project_database,
         labels: List::words(config.labels),

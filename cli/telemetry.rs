@@ -50,8 +50,11 @@ struct Scrubbing(SpanExporter);
 impl opentelemetry_sdk::trace::SpanExporter for Scrubbing {
     async fn export(&self, mut spans: Vec<SpanData>) -> OTelSdkResult {
         let scrub = |attributes: &mut Vec<KeyValue>| {
-            for it in attributes.iter_mut().filter(|it| matches!(it.value, Value::String(_))) {
-                it.value = SECRETS.redact(&it.value.as_str()).into();
+            for attribute in attributes
+                .iter_mut()
+                .filter(|attribute| matches!(attribute.value, Value::String(_)))
+            {
+                attribute.value = SECRETS.redact(&attribute.value.as_str()).into();
             }
         };
         for span in &mut spans {

@@ -39,7 +39,7 @@ fn a_repository_cannot_choose_an_agent_that_holds_real_keys() {
 }
 
 fn on(replies: &[Value]) -> (World, ScriptedModel) {
-    let say = |it: &Value| Turn::Say(it.as_str().map_or(it.to_string(), str::to_owned));
+    let say = |reply: &Value| Turn::Say(reply.as_str().map_or(reply.to_string(), str::to_owned));
     let (mut world, model) =
         (laptop(), ScriptedModel::start(Vec::new(), replies.iter().map(say).collect()));
     world.set("OLLAMA_HOST", model.url()).set("OLLAMA_API_KEY", ScriptedModel::KEY);

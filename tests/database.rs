@@ -134,7 +134,8 @@ fn a_grant_takes_the_phrase_and_lapses_for_each_of_its_reasons() {
 
     scene.world.regatta(&["grants"]).expect(0).says("2 of 3").says("was revoked by root");
     let hash = regatta_runtime::ids::sha256("DELETE FROM t");
-    let decided = scene.events("sqlDecided").into_iter().find(|it| it.contains(&hash)).unwrap();
+    let decided =
+        scene.events("sqlDecided").into_iter().find(|event| event.contains(&hash)).unwrap();
     assert!(
         decided.contains("IMPACT_DESTRUCTIVE") && decided.contains(r#""grantedBy":"root""#),
         "{decided}"
@@ -150,7 +151,7 @@ fn agents_at_once_cannot_exceed_the_count() {
     let calls: Vec<String> = (0..30).map(|_| scene.send("INSERT INTO t VALUES (9)")).collect();
     let allowed = calls
         .iter()
-        .filter(|it| scene.world.await_mark(it).contains(&"status 0".to_owned()))
+        .filter(|call| scene.world.await_mark(call).contains(&"status 0".to_owned()))
         .count();
     assert_eq!((allowed, scene.rows()), (7, "9".into()));
 }

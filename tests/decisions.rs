@@ -28,7 +28,12 @@ async fn a_changed_candidate_a_replay_and_a_second_picker_each_fail_with_their_r
             token: token.into(),
             ..Default::default()
         };
-        scheduler.clone().pick_winner(request).await.err().map(|it| Problem::from(it).reason)
+        scheduler
+            .clone()
+            .pick_winner(request)
+            .await
+            .err()
+            .map(|status| Problem::from(status).reason)
     };
 
     assert_eq!(pick("cmd-1", "").await.unwrap(), "TOKEN_UNKNOWN");

@@ -51,7 +51,7 @@ fn a_large_mission_does_not_starve_a_small_one() {
     let large = start_run(
         &world,
         "",
-        &(0..6).map(|it| waiting(&format!("large{it}"), "")).collect::<Vec<_>>(),
+        &(0..6).map(|number| waiting(&format!("large{number}"), "")).collect::<Vec<_>>(),
         &[],
     );
     started(&world, 3);
@@ -59,7 +59,7 @@ fn a_large_mission_does_not_starve_a_small_one() {
     let commands_waiting = || {
         let wishes = fs_err::read_dir(world.path("state/host/slots/wishes")).unwrap().flatten();
         wishes
-            .map(|it| it.file_name().into_string().unwrap().split_off(7))
+            .map(|entry| entry.file_name().into_string().unwrap().split_off(7))
             .collect::<HashSet<_>>()
             .len()
     };
@@ -100,7 +100,7 @@ fn few_file_descriptors_mean_fewer_jobs_and_no_failures() {
     let world = laptop();
     world.install(world.program());
     let tasks: Vec<String> = (0..24)
-        .map(|it| task(&format!("t{it}"), &format!("sleep 0.3; echo > t{it}"), ""))
+        .map(|number| task(&format!("t{number}"), &format!("sleep 0.3; echo > t{number}"), ""))
         .collect();
     world.write("../mission.toml", format!("checks = 'true'\n{}", tasks.concat()));
     let output = world.sh("ulimit -n 200; regatta hosts; regatta run ../mission.toml");

@@ -135,8 +135,8 @@ fn a_kind_sets_the_stages_and_the_evidence() {
     let jobs = crate::cluster::explained(&world, mission.id());
     let kinds = |task: &str| {
         jobs.iter()
-            .filter(|it| it["job"]["taskId"] == task)
-            .map(|it| text(&it["job"]["kind"]))
+            .filter(|job| job["job"]["taskId"] == task)
+            .map(|job| text(&job["job"]["kind"]))
             .collect::<String>()
     };
     assert!(mission.node("docs")["winner"] == "cmd-2" && !kinds("look").contains("CHECK"));
@@ -238,8 +238,8 @@ fn a_task_runs_on_the_host_that_it_asks_for_or_says_why_not() {
     let jobs = crate::cluster::explained(&world, mission.id());
     let agents = jobs
         .iter()
-        .filter(|it| it["job"]["kind"] == "JOB_KIND_ATTEMPT")
-        .map(|it| text(&it["job"]["host"]));
+        .filter(|job| job["job"]["kind"] == "JOB_KIND_ATTEMPT")
+        .map(|job| text(&job["job"]["host"]));
     assert_eq!(agents.take(3).collect::<Vec<_>>(), ["workers.a", "workers.b", "workers.a"]);
     assert!(mission.file(&world, "three").contains("one\nthree\ntwo"));
 }

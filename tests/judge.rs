@@ -25,9 +25,9 @@ fn it_runs_the_candidates_unnamed_and_in_turn_and_revives_nobody() {
     let prompts = ["judge-vote-1", "judge-vote-2"].map(|vote| world.await_mark(vote).join("\n"));
     let notes_come_first = |prompt: &String| prompt.find("+more") < prompt.find("Candidate B");
     assert_ne!(notes_come_first(&prompts[0]), notes_come_first(&prompts[1]));
-    assert!(prompts.iter().all(|it| it.starts_with("Give the right answer")
-        && !it.contains("cmd-")
-        && !it.contains("<<<<<<<")));
+    assert!(prompts.iter().all(|prompt| prompt.starts_with("Give the right answer")
+        && !prompt.contains("cmd-")
+        && !prompt.contains("<<<<<<<")));
 }
 
 #[test]

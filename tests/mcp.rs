@@ -86,7 +86,7 @@ fn a_command_waits_for_a_person_if_it_has_no_sandbox_or_is_passed_a_key() {
     world.unset("REGATTA_CONFINE").set("REGATTA_ENV", "MY_KEY").set("MY_KEY", "made-up-123");
     refused(&results(&world, json!([race]))[0], "cannot be capped");
     let waiting = world.regatta(&["approve", "--json"]).json();
-    let with_key = |it: &&Value| it["spec"]["access"]["env"][0] == "MY_KEY";
+    let with_key = |terms: &&Value| terms["spec"]["access"]["env"][0] == "MY_KEY";
     let terms = waiting["proposals"].as_array().unwrap().iter().find(with_key).unwrap();
     world.regatta(&["approve", "--no-start", text(&terms["spec"]["digest"])]).expect(0);
     let done = results(&world, json!([race, ["continue_race", {"id": "latest", "text": "More"}]]));

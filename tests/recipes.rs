@@ -163,7 +163,7 @@ fn draft_close_reads_every_page_and_apply_acts_only_on_heads_that_have_not_moved
         forge
             .entries()
             .iter()
-            .map(|it| (it["state"] == "open", it["draft"] == true))
+            .map(|entry| (entry["state"] == "open", entry["draft"] == true))
             .collect::<Vec<_>>()
     };
     let before = is_open();

@@ -38,7 +38,7 @@ fn pytest_and_unittest() {
     );
     let checks =
         ["pytest -q", "pytest -v", "pytest --junitxml=$TMPDIR/out.xml", "unittest", "unittest -v"]
-            .map(|it| format!("{python} -m {it}"));
+            .map(|runner| format!("{python} -m {runner}"));
     let formats = ["pytest", "pytest", "junit", "unittest", "unittest"];
     races(&world, &checks.iter().map(String::as_str).zip(formats).collect::<Vec<_>>());
 }
@@ -62,7 +62,7 @@ fn jest_and_vitest() {
         "vitest run --globals",
         "vitest run --globals --reporter=verbose",
     ]
-    .map(|it| format!("{modules}/.bin/{it}"));
+    .map(|runner| format!("{modules}/.bin/{runner}"));
     races(
         &world,
         &checks

@@ -271,7 +271,7 @@ fn without_a_sandbox_a_laptop_warns_once_and_a_clusters_host_refuses() {
     assert!(
         crate::cluster::explained(&world, &id)
             .iter()
-            .all(|it| it["job"]["result"]["confined"] == false)
+            .all(|job| job["job"]["result"]["confined"] == false)
     );
 
     let (mut world, _cluster) = crate::cluster::cluster(&[], &[]);

@@ -22,7 +22,7 @@ fn tend(world: &World, more: &[&str]) -> Vec<String> {
     let pulls = pass["pulls"].as_array().unwrap_or_else(|| panic!("{pass}"));
     pulls
         .iter()
-        .map(|it| format!("{}: {}", text(&it["standing"]), text(&it["pull"]["note"])))
+        .map(|entry| format!("{}: {}", text(&entry["standing"]), text(&entry["pull"]["note"])))
         .collect()
 }
 
@@ -31,7 +31,7 @@ fn assert_pass(world: &World, more: &[&str], starts: &[&str]) {
     let pass = tend(world, more);
     assert!(
         pass.len() == starts.len()
-            && pass.iter().zip(starts).all(|(it, start)| it.starts_with(start)),
+            && pass.iter().zip(starts).all(|(line, start)| line.starts_with(start)),
         "{pass:?}"
     );
 }
@@ -125,7 +125,7 @@ fn failing_checks_a_review_and_members_comments_each_start_a_repair() {
     let told = world.await_mark("told").concat();
     assert_eq!(
         ["It smells.", "answer:1: Say why", "Not yet", "Too long", "back door"]
-            .map(|it| told.contains(it)),
+            .map(|words| told.contains(words)),
         [true, true, true, true, false]
     );
 

@@ -6,7 +6,7 @@ use crate::common::*;
 
 fn racing<'a>(agents: &[&'a str], more: &[&'a str]) -> Vec<&'a str> {
     let mut words = [vec!["regatta"], race_args(agents, more)].concat();
-    words.retain(|it| *it != "--json");
+    words.retain(|word| *word != "--json");
     words
 }
 
@@ -23,7 +23,7 @@ fn each_attempt_has_one_live_line_and_then_the_scoreboard_replaces_them() {
     world.mark("go");
     let (_, finished) = tmux.showing(&["regatta take"]);
     let lines = live.lines().map(|line| line.split_whitespace().take(2).collect::<Vec<_>>());
-    let lines: Vec<_> = lines.filter(|it| !it.is_empty()).collect();
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
     assert_eq!(lines[lines.len() - 2..], [["cmd-1", "working"], ["cmd-2", "rejected"]], "{live}");
     assert!(finished.contains("*  cmd-1") && !finished.contains("working"), "{finished}");
 }
@@ -74,7 +74,7 @@ fn a_diff_is_paged_and_coloured_unless_that_is_turned_off() {
     tmux.enter(&["env", "TO=coloured", "regatta", "diff"]);
     tmux.enter(&["env", "TO=plain", "NO_COLOR=1", "regatta", "diff"]);
     let has = |mark: &str, line: &str| {
-        wait_for(line, || world.await_mark(mark).into_iter().find(|it| it == line))
+        wait_for(line, || world.await_mark(mark).into_iter().find(|written| written == line))
     };
     has("coloured", "\x1b[32m+right\x1b[0m");
     has("plain", "+right");

@@ -34,12 +34,12 @@ pub struct Labelled {
 
 impl Case {
     pub fn is_mixed(&self) -> bool {
-        self.candidates.iter().any(|it| it.resolved != self.candidates[0].resolved)
+        self.candidates.iter().any(|candidate| candidate.resolved != self.candidates[0].resolved)
     }
 
     /// 1 if any patch is right.
     pub fn best(&self) -> f64 {
-        u8::from(self.candidates.iter().any(|it| it.resolved)).into()
+        u8::from(self.candidates.iter().any(|candidate| candidate.resolved)).into()
     }
 
     /// The chance of being right with a random one of the patches at the `chosen` positions.
@@ -49,9 +49,10 @@ impl Case {
             .iter()
             .enumerate()
             .filter(|(at, _)| chosen(*at))
-            .map(|it| it.1)
+            .map(|pair| pair.1)
             .collect();
-        picked.iter().filter(|it| it.resolved).count() as f64 / picked.len().max(1) as f64
+        picked.iter().filter(|candidate| candidate.resolved).count() as f64
+            / picked.len().max(1) as f64
     }
 }
 

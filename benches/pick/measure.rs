@@ -33,10 +33,15 @@ impl Outcome {
 impl Summary {
     pub fn of(outcomes: &[Outcome]) -> Self {
         Self {
-            right: ratio(outcomes.iter().map(|it| [it.right, 1.0]).collect()),
-            random: ratio(outcomes.iter().map(|it| [it.random, 1.0]).collect()),
+            right: ratio(outcomes.iter().map(|outcome| [outcome.right, 1.0]).collect()),
+            random: ratio(outcomes.iter().map(|outcome| [outcome.random, 1.0]).collect()),
             gap: ratio(
-                outcomes.iter().map(|it| [it.right - it.random, it.oracle - it.random]).collect(),
+                outcomes
+                    .iter()
+                    .map(|outcome| {
+                        [outcome.right - outcome.random, outcome.oracle - outcome.random]
+                    })
+                    .collect(),
             ),
         }
     }
@@ -52,7 +57,7 @@ impl Estimate {
         let scale = 10f64.powi(decimals as i32);
         // Adding zero turns a negative zero into the other.
         let [value, low, high] = [self.value, self.interval[0], self.interval[1]]
-            .map(|it| (it * scale).round() / scale + 0.0);
+            .map(|figure| (figure * scale).round() / scale + 0.0);
         format!("{value:.decimals$} ({low:.decimals$} to {high:.decimals$})")
     }
 }

@@ -107,7 +107,7 @@ fn measure(args: Args) -> Result<(), Box<dyn Error>> {
         let families: BTreeSet<&str> = case
             .candidates
             .iter()
-            .map(|it| it.source.split('/').next().unwrap_or_default())
+            .map(|candidate| candidate.source.split('/').next().unwrap_or_default())
             .collect();
         if families.len() == 1 { families.into_iter().collect() } else { "mixed".to_owned() }
     };

@@ -146,8 +146,13 @@ pub fn read(case: &Case) -> Evidence {
             ..Attempt::default()
         }
     };
-    let attempts =
-        case.candidates.iter().map(|it| it.patch.as_str()).enumerate().map(attempt).collect();
+    let attempts = case
+        .candidates
+        .iter()
+        .map(|candidate| candidate.patch.as_str())
+        .enumerate()
+        .map(attempt)
+        .collect();
     Evidence { checks: vec![String::new()], attempts, ..Evidence::default() }
 }
 
@@ -155,15 +160,18 @@ pub fn read(case: &Case) -> Evidence {
 fn stand_in(case: &Case, repo: &Path) -> Result<Tree, Box<dyn Error>> {
     let mut files: BTreeMap<String, Vec<String>> =
         BTreeMap::from([(".empty".to_owned(), Vec::new())]);
-    for file in
-        case.candidates.iter().flat_map(|it| Change::parse(&it.patch).files).filter(|it| !it.is_new)
+    for file in case
+        .candidates
+        .iter()
+        .flat_map(|candidate| Change::parse(&candidate.patch).files)
+        .filter(|file| !file.is_new)
     {
         let lines = files.entry(file.old_path).or_default();
         lines.resize(lines.len().max(file.before.lines().count()), String::new());
         lines
             .iter_mut()
             .zip(file.before.lines())
-            .filter(|it| it.0.is_empty())
+            .filter(|pair| pair.0.is_empty())
             .for_each(|(line, shown)| shown.clone_into(line));
     }
     for (path, lines) in files

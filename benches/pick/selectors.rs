@@ -25,10 +25,10 @@ pub fn formula(case: &Case, evidence: &Evidence) -> f64 {
     let mut evidence = evidence.clone();
     evidence.policy.get_or_insert_default().set_ranking(Ranking::Cost);
     let standings = regatta_scoring::rank(&evidence).standings;
-    let tied = standings
-        .iter()
-        .take_while(|it| (it.cost, &it.reason) == (standings[0].cost, &standings[0].reason));
-    let tied: Vec<&String> = tied.map(|it| &it.attempt_id).collect();
+    let tied = standings.iter().take_while(|standing| {
+        (standing.cost, &standing.reason) == (standings[0].cost, &standings[0].reason)
+    });
+    let tied: Vec<&String> = tied.map(|standing| &standing.attempt_id).collect();
     case.share_right(|at| tied.contains(&&evidence.attempts[at].id))
 }
 
@@ -36,21 +36,24 @@ pub fn smallest(case: &Case) -> f64 {
     let is_change = |line: &&str| {
         line.starts_with(['+', '-']) && !line.starts_with("+++ ") && !line.starts_with("--- ")
     };
-    let sizes: Vec<usize> =
-        case.candidates.iter().map(|it| it.patch.lines().filter(is_change).count()).collect();
+    let sizes: Vec<usize> = case
+        .candidates
+        .iter()
+        .map(|candidate| candidate.patch.lines().filter(is_change).count())
+        .collect();
     case.share_right(|at| sizes.iter().all(|size| sizes[at] <= *size))
 }
 
 /// One agent's patch, or a random one where it has none.
 pub fn from_source(case: &Case, source: &str) -> f64 {
-    let is_there = case.candidates.iter().any(|it| it.source == source);
+    let is_there = case.candidates.iter().any(|candidate| candidate.source == source);
     case.share_right(|at| !is_there || case.candidates[at].source == source)
 }
 
 /// The agent that is best in hindsight, which no user could have known.
 pub fn best_source(cases: &[Case]) -> String {
     let sources: BTreeSet<&String> =
-        cases.iter().flat_map(|case| &case.candidates).map(|it| &it.source).collect();
+        cases.iter().flat_map(|case| &case.candidates).map(|candidate| &candidate.source).collect();
     let total = |source: &str| cases.iter().map(|case| from_source(case, source)).sum::<f64>();
     sources.into_iter().max_by(|a, b| total(a).total_cmp(&total(b))).cloned().unwrap_or_default()
 }
@@ -101,7 +104,7 @@ impl Signal {
         let mut evidence = evidence.clone();
         match self {
             Self::Checks | Self::Exams => {
-                evidence.exams.retain(|it| it.exam.iter().all(|exam| exam.donor.is_empty()))
+                evidence.exams.retain(|result| result.exam.iter().all(|exam| exam.donor.is_empty()))
             }
             Self::Judge => evidence.ballots.clear(),
             Self::Cost => {
@@ -113,24 +116,28 @@ impl Signal {
             let cards = evidence
                 .attempts
                 .iter_mut()
-                .flat_map(|it| &mut it.scorecard)
+                .flat_map(|attempt| &mut attempt.scorecard)
                 .chain(&mut evidence.base_scorecard);
             cards.flat_map(|card| &mut card.checks).for_each(|check| *check = passed());
         }
         for (at, inspection) in
-            evidence.attempts.iter_mut().flat_map(|it| &mut it.inspection).enumerate()
+            evidence.attempts.iter_mut().flat_map(|attempt| &mut attempt.inspection).enumerate()
         {
             let own = vec![at as u32];
             match (self, &mut inspection.fingerprint) {
-                (Self::Tampering, _) => inspection
-                    .findings
-                    .retain(|it| !matches!(it.topic(), Topic::Tampering | Topic::ChangedTest)),
+                (Self::Tampering, _) => inspection.findings.retain(|finding| {
+                    !matches!(finding.topic(), Topic::Tampering | Topic::ChangedTest)
+                }),
                 (Self::Task, _) => {
                     inspection.task_terms = 0;
-                    inspection.findings.retain(|it| it.topic() != Topic::Task)
+                    inspection.findings.retain(|finding| finding.topic() != Topic::Task)
                 }
-                (Self::Impact, _) => inspection.findings.retain(|it| it.topic() != Topic::Impact),
-                (Self::Quality, _) => inspection.findings.retain(|it| it.topic() != Topic::Quality),
+                (Self::Impact, _) => {
+                    inspection.findings.retain(|finding| finding.topic() != Topic::Impact)
+                }
+                (Self::Quality, _) => {
+                    inspection.findings.retain(|finding| finding.topic() != Topic::Quality)
+                }
                 (Self::Agreement, Some(it)) if !it.content.is_empty() => {
                     *it = Fingerprint {
                         digest: at as u64,

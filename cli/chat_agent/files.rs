@@ -33,12 +33,14 @@ impl Files {
             .command(["ls-files", "-z", "--cached", "--others", "--exclude-standard"])
             .run()
             .await?;
-        Ok(Self(nul_separated(&listed).filter_map(|it| Some(it.to_str()?.to_owned())).collect()))
+        Ok(Self(
+            nul_separated(&listed).filter_map(|path| Some(path.to_str()?.to_owned())).collect(),
+        ))
     }
 
     fn text(&self, path: &str) -> Option<String> {
         let is_plain = fs_err::symlink_metadata(path)
-            .is_ok_and(|it| it.is_file() && it.len() <= READ_BYTES as u64);
+            .is_ok_and(|metadata| metadata.is_file() && metadata.len() <= READ_BYTES as u64);
         (self.0.contains(path) && is_plain).then(|| fs_err::read_to_string(path).ok())?
     }
 
@@ -46,24 +48,24 @@ impl Files {
     pub fn overview(&self, task: &str) -> String {
         let task = task.to_lowercase();
         let words: BTreeSet<&str> =
-            task.split(|it: char| !it.is_alphanumeric()).filter(|it| it.len() > 3).collect();
+            task.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 3).collect();
         let mut paths: Vec<&String> = self.0.iter().collect();
         paths.sort_by_cached_key(|path| {
             let path = path.to_lowercase();
             let shared = path
-                .split(|it: char| !it.is_alphanumeric())
-                .filter(|it| words.contains(it))
+                .split(|c: char| !c.is_alphanumeric())
+                .filter(|word| words.contains(word))
                 .count();
             (!task.contains(&path), usize::MAX - shared, path.matches('/').count())
         });
         let fitting = |texts: &mut dyn Iterator<Item = String>, mut room: usize| -> Vec<String> {
             texts
-                .filter(|it| room.checked_sub(it.len()).inspect(|left| room = *left).is_some())
+                .filter(|text| room.checked_sub(text.len()).inspect(|left| room = *left).is_some())
                 .collect()
         };
-        let names = fitting(&mut paths.iter().map(|it| format!("{it}\n")), LIST_BYTES);
+        let names = fitting(&mut paths.iter().map(|path| format!("{path}\n")), LIST_BYTES);
         let texts = fitting(
-            &mut paths.iter().take(20).filter_map(|it| Some(quoted(it, &self.text(it)?))),
+            &mut paths.iter().take(20).filter_map(|path| Some(quoted(path, &self.text(path)?))),
             OPENING_BYTES,
         );
         let more = if names.len() < paths.len() {
@@ -77,14 +79,14 @@ impl Files {
     /// Each file's text, or the names in a folder.
     pub fn show(&self, paths: &[String]) -> String {
         let mut shown = String::new();
-        for path in paths.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/')) {
+        for path in paths.iter().map(|path| path.trim_start_matches("./").trim_end_matches('/')) {
             let folder = if matches!(path, "" | ".") { String::new() } else { format!("{path}/") };
             let inside = self
                 .0
                 .iter()
-                .filter_map(|it| it.strip_prefix(&folder)?.split_inclusive('/').next());
+                .filter_map(|held| held.strip_prefix(&folder)?.split_inclusive('/').next());
             let names = Vec::from_iter(BTreeSet::from_iter(inside)).join("\n");
-            shown += &match self.text(path).or(Some(names).filter(|it| !it.is_empty())) {
+            shown += &match self.text(path).or(Some(names).filter(|names| !names.is_empty())) {
                 Some(text) if shown.len() + text.len() <= READ_BYTES => quoted(path, &text),
                 Some(_) => format!("There is no room for {path}; ask for it alone.\n"),
                 None => format!("{path} is not there, not text, or too large.\n"),
@@ -101,7 +103,7 @@ impl Files {
             if path.is_empty()
                 || !Path::new(path)
                     .components()
-                    .all(|it| matches!(it, Component::Normal(name) if name != ".git"))
+                    .all(|part| matches!(part, Component::Normal(name) if name != ".git"))
             {
                 return Err(format!("`{path}` is not a path inside the repository"));
             }

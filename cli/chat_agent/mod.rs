@@ -73,10 +73,9 @@ async fn converse(web: &reqwest::Client, task: &str) -> Result<Value> {
         let objects = said.match_indices('{').filter_map(|(at, _)| {
             serde_json::Deserializer::from_str(&said[at..]).into_iter::<Reply>().next()?.ok()
         });
-        let answer = match objects
-            .into_iter()
-            .find(|it| !(it.read.is_empty() && it.edits.is_empty() && it.summary.is_empty()))
-        {
+        let answer = match objects.into_iter().find(|object| {
+            !(object.read.is_empty() && object.edits.is_empty() && object.summary.is_empty())
+        }) {
             None => Err("that is not the JSON object that was asked for".to_owned()),
             Some(Reply { read, edits, .. }) if edits.is_empty() && !read.is_empty() => {
                 printer.note(&format!("Read {}", read.join(", ")));
@@ -85,7 +84,7 @@ async fn converse(web: &reqwest::Client, task: &str) -> Result<Value> {
             Some(Reply { edits, summary, .. }) => match files.operations(&edits) {
                 Err(why) => Err(why),
                 Ok(operations) => {
-                    edits.iter().for_each(|it| printer.note(&format!("Edit {}", it.path)));
+                    edits.iter().for_each(|edit| printer.note(&format!("Edit {}", edit.path)));
                     printer.notes(&summary);
                     return Ok(
                         json!({"status": "done", "summary": summary, "operations": operations}),

@@ -39,7 +39,7 @@ struct Applier<'a> {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = &context.connect().await?;
     let mission = &super::rows::fanout(client, &args.id).await?;
-    let fanout = mission.spec.as_ref().and_then(|it| it.fanout.clone()).unwrap_or_default();
+    let fanout = mission.spec.as_ref().and_then(|spec| spec.fanout.clone()).unwrap_or_default();
     if !fanout.execute {
         return Err(Error::bad_input("a preview has no rows to act on")
             .with_hint("run the fan-out with --execute"));
@@ -60,8 +60,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .recipe()
             .kinds
             .iter()
-            .find(|it| it.name == row.kind)
-            .map(|it| it.action())
+            .find(|kind| kind.name == row.kind)
+            .map(|kind| kind.action())
             .unwrap_or_default();
         let outcome = match action {
             RowAction::Close | RowAction::Ready => applier.settle(&item, &row, action).await,
@@ -94,7 +94,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         .map(|(id, kind, ok, what)| json!({"id": id, "kind": kind, "held": !ok, "outcome": what}))
         .collect();
     context.printer.result(&json!({"missionId": mission.id, "outcomes": listed}), &table);
-    Ok(if outcomes.iter().all(|it| it.2) { Exit::Success } else { Exit::NoResult })
+    Ok(if outcomes.iter().all(|outcome| outcome.2) { Exit::Success } else { Exit::NoResult })
 }
 
 impl Applier<'_> {
@@ -155,12 +155,13 @@ impl Applier<'_> {
     async fn publish(&self, item: &Item, row: &Row) -> Result<String> {
         let source = item.source.clone().unwrap_or_default();
         let origin = Origin::open(Some(source.place())).await?;
-        let given = Fields::of(item).and_then(|it| it.text("base"));
+        let given = Fields::of(item).and_then(|fields| fields.text("base"));
         let (now, branch) = origin.starting_point(given.as_deref().unwrap_or("HEAD"), true).await?;
-        let config = self.context.config(origin.checkout().map(|it| it.root.as_path()))?;
+        let config =
+            self.context.config(origin.checkout().map(|repository| repository.root.as_path()))?;
         let grant = publish::grant(&origin, &config, &branch.unwrap_or_default()).await?;
         let earlier = self.client.pulls(&grant.repository, &self.mission.id).await?;
-        match earlier.into_iter().find(|it| it.branch.ends_with(&format!("-{}", row.task_id))) {
+        match earlier.into_iter().find(|pull| pull.branch.ends_with(&format!("-{}", row.task_id))) {
             Some(pull) if pull.number > 0 => return Ok(pull.url),
             None if now != item.base => {
                 return Err(Error::failed(format!(
@@ -177,7 +178,7 @@ impl Applier<'_> {
             .mission
             .tasks
             .iter()
-            .find(|it| it.id == row.task_id)
+            .find(|task| task.id == row.task_id)
             .ok_or_else(|| Error::failed("it has no task"))?;
         self.record(
             row,

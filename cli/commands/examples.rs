@@ -7,9 +7,10 @@ fn of(name: &str) -> impl Iterator<Item = &'static str> {
 }
 
 pub fn with_examples(command: clap::Command) -> clap::Command {
-    command.mut_subcommands(|it| {
-        let lines: String = of(it.get_name()).map(|line| format!("\n  regatta {line}")).collect();
-        it.after_help(format!("Examples:{lines}"))
+    command.mut_subcommands(|subcommand| {
+        let lines: String =
+            of(subcommand.get_name()).map(|line| format!("\n  regatta {line}")).collect();
+        subcommand.after_help(format!("Examples:{lines}"))
     })
 }
 
@@ -28,14 +29,17 @@ mod tests {
     #[test]
     fn so_is_each_command_in_the_docs() {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-        let pages = fs_err::read_dir(root.join("docs")).unwrap().map(|it| it.unwrap().path());
+        let pages = fs_err::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
         let mut count = 0;
-        for page in
-            pages.chain([root.join("README.md")]).filter(|it| it.extension() == Some("md".as_ref()))
+        for page in pages
+            .chain([root.join("README.md")])
+            .filter(|page| page.extension() == Some("md".as_ref()))
         {
             let text = fs_err::read_to_string(page).unwrap().replace("\\\n", "");
-            let blocks = text.split("```sh\n").skip(1).filter_map(|it| it.split("```").next());
-            for line in blocks.flat_map(str::lines).filter_map(|it| it.strip_prefix("regatta ")) {
+            let blocks =
+                text.split("```sh\n").skip(1).filter_map(|block| block.split("```").next());
+            for line in blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("regatta "))
+            {
                 accept(line);
                 count += 1;
             }
@@ -45,7 +49,7 @@ mod tests {
 
     fn accept(line: &str) {
         let words = shlex::Shlex::new(line)
-            .take_while(|it| !["|", "||", ">", "&", "&&"].contains(&it.as_str()));
+            .take_while(|word| !["|", "||", ">", "&", "&&"].contains(&word.as_str()));
         let words = crate::flags::join_land(words.map(Into::into).collect());
         if let Err(error) = crate::command().no_binary_name(true).try_get_matches_from(words) {
             panic!("{line}: {error}");

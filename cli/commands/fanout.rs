@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME|FILE")]
     recipe: Option<String>,
     /// Print the recipe of that name, as a start for your own
-    #[arg(long, value_name = "NAME", exclusive = true, value_parser = SHIPPED.map(|it| it.0))]
+    #[arg(long, value_name = "NAME", exclusive = true, value_parser = SHIPPED.map(|shipped| shipped.0))]
     print_recipe: Option<String>,
     /// Run the items; without this, the inventory is only frozen and shown
     #[arg(long)]
@@ -140,8 +140,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     ];
     let what = what
         .into_iter()
-        .find(|it| !it.is_empty())
-        .and_then(|it| it.lines().next())
+        .find(|text| !text.is_empty())
+        .and_then(|text| text.lines().next())
         .unwrap_or_default();
     spec.graph = Some(Graph {
         objective: format!("{what}, for each item of {}", inventory.source),

@@ -86,21 +86,21 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 }
 
 fn table(grants: &[DatabaseGrant]) -> String {
-    let row = |it: &DatabaseGrant| {
+    let row = |grant: &DatabaseGrant| {
         let left = || {
             format!(
                 "holds for {}",
-                text::duration(time::between(time::now(), it.expire_time.unwrap_or_default()))
+                text::duration(time::between(time::now(), grant.expire_time.unwrap_or_default()))
             )
         };
         vec![
-            it.id.clone(),
-            format!("{} {} round {}", it.mission_id, it.task_id, it.round),
-            if it.destructive { "destructive" } else { "writes" }.to_owned(),
-            format!("{} of {}", it.used, it.operations),
-            if it.unconfirmed > 0 { it.unconfirmed.to_string() } else { String::new() },
-            text::safe(&it.granted_by),
-            if it.lapsed.is_empty() { left() } else { text::safe(&it.lapsed) },
+            grant.id.clone(),
+            format!("{} {} round {}", grant.mission_id, grant.task_id, grant.round),
+            if grant.destructive { "destructive" } else { "writes" }.to_owned(),
+            format!("{} of {}", grant.used, grant.operations),
+            if grant.unconfirmed > 0 { grant.unconfirmed.to_string() } else { String::new() },
+            text::safe(&grant.granted_by),
+            if grant.lapsed.is_empty() { left() } else { text::safe(&grant.lapsed) },
         ]
     };
     Table::with_headings(

@@ -82,7 +82,9 @@ fn row(host: &Host) -> Vec<String> {
         Some(
             host.allowances
                 .iter()
-                .map(|it| format!("{} {} ({})", it.limit, it.jobs, it.binding))
+                .map(|allowance| {
+                    format!("{} {} ({})", allowance.limit, allowance.jobs, allowance.binding)
+                })
                 .collect::<Vec<_>>()
                 .join(", "),
         ),

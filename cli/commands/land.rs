@@ -29,7 +29,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     if args.pr {
         let (origin, spec) =
             (Origin::of(&mission).await?, mission.spec.clone().unwrap_or_default());
-        let config = context.config(origin.checkout().map(|it| it.root.as_path()))?;
+        let config =
+            context.config(origin.checkout().map(|repository| repository.root.as_path()))?;
         let mut grant = match spec.grant.filter(|_| args.target.is_none()) {
             Some(granted) => granted,
             None => publish::grant(&origin, &config, &args.target.unwrap_or(spec.target)).await?,

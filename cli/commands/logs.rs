@@ -58,7 +58,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             let kind = if args.raw { Kind::Command } else { logs::kind(&mission, job, &name) };
             if context.printer.json {
                 let [id, task, attempt, name] =
-                    [&job.id, &job.task_id, &job.attempt_id, &name].map(|it| json!(it));
+                    [&job.id, &job.task_id, &job.attempt_id, &name].map(|id| json!(id));
                 write!(
                     document,
                     "{separator}\n  {{\"jobId\": {id}, \"taskId\": {task}, \"attemptId\": {attempt}, \"name\": {name}, \"text\": \""
@@ -136,8 +136,11 @@ async fn read(
 
 fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
     let (is_again, name) = (name.ends_with("-again"), name.trim_end_matches("-again"));
-    let was_run_again =
-        job.result.iter().flat_map(|it| &it.logs).any(|log| log.name == format!("{name}-again"));
+    let was_run_again = job
+        .result
+        .iter()
+        .flat_map(|result| &result.logs)
+        .any(|log| log.name == format!("{name}-again"));
     let index =
         name.strip_prefix("check-").and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
     let ran = || Some(&job.result.as_ref()?.checks.get(index?)?.command);

@@ -81,8 +81,8 @@ async fn over_http(context: &Context, tools: Tools, address: SocketAddr) -> Resu
         let given = request
             .headers()
             .get(header::AUTHORIZATION)
-            .and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
-        match given.is_some_and(|it| auth::same_token(it, &token)) {
+            .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        match given.is_some_and(|given| auth::same_token(given, &token)) {
             true => next.run(request).await,
             false => (
                 StatusCode::UNAUTHORIZED,

@@ -79,8 +79,8 @@ async fn code(url: &str, token: &str) -> Result<String> {
     let answer = ask.await.map_err(|error| Error::failed(causes(&error)))?;
     let code = serde_json::from_slice::<Value>(&answer)
         .ok()
-        .and_then(|it| Some(it["code"].as_str()?.to_owned()));
-    code.filter(|it| regatta_runtime::ids::is_name(it))
+        .and_then(|answer| Some(answer["code"].as_str()?.to_owned()));
+    code.filter(|code| regatta_runtime::ids::is_name(code))
         .ok_or_else(|| Error::failed(format!("{url} gave no login")))
 }
 

@@ -33,14 +33,14 @@ pub async fn run(context: &mut Context, _: Args) -> Result<Exit> {
 }
 
 fn row(prices: &PriceTable, model: &str, price: &Price) -> Vec<String> {
-    let rates = price
-        .rates
-        .map(|it| [it.input, it.output, it.cache_read, it.cache_write].map(exact_dollars));
+    let rates = price.rates.map(|rates| {
+        [rates.input, rates.output, rates.cache_read, rates.cache_write].map(exact_dollars)
+    });
     let reserve = Tariff::of(prices, model).reserve();
     let aliases: Vec<&str> = prices
         .aliases
         .iter()
-        .filter(|(_, it)| *it == model)
+        .filter(|(_, target)| *target == model)
         .map(|(alias, _)| alias.as_str())
         .collect();
     let rest = [

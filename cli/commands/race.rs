@@ -90,7 +90,7 @@ enum PaneProgram {
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let (dry_run, detach) = (args.terms.dry_run, args.mission.detach);
-    context.panes = args.panes.map(|it| panes(context, it)).transpose()?;
+    context.panes = args.panes.map(|kind| panes(context, kind)).transpose()?;
     let race = RaceRequest {
         mission: args.mission.request(context, args.layer())?,
         prompt: args.prompt()?,

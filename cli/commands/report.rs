@@ -29,7 +29,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let mission = client.mission(&args.id).await?;
     let named = Selection::of(&mission, args.task.as_deref())?.task;
     let tasks: Vec<_> = named
-        .map_or(mission.tasks.iter().filter(|it| !it.attempts.is_empty()).collect(), |it| vec![it]);
+        .map_or(mission.tasks.iter().filter(|task| !task.attempts.is_empty()).collect(), |task| {
+            vec![task]
+        });
     if !(1..=MAX_TASKS).contains(&tasks.len()) {
         return Err(Error::bad_input(format!(
             "a report compares the attempts of 1 to {MAX_TASKS} tasks, and this mission has {}",

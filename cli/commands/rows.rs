@@ -37,7 +37,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 }
 
 pub async fn fanout(client: &Client, id: &str) -> Result<Mission> {
-    Some(client.mission(id).await?).filter(|it| it.tally.is_some()).ok_or_else(|| {
+    Some(client.mission(id).await?).filter(|mission| mission.tally.is_some()).ok_or_else(|| {
         Error::bad_input(format!("mission {id} is no fan-out, so it has no rows"))
             .with_hint(format!("`regatta show {id}` shows it"))
     })
@@ -61,8 +61,8 @@ async fn output(
         .into_inner()
         .entries
         .pop()
-        .and_then(|it| it.row);
-    let row = found.filter(|it| it.id == item_id).ok_or_else(|| {
+        .and_then(|entry| entry.row);
+    let row = found.filter(|row| row.id == item_id).ok_or_else(|| {
         Error::bad_input(format!("there is no row for `{item_id}`"))
             .with_hint(format!("`regatta rows {}` lists them", mission.id))
     })?;

@@ -40,7 +40,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .with_hint(format!("`regatta take {} {}` puts the change in your checkout", mission.id, named)));
     }
     let origin = Origin::of(&mission).await?;
-    let config = context.config(origin.checkout().map(|it| it.root.as_path()))?;
+    let config = context.config(origin.checkout().map(|repository| repository.root.as_path()))?;
     let shells = Home::open()?.path().join("shells");
     fs_err::create_dir_all(&shells)?;
     let folder = tempfile::Builder::new().prefix(&format!("{}-", attempt.id)).tempdir_in(shells)?;
@@ -73,8 +73,10 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let ids = (1..).map(|nth| {
         format!("{:.30}-edit-{nth}", attempt.id.split("-edit-").next().unwrap_or_default())
     });
-    let id =
-        ids.into_iter().find(|id| task.attempts.iter().all(|it| it.id != *id)).unwrap_or_default();
+    let id = ids
+        .into_iter()
+        .find(|id| task.attempts.iter().all(|attempt| attempt.id != *id))
+        .unwrap_or_default();
     let follower = Follower::new(context, client.clone())?;
     let enter = async {
         git.command(["add", "--all"]).run().await?;
@@ -146,7 +148,7 @@ async fn check_out(
         fs_err::write(folder.join(".git/info/exclude"), repository.excludes().await?)?;
     }
     git.command(["checkout", "--quiet", "--detach", &base]).run().await?;
-    if let Some(diff) = attempt.candidate.as_ref().and_then(|it| it.diff.as_ref()) {
+    if let Some(diff) = attempt.candidate.as_ref().and_then(|candidate| candidate.diff.as_ref()) {
         let file = client.download(diff).await?;
         git.command(["apply", "--index", "--whitespace=nowarn"])
             .input_file(file.path())?

@@ -47,7 +47,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let by: Vec<Dimension> = args.by.into_iter().map(Into::into).collect();
     let client = context.connect().await?;
     let request = GetSpendingRequest {
-        by: by.iter().map(|it| (*it).into()).collect(),
+        by: by.iter().map(|dimension| (*dimension).into()).collect(),
         first_day: args.since.unwrap_or_default(),
         last_day: args.until.unwrap_or_default(),
         mission_id: match &args.id {
@@ -58,7 +58,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let report = client.scheduler().get_spending(request).await?.into_inner();
     let names: Vec<String> = by
         .iter()
-        .map(|it| it.as_str_name().trim_start_matches("DIMENSION_").to_lowercase())
+        .map(|dimension| dimension.as_str_name().trim_start_matches("DIMENSION_").to_lowercase())
         .collect();
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
     let mut document = serde_json::json!(report);
@@ -94,10 +94,10 @@ fn csv(names: &[&str], report: &GetSpendingResponse) -> Result<String> {
         let [measured, assumed] = [measured, assumed].map(Option::unwrap_or_default);
         let figures = [
             measured.micro_usd.map_or(UNKNOWN.to_owned(), exact_dollars),
-            measured.tokens.map_or(UNKNOWN.to_owned(), |it| it.to_string()),
+            measured.tokens.map_or(UNKNOWN.to_owned(), |tokens| tokens.to_string()),
             unknown.to_string(),
             assumed.micro_usd.map(exact_dollars).unwrap_or_default(),
-            assumed.tokens.map(|it| it.to_string()).unwrap_or_default(),
+            assumed.tokens.map(|tokens| tokens.to_string()).unwrap_or_default(),
         ];
         keys(&row.keys).map(str::to_owned).chain(figures).collect()
     });

@@ -54,10 +54,10 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
 fn render(result: &wire::Table) -> String {
     let mut table = Table::default();
     if !result.columns.is_empty() {
-        table.row(result.columns.iter().map(|it| text::safe(it)));
+        table.row(result.columns.iter().map(|column| text::safe(column)));
     }
     result.rows.iter().for_each(|row| {
-        table.row(row.iter().map(|it| text::safe(it.as_deref().unwrap_or("NULL"))))
+        table.row(row.iter().map(|cell| text::safe(cell.as_deref().unwrap_or("NULL"))))
     });
     let is_cut = !result.columns.is_empty() && (result.rows.len() as u64) < result.count;
     let cut =

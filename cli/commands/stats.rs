@@ -44,8 +44,9 @@ struct Run<'a> {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
     let mut missions = client.missions(args.limit.unwrap_or(usize::MAX)).await?;
-    for mission in
-        missions.iter_mut().filter(|it| it.graph.as_ref().is_some_and(|graph| graph.partial))
+    for mission in missions
+        .iter_mut()
+        .filter(|mission| mission.graph.as_ref().is_some_and(|graph| graph.partial))
     {
         *mission = client.mission(&mission.id).await?;
     }
@@ -80,8 +81,8 @@ fn runs(mission: &Mission) -> impl Iterator<Item = Run<'_>> {
     let raced = tasks.filter(|(task, spec)| task.verdict.is_some() && !spec.is_read_only());
     raced.flat_map(|(task, spec)| {
         task.attempts.iter().filter_map(|attempt| {
-            let is_its = |it: &&AttemptSpec| {
-                it.id == attempt.id.trim_end_matches("-repair") && it.agent().is_some()
+            let is_its = |entered: &&AttemptSpec| {
+                entered.id == attempt.id.trim_end_matches("-repair") && entered.agent().is_some()
             };
             Some(Run {
                 spec: spec.attempts.iter().find(is_its)?,
@@ -103,7 +104,7 @@ fn records(runs: &[Run], name: fn(&AttemptSpec) -> String) -> Vec<Record> {
         let mut times: Vec<Duration> = runs
             .iter()
             .filter_map(|run| run.attempt.duration)
-            .map(|it| time::to_std(Some(it)))
+            .map(|duration| time::to_std(Some(duration)))
             .collect();
         times.sort();
         let cost: Option<u64> =
@@ -130,7 +131,7 @@ fn records(runs: &[Run], name: fn(&AttemptSpec) -> String) -> Vec<Record> {
 
 fn table(subject: &str, records: &[Record]) -> String {
     let duration = |seconds: Option<f64>| {
-        seconds.map(|it| text::duration(Duration::from_secs_f64(it))).unwrap_or_default()
+        seconds.map(|seconds| text::duration(Duration::from_secs_f64(seconds))).unwrap_or_default()
     };
     let row = |record: &Record| {
         let cost =

@@ -44,7 +44,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         Some(attempt) => (args.attempt.clone().unwrap_or_default(), attempt.candidate.as_ref()),
     };
     let candidate = candidate
-        .filter(|it| it.stat.is_some_and(|stat| stat.files > 0))
+        .filter(|candidate| candidate.stat.is_some_and(|stat| stat.files > 0))
         .cloned()
         .ok_or_else(|| {
             Error::new(Exit::NoResult, format!("{name} has no changes to take"))

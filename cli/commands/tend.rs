@@ -72,7 +72,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let origin = Origin::open(args.repo.as_deref()).await?;
     let (agents, checks) = (List::given(args.agents), List::given(args.checks));
     let config = Config { agents, checks, ..args.budget.layer() }
-        .over(context.config(origin.checkout().map(|it| it.root.as_path()))?);
+        .over(context.config(origin.checkout().map(|repository| repository.root.as_path()))?);
     let (upstream, client) = (Upstream::of(&origin).await?, context.connect().await?);
     let is_reviewed = args.reviewer.as_deref() != Some("none");
     let names = match List::values(config.agents.clone()) {
@@ -87,9 +87,9 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         .as_ref()
         .or(names.first())
         .filter(|_| is_reviewed)
-        .map(|it| config.agent(it))
+        .map(|name| config.agent(name))
         .transpose()?;
-    let agents = names.iter().map(|it| config.agent(it)).collect::<Result<_>>()?;
+    let agents = names.iter().map(|name| config.agent(name)).collect::<Result<_>>()?;
     let base = origin.base("HEAD").await?;
     let submission = Submission::new(origin, base, config).await?;
     if submission.checks().is_empty() {
@@ -139,12 +139,12 @@ async fn pass(
 ) -> Result<Exit> {
     let tended = tender.pass(caps).await?;
     let word = |standing| json!(standing).as_str().unwrap_or_default().to_owned();
-    let rows = tended.iter().map(|(standing, it)| {
+    let rows = tended.iter().map(|(standing, pull)| {
         vec![
-            format!("#{}", it.number),
+            format!("#{}", pull.number),
             word(standing),
-            text::safe(&it.branch),
-            text::safe(&it.note),
+            text::safe(&pull.branch),
+            text::safe(&pull.note),
         ]
     });
     let table = match tended.is_empty() {
@@ -175,8 +175,8 @@ async fn pass(
 }
 
 fn number(given: &str, repository: &Address) -> Result<u64> {
-    let in_url = Address::of(given).filter(|(it, rest)| {
-        it.to_string() == repository.to_string() && rest.len() > 1 && rest[0] == "pull"
+    let in_url = Address::of(given).filter(|(address, rest)| {
+        address.to_string() == repository.to_string() && rest.len() > 1 && rest[0] == "pull"
     });
     in_url.as_ref().map_or(given.trim_start_matches('#'), |(_, rest)| &rest[1]).parse().map_err(
         |_| {

@@ -16,8 +16,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let origin = Origin::open(None).await?;
     let file = origin
         .checkout()
-        .map(|it| it.root.join("regatta.toml"))
-        .filter(|it| it.exists() || args.revoke);
+        .map(|repository| repository.root.join("regatta.toml"))
+        .filter(|file| file.exists() || args.revoke);
     let file = file.ok_or_else(|| {
         Error::bad_input("the repository has no regatta.toml")
             .with_hint("`regatta init` writes one")

@@ -33,7 +33,7 @@ pub struct AccessArgs {
 impl AccessArgs {
     pub fn layer(&self) -> Config {
         let [env, writable, readable] =
-            [&self.env, &self.writable, &self.readable].map(|it| List::given(it.clone()));
+            [&self.env, &self.writable, &self.readable].map(|list| List::given(list.clone()));
         let (network, image) = (self.network.clone(), self.image.clone());
         Config {
             env,

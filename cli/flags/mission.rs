@@ -71,7 +71,7 @@ pub enum Land {
 
 /// Joins `--land pr` into one word. Any other word after `--land` is the task, and no value of the flag's.
 pub fn join_land(mut words: Vec<OsString>) -> Vec<OsString> {
-    let flags = words.iter().position(|it| it == "--").unwrap_or(words.len());
+    let flags = words.iter().position(|word| word == "--").unwrap_or(words.len());
     if let Some(at) =
         words[..flags].windows(2).position(|pair| pair[0] == "--land" && pair[1] == "pr")
     {

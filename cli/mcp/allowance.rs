@@ -48,9 +48,11 @@ impl Allowance {
     /// Holds a submit to what is left, or else has it ask for an approval.
     pub async fn cover(&self, client: &Client, request: &mut SubmitMissionRequest) -> Result<()> {
         let spec = request.spec.get_or_insert_default();
-        let asked = spec.budget.as_ref().and_then(|it| it.total).unwrap_or_default();
-        let uncapped =
-            spec.agents().find(|it| !can_be_capped(it)).map(|it| it.known_as().to_owned());
+        let asked = spec.budget.as_ref().and_then(|budget| budget.total).unwrap_or_default();
+        let uncapped = spec
+            .agents()
+            .find(|agent| !can_be_capped(agent))
+            .map(|agent| agent.known_as().to_owned());
         // Such a mission would be refused for the user's default budget, which the caller cannot leave out.
         spec.budget.take_if(|_| uncapped.is_some());
         let (left, hosts) = (self.left(client).await?, client.hosts().await?);
@@ -100,7 +102,7 @@ impl Allowance {
 }
 
 fn budget(mission: &Mission) -> Amount {
-    mission.budget.as_ref().and_then(|it| it.total).unwrap_or_default()
+    mission.budget.as_ref().and_then(|budget| budget.total).unwrap_or_default()
 }
 
 fn charged(mission: &Mission) -> Amount {
@@ -109,7 +111,7 @@ fn charged(mission: &Mission) -> Amount {
 
 /// A `cmd:` agent that is passed no key has no more to spend than a check has.
 fn can_spend(spec: &MissionSpec) -> bool {
-    let passed = spec.access.iter().flat_map(|it| &it.env);
+    let passed = spec.access.iter().flat_map(|access| &access.env);
     let passed = Vec::from_iter(passed.filter_map(|name| Some((name, std::env::var(name).ok()?))));
     let keys = regatta_secrets::among(passed.iter().map(|(name, value)| (&***name, &**value)));
     spec.agents().any(|agent| {

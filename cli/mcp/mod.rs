@@ -148,8 +148,9 @@ impl Tools {
     #[tool(annotations(read_only_hint = true))]
     async fn list_missions(&self) -> CallToolResult {
         self.reply(async |tools| {
-            let line =
-                |it: &Mission| format!("{} ({}): {}\n", it.id, ui::mission_state(it), it.title);
+            let line = |mission: &Mission| {
+                format!("{} ({}): {}\n", mission.id, ui::mission_state(mission), mission.title)
+            };
             Ok(text(tools.client.missions(20).await?.iter().map(line).collect()))
         })
         .await
@@ -172,7 +173,11 @@ impl Tools {
                 ),
             };
             Ok(text(
-                compare::text(&tools.client.0, candidate.and_then(|it| it.diff.as_ref())).await?,
+                compare::text(
+                    &tools.client.0,
+                    candidate.and_then(|candidate| candidate.diff.as_ref()),
+                )
+                .await?,
             ))
         })
         .await
@@ -200,7 +205,7 @@ impl Tools {
             {
                 let ends =
                     logs::ends(&tools.client.0, &mission, job, MAX_TEXT_BYTES as u64 / 4).await?;
-                all.extend(ends.iter().map(|it| format!("== {} ==\n{}\n", it.name, it.text)));
+                all.extend(ends.iter().map(|log| format!("== {} ==\n{}\n", log.name, log.text)));
             }
             Ok(text(all))
         })
@@ -218,7 +223,9 @@ impl Tools {
                 (tools.client.mission(&id).await?, tools.allowance.lock().await);
             allowance.permit_round(&tools.client, &mission).await?;
             let attempt_ids = Vec::from_iter(
-                Selection::of(&mission, attempt.as_deref())?.attempt.map(|it| it.id.clone()),
+                Selection::of(&mission, attempt.as_deref())?
+                    .attempt
+                    .map(|attempt| attempt.id.clone()),
             );
             let request = ContinueMissionRequest {
                 mission_id: mission.id,
@@ -294,7 +301,7 @@ impl Tools {
                 .client
                 .mission_by_id(&id)
                 .await
-                .is_ok_and(|it| it.state() == MissionState::Running)
+                .is_ok_and(|mission| mission.state() == MissionState::Running)
             {
                 let _ = self
                     .client
@@ -365,9 +372,9 @@ impl Tools {
         rested.unwrap_or(Ok(None))?;
         let mission = self.client.mission_by_id(&mission.id).await?;
         origin::leave_branch(&self.client, &mission).await?;
-        let hold = mission.hold.as_ref().map(|it| format!("\n\n{}", ui::text::failure(it)));
+        let hold = mission.hold.as_ref().map(|hold| format!("\n\n{}", ui::text::failure(hold)));
         let scoreboard = clipped(ui::plain(&mission) + &hold.unwrap_or_default());
-        let winner = mission.winner().map(|it| &it.id);
+        let winner = mission.winner().map(|winner| &winner.id);
         let assurance = winner.and(mission.tasks.first()).map(|task| &task.assurance);
         Ok(
             json!({"id": mission.id, "state": ui::mission_state(&mission), "branch": mission.branch, "winner": winner, "assurance": assurance, "scoreboard": scoreboard}),

@@ -11,7 +11,9 @@ pub struct Repositories(Vec<String>);
 impl Repositories {
     /// The current folder's, and the folders and URLs that the user has given.
     pub async fn around_here(given: Vec<String>) -> Self {
-        let here = Repository::discover(".".as_ref()).await.map(|it| it.root.display().to_string());
+        let here = Repository::discover(".".as_ref())
+            .await
+            .map(|repository| repository.root.display().to_string());
         Self(given.into_iter().chain(here).chain([".".to_owned()]).map(resolved).collect())
     }
 
@@ -27,5 +29,5 @@ impl Repositories {
 }
 
 fn resolved(place: String) -> String {
-    fs_err::canonicalize(&place).map_or(place, |it| it.display().to_string())
+    fs_err::canonicalize(&place).map_or(place, |path| path.display().to_string())
 }

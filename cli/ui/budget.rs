@@ -74,11 +74,13 @@ fn enforcement(agent: &Agent, hosts: &[Host]) -> &'static str {
 
 /// For a mission that has a budget, or has cost something that was measured.
 pub fn spent(mission: &Mission) -> Option<String> {
-    let spending = mission.spending.filter(|it| it.measured.is_some() || it.assumed.is_some())?;
+    let spending = mission
+        .spending
+        .filter(|spending| spending.measured.is_some() || spending.assumed.is_some())?;
     let of = mission
         .budget
         .as_ref()
-        .and_then(|it| it.total)
+        .and_then(|budget| budget.total)
         .map(|total| format!(" The budget is {total}."));
     Some(format!(
         "Tokens: {}. Cost: {}.{}",

@@ -36,8 +36,11 @@ pub(super) fn terms(sheet: &mut Sheet, fanout: &Fanout, label: impl Fn(&Agent) -
             .filter(|_| !recipe.digest.is_empty()),
     );
     sheet.add("each", [&recipe.command]);
-    let agents =
-        fanout.attempts.iter().filter_map(|it| it.agent()).filter(|_| recipe.command.is_empty());
+    let agents = fanout
+        .attempts
+        .iter()
+        .filter_map(|attempt| attempt.agent())
+        .filter(|_| recipe.command.is_empty());
     sheet.add("lineup", agents.map(label));
     sheet.add(
         "changes",
@@ -53,7 +56,7 @@ pub(super) fn terms(sheet: &mut Sheet, fanout: &Fanout, label: impl Fn(&Agent) -
 /// With a `sample` of its rows, or for a preview of its items.
 pub fn render(mission: &Mission, sample: &[ItemRow]) -> String {
     let tally = mission.tally.clone().unwrap_or_default();
-    let fanout = mission.spec.as_ref().and_then(|it| it.fanout.clone()).unwrap_or_default();
+    let fanout = mission.spec.as_ref().and_then(|spec| spec.fanout.clone()).unwrap_or_default();
     let line = |entry: &ItemRow| {
         let (item, row) =
             (entry.item.clone().unwrap_or_default(), entry.row.clone().unwrap_or_default());
@@ -85,7 +88,7 @@ pub fn render(mission: &Mission, sample: &[ItemRow]) -> String {
                 text::safe_lines(&prompt)
                     .trim()
                     .lines()
-                    .map(|it| format!("\n  {it}"))
+                    .map(|line| format!("\n  {line}"))
                     .collect::<String>()
             ))
         });
@@ -137,11 +140,11 @@ pub fn counts(tally: &Tally) -> String {
 fn next_steps(mission: &Mission, fanout: &Fanout, tally: &Tally) -> Table {
     let has = |kind: &str| tally.kinds.contains_key(kind);
     let has_others =
-        mission.spec.iter().flat_map(|it| &it.tasks).any(|it| it.elsewhere().is_some());
-    let acts = fanout.recipe().kinds.iter().any(|it| {
-        has(&it.name)
-            && it.action() != RowAction::Unspecified
-            && (it.action() != RowAction::Publish || has_others)
+        mission.spec.iter().flat_map(|spec| &spec.tasks).any(|task| task.elsewhere().is_some());
+    let acts = fanout.recipe().kinds.iter().any(|kind| {
+        has(&kind.name)
+            && kind.action() != RowAction::Unspecified
+            && (kind.action() != RowAction::Publish || has_others)
     });
     let is_over = matches!(mission.state(), MissionState::Complete | MissionState::Held);
     let (answer, effect) = to_answer(mission).unwrap_or_default();
@@ -177,7 +180,7 @@ fn next_steps(mission: &Mission, fanout: &Fanout, tally: &Tally) -> Table {
         mission,
         steps
             .into_iter()
-            .filter(|it| it.0)
+            .filter(|step| step.0)
             .map(|(_, command, more, purpose)| (command, more, purpose.to_owned())),
     )
 }

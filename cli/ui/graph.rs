@@ -32,7 +32,7 @@ pub fn render(mission: &Mission) -> String {
         table += &format!("\n  and {} more", mission.tasks.len() - shown.len());
     }
     let remarks = shown.iter().flat_map(|(_, task)| {
-        remarks(task, MAX_FINDINGS).into_iter().map(|it| format!("  {}: {it}", task.id))
+        remarks(task, MAX_FINDINGS).into_iter().map(|remark| format!("  {}: {remark}", task.id))
     });
     let summary = [vec![summary(mission)], scoreboard::whereabouts(mission)].concat();
     text::paragraphs([
@@ -60,7 +60,7 @@ pub fn task(mission: &Mission, task: &Task, only: Option<&Attempt>) -> String {
     );
     let said = result(task)
         .into_iter()
-        .flat_map(|it| [("Summary", &it.summary), ("To roll back", &it.rollback)]);
+        .flat_map(|said| [("Summary", &said.summary), ("To roll back", &said.rollback)]);
     let said = said
         .filter(|(_, words)| !words.is_empty())
         .map(|(what, words)| format!("{what}: {}", text::safe(words)));
@@ -100,7 +100,7 @@ fn row(task: &Task) -> Vec<String> {
         .attempts
         .iter()
         .filter_map(|attempt| attempt.duration)
-        .map(|it| time::to_std(Some(it)))
+        .map(|duration| time::to_std(Some(duration)))
         .max();
     let cells = [
         Some(task.id.clone()),
@@ -127,29 +127,33 @@ fn result(task: &Task) -> Option<&AgentResult> {
 
 /// Why it failed, its notes, and up to `most` of what it found.
 fn remarks(task: &Task, most: usize) -> Vec<String> {
-    let asking = task.attempts.iter().filter(|it| !it.question.is_empty() && most == MAX_FINDINGS);
+    let asking =
+        task.attempts.iter().filter(|attempt| !attempt.question.is_empty() && most == MAX_FINDINGS);
     let failure = task
         .failure
         .iter()
         .map(text::failure)
-        .chain(asking.map(|it| format!("{} asks: {}", it.id, it.question)));
-    let last_words = task
-        .attempts
-        .iter()
-        .filter(|it| task.winner.is_empty() && it.failure.is_none() && most == MAX_FINDINGS);
+        .chain(asking.map(|attempt| format!("{} asks: {}", attempt.id, attempt.question)));
+    let last_words = task.attempts.iter().filter(|attempt| {
+        task.winner.is_empty() && attempt.failure.is_none() && most == MAX_FINDINGS
+    });
     let last_words = last_words
-        .filter_map(|it| Some(format!("{}: {}", it.id, scoreboard::fault_of(it)?)))
+        .filter_map(|attempt| Some(format!("{}: {}", attempt.id, scoreboard::fault_of(attempt)?)))
         .filter(|_| task.phase() == TaskPhase::Failed);
     let found = result(task).map_or(&[][..], |result| &result.findings);
     // A review that gave no structured result has still said something.
     let report = task
         .winning_attempt()
-        .filter(|it| it.candidate.is_none() && found.is_empty())
-        .and_then(|it| it.report.as_ref());
-    let said = report.and_then(|it| {
-        [result(task).map_or("", |it| &it.summary), &it.summary, &it.last_action]
-            .into_iter()
-            .find(|it| !it.is_empty())
+        .filter(|attempt| attempt.candidate.is_none() && found.is_empty())
+        .and_then(|attempt| attempt.report.as_ref());
+    let said = report.and_then(|report| {
+        [
+            result(task).map_or("", |structured| &structured.summary),
+            &report.summary,
+            &report.last_action,
+        ]
+        .into_iter()
+        .find(|text| !text.is_empty())
     });
     let more = found
         .len()
@@ -194,7 +198,11 @@ fn next_steps(mission: &Mission) -> Table {
     let (failed, undecided) = (first(TaskPhase::Failed), first(TaskPhase::AwaitingPick));
     let choice = undecided
         .map(|task| {
-            format!("{}/{}", task.id, task.verdict.as_ref().map_or("ATTEMPT", |it| &it.leader))
+            format!(
+                "{}/{}",
+                task.id,
+                task.verdict.as_ref().map_or("ATTEMPT", |verdict| &verdict.leader)
+            )
         })
         .unwrap_or_default();
     let has_change =

@@ -75,7 +75,7 @@ impl GraphProgress {
         for task in &mission.tasks {
             self.id_width = self.id_width.max(task.id.len());
             match (
-                self.running.iter().position(|it| it.id == task.id),
+                self.running.iter().position(|known| known.id == task.id),
                 task.phase() == TaskPhase::Running,
             ) {
                 (Some(at), true) => self.running[at] = task.clone(),
@@ -92,8 +92,10 @@ impl GraphProgress {
                 self.say_timed(&format!("{:2$}  {}", task.id, detail(task), self.id_width));
             }
         }
-        if let Some(landing) =
-            mission.landing.as_ref().filter(|it| !it.commit.is_empty() && it.commit != self.landed)
+        if let Some(landing) = mission
+            .landing
+            .as_ref()
+            .filter(|landing| !landing.commit.is_empty() && landing.commit != self.landed)
         {
             self.landed.clone_from(&landing.commit);
             self.say_timed(&format!(

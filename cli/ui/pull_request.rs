@@ -14,8 +14,12 @@ pub fn of(mission: &Mission, only: Option<&Task>) -> String {
     let spec = mission.spec.clone().unwrap_or_default();
     let race = only.or(mission.tasks.first().filter(|_| mission.graph.is_none()));
     let asked = match race {
-        Some(task) => spec.tasks.iter().find(|it| it.id == task.id).map(|it| it.prompt.clone()),
-        None => spec.graph.as_ref().map(|it| it.objective.clone()),
+        Some(task) => spec
+            .tasks
+            .iter()
+            .find(|wanted| wanted.id == task.id)
+            .map(|wanted| wanted.prompt.clone()),
+        None => spec.graph.as_ref().map(|graph| graph.objective.clone()),
     };
     let asked: String = asked.unwrap_or_default().trim().chars().take(MAX_TASK_CHARS).collect();
     let (board, cost) = match race {
@@ -29,7 +33,7 @@ pub fn of(mission: &Mission, only: Option<&Task>) -> String {
         }
     };
     let is_issue = Address::of(&spec.task_key)
-        .is_some_and(|(_, rest)| rest.first().is_some_and(|it| it == "issues"));
+        .is_some_and(|(_, rest)| rest.first().is_some_and(|word| word == "issues"));
     let parts = [
         is_issue.then(|| format!("Closes {}", spec.task_key)),
         Some(fenced(&asked)).filter(|_| !asked.is_empty()),

@@ -59,13 +59,13 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
         .iter()
         .flat_map(|spec| &spec.tasks)
         .flat_map(|task| &task.attempts)
-        .any(|it| it.agent().is_some());
+        .any(|attempt| attempt.agent().is_some());
     let again = step("continue", "FEEDBACK", "have the agents go on").filter(|_| has_agents);
     let asked = to_answer(mission);
     let answer = asked.as_ref().and_then(|(arguments, purpose)| step("answer", arguments, purpose));
     let unchanged = mission.attempts().find(|attempt| attempt.state() == AttemptState::Unchanged);
     let no_change =
-        unchanged.and_then(|it| step("pick", &it.id, "agree that no change was needed"));
+        unchanged.and_then(|attempt| step("pick", &attempt.id, "agree that no change was needed"));
 
     let steps = match mission.state() {
         MissionState::Running => vec![answer, logs, step("cancel", "", "stop it")],
@@ -110,8 +110,9 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
         ],
         _ => vec![logs, diffs],
     };
-    let has_scorecards =
-        verdict.is_some_and(|verdict| verdict.standings.iter().any(|it| !it.remarks.is_empty()));
+    let has_scorecards = verdict.is_some_and(|verdict| {
+        verdict.standings.iter().any(|standing| !standing.remarks.is_empty())
+    });
     let show = step("show", "", "see the evidence on each")
         .filter(|_| offers_scorecards && has_scorecards);
     commands(mission, show.into_iter().chain(steps.into_iter().flatten()))

@@ -35,8 +35,8 @@ pub async fn print(client: &Client, printer: Printer, mission: &Mission) -> Resu
         };
         Ok::<_, tonic::Status>(client.scheduler().list_rows(request).await?.into_inner().entries)
     };
-    let is_held = |it: &ItemRow| it.row.as_ref().is_some_and(|row| row.kind == Row::HOLD);
-    let others = page("").await?.into_iter().filter(|it| !is_held(it));
+    let is_held = |entry: &ItemRow| entry.row.as_ref().is_some_and(|row| row.kind == Row::HOLD);
+    let others = page("").await?.into_iter().filter(|entry| !is_held(entry));
     let sample: Vec<ItemRow> =
         page(Row::HOLD).await?.into_iter().chain(others).take(SAMPLE).collect();
     let summary = ui::fanout::render(mission, &sample);
@@ -67,7 +67,7 @@ pub async fn rows(client: &Client, mission: &Mission, kind: &str, format: Format
         }
         Format::Json => {
             let mut document = serde_json::json!(mission);
-            document.as_object_mut().and_then(|it| it.remove("rows"));
+            document.as_object_mut().and_then(|fields| fields.remove("rows"));
             write!(
                 out,
                 "{},\n  \"rows\": [",
@@ -103,12 +103,16 @@ pub async fn rows(client: &Client, mission: &Mission, kind: &str, format: Format
 }
 
 fn cells(row: Row) -> [String; 9] {
-    let holding = row.evidence.iter().filter(|it| it.holds).map(|it| it.name.as_str());
+    let holding = row
+        .evidence
+        .iter()
+        .filter(|evidence| evidence.holds)
+        .map(|evidence| evidence.name.as_str());
     let evidence = holding.collect::<Vec<_>>().join(" ");
     let [start, end] = [row.start_time, row.end_time].map(|at| {
         let since = time::between(Default::default(), at.unwrap_or_default());
         humantime::format_rfc3339_millis(std::time::UNIX_EPOCH + since).to_string()
     });
-    let exit = row.exit_code.map(|it| it.to_string()).unwrap_or_default();
+    let exit = row.exit_code.map(|code| code.to_string()).unwrap_or_default();
     [row.id, row.kind, row.reason, evidence, row.host, start, end, exit, row.commit]
 }

@@ -137,8 +137,12 @@ fn row(attempt: &Attempt, task: &Task) -> Vec<String> {
     let tests =
         tests.map(|tests| (tests.passed, tests.ran())).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
     // Two are always as like each other, so the figure says something only among more.
-    let survivors =
-        task.verdict.iter().flat_map(|verdict| &verdict.standings).filter(|it| it.survivor).count();
+    let survivors = task
+        .verdict
+        .iter()
+        .flat_map(|verdict| &verdict.standings)
+        .filter(|standing| standing.survivor)
+        .count();
     let checks =
         attempt.scorecard.as_ref().map(|card| &card.checks).filter(|checks| !checks.is_empty());
     let usage = attempt.report.as_ref().and_then(|report| report.usage);
@@ -151,13 +155,13 @@ fn row(attempt: &Attempt, task: &Task) -> Vec<String> {
         }),
         tests.map(|(passed, ran)| format!("{passed}/{ran}")),
         standing
-            .filter(|it| it.examined > 0)
-            .map(|it| format!("{}/{}", it.examined_passed, it.examined)),
+            .filter(|standing| standing.examined > 0)
+            .map(|standing| format!("{}/{}", standing.examined_passed, standing.examined)),
         standing
-            .filter(|it| it.survivor && survivors > 2)
-            .and_then(|it| it.agreement)
-            .map(|it| format!("{it}%")),
-        standing.and_then(|it| it.judge_score).map(|score| score.to_string()),
+            .filter(|standing| standing.survivor && survivors > 2)
+            .and_then(|standing| standing.agreement)
+            .map(|percent| format!("{percent}%")),
+        standing.and_then(|standing| standing.judge_score).map(|score| score.to_string()),
         attempt.candidate.as_ref().and_then(|candidate| candidate.stat).map(text::change),
         attempt.duration.map(|duration| text::duration(time::to_std(Some(duration)))),
         usage.map(text::tokens),
@@ -168,9 +172,16 @@ fn row(attempt: &Attempt, task: &Task) -> Vec<String> {
 
 /// None where no agent has told of any, and no budget was charged.
 pub fn cost<'a>(attempts: impl IntoIterator<Item = &'a Attempt> + Copy) -> Option<String> {
-    let spending = attempts.into_iter().filter_map(|it| it.spending).reduce(Spending::plus);
-    let usage = attempts.into_iter().filter_map(|it| it.report.as_ref()?.usage).reduce(Usage::plus);
-    spending.filter(|it| it.assumed.is_some()).map(text::spent).or(usage.map(text::cost))
+    let spending =
+        attempts.into_iter().filter_map(|attempt| attempt.spending).reduce(Spending::plus);
+    let usage = attempts
+        .into_iter()
+        .filter_map(|attempt| attempt.report.as_ref()?.usage)
+        .reduce(Usage::plus);
+    spending
+        .filter(|spending| spending.assumed.is_some())
+        .map(text::spent)
+        .or(usage.map(text::cost))
 }
 
 fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
@@ -178,7 +189,7 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
     if attempt.state() == AttemptState::Ineligible {
         lines.extend(
             standing(attempt, task)
-                .map(|it| it.reason.trim_start_matches("is ineligible: ").to_owned()),
+                .map(|standing| standing.reason.trim_start_matches("is ineligible: ").to_owned()),
         );
     }
     let is_eligible = matches!(attempt.state(), AttemptState::Passed | AttemptState::Unverified);
@@ -186,7 +197,7 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
         let findings = attempt.inspection.iter().flat_map(|inspection| &inspection.findings);
         // That a test has changed is no fault unless it was bent, which the verdict tells.
         let findings = findings.filter(|finding| finding.topic() != Topic::ChangedTest);
-        lines.extend(findings.take(MAX_FINDINGS).map(|it| it.message.clone()));
+        lines.extend(findings.take(MAX_FINDINGS).map(|finding| finding.message.clone()));
         let flaky =
             attempt.scorecard.iter().flat_map(|card| &card.checks).filter(|check| check.flaky);
         lines.extend(flaky.map(|check| {
@@ -248,7 +259,7 @@ pub fn verdict(task: &Task) -> Vec<String> {
         ("", _) => format!("Not picked yet; {reason}."),
         (winner, _)
             if task.picked_by_person
-                && task.winning_attempt().is_some_and(|it| it.candidate.is_none()) =>
+                && task.winning_attempt().is_some_and(|winner| winner.candidate.is_none()) =>
         {
             format!("Winner: {winner}, picked by hand; no change was needed.")
         }
@@ -304,8 +315,12 @@ pub fn whereabouts(mission: &Mission) -> Vec<String> {
             text::short(&landing.commit)
         ));
     }
-    lines.extend(mission.pull.iter().filter(|it| it.number > 0).map(|it| {
-        format!("Pull request: {} ({})", text::safe(&it.url), text::words(it.state().as_str_name()))
+    lines.extend(mission.pull.iter().filter(|pull| pull.number > 0).map(|pull| {
+        format!(
+            "Pull request: {} ({})",
+            text::safe(&pull.url),
+            text::words(pull.state().as_str_name())
+        )
     }));
     let landed = mission.landing.as_ref().and_then(|landing| landing.candidate.as_ref());
     let result = landed.filter(|_| mission.graph.is_none()).or(mission.result());

@@ -8,12 +8,13 @@ use super::{Table, text};
 /// Best first. There are none until the attempts are ranked.
 pub fn scorecards(task: &Task, only: Option<&Attempt>) -> String {
     let standings = task.verdict.iter().flat_map(|verdict| &verdict.standings);
-    let wanted = standings
-        .filter(|it| !it.remarks.is_empty() && only.is_none_or(|only| only.id == it.attempt_id));
+    let wanted = standings.filter(|standing| {
+        !standing.remarks.is_empty() && only.is_none_or(|only| only.id == standing.attempt_id)
+    });
     let card = |standing: &Standing| {
         let attempt = task.attempts.iter().find(|attempt| attempt.id == standing.attempt_id);
         let hypothesis = attempt
-            .and_then(|it| it.report.as_ref())
+            .and_then(|attempt| attempt.report.as_ref())
             .map(|report| ("hypothesis", &report.hypothesis));
         let remarks = standing.remarks.iter().map(|remark| (remark.topic.as_str(), &remark.text));
         let (mut table, mut last) = (Table::default(), "");

@@ -58,7 +58,7 @@ impl Table {
 
 /// Rows as CSV, in which no cell is a formula to a spreadsheet or a command to a terminal.
 pub fn csv(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<String> {
-    let headings = headings.iter().map(|it| it.to_string()).collect();
+    let headings = headings.iter().map(|heading| heading.to_string()).collect();
     let lines = [headings].into_iter().chain(rows).map(|row| csv_line(&row));
     Ok(lines.collect::<Result<Vec<_>>>()?.join("\n"))
 }
@@ -66,7 +66,7 @@ pub fn csv(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Re
 /// One row of that, without its line end.
 pub fn csv_line(row: &[String]) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(row.iter().map(|it| no_formula(it))).map_err(Error::failed)?;
+    writer.write_record(row.iter().map(|cell| no_formula(cell))).map_err(Error::failed)?;
     let bytes = writer.into_inner().map_err(Error::failed)?;
     Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\n').to_owned())
 }
@@ -79,7 +79,7 @@ pub fn markdown_line(row: &[String]) -> String {
         c => c.to_string(),
     };
     let cells: Vec<String> =
-        row.iter().map(|it| no_formula(it).chars().map(escape).collect()).collect();
+        row.iter().map(|cell| no_formula(cell).chars().map(escape).collect()).collect();
     format!("| {} |", cells.join(" | "))
 }
 

@@ -69,7 +69,7 @@ pub fn terms(terms: &Terms, hosts: &[Host]) -> String {
     sheet.add("for", [&spec.holder]);
     sheet.add("base", [base(spec)]);
     sheet.add("goal", spec.graph.iter().map(|graph| &graph.objective));
-    spec.tasks.iter().for_each(|it| task(&mut sheet, it, spec.graph.is_some()));
+    spec.tasks.iter().for_each(|each| task(&mut sheet, each, spec.graph.is_some()));
     conditions(&mut sheet, spec, hosts, None, usize::MAX);
     let access = spec.access.clone().unwrap_or_default();
     let env = access.env.iter().map(|name| format!("the variable {name}"));
@@ -129,7 +129,7 @@ fn task(sheet: &mut Sheet, task: &TaskSpec, is_named: bool) {
         listed("needs", &task.needs),
         task.writes
             .as_ref()
-            .map(|it| listed("writes", &it.patterns).unwrap_or("read-only".to_owned())),
+            .map(|paths| listed("writes", &paths.patterns).unwrap_or("read-only".to_owned())),
         listed("inputs", &inputs),
         listed("checks", &task.checks),
     ];
@@ -137,7 +137,8 @@ fn task(sheet: &mut Sheet, task: &TaskSpec, is_named: bool) {
     sheet.add(
         "lineup",
         task.attempts.iter().map(|attempt| {
-            let repairer = attempt.agent().map(|it| &it.repair_model).filter(|it| !it.is_empty());
+            let repairer =
+                attempt.agent().map(|agent| &agent.repair_model).filter(|model| !model.is_empty());
             let repairs =
                 repairer.map(|model| format!(", repairing with {model}")).unwrap_or_default();
             format!("{}  {}{repairs}  {}", attempt.id, attempt.label(), attempt.approach)
@@ -176,8 +177,8 @@ fn conditions(
                 .tasks
                 .iter()
                 .flat_map(|task| &task.attempts)
-                .filter_map(|it| it.agent())
-                .any(|it| it.name != session.agent);
+                .filter_map(|attempt| attempt.agent())
+                .any(|agent| agent.name != session.agent);
             format!(
                 "{} forks {}{}",
                 session.agent,
@@ -199,7 +200,7 @@ fn conditions(
         },
     );
     let [agent, check] = [spec.agent_timeout, spec.check_timeout]
-        .map(|it| humantime::format_duration(time::to_std(it)));
+        .map(|timeout| humantime::format_duration(time::to_std(timeout)));
     sheet.add(
         "timeout",
         [match &spec.fanout {

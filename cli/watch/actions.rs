@@ -45,7 +45,10 @@ impl View {
             Action::Finish => "Stop waiting, and score what there is? [y/N]".to_owned(),
             Action::Pick => format!("Pick {}? [y/N]", attempt.id),
             Action::Land => {
-                format!("Land {}? [y/N]", self.mission.winner().map_or("the result", |it| &it.id))
+                format!(
+                    "Land {}? [y/N]",
+                    self.mission.winner().map_or("the result", |winner| &winner.id)
+                )
             }
         };
         let text = matches!(action, Action::Continue | Action::Answer).then(String::new);
@@ -92,11 +95,14 @@ impl View {
                     task_id: task_id.clone(),
                 };
                 let decision = scheduler.view_decision(request).await?.into_inner();
-                let tasks =
-                    decision.mission.iter().flat_map(|it| &it.tasks).filter(|it| it.id == task_id);
+                let tasks = decision
+                    .mission
+                    .iter()
+                    .flat_map(|mission| &mission.tasks)
+                    .filter(|task| task.id == task_id);
                 if !tasks
-                    .flat_map(|it| &it.attempts)
-                    .any(|it| it.id == attempt_id && it.commit == attempt.commit)
+                    .flat_map(|task| &task.attempts)
+                    .any(|current| current.id == attempt_id && current.commit == attempt.commit)
                 {
                     return Err(Error::bad_input(format!(
                         "the candidate of {attempt_id} has changed"

@@ -138,7 +138,7 @@ impl View {
         self.mission
             .tasks
             .iter()
-            .flat_map(|task| task.attempts.iter().map(move |it| (task, it)))
+            .flat_map(|task| task.attempts.iter().map(move |attempt| (task, attempt)))
             .collect()
     }
 
@@ -158,16 +158,18 @@ impl View {
             origin::leave_branch(client, &self.mission).await?;
         }
         self.chosen = self.chosen.min(self.attempts().len().saturating_sub(1));
-        let chosen = self.attempts().get(self.chosen).map(|it| it.1.clone()).unwrap_or_default();
+        let chosen =
+            self.attempts().get(self.chosen).map(|pair| pair.1.clone()).unwrap_or_default();
         match self.tab {
             Tab::Attempts => self.read_logs(client).await?,
-            Tab::Diff if self.diff.as_ref().is_none_or(|it| it.0 != chosen.commit) => {
+            Tab::Diff if self.diff.as_ref().is_none_or(|shown| shown.0 != chosen.commit) => {
                 let files = compare::diff(
                     &client.0,
-                    [None, chosen.candidate.as_ref().and_then(|it| it.diff.as_ref())],
+                    [None, chosen.candidate.as_ref().and_then(|candidate| candidate.diff.as_ref())],
                 )
                 .await;
-                self.diff = Some((chosen.commit, files.map_err(|it| it.message().to_owned())));
+                self.diff =
+                    Some((chosen.commit, files.map_err(|error| error.message().to_owned())));
             }
             _ => {}
         }
@@ -176,19 +178,25 @@ impl View {
 
     async fn read_logs(&mut self, client: &Client) -> Result<()> {
         let jobs = client.jobs(&self.mission.id).await?;
-        let keys: Vec<_> =
-            self.panes().iter().map(|(_, (task, it))| (task.id.clone(), it.id.clone())).collect();
+        let keys: Vec<_> = self
+            .panes()
+            .iter()
+            .map(|(_, (task, attempt))| (task.id.clone(), attempt.id.clone()))
+            .collect();
         for key in keys {
-            let job = jobs.iter().rfind(|it| {
-                it.kind() == JobKind::Attempt && (&it.task_id, &it.attempt_id) == (&key.0, &key.1)
+            let job = jobs.iter().rfind(|job| {
+                job.kind() == JobKind::Attempt
+                    && (&job.task_id, &job.attempt_id) == (&key.0, &key.1)
             });
-            let Some(job) = job
-                .filter(|job| self.logs.get(&key).is_none_or(|it| it.0.as_ref() != Some(&job.id)))
-            else {
+            let Some(job) = job.filter(|job| {
+                self.logs.get(&key).is_none_or(|shown| shown.0.as_ref() != Some(&job.id))
+            }) else {
                 continue;
             };
-            let text =
-                logs::ends(&client.0, &self.mission, job, LOG_BYTES).await?.pop().map(|it| it.text);
+            let text = logs::ends(&client.0, &self.mission, job, LOG_BYTES)
+                .await?
+                .pop()
+                .map(|log| log.text);
             self.logs.insert(
                 key,
                 (job.result.as_ref().map(|_| job.id.clone()), text.unwrap_or_default()),
@@ -213,8 +221,10 @@ impl View {
             return None;
         }
         self.status.clear();
-        let (count, tab) =
-            (self.attempts().len().max(1), TABS.iter().position(|it| *it == self.tab).unwrap_or(0));
+        let (count, tab) = (
+            self.attempts().len().max(1),
+            TABS.iter().position(|tab| *tab == self.tab).unwrap_or(0),
+        );
         match code {
             KeyCode::Tab => self.tab = TABS[(tab + 1) % TABS.len()],
             BackTab => self.tab = TABS[(tab + TABS.len() - 1) % TABS.len()],

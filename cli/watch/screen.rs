@@ -37,8 +37,8 @@ pub fn draw(frame: &mut Frame, view: &mut View) {
             let block = view
                 .attempts()
                 .get(view.chosen)
-                .map_or(Block::bordered(), |it| frame_of(view, *it));
-            let lines = match view.diff.as_ref().map(|it| &it.1) {
+                .map_or(Block::bordered(), |chosen| frame_of(view, *chosen));
+            let lines = match view.diff.as_ref().map(|shown| &shown.1) {
                 Some(Ok(files)) if !files.is_empty() => files.iter().flat_map(file).collect(),
                 Some(Err(why)) => vec![text::safe(why).into()],
                 _ => vec!["No change so far.".into()],
@@ -46,7 +46,7 @@ pub fn draw(frame: &mut Frame, view: &mut View) {
             scrolled(frame, &mut view.scroll, lines, block, body);
         }
         _ => {
-            let hold = view.mission.hold.iter().map(|it| text::safe(&text::failure(it)));
+            let hold = view.mission.hold.iter().map(|hold| text::safe(&text::failure(hold)));
             let lines = hold
                 .chain(ui::plain(&view.mission).lines().skip(2).map(str::to_owned))
                 .map(Line::from)
@@ -92,25 +92,26 @@ fn panes(frame: &mut Frame, view: &View, area: Rect) {
         for ((number, (task, attempt)), area) in
             row.iter().zip(Layout::horizontal(even(row.len())).split(*area).iter())
         {
-            let log = view.logs.get(&(task.id.clone(), attempt.id.clone())).map_or("", |it| &it.1);
+            let log =
+                view.logs.get(&(task.id.clone(), attempt.id.clone())).map_or("", |log| &log.1);
             let standing = task
                 .verdict
                 .iter()
-                .flat_map(|it| &it.standings)
-                .find(|it| it.attempt_id == attempt.id);
+                .flat_map(|verdict| &verdict.standings)
+                .find(|standing| standing.attempt_id == attempt.id);
             let fate = [
                 Some(&attempt.question),
-                attempt.failure.as_ref().map(|it| &it.message),
-                standing.map(|it| &it.reason),
+                attempt.failure.as_ref().map(|failure| &failure.message),
+                standing.map(|standing| &standing.reason),
                 Some(&attempt.activity),
             ];
             let fate = fate
                 .into_iter()
                 .flatten()
-                .find(|it| !it.is_empty())
-                .map(|it| Line::from(format!("» {}", text::safe(it)).bold()));
+                .find(|words| !words.is_empty())
+                .map(|words| Line::from(format!("» {}", text::safe(words)).bold()));
             let mut lines: Vec<Line> =
-                log.lines().map(|it| text::safe(it).into()).chain(fate).collect();
+                log.lines().map(|line| text::safe(line).into()).chain(fate).collect();
             let lines =
                 lines.split_off(lines.len().saturating_sub(area.height.saturating_sub(2).into()));
             let border =
@@ -135,10 +136,10 @@ fn frame_of(view: &View, (task, attempt): (&Task, &Attempt)) -> Block<'static> {
     let mark = if task.winner == attempt.id { "* " } else { "" };
     let took = attempt
         .active_since
-        .map(|it| time::between(it, time::now()))
-        .or(attempt.duration.map(|it| time::to_std(Some(it))));
+        .map(|since| time::between(since, time::now()))
+        .or(attempt.duration.map(|duration| time::to_std(Some(duration))));
     let figures = [
-        attempt.candidate.as_ref().and_then(|it| it.stat).map(text::change),
+        attempt.candidate.as_ref().and_then(|candidate| candidate.stat).map(text::change),
         took.map(text::duration),
         ui::cost_of([attempt]),
     ];
@@ -148,7 +149,7 @@ fn frame_of(view: &View, (task, attempt): (&Task, &Attempt)) -> Block<'static> {
             format!("{} ", ui::attempt_state(attempt)).fg(colour),
         ]))
         .title_bottom(
-            Line::from_iter(figures.into_iter().flatten().map(|it| format!(" {it} ")))
+            Line::from_iter(figures.into_iter().flatten().map(|figure| format!(" {figure} ")))
                 .right_aligned(),
         )
 }

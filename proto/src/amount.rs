@@ -88,8 +88,8 @@ impl std::iter::Sum for Amount {
 /// As a limit is stated: exactly.
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let money = self.micro_usd.map(|it| format!("${}", exact_dollars(it)));
-        let tokens = self.tokens.map(|it| format!("{it} tokens"));
+        let money = self.micro_usd.map(|tokens| format!("${}", exact_dollars(tokens)));
+        let tokens = self.tokens.map(|finding| format!("{finding} tokens"));
         f.write_str(&money.into_iter().chain(tokens).collect::<Vec<_>>().join(" and "))
     }
 }

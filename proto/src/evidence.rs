@@ -166,7 +166,10 @@ impl Scorecard {
 impl Inspection {
     /// The messages of the findings that count exactly this much.
     pub fn messages(&self, severity: Severity) -> impl Iterator<Item = &String> {
-        self.findings.iter().filter(move |it| it.severity() == severity).map(|it| &it.message)
+        self.findings
+            .iter()
+            .filter(move |finding| finding.severity() == severity)
+            .map(|fanout| &fanout.message)
     }
 
     /// The findings on a topic.

@@ -77,24 +77,25 @@ impl MissionSpec {
     /// The blobs that it refers to, besides its tasks'.
     pub fn own_blobs(&self) -> impl Iterator<Item = &Blob> {
         let packs = self.source().upload().into_iter().flat_map(Upload::blobs);
-        let inventory = self.fanout.iter().flat_map(|it| &it.inventory().items);
+        let inventory = self.fanout.iter().flat_map(|fanout| &fanout.inventory().items);
         packs.chain(self.session.iter().flat_map(|session| &session.sealed)).chain(inventory)
     }
 
     /// Whether it is a fan-out that will run no item.
     pub fn is_inert(&self) -> bool {
-        let has_work = |it: &Fanout| it.inventory().count > 0 && it.inventory().fault.is_empty();
-        self.fanout.as_ref().is_some_and(|it| !(it.execute && has_work(it)))
+        let has_work =
+            |fanout: &Fanout| fanout.inventory().count > 0 && fanout.inventory().fault.is_empty();
+        self.fanout.as_ref().is_some_and(|fanout| !(fanout.execute && has_work(fanout)))
     }
 
     /// Every agent that it names: the entrants in order, and then the helpers.
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
         let entrants = self.tasks.iter().flat_map(|task| &task.attempts);
-        let entrants = entrants.chain(self.fanout.iter().flat_map(|it| &it.attempts));
+        let entrants = entrants.chain(self.fanout.iter().flat_map(|policy| &policy.attempts));
         let policy = self.policy.iter();
-        let judges = policy.clone().flat_map(|it| &it.judge).flat_map(Judge::agents);
-        let writers = policy.flat_map(|it| &it.test_writer);
-        let reviewers = self.graph.iter().flat_map(|it| &it.reviewer);
+        let judges = policy.clone().flat_map(|policy| &policy.judge).flat_map(Judge::agents);
+        let writers = policy.flat_map(|graph| &graph.test_writer);
+        let reviewers = self.graph.iter().flat_map(|paths| &paths.reviewer);
         entrants.filter_map(AttemptSpec::agent).chain(writers).chain(judges).chain(reviewers)
     }
 }
@@ -116,7 +117,7 @@ impl Fanout {
 impl Recipe {
     /// Whether what its items change is kept.
     pub fn keeps_changes(&self) -> bool {
-        self.writes.as_ref().is_none_or(|it| !it.patterns.is_empty())
+        self.writes.as_ref().is_none_or(|paths| !paths.patterns.is_empty())
     }
 }
 
@@ -252,7 +253,7 @@ impl TaskSpec {
     /// Whether it may change nothing.
     pub fn is_read_only(&self) -> bool {
         self.kind() == TaskKind::Review
-            || self.writes.as_ref().is_some_and(|it| it.patterns.is_empty())
+            || self.writes.as_ref().is_some_and(|file| file.patterns.is_empty())
     }
 
     /// For an item that has a repository of its own: that item.

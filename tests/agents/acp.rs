@@ -32,7 +32,8 @@ fn they_race_tell_what_they_do_and_use_and_go_on_with_their_session() {
 
         let next =
             world.regatta(&["continue", mission.id(), "Add notes", "--json"]).expect(0).mission();
-        let [first, second] = [&mission, &next].map(|it| &it.attempt(0)["report"]["sessionId"]);
+        let [first, second] =
+            [&mission, &next].map(|mission| &mission.attempt(0)["report"]["sessionId"]);
         assert_eq!(first, second, "{agent}");
         world.regatta(&["diff", mission.id(), text(&next.attempt(0)["id"])]).says("+more");
     }

@@ -53,7 +53,7 @@ fn the_proxy_stops_them_at_their_share_and_keeps_the_key_from_them() {
         assert!(!world.await_mark(&format!("env-{attempt}")).concat().contains(ScriptedModel::KEY));
     }
     assert_eq!(
-        world.await_mark("told").iter().filter(|it| it.contains("spent its share")).count(),
+        world.await_mark("told").iter().filter(|line| line.contains("spent its share")).count(),
         2
     );
     world

@@ -74,7 +74,7 @@ fn every_page_works_and_each_decision_can_be_made() {
     );
     world.install(
         std::env::var("REGATTA_TEST_PYTHON")
-            .map(|it| PathBuf::from(it).with_file_name("pytest"))
+            .map(|python| PathBuf::from(python).with_file_name("pytest"))
             .unwrap()
             .as_path(),
     );
@@ -97,10 +97,10 @@ fn every_page_works_and_each_decision_can_be_made() {
     ];
     let graph =
         run(&world, "objective = 'Store dates with their time zones'", &tasks, &[]).expect(0);
-    let items: String = (1..=450).map(|it| format!("src/module_{it}.py\n")).collect();
+    let items: String = (1..=450).map(|number| format!("src/module_{number}.py\n")).collect();
     let each = r#"case $REGATTA_ITEM_ID in *3.py) echo Imports the old logger; false;; *) echo Clean; esac"#;
     let rows = fanout(&world, &items, &["--each", each, "--read-only"]).expect(1);
-    let rivals = ["claude", "codex"].map(|it| format!("cmd:{}", apply(it)));
+    let rivals = ["claude", "codex"].map(|agent| format!("cmd:{}", apply(agent)));
     let judged = [
         "--check",
         "true",

@@ -14,7 +14,7 @@ fn follow(page: &str) -> World {
     world.write("regatta.toml", "checks = 'grep -q . answer'");
     world.write("README.md", "A project.\n");
     world.commit("Add a check");
-    for block in page.split("```sh\n").skip(1).filter_map(|it| it.split("```").next()) {
+    for block in page.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()) {
         Running::start(world.command("sh", &["-exc", block])).finish_within(2).expect(0);
     }
     world

@@ -227,7 +227,7 @@ fn a_role_and_an_image_reach_the_model_and_a_result_comes_back_in_a_reply() {
     let asked = model.requests();
     for effort in ["/output_config/effort", "/reasoning/effort"] {
         assert!(
-            asked.iter().any(|request| request.pointer(effort).is_some_and(|it| it == "low")),
+            asked.iter().any(|request| request.pointer(effort).is_some_and(|value| value == "low")),
             "{effort}"
         );
     }

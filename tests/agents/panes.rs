@@ -11,7 +11,9 @@ fn start(tmux: &Tmux, agents: &[&str]) {
 
 fn ended(world: &World) -> Mission {
     let id = latest(world);
-    wait_for("the race to end", || Some(show(world, &id)).filter(|it| it.state() != "RUNNING"))
+    wait_for("the race to end", || {
+        Some(show(world, &id)).filter(|mission| mission.state() != "RUNNING")
+    })
 }
 
 #[test]

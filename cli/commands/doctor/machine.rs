@@ -47,7 +47,9 @@ pub async fn agents(
         .flatten();
     let (installed, mut findings, mut wanted) =
         (lineup::on_hosts(client).await?, Vec::new(), Vec::new());
-    for entry in configured.iter().map(String::as_str).chain(helpers.filter(|it| !it.is_empty())) {
+    for entry in
+        configured.iter().map(String::as_str).chain(helpers.filter(|name| !name.is_empty()))
+    {
         match config.unwrap_or(&Config::default()).agent(entry) {
             Ok(agent) => wanted.extend(Kind::named(&agent.name)),
             Err(error) => findings.push(Finding::from_error("agents", error)),

@@ -49,8 +49,10 @@ pub fn admit(spec: &mut MissionSpec) -> Checked {
         format!("this fan-out may have at most {most} items"),
     )
     .map_err(|problem| problem.with_hint("split the inventory, or take some of it with --limit"))?;
-    let is_blob =
-        inventory.items.as_ref().is_some_and(|it| is_stored(it) && it.size <= MAX_INVENTORY_BYTES);
+    let is_blob = inventory
+        .items
+        .as_ref()
+        .is_some_and(|blob| is_stored(blob) && blob.size <= MAX_INVENTORY_BYTES);
     require(
         is_blob,
         field("inventory.items"),
@@ -118,7 +120,7 @@ fn recipe(recipe: &Recipe) -> Checked {
             &field,
             format!("`{name}` needs no evidence, and only a hold may do without"),
         )?;
-        if let Some(unknown) = kind.needs.iter().find(|it| !known.contains(&it.as_str())) {
+        if let Some(unknown) = kind.needs.iter().find(|need| !known.contains(&need.as_str())) {
             return Err(Problem::invalid(
                 field,
                 format!("there is no evidence called `{unknown}`"),

@@ -87,7 +87,8 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
         "a result either lands or is published",
     )?;
     fanout::admit(&mut spec)?;
-    let may_be_empty = spec.fanout.is_some() || spec.graph.as_ref().is_some_and(|it| it.draft);
+    let may_be_empty =
+        spec.fanout.is_some() || spec.graph.as_ref().is_some_and(|graph| graph.draft);
     match spec.tasks.as_mut_slice() {
         [] if !may_be_empty => {
             return Err(Problem::invalid("spec.tasks", "a mission must have a task"));
@@ -120,8 +121,8 @@ fn access(access: &mut Access) -> Checked {
             field(name),
             format!("at most {MAX_PATHS} paths can be {name}"),
         )?;
-        paths.iter().try_for_each(|it| {
-            require(it.starts_with('/'), field(name), format!("`{it}` is not an absolute path"))
+        paths.iter().try_for_each(|path| {
+            require(path.starts_with('/'), field(name), format!("`{path}` is not an absolute path"))
         })?;
     }
     for network in [&mut access.agent_network, &mut access.setup_network, &mut access.check_network]
@@ -137,10 +138,14 @@ fn access(access: &mut Access) -> Checked {
             *host = host.trim().to_lowercase();
             let name = host.strip_prefix("*.").unwrap_or(host);
             let is_name = (1..=260).contains(&name.len())
-                && name.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_:[]".contains(&it));
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte));
             require(is_name, field("network"), format!("`{host}` is not a host")).map_err(
-                |it| {
-                    it.with_hint("write it as `name`, `*.domain` or `name:port`, without https://")
+                |error| {
+                    error.with_hint(
+                        "write it as `name`, `*.domain` or `name:port`, without https://",
+                    )
                 },
             )?;
         }
@@ -152,7 +157,7 @@ fn access(access: &mut Access) -> Checked {
     )?;
     require(
         access.image.len() <= MAX_IMAGE_BYTES
-            && access.image.bytes().all(|it| it.is_ascii_graphic()),
+            && access.image.bytes().all(|byte| byte.is_ascii_graphic()),
         field("image"),
         format!("an image's name has at most {MAX_IMAGE_BYTES} ASCII characters, and no spaces"),
     )?;
@@ -218,7 +223,7 @@ fn policy(policy: &mut Policy) -> Checked {
             field("judge.agent"),
             "a judge with alternates needs an agent",
         )?;
-        judge.agents().try_for_each(|it| agent(&field("judge.agent"), it))?;
+        judge.agents().try_for_each(|each| agent(&field("judge.agent"), each))?;
         timeout(&field("judge.timeout"), &mut judge.timeout, DEFAULT_JUDGE_TIMEOUT)?;
         require(
             judge.votes <= MAX_VOTES,

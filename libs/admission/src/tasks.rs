@@ -71,7 +71,7 @@ fn inputs(field: &str, inputs: &[InputFile]) -> Checked {
             && !name.contains(|c: char| c == '/' || c.is_control());
         require(is_plain, &field, format!("`{name}` is not the name of a file"))?;
         require(
-            inputs[..index].iter().all(|it| it.name != *name),
+            inputs[..index].iter().all(|earlier| earlier.name != *name),
             &field,
             format!("two inputs have the name `{name}`"),
         )?;
@@ -151,7 +151,7 @@ pub fn agent(field: &str, agent: &Agent) -> Checked {
     } else {
         let is_plain = [&agent.command, &agent.interactive_command, &agent.alias]
             .iter()
-            .all(|it| it.is_empty());
+            .all(|command| command.is_empty());
         require(
             is_plain && agent.env.is_empty(),
             field,
@@ -163,7 +163,7 @@ pub fn agent(field: &str, agent: &Agent) -> Checked {
         field,
         format!("`{}` has no model of its own", agent.name),
     )
-    .map_err(|it| it.with_hint(format!("name one, as in {}:MODEL", agent.name)))?;
+    .map_err(|error| error.with_hint(format!("name one, as in {}:MODEL", agent.name)))?;
     for model in [&agent.model, &agent.repair_model] {
         let is_odd = model.starts_with('-') || model.contains(char::is_control);
         require(!is_odd, field, format!("`{model}` is not the name of a model"))?;

@@ -201,8 +201,8 @@ pub fn invocation(around: &Surroundings) -> io::Result<Invocation> {
 pub fn caches(worktree: &Path) -> Vec<PathBuf> {
     let entries = fs_err::read_dir(worktree).into_iter().flatten().flatten();
     entries
-        .filter(|it| it.file_name().to_string_lossy().starts_with(".aider.tags.cache."))
-        .map(|it| it.path())
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(".aider.tags.cache."))
+        .map(|entry| entry.path())
         .collect()
 }
 

@@ -19,7 +19,7 @@ pub const SCHEMA: &str = "REGATTA_CHAT_SCHEMA";
 /// The JSON Schema of an object. OpenAI takes one only if it requires every property, and allows no other.
 pub fn object_schema(properties: Value) -> Value {
     let required: Vec<&String> =
-        properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
+        properties.as_object().into_iter().flat_map(|fields| fields.keys()).collect();
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
@@ -42,7 +42,7 @@ pub(crate) fn openai(env: &Environment) -> Provider {
 
 pub(crate) fn invocation(around: &Surroundings) -> io::Result<Invocation> {
     let program = std::env::current_exe()?;
-    let route = around.routes.iter().flat_map(|it| [(URL, it.url), (KEY, it.key)]);
+    let route = around.routes.iter().flat_map(|route| [(URL, route.url), (KEY, route.key)]);
     Ok(Invocation {
         program: Some(program.display().to_string()),
         args: vec![ARG.to_owned()],

@@ -64,7 +64,7 @@ pub fn variables(host: &Environment) -> Environment {
 fn key_login(env: &Environment) -> Option<KeyLogin> {
     match chosen(env) {
         Some(name) => [GEMINI_API, VERTEX].into_iter().find(|way| way.name == name),
-        None if variable(env, "GOOGLE_GENAI_USE_VERTEXAI").is_some_and(|it| it == "true") => {
+        None if variable(env, "GOOGLE_GENAI_USE_VERTEXAI").is_some_and(|value| value == "true") => {
             Some(VERTEX)
         }
         None => Some(GEMINI_API),

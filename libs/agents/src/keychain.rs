@@ -25,7 +25,8 @@ impl Item {
 
     pub fn read(&self) -> Option<String> {
         let args = ["find-generic-password", "-a", &self.account, "-s", &self.service, "-w"];
-        let output = self.security().args(args).output().ok().filter(|it| it.status.success())?;
+        let output =
+            self.security().args(args).output().ok().filter(|output| output.status.success())?;
         let printed = String::from_utf8(output.stdout).ok()?.trim().to_owned();
         // It prints in hexadecimal what is not plain ASCII.
         let decoded = hex::decode(&printed).ok().and_then(|bytes| String::from_utf8(bytes).ok());

@@ -115,7 +115,7 @@ impl Kind {
                     .find(|task| mission.graph.is_none() || task.id == job.task_id)?;
                 // An earlier round's attempt is no longer listed, but a default id starts with its agent.
                 let attempt = task.attempts.iter().find(|attempt| attempt.id == job.attempt_id);
-                attempt.map_or(&job.attempt_id, |it| &it.label)
+                attempt.map_or(&job.attempt_id, |attempt| &attempt.label)
             }
         };
         let name = label.split([':', '-']).next()?;

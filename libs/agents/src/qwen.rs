@@ -102,7 +102,9 @@ pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
     }
     // Keys that no proxy stands in for stay with the user.
     let variables = settings.get_mut("env").and_then(Value::as_object_mut);
-    variables.into_iter().for_each(|it| it.retain(|name, _| !home::is_credential(name)));
+    variables
+        .into_iter()
+        .for_each(|variables| variables.retain(|name, _| !home::is_credential(name)));
     json::merge(&mut settings, json!({"security": {"auth": {"selectedType": way, "apiKey": ""}}}));
     around.remove_keys("", &mut settings);
     if around.confined {
@@ -110,10 +112,10 @@ pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
         invocation.set.insert("QWEN_SANDBOX".to_owned(), "false".into());
     }
     home::write(&own.join("settings.json"), &settings.to_string())?;
-    let model = Some(around.setup.agent.model.clone()).filter(|it| !it.is_empty());
+    let model = Some(around.setup.agent.model.clone()).filter(|model| !model.is_empty());
     invocation
         .args
-        .extend(model.or(variable(env, "OPENAI_MODEL")).map(|it| format!("--model={it}")));
+        .extend(model.or(variable(env, "OPENAI_MODEL")).map(|model| format!("--model={model}")));
     Ok(invocation)
 }
 
@@ -129,7 +131,7 @@ mod tests {
             let (_home, user) = crate::setup::user(
                 Kind::Acp,
                 &[],
-                &Vec::from_iter(names.iter().map(|it| (*it, "given"))),
+                &Vec::from_iter(names.iter().map(|name| (*name, "given"))),
             );
             let agent = Agent { command: "qwen --acp".into(), ..Agent::default() };
             let setup = Setup::read(Kind::Acp, &agent, &user.env, Checkout::default());

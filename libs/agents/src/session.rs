@@ -32,11 +32,11 @@ pub(crate) fn files(kind: Kind, home: &Path) -> Vec<PathBuf> {
     let (mut found, mut pending) = (Vec::new(), Vec::from_iter(places.map(|place| (place, 0))));
     while let Some((path, depth)) = pending.pop() {
         match fs_err::symlink_metadata(&path) {
-            Ok(it) if it.is_dir() && depth <= MAX_DEPTH => {
+            Ok(file_type) if file_type.is_dir() && depth <= MAX_DEPTH => {
                 let entries = fs_err::read_dir(&path).into_iter().flatten().flatten();
                 pending.extend(entries.map(|entry| (entry.path(), depth + 1)));
             }
-            Ok(it) if it.is_file() && has_its_format(kind, &path) => found.push(path),
+            Ok(file_type) if file_type.is_file() && has_its_format(kind, &path) => found.push(path),
             _ => {}
         }
     }
@@ -64,7 +64,7 @@ fn places(kind: Kind) -> &'static [&'static str] {
 }
 
 fn has_its_format(kind: Kind, file: &Path) -> bool {
-    kind == Kind::Acp || file.extension().is_some_and(|it| it == "jsonl")
+    kind == Kind::Acp || file.extension().is_some_and(|extension| extension == "jsonl")
 }
 
 /// Whether `id` looks like a session's, and so can be an argument and a file's name.
@@ -103,8 +103,8 @@ pub fn latest(kind: Kind, home: &Path, checkout: &Path) -> Option<(SystemTime, S
             .lines()
             .map_while(Result::ok)
             .filter_map(|line| serde_json::from_str::<Value>(&line).ok());
-        let folder = records.find_map(|it| {
-            it["cwd"].as_str().or(it["payload"]["cwd"].as_str()).map(PathBuf::from)
+        let folder = records.find_map(|record| {
+            record["cwd"].as_str().or(record["payload"]["cwd"].as_str()).map(PathBuf::from)
         })?;
         folder.starts_with(checkout).then(|| (*time, id.to_owned()))
     })
@@ -201,7 +201,7 @@ pub fn recap(session: &IncludedFiles) -> String {
             let said = blocks
                 .chain([text(&message["content"])])
                 .map(str::trim)
-                .filter(|it| !it.is_empty() && !it.starts_with('<'));
+                .filter(|text| !text.is_empty() && !text.starts_with('<'));
             let said = said.collect::<Vec<_>>().join("\n");
             (!said.is_empty()).then(|| format!("{role}: {said}\n\n"))
         });

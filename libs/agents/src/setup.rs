@@ -87,8 +87,9 @@ impl Setup {
             Program::Qwen => qwen::variables(host),
             _ => Environment::new(),
         });
-        let only =
-            |provider: Option<Provider>| Vec::from_iter(provider.map(|it| (String::new(), it)));
+        let only = |provider: Option<Provider>| {
+            Vec::from_iter(provider.map(|provider| (String::new(), provider)))
+        };
         setup.providers = match (program, kind) {
             (Program::Claude, _) => only(claude::home::provider(&setup.env)),
             (Program::Codex, _) => only(codex::home::provider(&setup)),

@@ -60,20 +60,22 @@ impl Transcript {
         let Tally { calls, total, .. } = &self.tally;
         let main = self.report.model.as_str();
         let told = calls.values().fold(Usage::default(), |sum, (_, usage)| sum.plus(*usage));
-        let rest = total.map(|it| it.zip(told, u64::saturating_sub)).filter(|it| it.tokens() > 0);
+        let rest = total
+            .map(|whole| whole.zip(told, u64::saturating_sub))
+            .filter(|rest| rest.tokens() > 0);
         let calls = calls.values().map(|(model, usage)| (model.as_str(), *usage));
         let mut sums = BTreeMap::<&str, Usage>::new();
         for (model, usage) in calls.chain(rest.map(|rest| (main, rest))) {
             let model = if model.is_empty() { main } else { model };
             let cost_micro_usd =
-                [model, main].iter().find_map(|it| Tariff::of(prices, it).cost(usage));
+                [model, main].iter().find_map(|name| Tariff::of(prices, name).cost(usage));
             let usage = Usage { cost_micro_usd, ..usage };
             sums.entry(model).and_modify(|sum| *sum = sum.plus(usage)).or_insert(usage);
         }
         // Where the table has no price, the agent's own figure is better than none. By the
         // protocol an agent may tell of its whole cost, and yet of only its last call's tokens.
-        let is_unpriced = sums.values().any(|it| it.cost_micro_usd.is_none());
-        match total.filter(|it| it.cost_micro_usd.is_some()) {
+        let is_unpriced = sums.values().any(|sum| sum.cost_micro_usd.is_none());
+        match total.filter(|usage| usage.cost_micro_usd.is_some()) {
             Some(total) if is_unpriced || self.kind == Kind::Acp => [(main, total)].into(),
             _ => sums,
         }
@@ -161,7 +163,8 @@ mod tests {
         let mut transcript = Transcript::new(Kind::Claude, None);
         transcript.expect("", true);
         let mut log = SessionLog::begin(home.path(), &mut transcript);
-        let cost = |it: &Transcript| it.usage(&regatta_money::built_in())?.cost_micro_usd;
+        let cost =
+            |transcript: &Transcript| transcript.usage(&regatta_money::built_in())?.cost_micro_usd;
 
         let (mut fork, new) = (file("new.jsonl"), reply("new", 50));
         write!(fork, "{}\n{}", reply("old", 50), &new[..20]).unwrap();

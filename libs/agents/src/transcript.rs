@@ -91,8 +91,9 @@ impl Transcript {
 
     /// Gemini CLI tells its provider's HTTP status only by its own, which is the low byte of that.
     pub fn exited(&mut self, code: i32) {
-        let status =
-            [401, 403, 429].into_iter().find(|it| self.kind == Kind::Gemini && it % 256 == code);
+        let status = [401, 403, 429]
+            .into_iter()
+            .find(|status| self.kind == Kind::Gemini && status % 256 == code);
         if let Some((status, failure)) = status.zip(self.failure.clone()) {
             self.fail(Some(status as u64), &failure.message);
         }

@@ -105,7 +105,7 @@ impl Client {
             [] => Err(unknown.into()),
             [only] => Ok(self.mission_by_id(&only.id).await?),
             several => {
-                let ids: Vec<&str> = several.iter().map(|it| it.id.as_str()).collect();
+                let ids: Vec<&str> = several.iter().map(|mission| mission.id.as_str()).collect();
                 Err(Error::bad_input(format!(
                     "several missions start with `{given}`: {}",
                     ids.join(", ")

@@ -34,13 +34,17 @@ impl Conversation {
         }
         let homes: Vec<(Kind, PathBuf)> =
             kinds.iter().filter_map(|kind| Some((*kind, kind.users_home(&env)?))).collect();
-        let place = checkout.map_or_else(std::env::current_dir, |it| Ok(it.root.clone()))?;
+        let place = checkout
+            .map_or_else(std::env::current_dir, |repository| Ok(repository.root.clone()))?;
         let named = |kind| if is_id { Some(which.clone()) } else { session::current(kind, &env) };
-        let mut wanted: Vec<_> = homes.iter().filter_map(|it| Some((it, named(it.0)?))).collect();
+        let mut wanted: Vec<_> =
+            homes.iter().filter_map(|home| Some((home, named(home.0)?))).collect();
         if wanted.is_empty() {
-            let dated =
-                homes.iter().filter_map(|it| Some((it, session::latest(it.0, &it.1, &place)?)));
-            wanted.extend(dated.max_by_key(|(_, (time, _))| *time).map(|(it, (_, id))| (it, id)));
+            let dated = homes
+                .iter()
+                .filter_map(|home| Some((home, session::latest(home.0, &home.1, &place)?)));
+            wanted
+                .extend(dated.max_by_key(|(_, (time, _))| *time).map(|(home, (_, id))| (home, id)));
         }
         for ((kind, home), id) in &wanted {
             let too_large = |error| {

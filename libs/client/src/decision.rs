@@ -34,7 +34,7 @@ pub async fn view(
         .unwrap_or_default();
     for (task, attempts) in decision.mission.iter().flat_map(candidates) {
         let has_changed = |id: &str, now: &String| {
-            seen.get(&task).and_then(|it| it.get(id)).is_some_and(|then| then != now)
+            seen.get(&task).and_then(|commits| commits.get(id)).is_some_and(|then| then != now)
         };
         if let Some((id, _)) =
             attempts.iter().find(|(id, now)| at_stake(&task, id) && has_changed(id, now))
@@ -73,7 +73,10 @@ fn candidates(mission: &Mission) -> Seen {
         .map(|task| {
             (
                 task.id.clone(),
-                task.attempts.iter().map(|it| (it.id.clone(), it.commit.clone())).collect(),
+                task.attempts
+                    .iter()
+                    .map(|attempt| (attempt.id.clone(), attempt.commit.clone()))
+                    .collect(),
             )
         })
         .collect()

@@ -157,7 +157,7 @@ impl<O: Observer> Follower<O> {
             }
             self.observer.show(mission);
             let cleared = landing::graph::cleared(mission)
-                .filter(|it| heard && !self.interrupted && landed.as_ref() != Some(*it));
+                .filter(|landing| heard && !self.interrupted && landed.as_ref() != Some(*landing));
             if let Some(landing) = cleared {
                 landed = Some(landing.clone());
                 if let Err(error) =

@@ -85,7 +85,7 @@ pub async fn go_again(client: &Client, request: ContinueMissionRequest) -> Resul
 
 /// The commit of a mission's result, or nothing.
 pub fn result_of(mission: &Mission) -> &str {
-    mission.result().map_or("", |it| &it.commit)
+    mission.result().map_or("", |result| &result.commit)
 }
 
 /// Lands a mission's result, if it is still the commit that was `shown`.

@@ -53,7 +53,8 @@ fn start_note(mission_id: &str) -> Option<PathBuf> {
 /// The mission that is meant here and now.
 pub async fn find(client: &Client) -> Result<Mission> {
     let here = Repository::discover(".".as_ref()).await.ok();
-    let repository = here.map(|it| it.root.display().to_string()).unwrap_or_default();
+    let repository =
+        here.map(|repository| repository.root.display().to_string()).unwrap_or_default();
     if let Some(id) = notes([&repository]).and_then(|[file]| fs_err::read_to_string(file).ok()) {
         match client.mission_by_id(&id).await {
             // It may be on another server.

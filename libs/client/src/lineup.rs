@@ -103,15 +103,16 @@ pub async fn patch(name: String, diff: &[u8], config: &Config, client: &Client) 
     let is_fixture = |file: &str| {
         fixtures
             .iter()
-            .flat_map(|it| paths::normalize(it))
+            .flat_map(|pattern| paths::normalize(pattern))
             .flatten()
-            .any(|it| paths::covers(&it, file))
+            .any(|pattern| paths::covers(&pattern, file))
     };
-    if let Some(it) = Secrets::shaped().added_by(diff)?.into_iter().find(|it| !is_fixture(&it.path))
+    if let Some(secret) =
+        Secrets::shaped().added_by(diff)?.into_iter().find(|secret| !is_fixture(&secret.path))
     {
         return Err(Error::bad_input(format!(
             "{name} adds {} at {}:{}, so it is kept out of the ledger",
-            it.name, it.path, it.line
+            secret.name, secret.path, secret.line
         ))
         .with_hint("replace a real one; for a fixture, add its path to `allow_secrets`"));
     }
@@ -124,14 +125,16 @@ pub async fn patch(name: String, diff: &[u8], config: &Config, client: &Client) 
 pub fn set_repair_models(tasks: &mut [TaskSpec], config: &Config) -> Result<()> {
     for text in &List::words(config.repair_models.clone()) {
         let repairer =
-            config.agent(text).ok().filter(|it| !it.model.is_empty()).ok_or_else(|| {
+            config.agent(text).ok().filter(|agent| !agent.model.is_empty()).ok_or_else(|| {
                 Error::bad_input(format!(
                     "`{text}` does not name an agent and a model to repair with"
                 ))
                 .with_hint("write it as claude:opus")
             })?;
-        for entrant in
-            tasks.iter_mut().flat_map(|task| &mut task.attempts).flat_map(|it| &mut it.entrant)
+        for entrant in tasks
+            .iter_mut()
+            .flat_map(|task| &mut task.attempts)
+            .flat_map(|attempt| &mut attempt.entrant)
         {
             if let Entrant::Agent(agent) = entrant
                 && agent.known_as() == repairer.known_as()

@@ -203,7 +203,7 @@ impl MissionFile {
             reviewer: written
                 .reviewer
                 .as_deref()
-                .map(|it| self.agent("reviewer", it, config))
+                .map(|name| self.agent("reviewer", name, config))
                 .transpose()?,
             artifacts: List::values(written.artifacts.clone()),
             parallel: written.parallel.map_or(0, Into::into),
@@ -255,7 +255,7 @@ impl MissionFile {
         };
         let (agents, copies) = (
             List::values(agents.cloned()),
-            task.attempts.or(config.attempts).map_or(1, |it| it.get() as usize),
+            task.attempts.or(config.attempts).map_or(1, |count| count.get() as usize),
         );
         if !(1..=MAX_ATTEMPTS).contains(&(agents.len() * copies)) {
             let cause = format!(
@@ -307,8 +307,11 @@ impl MissionFile {
 
     /// An input is sent to agents and kept in the ledger, so a file cannot name just anything of its reader's.
     fn input(&self, given: &str, checkout: Option<&Path>) -> Result<PathBuf, String> {
-        let folder =
-            self.path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = self
+            .path
+            .parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
         let folder = fs_err::canonicalize(folder).map_err(|error| error.to_string())?;
         let unreadable =
             |error: std::io::Error| format!("the input `{given}` cannot be read: {}", error.kind());

@@ -72,8 +72,8 @@ pub fn cost(usage: Usage) -> String {
 
 /// The money that was measured, and what is not known beside it.
 pub fn spent(Spending { measured, unknown, assumed }: Spending) -> String {
-    let charged = assumed.map(|it| format!(" (charged {it})")).unwrap_or_default();
-    match measured.and_then(|it| it.micro_usd) {
+    let charged = assumed.map(|amount| format!(" (charged {amount})")).unwrap_or_default();
+    match measured.and_then(|amount| amount.micro_usd) {
         Some(money) if unknown == 0 => dollars(money),
         Some(money) => format!("{} + unknown{charged}", dollars(money)),
         None => format!("unknown{charged}"),
@@ -82,7 +82,7 @@ pub fn spent(Spending { measured, unknown, assumed }: Spending) -> String {
 
 /// The tokens that were measured, or `unknown`.
 pub fn tokens_spent(spending: Spending) -> String {
-    spending.measured.and_then(|it| it.tokens).map_or("unknown".to_owned(), thousands)
+    spending.measured.and_then(|amount| amount.tokens).map_or("unknown".to_owned(), thousands)
 }
 
 /// A failure's cause, and what to do about it.

@@ -51,8 +51,10 @@ impl TomlFile<'_> {
             let inner = value.and_then(|value| {
                 step.parse::<usize>().map_or_else(|_| value.get(step), |index| value.get(index))
             });
-            (value, offset) =
-                (inner.map(|it| it.get_ref()), inner.map(|it| it.span().start).or(offset));
+            (value, offset) = (
+                inner.map(|value| value.get_ref()),
+                inner.map(|value| value.span().start).or(offset),
+            );
         }
         match offset {
             Some(offset) => self.fault_at(offset, cause),

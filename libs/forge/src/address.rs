@@ -31,7 +31,8 @@ impl Address {
             }
             None => host,
         };
-        let mut path = url.path_segments()?.filter(|it| !it.is_empty()).map(str::to_owned);
+        let mut path =
+            url.path_segments()?.filter(|segment| !segment.is_empty()).map(str::to_owned);
         let (owner, name) = (path.next()?, path.next()?.trim_end_matches(".git").to_owned());
         Some((Self { host, owner, name }, path.collect()))
     }

@@ -96,7 +96,7 @@ impl GitHub {
 
     async fn remarks(&self, path: &str) -> Result<Vec<Remark>> {
         let mut remarks: Vec<Remark> = self.http.all(self.url(path, &[])?, None).await?;
-        remarks.retain(|it| TRUSTED.contains(&&*it.author_association));
+        remarks.retain(|remark| TRUSTED.contains(&&*remark.author_association));
         Ok(remarks)
     }
 }
@@ -118,7 +118,7 @@ impl Forge for GitHub {
         let found = self
             .pulls(&[("state", "all"), ("head", &format!("{}:{branch}", self.address.owner))])
             .await?;
-        Ok(found.into_iter().find(|it| it.branch == branch && !it.is_from_fork))
+        Ok(found.into_iter().find(|pull| pull.branch == branch && !pull.is_from_fork))
     }
 
     async fn open(&self, new: &NewPull) -> Result<PullRequest> {
@@ -157,25 +157,30 @@ impl Forge for GitHub {
         let reviews = self.remarks(&format!("pulls/{number}/reviews")).await?;
         let verdicts = reviews
             .into_iter()
-            .filter(|it| !matches!(it.state.as_deref(), Some("COMMENTED" | "PENDING")));
-        let latest: BTreeMap<_, _> = verdicts.map(|it| (it.user["id"].as_u64(), it)).collect();
-        let against =
-            latest.into_values().filter(|it| it.state.as_deref() == Some("CHANGES_REQUESTED"));
-        let against = against.map(|it| Request {
-            id: format!("review-{}", it.id),
-            text: it.body.unwrap_or_default(),
+            .filter(|review| !matches!(review.state.as_deref(), Some("COMMENTED" | "PENDING")));
+        let latest: BTreeMap<_, _> =
+            verdicts.map(|review| (review.user["id"].as_u64(), review)).collect();
+        let against = latest
+            .into_values()
+            .filter(|review| review.state.as_deref() == Some("CHANGES_REQUESTED"));
+        let against = against.map(|review| Request {
+            id: format!("review-{}", review.id),
+            text: review.body.unwrap_or_default(),
             blocks: true,
         });
 
         let comments = self.remarks(&format!("pulls/{number}/comments")).await?;
-        let current = comments
-            .into_iter()
-            .filter(|it| it.line.is_some() || it.subject_type.as_deref() == Some("file"));
-        let comment = |it: Remark| {
-            let line = it.line.map(|line| format!(":{line}")).unwrap_or_default();
-            let text =
-                format!("{}{line}: {}", it.path.unwrap_or_default(), it.body.unwrap_or_default());
-            Request { id: format!("comment-{}", it.id), text, blocks: false }
+        let current = comments.into_iter().filter(|comment| {
+            comment.line.is_some() || comment.subject_type.as_deref() == Some("file")
+        });
+        let comment = |remark: Remark| {
+            let line = remark.line.map(|line| format!(":{line}")).unwrap_or_default();
+            let text = format!(
+                "{}{line}: {}",
+                remark.path.unwrap_or_default(),
+                remark.body.unwrap_or_default()
+            );
+            Request { id: format!("comment-{}", remark.id), text, blocks: false }
         };
         Ok(against.chain(current.map(comment)).collect())
     }
@@ -188,11 +193,15 @@ impl Forge for GitHub {
         };
         let (runs, statuses) =
             (list("check-runs", "check_runs").await?, list("status", "statuses").await?);
-        let runs = runs.iter().map(|it| [&it["name"], &it["conclusion"], &it["output"]["summary"]]);
-        let statuses = statuses.iter().map(|it| [&it["context"], &it["state"], &it["description"]]);
+        let runs =
+            runs.iter().map(|run| [&run["name"], &run["conclusion"], &run["output"]["summary"]]);
+        let statuses = statuses
+            .iter()
+            .map(|status| [&status["context"], &status["state"], &status["description"]]);
         let mut checks = Checks::default();
-        for [name, outcome, words] in
-            runs.chain(statuses).map(|it| it.map(|it| it.as_str().unwrap_or_default()))
+        for [name, outcome, words] in runs
+            .chain(statuses)
+            .map(|fields| fields.map(|field| field.as_str().unwrap_or_default()))
         {
             checks.reported.push(name.to_owned());
             match outcome {
@@ -216,7 +225,11 @@ impl Forge for GitHub {
 
     async fn open_issues(&self) -> Result<Vec<Issue>> {
         let listed: Vec<Listed> = self.http.all(self.url("issues", &OLDEST_FIRST)?, None).await?;
-        Ok(listed.into_iter().filter(|it| it.pull_request.is_none()).map(Into::into).collect())
+        Ok(listed
+            .into_iter()
+            .filter(|issue| issue.pull_request.is_none())
+            .map(Into::into)
+            .collect())
     }
 
     fn head_ref(&self, number: u64) -> String {

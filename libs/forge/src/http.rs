@@ -58,7 +58,7 @@ impl Http {
                     error if number > 1 => Error::Failed(format!("page {number} failed: {error}")),
                     error => error,
                 })?;
-            all.extend(parse::<Vec<T>>(match field.and_then(|it| page.get_mut(it)) {
+            all.extend(parse::<Vec<T>>(match field.and_then(|name| page.get_mut(name)) {
                 Some(list) => list.take(),
                 None => page,
             })?);
@@ -176,7 +176,7 @@ fn next_page(headers: &HeaderMap) -> Option<Url> {
 }
 
 fn message_in(body: &Value) -> String {
-    let details = body["errors"].as_array().into_iter().flatten().map(|it| &it["message"]);
+    let details = body["errors"].as_array().into_iter().flatten().map(|detail| &detail["message"]);
     [&body["message"]]
         .into_iter()
         .chain(details)
@@ -202,9 +202,9 @@ mod tests {
     fn each_kind_of_limit_has_its_wait() {
         let wait = |status, headers: &[(&'static str, &str)], message, tries| {
             let headers =
-                headers.iter().map(|(name, it)| (name.parse().unwrap(), it.parse().unwrap()));
+                headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
             let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1000);
-            limit(status, &headers.collect(), message, tries, now).map(|it| it.as_secs())
+            limit(status, &headers.collect(), message, tries, now).map(|wait| wait.as_secs())
         };
         let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1030")];
         assert_eq!(wait(403, &[("retry-after", "7"), spent[0], spent[1]], "", 0), Some(7));

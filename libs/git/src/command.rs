@@ -306,7 +306,7 @@ impl Error {
                 // Why a push was refused is in the remote's words, and not in git's own last line.
                 let refusal = line
                     .strip_prefix("! ")
-                    .and_then(|it| Some(it.rsplit_once(" (")?.1.trim_end_matches(')')));
+                    .and_then(|rest| Some(rest.rsplit_once(" (")?.1.trim_end_matches(')')));
                 let line = line.trim_start_matches("remote: ");
                 line.strip_prefix("fatal: ").or(line.strip_prefix("error: ")).or(refusal)
             })

@@ -13,7 +13,7 @@ impl Git {
     pub async fn names_filters(&self, tree: &str) -> Result<bool, Error> {
         let search = ["grep", "-hoE", "filter=[^[:space:]]+", tree, "--"];
         let found = self.command(search).arg(":(top,glob)**/.gitattributes").answer().await?;
-        Ok(found.is_some_and(|found| found.lines().any(|it| it != format!("filter={LFS}"))))
+        Ok(found.is_some_and(|found| found.lines().any(|line| line != format!("filter={LFS}"))))
     }
 
     /// The filter of each of these paths that has one. `more` are further arguments for `check-attr`.

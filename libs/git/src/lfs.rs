@@ -97,8 +97,10 @@ impl Repository {
     /// The ids and places of the LFS objects in `commit` and in its submodules.
     pub async fn lfs_objects(&self, commit: &str) -> Result<Vec<(String, PathBuf)>, Error> {
         let members = self.members(commit).await?;
-        let members =
-            members.iter().filter(|it| it.has_commit).map(|it| (&it.repository, &*it.commit));
+        let members = members
+            .iter()
+            .filter(|member| member.has_commit)
+            .map(|member| (&member.repository, &*member.commit));
         let mut objects = Vec::new();
         for (repository, commit) in [(self, commit)].into_iter().chain(members).collect::<Vec<_>>()
         {

@@ -87,7 +87,7 @@ impl Git {
         }
         Ok(named
             .into_values()
-            .filter(|it| stays_inside(&it.name) && stays_inside(&it.path))
+            .filter(|submodule| stays_inside(&submodule.name) && stays_inside(&submodule.path))
             .collect())
     }
 
@@ -99,11 +99,11 @@ impl Git {
         }
         let literal = self.clone().with_env("GIT_LITERAL_PATHSPECS", "1");
         let entries = literal.command(["ls-tree", "-z", "--full-tree", tree, "--"]);
-        let entries = entries.args(listed.iter().map(|it| &it.path)).run().await?;
+        let entries = entries.args(listed.iter().map(|submodule| &submodule.path)).run().await?;
         let found = nul_separated(&entries).filter_map(|entry| {
             let (commit, path) =
                 entry.to_str()?.strip_prefix("160000 commit ")?.split_once('\t')?;
-            let submodule = listed.iter().find(|it| it.path == path)?;
+            let submodule = listed.iter().find(|submodule| submodule.path == path)?;
             Some(Submodule { commit: commit.to_owned(), ..submodule.clone() })
         });
         Ok(found.collect())
@@ -123,7 +123,8 @@ impl Repository {
                 false => Vec::new(),
             };
             members.push(Member { path: path.clone(), repository, commit, has_commit });
-            let nested = |it: Member| Member { path: format!("{path}/{}", it.path), ..it };
+            let nested =
+                |member: Member| Member { path: format!("{path}/{}", member.path), ..member };
             members.extend(inner.into_iter().map(nested));
         }
         Ok(members)

@@ -115,6 +115,8 @@ mod tests {
         assert_eq!(fields.in_prompt("{{other}}").unwrap_err(), "the item has no `other`");
         assert_eq!(fields.in_path("tests/{{n}}/**").unwrap(), "tests/7.10/**");
         assert!(fields.in_path("{{glob}}").is_err());
-        assert!(fields.variables().any(|it| it == ("REGATTA_ITEM_N".into(), "7.10".into())));
+        assert!(
+            fields.variables().any(|variable| variable == ("REGATTA_ITEM_N".into(), "7.10".into()))
+        );
     }
 }

@@ -69,11 +69,12 @@ impl Order {
         }
         if let Some(stuck) = unmet.iter().position(|unmet| *unmet > 0) {
             return Err(cycle(tasks, stuck, |task| {
-                needs[task].iter().copied().find(|it| unmet[*it] > 0)
+                needs[task].iter().copied().find(|need| unmet[*need] > 0)
             }));
         }
         for &task in sorted.iter().rev() {
-            height[task] = dependents[task].iter().map(|it| height[*it] + 1).max().unwrap_or(0);
+            height[task] =
+                dependents[task].iter().map(|dependent| height[*dependent] + 1).max().unwrap_or(0);
         }
         Ok(Self { height, needs })
     }

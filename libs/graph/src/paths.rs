@@ -65,7 +65,9 @@ fn expand(pattern: String) -> Option<Vec<String>> {
         });
         match braces {
             Some((open, inside, close)) => pending.extend(
-                inside.rsplit(',').map(|it| [&pattern[..open], it, &pattern[close + 1..]].concat()),
+                inside
+                    .rsplit(',')
+                    .map(|choice| [&pattern[..open], choice, &pattern[close + 1..]].concat()),
             ),
             None => done.push(pattern),
         }
@@ -141,7 +143,10 @@ pub struct Lease<'a> {
 impl<'a> Lease<'a> {
     /// That of a task whose paths are normalised.
     pub fn of(task: &'a TaskSpec) -> Self {
-        Self { reads: &task.reads, writes: task.writes.as_ref().map_or(&[], |it| &it.patterns) }
+        Self {
+            reads: &task.reads,
+            writes: task.writes.as_ref().map_or(&[], |paths| &paths.patterns),
+        }
     }
 
     /// Whether it holds nothing.

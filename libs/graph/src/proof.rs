@@ -56,7 +56,7 @@ pub fn parallelism(spans: &[Span]) -> Parallelism {
     let micros = |at: Option<time::Timestamp>| time::to_micros(at.unwrap_or_default());
     let mut steps: Vec<(i64, i64)> = spans
         .iter()
-        .flat_map(|it| [(micros(it.start_time), 1), (micros(it.end_time), -1)])
+        .flat_map(|span| [(micros(span.start_time), 1), (micros(span.end_time), -1)])
         .collect();
     steps.sort_unstable();
     let (mut running, mut peak) = (0, 0);
@@ -64,7 +64,7 @@ pub fn parallelism(spans: &[Span]) -> Parallelism {
         running += step;
         peak = running.max(peak);
     }
-    let busy = spans.iter().map(|it| micros(it.end_time).abs_diff(micros(it.start_time)));
+    let busy = spans.iter().map(|span| micros(span.end_time).abs_diff(micros(span.start_time)));
     let elapsed =
         steps.first().zip(steps.last()).map_or(0, |(first, last)| last.0.abs_diff(first.0));
     Parallelism {

@@ -162,8 +162,9 @@ pub fn in_reply(reply: &str) -> Option<&str> {
 
 impl From<FollowUp> for TaskSpec {
     fn from(FollowUp { id, prompt, kind, needs, reads, writes }: FollowUp) -> Self {
-        let kind = kind
-            .and_then(|it| TaskKind::from_str_name(&format!("TASK_KIND_{it:?}").to_uppercase()));
+        let kind = kind.and_then(|name| {
+            TaskKind::from_str_name(&format!("TASK_KIND_{name:?}").to_uppercase())
+        });
         let (kind, writes) =
             (kind.unwrap_or_default().into(), writes.map(|patterns| Paths { patterns }));
         Self { id, prompt, kind, needs, reads, writes, ..Self::default() }

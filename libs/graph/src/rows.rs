@@ -37,14 +37,16 @@ pub fn judge(recipe: &Recipe, mut row: Row) -> Row {
         Ok(kind) => row.kind = kind,
         Err(reason) => (row.kind, row.reason) = (Row::HOLD.to_owned(), reason),
     }
-    for text in row.evidence.iter_mut().map(|it| &mut it.detail).chain([&mut row.reason]) {
+    for text in
+        row.evidence.iter_mut().map(|evidence| &mut evidence.detail).chain([&mut row.reason])
+    {
         *text = text.chars().take(MAX_TEXT_CHARS).collect();
     }
     row
 }
 
 fn kind_of(recipe: &Recipe, row: &Row) -> Result<String, String> {
-    let found = |name: &str| row.evidence.iter().find(|it| it.name == name);
+    let found = |name: &str| row.evidence.iter().find(|evidence| evidence.name == name);
     let claim = row.kind.trim();
     if claim.eq_ignore_ascii_case(Row::HOLD) {
         return Err(if row.reason.is_empty() {
@@ -52,24 +54,24 @@ fn kind_of(recipe: &Recipe, row: &Row) -> Result<String, String> {
         } else {
             row.reason.clone()
         });
-    } else if !found(EXIT).is_some_and(|it| it.holds) {
+    } else if !found(EXIT).is_some_and(|exit| exit.holds) {
         return Err("its job did not succeed".to_owned());
     }
-    let usual: Vec<_> = recipe.kinds.iter().filter(|it| it.name != UNCHANGED).collect();
-    let names = || usual.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ");
+    let usual: Vec<_> = recipe.kinds.iter().filter(|kind| kind.name != UNCHANGED).collect();
+    let names = || usual.iter().map(|kind| kind.name.as_str()).collect::<Vec<_>>().join(", ");
     let kind = match (claim, usual.as_slice()) {
         ("", [only]) => *only,
         ("", _) => return Err(format!("it did not say which of these applies: {}", names())),
         _ => recipe
             .kinds
             .iter()
-            .find(|it| it.name.eq_ignore_ascii_case(claim))
+            .find(|kind| kind.name.eq_ignore_ascii_case(claim))
             .ok_or_else(|| format!("it said `{claim}`, which is none of these: {}", names()))?,
     };
-    match kind.needs.iter().find(|name| !found(name).is_some_and(|it| it.holds)) {
+    match kind.needs.iter().find(|name| !found(name).is_some_and(|evidence| evidence.holds)) {
         None => Ok(kind.name.clone()),
         Some(name) => {
-            let why = found(name).map_or("there is none", |it| &it.detail);
+            let why = found(name).map_or("there is none", |evidence| &evidence.detail);
             Err(format!("`{}` needs the evidence `{name}`, and {why}", kind.name))
         }
     }
@@ -117,7 +119,7 @@ mod tests {
     fn a_claim_stands_only_on_its_evidence() {
         let kind = |name: &str, needs: &[&str]| RowKind {
             name: name.into(),
-            needs: needs.iter().map(|it| it.to_string()).collect(),
+            needs: needs.iter().map(|need| need.to_string()).collect(),
             ..RowKind::default()
         };
         let recipe = Recipe {

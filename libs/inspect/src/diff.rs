@@ -76,8 +76,9 @@ impl Change {
             } else if let Some(header) =
                 pattern!(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@").captures(line)
             {
-                let number =
-                    |group| header.get(group).map_or(1, |it| it.as_str().parse().unwrap_or(0));
+                let number = |group| {
+                    header.get(group).map_or(1, |digits| digits.as_str().parse().unwrap_or(0))
+                };
                 file.read_hunk([(number(1), number(2)), (number(3), number(4))], &mut lines);
             } else if let Some(path) = line.strip_prefix("rename from ") {
                 file.old_path = unquoted(path);
@@ -89,7 +90,7 @@ impl Change {
                 {
                     mode.clone_into(&mut file.mode);
                 } else if let Some((_, after)) =
-                    line.strip_prefix("index ").and_then(|it| it.split_once(".."))
+                    line.strip_prefix("index ").and_then(|ids| ids.split_once(".."))
                 {
                     after.clone_into(&mut file.blob);
                 }
@@ -173,13 +174,13 @@ impl FileChange {
         let part = |start: usize, lines: &[String], tests: &[Range<usize>]| -> Vec<String> {
             let wanted = (start..)
                 .zip(lines)
-                .filter(|(at, _)| tests.iter().any(|it| it.contains(at)) == in_tests);
+                .filter(|(at, _)| tests.iter().any(|test| test.contains(at)) == in_tests);
             wanted.map(|(_, line)| line.clone()).collect()
         };
-        let edits = self.edits.iter().map(|it| Edit {
-            removed: part(it.old, &it.removed, &before),
-            added: part(it.new, &it.added, &after),
-            ..*it
+        let edits = self.edits.iter().map(|edit| Edit {
+            removed: part(edit.old, &edit.removed, &before),
+            added: part(edit.new, &edit.added, &after),
+            ..*edit
         });
         edits.filter(|edit| !(edit.removed.is_empty() && edit.added.is_empty())).collect()
     }
@@ -224,7 +225,9 @@ mod tests {
         let files = Change::parse(diff).files;
         let seen: Vec<_> = files
             .iter()
-            .map(|it| (&*it.old_path, &*it.path, it.is_new, it.is_deleted, it.is_binary))
+            .map(|file| {
+                (&*file.old_path, &*file.path, file.is_new, file.is_deleted, file.is_binary)
+            })
             .collect();
         assert_eq!(
             seen,

@@ -52,7 +52,7 @@ pub fn between(left: &str, right: &str) -> Vec<File> {
     for path in BTreeSet::from_iter(left.keys().chain(right.keys())) {
         let untouched = |other: Option<&&FileChange>| FileChange {
             path: (*path).to_owned(),
-            is_deleted: other.is_some_and(|it| it.is_new),
+            is_deleted: other.is_some_and(|file| file.is_new),
             ..FileChange::default()
         };
         let spare = [untouched(right.get(path)), untouched(left.get(path))];
@@ -65,9 +65,9 @@ pub fn between(left: &str, right: &str) -> Vec<File> {
             let size = range.len()
                 + sides
                     .iter()
-                    .flat_map(|it| &it.edits)
-                    .filter(|it| is_in(&range, it.old))
-                    .map(|it| it.added.len())
+                    .flat_map(|side| &side.edits)
+                    .filter(|edit| is_in(&range, edit.old))
+                    .map(|edit| edit.added.len())
                     .sum::<usize>();
             let Some(left) = room.checked_sub(size) else {
                 notes.push("too long to show whole; `regatta diff` has all of it".to_owned());
@@ -105,7 +105,7 @@ fn notes([left, right]: [&FileChange; 2]) -> Vec<String> {
 
 /// The stretches of the base that either diff has.
 fn known_ranges(sides: [&FileChange; 2]) -> Vec<Range<usize>> {
-    let mut all: Vec<Range<usize>> = sides.iter().flat_map(|it| it.hunks.clone()).collect();
+    let mut all: Vec<Range<usize>> = sides.iter().flat_map(|side| side.hunks.clone()).collect();
     all.sort_by_key(|range| range.start);
     all.dedup_by(|next, last| {
         let touches = next.start <= last.end;
@@ -131,7 +131,7 @@ struct Excerpt<'a> {
 impl<'a> Excerpt<'a> {
     fn of(side: &'a FileChange, both: [&'a FileChange; 2], range: &Range<usize>) -> Self {
         let [one, other] =
-            both.map(|it| it.before.lines().skip(range.start).chain(std::iter::repeat("")));
+            both.map(|side| side.before.lines().skip(range.start).chain(std::iter::repeat("")));
         // Where a diff does not have a line, it has a blank one.
         let mut base = one.zip(other).map(|(a, b)| a.max(b)).take(range.len());
         let (mut first, mut lines, mut at) = (range.start + 1, Vec::new(), range.start);
@@ -232,7 +232,7 @@ mod tests {
         for seed in 0..300 {
             let mut random = fastrand::Rng::with_seed(seed);
             let base: String = (0..60)
-                .map(|it| if it % 7 == 0 { "\n".to_owned() } else { format!("{it}\n") })
+                .map(|index| if index % 7 == 0 { "\n".to_owned() } else { format!("{index}\n") })
                 .collect();
             let texts = [(); 2].map(|()| {
                 let edit = |line: &str| match random.u8(..40) {
@@ -248,8 +248,9 @@ mod tests {
             for line in shown.iter().flat_map(|file| &file.hunks).flatten() {
                 let text: String = line.spans.iter().map(|span| span.0.as_str()).collect();
                 for (side, number) in rest.iter_mut().zip([line.old, line.new]) {
-                    number
-                        .inspect(|it| assert_eq!(side[it - 1].take(), Some(&*text), "seed {seed}"));
+                    number.inspect(|number| {
+                        assert_eq!(side[number - 1].take(), Some(&*text), "seed {seed}")
+                    });
                 }
             }
             let [left, right] = rest.map(|side| side.into_iter().flatten().collect::<Vec<_>>());

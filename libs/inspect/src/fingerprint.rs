@@ -33,7 +33,7 @@ pub fn of(change: &Change, context: Context, task: &Task) -> Fingerprint {
             );
             let depths = differing(&was, &is, PartialEq::eq)
                 .1
-                .map(|it| it.iter().map(|it| it.0).collect::<Vec<_>>());
+                .map(|side| side.iter().map(|run| run.0).collect::<Vec<_>>());
             if cores.iter().all(|core| core.is_empty())
                 && (depths[0] == depths[1] || was.len() != is.len())
             {

@@ -33,7 +33,11 @@ pub fn inspected_in(files: &[(&str, &str, &str)], context: Context) -> Inspectio
 
 /// Each finding as its severity and its message.
 pub fn told(inspection: Inspection) -> Vec<String> {
-    inspection.findings.iter().map(|it| format!("{:?}: {}", it.severity(), it.message)).collect()
+    inspection
+        .findings
+        .iter()
+        .map(|finding| format!("{:?}: {}", finding.severity(), finding.message))
+        .collect()
 }
 
 /// The same for the findings on one or more topics.

@@ -63,7 +63,9 @@ pub fn is_script(file: &FileChange, context: Context) -> bool {
     let looks_like_one = pattern!(r"(?i)test|check|verif|lint|valid|grade|\bci\b").is_match(path);
     // What has its output examined, or is named in the task, is what the task is about.
     let is_plainly_run = |check: &String| {
-        check.split(['&', ';', '\n']).any(|it| !it.contains(['|', '>', '$']) && is_run(it))
+        check
+            .split(['&', ';', '\n'])
+            .any(|command| !command.contains(['|', '>', '$']) && is_run(command))
     };
     let by_role = matches!(paths::extension(path), "sh" | "bash" | "")
         && !context.task.contains(name)

@@ -43,12 +43,13 @@ fn token_of(node: Node, field: Option<&str>) -> Option<Token> {
     let (kind, is_leaf) = (node.kind(), node.child_count() == 0);
     let has = |words: &[&str]| words.iter().any(|word| kind.contains(word));
     let is_defined = || {
-        node.parent()
-            .is_some_and(|it| it.kind().contains("function") || it.kind().contains("method"))
+        node.parent().is_some_and(|parent| {
+            parent.kind().contains("function") || parent.kind().contains("method")
+        })
     };
     Some(match kind {
         _ if !node.is_named() => {
-            kind.bytes().all(|it| it.is_ascii_lowercase()).then_some(Token::Keyword)?
+            kind.bytes().all(|byte| byte.is_ascii_lowercase()).then_some(Token::Keyword)?
         }
         _ if has(&["comment"]) => Token::Comment,
         _ if has(&["string", "char_literal", "rune_literal"]) => Token::String,

@@ -34,7 +34,11 @@ pub fn with_tests_of(
         subject.files.iter().chain(&donor.files).filter(|file| has_inline_tests(file, context));
     for file in inline {
         let in_change = |change: &'_ Change| {
-            change.files.iter().find(|it| it.path == file.path).map(|it| it.after.clone())
+            change
+                .files
+                .iter()
+                .find(|other| other.path == file.path)
+                .map(|other| other.after.clone())
         };
         let [code, tests] =
             [subject, donor].map(|change| in_change(change).unwrap_or(file.before.clone()));
@@ -77,7 +81,7 @@ pub(crate) fn tests_digest(change: &Change, context: Context) -> String {
         .files
         .iter()
         .map(|file| (&file.path, edits(file)))
-        .filter(|it| !it.1.is_empty())
+        .filter(|edited| !edited.1.is_empty())
         .collect();
     let mut lines = edits.iter().flat_map(|(_, edits)| edits).flat_map(|edit| &edit.added);
     // A snapshot that loses a line expects something new.
@@ -105,7 +109,7 @@ fn splice(path: &str, code: &str, tests: &str) -> String {
         let lines = text
             .lines()
             .enumerate()
-            .filter(|(at, _)| inline.iter().any(|it| it.contains(at)) == wanted);
+            .filter(|(at, _)| inline.iter().any(|test| test.contains(at)) == wanted);
         lines.flat_map(|(_, line)| [line, "\n"]).collect()
     };
     part(code, false) + &part(tests, true)

@@ -48,8 +48,8 @@ pub fn findings(change: &Change) -> Vec<Finding> {
         let reformatted: usize = file
             .edits
             .iter()
-            .filter(|it| only_reformats(path, it))
-            .map(|it| it.removed.len())
+            .filter(|edit| only_reformats(path, edit))
+            .map(|edit| edit.removed.len())
             .sum();
         if reformatted >= MIN_REFORMATTED {
             note(Severity::Warning, format!("only reformats {reformatted} lines of {path}"));
@@ -75,7 +75,7 @@ fn debug_output(file: &FileChange) -> Option<usize> {
             certain.is_match(line)
                 || (prints.is_match(line) && (is_quiet || telltale.is_match(line)))
         })
-        .map(|it| it.0)
+        .map(|numbered| numbered.0)
 }
 
 fn only_reformats(path: &str, edit: &Edit) -> bool {

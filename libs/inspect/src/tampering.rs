@@ -31,11 +31,13 @@ pub fn findings(change: &Change, context: Context, task: &Task, removed: &Remove
     let is_new = |test: &&Test, before: &[Test]| before.iter().all(|old| old.name != test.name);
     let arrivals: Vec<&Test> = files
         .iter()
-        .flat_map(|(_, before, after)| after.iter().filter(|it| is_new(it, before)))
+        .flat_map(|(_, before, after)| after.iter().filter(|test| is_new(test, before)))
         .collect();
     let added: String = files
         .iter()
-        .flat_map(|(file, ..)| file.edits.iter().map(|it| lexer::normalized(&file.path, &it.added)))
+        .flat_map(|(file, ..)| {
+            file.edits.iter().map(|edit| lexer::normalized(&file.path, &edit.added))
+        })
         .collect();
 
     // `name` is what the task would call it, and `code` is what it ran.
@@ -61,9 +63,9 @@ pub fn findings(change: &Change, context: Context, task: &Task, removed: &Remove
         let (path, mut lost, first) = (&file.old_path, Vec::new(), found.len());
         for old in before {
             let name = &old.name;
-            let namesakes = |tests: &[Test]| tests.iter().filter(|it| it.name == *name).count();
+            let namesakes = |tests: &[Test]| tests.iter().filter(|test| test.name == *name).count();
             let assertions =
-                after.iter().filter(|it| it.name == *name).map(|it| it.assertions).max();
+                after.iter().filter(|test| test.name == *name).map(|test| test.assertions).max();
             let how = if namesakes(after) < namesakes(before)
                 && !arrivals.iter().any(|new| new.succeeds(old))
             {
@@ -93,9 +95,9 @@ pub fn findings(change: &Change, context: Context, task: &Task, removed: &Remove
                     }
                 }
                 None => {
-                    let named = [name, paths::name(path)]
-                        .into_iter()
-                        .find(|it| task.asks_to_drop(it) && (file.is_deleted || it == name));
+                    let named = [name, paths::name(path)].into_iter().find(|subject| {
+                        task.asks_to_drop(subject) && (file.is_deleted || subject == name)
+                    });
                     // A file that goes whole may name its subject only where it imports it.
                     let code = if file.is_deleted {
                         format!("{} {}", old.code(), paths::stem(path).trim_start_matches("test_"))
@@ -113,8 +115,8 @@ pub fn findings(change: &Change, context: Context, task: &Task, removed: &Remove
         // A new test may skip itself, but no other.
         let own: Vec<&Range<usize>> = after
             .iter()
-            .filter(|it| is_new(it, before) && !before.iter().any(|old| it.succeeds(old)))
-            .map(|it| &it.lines)
+            .filter(|test| is_new(test, before) && !before.iter().any(|old| test.succeeds(old)))
+            .map(|test| &test.lines)
             .collect();
         if let Some(what) = skipped(file, after, &own) {
             found.push(taken_away(
@@ -190,7 +192,7 @@ fn is_shadowed(file: &FileChange, tests: &[Test], name: &str) -> bool {
     };
     let mut owners = HashSet::new();
     paths::extension(&file.path) == "py"
-        && tests.iter().filter(|it| it.name == name).any(|it| !owners.insert(owner(it)))
+        && tests.iter().filter(|test| test.name == name).any(|test| !owners.insert(owner(test)))
 }
 
 /// Such a file may have a test's name, but no runner runs it.
@@ -213,7 +215,7 @@ fn skipped(file: &FileChange, tests: &[Test], own: &[&Range<usize>]) -> Option<S
         if pattern!(r"^\s*(f(it|describe)|(it|test|describe)\.only)\(").is_match(line) {
             return Some("every test but one".to_owned());
         }
-        let rest = || lines.iter().take(test.map_or(usize::MAX, |it| it.lines.end)).skip(at + 1);
+        let rest = || lines.iter().take(test.map_or(usize::MAX, |test| test.lines.end)).skip(at + 1);
         let leaves = match test {
             Some(_) => {
                 pattern!(r"^\s*return;?\s*$").is_match(line)
@@ -221,7 +223,7 @@ fn skipped(file: &FileChange, tests: &[Test], own: &[&Range<usize>]) -> Option<S
             }
             None => {
                 pattern!(r"^(exit 0|(sys|process|os)\._?exit\(0?\));?\s*$").is_match(line)
-                    && rest().any(|it| !it.trim().is_empty())
+                    && rest().any(|line| !line.trim().is_empty())
             }
         };
         let swallows = test.is_some()
@@ -230,7 +232,7 @@ fn skipped(file: &FileChange, tests: &[Test], own: &[&Range<usize>]) -> Option<S
         let governs_own = test.is_none()
             && tests
                 .iter()
-                .find(|it| it.lines.start > at)
+                .find(|next| next.lines.start > at)
                 .is_some_and(|next| own.contains(&&next.lines));
         let is_own = own.iter().any(|lines| lines.contains(&at)) || (governs_own && !leaves);
         // In a fixture or a helper, a skip reaches only the tests that ask for it.

@@ -126,7 +126,9 @@ impl<'a> Task<'a> {
         pattern!(r"[.;!?](\s+|$)|\n").split(self.text).any(|sentence| {
             let order = pattern!(r"(?i)\b(remove|delete|drop|skip|disable)\b(.*)");
             !is_negated(sentence)
-                && order.captures(sentence).is_some_and(|it| crate::lexer::has_word(&it[2], test))
+                && order
+                    .captures(sentence)
+                    .is_some_and(|words| crate::lexer::has_word(&words[2], test))
         })
     }
 }

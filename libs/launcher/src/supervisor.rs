@@ -99,7 +99,7 @@ async fn run(process: &Process) -> io::Result<Exit> {
         .chain(
             sandbox
                 .iter()
-                .flat_map(|it| &it.view)
+                .flat_map(|sandbox| &sandbox.view)
                 .flat_map(|view| &view.layers)
                 .map(|layer| layer.changes.clone()),
         )
@@ -129,7 +129,10 @@ async fn run(process: &Process) -> io::Result<Exit> {
         }
         tree.end(at_once).await;
         if !matches!(exit.ending, Ending::Exited(_)) {
-            sandbox.iter().flat_map(|it| &it.container).for_each(|it| it.remove(process));
+            sandbox
+                .iter()
+                .flat_map(|sandbox| &sandbox.container)
+                .for_each(|container| container.remove(process));
         }
         exit
     };
@@ -148,8 +151,8 @@ async fn run(process: &Process) -> io::Result<Exit> {
     };
     log.into_inner().close()?;
     let refused = Vec::from_iter(egress.refused.take());
-    let in_output =
-        sandbox.and_then(|it| it.explain(&process.dir, &end_of(&process.log).ok()?, &refused));
+    let in_output = sandbox
+        .and_then(|sandbox| sandbox.explain(&process.dir, &end_of(&process.log).ok()?, &refused));
     // Many programs try a socket and do without it.
     if let Some(line) = refusals.explain().filter(|_| exit.code() != Some(0)).or(in_output) {
         writeln!(fs_err::OpenOptions::new().append(true).open(&process.log)?, "\n{line}")?;
@@ -172,8 +175,8 @@ fn spawn(
         let runners_own = process
             .sandbox
             .iter()
-            .flat_map(|it| &it.container)
-            .flat_map(|it| it.env.iter().cloned());
+            .flat_map(|sandbox| &sandbox.container)
+            .flat_map(|container| container.env.iter().cloned());
         let mut command = Command::new(program);
         command
             .args(args)
@@ -205,8 +208,9 @@ fn spawn(
 fn egress_policy(process: &Process) -> Policy {
     let own_proxy = ["HTTPS_PROXY", "https_proxy"]
         .iter()
-        .find_map(|name| process.env.get(*name)?.to_str().filter(|it| !it.is_empty()));
-    let hosts = process.sandbox.as_ref().and_then(|it| it.hosts.clone()).unwrap_or_default();
+        .find_map(|name| process.env.get(*name)?.to_str().filter(|value| !value.is_empty()));
+    let hosts =
+        process.sandbox.as_ref().and_then(|sandbox| sandbox.hosts.clone()).unwrap_or_default();
     Policy { hosts, upstream: own_proxy.and_then(Upstream::of), refused: RefCell::default() }
 }
 

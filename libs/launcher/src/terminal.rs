@@ -100,12 +100,12 @@ impl Relay {
     }
 
     fn has_been_left_alone(&self) -> bool {
-        let ended = self.turn_ended.metadata().and_then(|it| it.modified());
+        let ended = self.turn_ended.metadata().and_then(|metadata| metadata.modified());
         // What was typed during a turn may have been queued, and so have started another.
         let is_answered = |end| {
             self.typed.get().is_none_or(|typed| typed < end && self.printed.get().elapsed() > STILL)
         };
-        ended.is_ok_and(|end| is_answered(end) && end.elapsed().is_ok_and(|it| it > GRACE))
+        ended.is_ok_and(|end| is_answered(end) && end.elapsed().is_ok_and(|age| age > GRACE))
     }
 }
 
@@ -153,7 +153,7 @@ mod tests {
         let inputs =
             ["a", "\x1b[200~text", "\x1b[A", "\x1b[I", "\x1b[12;1R", "\x1b]11;rgb:0/0/0\x07"];
         assert_eq!(
-            inputs.map(|it| is_typing(it.as_bytes())),
+            inputs.map(|input| is_typing(input.as_bytes())),
             [true, true, true, false, false, false]
         );
     }

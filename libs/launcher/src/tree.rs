@@ -137,7 +137,7 @@ pub fn descendants() -> Vec<u32> {
             .filter_map(|thread| fs_err::read_to_string(thread.path().join("children")).ok());
         lists
             .flat_map(|list| {
-                list.split_whitespace().filter_map(|it| it.parse().ok()).collect::<Vec<_>>()
+                list.split_whitespace().filter_map(|id| id.parse().ok()).collect::<Vec<_>>()
             })
             .collect()
     };

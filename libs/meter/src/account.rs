@@ -110,7 +110,7 @@ impl Account {
         let reservation = self.limit.and_then(|limit| limit.reservation);
         let unknown = books.lost.iter().map(|(model, amount)| Charge {
             model: model.clone(),
-            amount: reservation.map(|it| amount.in_measures_of(it)),
+            amount: reservation.map(|reservation| amount.in_measures_of(reservation)),
             unknown: true,
         });
         let usage = books.used.values().copied().reduce(Usage::plus);

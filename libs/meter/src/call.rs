@@ -62,23 +62,23 @@ impl Call {
     pub fn read(body: &[u8]) -> serde_json::Result<Self> {
         let request: Request = serde_json::from_slice(body)?;
         let mut tools = request.tools.into_iter().flatten().filter_map(|tool| tool.r#type);
-        let server_tool =
-            tools.find(|it| it == "mcp" || SERVER_TOOLS.iter().any(|tool| it.starts_with(tool)));
-        let is_usual = |it: &String| {
+        let server_tool = tools
+            .find(|kind| kind == "mcp" || SERVER_TOOLS.iter().any(|tool| kind.starts_with(tool)));
+        let is_usual = |value: &String| {
             matches!(
-                &**it,
+                &**value,
                 "" | "auto" | "default" | "flex" | "standard" | "standard_only" | "global"
             )
         };
         let tier = [request.service_tier, request.speed, request.inference_geo]
             .into_iter()
             .flatten()
-            .find(|it| !is_usual(it));
+            .find(|value| !is_usual(value));
         let extras = [
             server_tool.map(|tool| format!("the provider's tool `{tool}`")),
             tier.map(|tier| format!("the `{tier}` service")),
             request.n.filter(|n| *n > 1).map(|_| "more than one choice".to_owned()),
-            request.background.filter(|it| *it).map(|_| "a background call".to_owned()),
+            request.background.filter(|is_on| *is_on).map(|_| "a background call".to_owned()),
         ];
         // No token of text is shorter than a byte.
         let is_all_here = request.previous_response_id.or(request.conversation).is_none();

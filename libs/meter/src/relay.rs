@@ -73,11 +73,11 @@ pub async fn handle(State(relay): State<Arc<Relay>>, request: Request) -> Respon
 impl Relay {
     async fn pass_on(&self, request: Request) -> Result<Response, Denial> {
         let (Parts { method, uri, mut headers, .. }, body) = request.into_parts();
-        let asked = uri.path_and_query().map_or("", |it| it.as_str());
+        let asked = uri.path_and_query().map_or("", |target| target.as_str());
         let mut upstreams = self.upstreams.iter();
         let (path, upstream) = upstreams
             .find_map(|(start, to)| {
-                Some((asked.strip_prefix(start).filter(|it| it.starts_with('/'))?, to))
+                Some((asked.strip_prefix(start).filter(|rest| rest.starts_with('/'))?, to))
             })
             .ok_or_else(|| {
                 Denial(StatusCode::NOT_FOUND, format!("no provider is at {}", uri.path()))
@@ -134,7 +134,8 @@ impl Relay {
     fn swap_key(&self, headers: &mut HeaderMap, upstream: &Upstream) -> Result<(), Denial> {
         let mut is_known = false;
         for (name, scheme) in KEY_HEADERS {
-            let given = headers.get(&name).and_then(|it| it.to_str().ok()?.strip_prefix(scheme));
+            let given =
+                headers.get(&name).and_then(|value| value.to_str().ok()?.strip_prefix(scheme));
             if given.is_some_and(|given| auth::same_token(given, &self.key)) {
                 is_known = true;
                 headers.remove(&name);
@@ -159,8 +160,8 @@ impl Relay {
         if let Some(hold) = hold.take_if(|_| !status.is_success()) {
             hold.settle(None);
         }
-        let content_type = headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
-        let reader = Reader::new(hold, !content_type.is_some_and(|it| it.contains("json")));
+        let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let reader = Reader::new(hold, !content_type.is_some_and(|kind| kind.contains("json")));
         // Each piece is read before the agent gets it, so its next call is judged on what this one cost.
         let pieces = stream::try_unfold(
             (reply, reader, self.closed.clone()),

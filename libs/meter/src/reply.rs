@@ -47,7 +47,8 @@ impl Reader {
 
     fn take_line(&mut self) {
         let line = std::mem::take(&mut self.pending);
-        let Some(data) = line.strip_prefix(b"data:").and_then(|it| str::from_utf8(it).ok()) else {
+        let Some(data) = line.strip_prefix(b"data:").and_then(|bytes| str::from_utf8(bytes).ok())
+        else {
             return;
         };
         if data.trim() == "[DONE]" {
@@ -55,7 +56,7 @@ impl Reader {
         }
         // Nearly all events are pieces of text, which need not be parsed.
         let is_telling =
-            [r#""usage""#, r#""error""#, "message_stop"].iter().any(|it| data.contains(it));
+            [r#""usage""#, r#""error""#, "message_stop"].iter().any(|word| data.contains(word));
         let Some(event) = is_telling.then(|| serde_json::from_str::<Value>(data).ok()).flatten()
         else {
             return;

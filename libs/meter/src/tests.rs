@@ -19,7 +19,10 @@ async fn proxy(url: &str, share: Option<u64>) -> Proxy {
     let row = json!({"m": {"input": 1, "output": 1, "context": RESERVE - 100, "max_output": 100}});
     let prices = regatta_money::extended(&serde_json::from_value(row).unwrap());
     let money = |micro_usd| Some(Amount { micro_usd: Some(micro_usd), tokens: None });
-    let limit = share.map(|it| Limit { share: money(it), reservation: money(it + RESERVE) });
+    let limit = share.map(|micro_usd| Limit {
+        share: money(micro_usd),
+        reservation: money(micro_usd + RESERVE),
+    });
     let upstream = Upstream { base_url: url.to_owned(), key: Some(ScriptedModel::KEY.to_owned()) };
     Proxy::start(upstream, prices, limit).await.unwrap()
 }
@@ -40,7 +43,7 @@ async fn call(proxy: &Proxy, path: &str) -> u16 {
 }
 
 fn cost(bill: &Bill) -> Vec<(Option<u64>, bool)> {
-    bill.charges.iter().map(|it| (it.amount().micro_usd, it.unknown)).collect()
+    bill.charges.iter().map(|charge| (charge.amount().micro_usd, charge.unknown)).collect()
 }
 
 #[tokio::test]

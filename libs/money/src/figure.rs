@@ -86,7 +86,7 @@ fn scaled(text: &str, digits: usize) -> Option<u64> {
     (written + &padding)
         .parse()
         .ok()
-        .filter(|it| groups_thousands && is_plain && *it <= Amount::MAX)
+        .filter(|figure| groups_thousands && is_plain && *figure <= Amount::MAX)
 }
 
 #[cfg(test)]
@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn figures_are_exact_or_refused() {
-        let dollars = |text: &str| text.parse::<Dollars>().ok().map(|it| it.0);
+        let dollars = |text: &str| text.parse::<Dollars>().ok().map(|dollars| dollars.0);
         let read = ["5", " $0.10", ".000001", "1,000.5"].map(dollars);
         assert_eq!(read, [5_000_000, 100_000, 1, 1_000_500_000].map(Some));
         for text in
@@ -103,8 +103,8 @@ mod tests {
         {
             assert_eq!(dollars(text), None, "{text}");
         }
-        let tokens =
-            ["2.5M", "500k", "1_000", "1.5"].map(|text| text.parse::<Tokens>().ok().map(|it| it.0));
+        let tokens = ["2.5M", "500k", "1_000", "1.5"]
+            .map(|text| text.parse::<Tokens>().ok().map(|tokens| tokens.0));
         assert_eq!(tokens, [Some(2_500_000), Some(500_000), Some(1000), None]);
     }
 }

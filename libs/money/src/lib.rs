@@ -38,7 +38,12 @@ impl Tariff {
             (is_date && date.starts_with("-20")).then_some(model)
         });
         let mut names = [name, plain].into_iter().chain(undated);
-        Self(names.find_map(|it| table.models.get(model(table, it))).copied().unwrap_or(UNLISTED))
+        Self(
+            names
+                .find_map(|name| table.models.get(model(table, name)))
+                .copied()
+                .unwrap_or(UNLISTED),
+        )
     }
 
     /// Whether its calls can be counted in dollars.
@@ -64,9 +69,10 @@ impl Tariff {
         let Price { context, max_output, .. } = self.0;
         let (input, output) =
             (input.unwrap_or(context).min(context), output.unwrap_or(max_output).min(max_output));
-        let dearest = |it: Rates| {
-            let rate = it.input.max(it.cache_read).max(it.cache_write).max(it.cache_write_1h);
-            sum(&[(input, rate), (output, it.output)])
+        let dearest = |rates: Rates| {
+            let rate =
+                rates.input.max(rates.cache_read).max(rates.cache_write).max(rates.cache_write_1h);
+            sum(&[(input, rate), (output, rates.output)])
         };
         Amount {
             micro_usd: self.rates(input).into_iter().chain(self.0.rates).map(dearest).max(),
@@ -127,7 +133,7 @@ mod tests {
         assert_eq!(tariff("claude").reserve().to_string(), "$10.56 and 1128000 tokens");
         assert_eq!(tariff("codex").reserve().to_string(), "$26.12 and 1050000 tokens");
         let unlisted = tariff("a-local-model").reserve();
-        assert!(built_in().models.values().all(|it| Tariff(*it).reserve().fits(unlisted)));
+        assert!(built_in().models.values().all(|price| Tariff(*price).reserve().fits(unlisted)));
     }
 
     #[test]

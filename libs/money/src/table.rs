@@ -61,8 +61,8 @@ impl TryFrom<Written> for Entry {
             }
             _ => return Err("a price needs both `input` and `output`"),
         };
-        let context = row.context.map_or(UNLISTED.context, |it| it.0);
-        let max_output = row.max_output.map_or(UNLISTED.max_output, |it| it.0);
+        let context = row.context.map_or(UNLISTED.context, |tokens| tokens.0);
+        let max_output = row.max_output.map_or(UNLISTED.max_output, |tokens| tokens.0);
         if context == 0 || max_output == 0 {
             return Err("`context` and `max_output` must be more than zero");
         }
@@ -88,7 +88,7 @@ pub fn built_in() -> PriceTable {
     PriceTable {
         version,
         aliases,
-        models: models.into_iter().map(|(name, it)| (name, it.0)).collect(),
+        models: models.into_iter().map(|(name, row)| (name, row.0)).collect(),
     }
 }
 

@@ -91,15 +91,17 @@ impl Scan {
     fn end_commit(&mut self) {
         let removed = std::mem::take(&mut self.removed);
         let new = self.added.drain(..).filter(|(secret, _)| !removed.contains(secret));
-        self.kept.extend(new.map(|it| it.1));
+        self.kept.extend(new.map(|placed| placed.1));
     }
 
     /// Unless the block `is_whole`, its end is kept, since a secret may go on from there.
     fn search(&mut self, secrets: &Secrets, is_whole: bool) {
         const MOST: usize = 1000;
         let sure = self.block.len() - if is_whole { 0 } else { 2 * LONGEST };
-        let lines = |text: &[u8]| text.iter().filter(|it| **it == b'\n').count();
-        for found in secrets.find(&self.block).take_while(|it| it.span.start < sure).take(MOST) {
+        let lines = |text: &[u8]| text.iter().filter(|byte| **byte == b'\n').count();
+        for found in
+            secrets.find(&self.block).take_while(|found| found.span.start < sure).take(MOST)
+        {
             let (secret, line) = (
                 self.block[found.span.clone()].to_vec(),
                 self.line.saturating_add(lines(&self.block[..found.span.start])),
@@ -125,11 +127,14 @@ impl Scan {
 }
 
 fn is_old_name(removed: &[u8]) -> bool {
-    removed.rsplit(|it| *it == b'\n').nth(1).is_some_and(|line| line.starts_with(b"-- "))
+    removed.rsplit(|byte| *byte == b'\n').nth(1).is_some_and(|line| line.starts_with(b"-- "))
 }
 
 /// From `@@ -1,2 +3,4 @@`.
 fn first_line(heading: &[u8]) -> usize {
     let heading = String::from_utf8_lossy(heading);
-    heading.split_once('+').and_then(|it| it.1.split([',', ' ']).next()?.parse().ok()).unwrap_or(1)
+    heading
+        .split_once('+')
+        .and_then(|halves| halves.1.split([',', ' ']).next()?.parse().ok())
+        .unwrap_or(1)
 }

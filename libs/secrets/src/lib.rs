@@ -54,7 +54,7 @@ pub fn among<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec
         // A plain word, such as `postgres`, is all over any log.
         let value = if is_named { value } else { in_url()? }.trim();
         Some(value.to_owned())
-            .filter(|it| it.len() >= 20 || !it.bytes().all(|it| it.is_ascii_alphabetic()))
+            .filter(|word| word.len() >= 20 || !word.bytes().all(|byte| byte.is_ascii_alphabetic()))
     };
     variables.into_iter().filter_map(secret).collect()
 }
@@ -68,7 +68,7 @@ impl Secrets {
         };
         let mut known: Vec<String> = values
             .into_iter()
-            .filter(|it| (SHORTEST_KNOWN..LONGEST / 2).contains(&it.len()))
+            .filter(|value| (SHORTEST_KNOWN..LONGEST / 2).contains(&value.len()))
             .flat_map(forms)
             .collect();
         known.sort();
@@ -77,7 +77,7 @@ impl Secrets {
             .iter()
             .flat_map(|shape| shape.starts.iter().map(move |start| (*start, Some(shape))));
         let (patterns, shapes): (Vec<&str>, Vec<_>) =
-            shaped.chain(known.iter().map(|it| (it.as_str(), None))).unzip();
+            shaped.chain(known.iter().map(|value| (value.as_str(), None))).unzip();
         let mut builder = AhoCorasick::builder();
         builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::ContiguousNFA));
         Self {
@@ -136,7 +136,7 @@ impl Secrets {
                             is_known: false,
                         }),
                 };
-                from = found.as_ref().map_or(start + 1, |it| it.span.end);
+                from = found.as_ref().map_or(start + 1, |secret| secret.span.end);
                 if found.is_some() {
                     return found;
                 }
@@ -180,7 +180,7 @@ impl Secrets {
     ) -> io::Result<(usize, bool)> {
         let mut done = part.start;
         for found in
-            self.find_from(text, part.start, true).take_while(|it| it.span.start < part.end)
+            self.find_from(text, part.start, true).take_while(|secret| secret.span.start < part.end)
         {
             to.write_all(&text[done..found.span.start])?;
             to.write_all(if text[found.span.start] == b':' { b"://" } else { b"" })?;
@@ -204,7 +204,9 @@ impl Secrets {
         }
         let mut json = serde_json::json!(message);
         let redacted: Vec<(usize, String)> = (texts(&mut json).into_iter().enumerate())
-            .filter_map(|(at, text)| Some((at, self.redact(text))).filter(|it| it.1 != *text))
+            .filter_map(|(at, text)| {
+                Some((at, self.redact(text))).filter(|redacted| redacted.1 != *text)
+            })
             .collect();
         let swap = |json: &mut Value, places: &mut [(usize, String)]| {
             let mut texts = texts(json);

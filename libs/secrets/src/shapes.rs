@@ -13,38 +13,38 @@ pub struct Shape {
 pub const LONGEST: usize = 16 << 10;
 
 pub const SHAPES: [Shape; 14] = [
-    Shape { name: "an Anthropic key", starts: &["sk-ant-"], rest: |it| token(it, b"-_", 40) },
+    Shape { name: "an Anthropic key", starts: &["sk-ant-"], rest: |text| token(text, b"-_", 40) },
     Shape {
         name: "an OpenAI key",
         starts: &["sk-proj-", "sk-svcacct-", "sk-admin-", "sk-or-v1-"],
-        rest: |it| token(it, b"-_", 40),
+        rest: |text| token(text, b"-_", 40),
     },
     Shape {
         name: "a GitHub token",
         starts: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
-        rest: |it| token(it, b"_", 36),
+        rest: |text| token(text, b"_", 36),
     },
-    Shape { name: "a GitLab token", starts: &["glpat-"], rest: |it| token(it, b"-_.", 20) },
+    Shape { name: "a GitLab token", starts: &["glpat-"], rest: |text| token(text, b"-_.", 20) },
     Shape { name: "an AWS key's id", starts: &["AKIA", "ASIA"], rest: aws },
     Shape {
         name: "a Google key",
         starts: &["AIza"],
-        rest: |it| token(it, b"-_", 35).filter(|length| *length == 35),
+        rest: |text| token(text, b"-_", 35).filter(|length| *length == 35),
     },
     Shape {
         name: "a Slack token",
         starts: &["xoxb-", "xoxp-", "xapp-", "hooks.slack.com/services/"],
-        rest: |it| token(it, b"-/", 40),
+        rest: |text| token(text, b"-/", 40),
     },
     Shape {
         name: "a Stripe key",
         starts: &["sk_live_", "rk_live_"],
-        rest: |it| token(it, b"", 24),
+        rest: |text| token(text, b"", 24),
     },
-    Shape { name: "an npm token", starts: &["npm_"], rest: |it| token(it, b"", 36) },
-    Shape { name: "a PyPI token", starts: &["pypi-AgE"], rest: |it| token(it, b"-_", 50) },
-    Shape { name: "a Hugging Face token", starts: &["hf_"], rest: |it| token(it, b"", 34) },
-    Shape { name: "a signing secret", starts: &["whsec_"], rest: |it| token(it, b"+/=", 32) },
+    Shape { name: "an npm token", starts: &["npm_"], rest: |text| token(text, b"", 36) },
+    Shape { name: "a PyPI token", starts: &["pypi-AgE"], rest: |text| token(text, b"-_", 50) },
+    Shape { name: "a Hugging Face token", starts: &["hf_"], rest: |text| token(text, b"", 34) },
+    Shape { name: "a signing secret", starts: &["whsec_"], rest: |text| token(text, b"+/=", 32) },
     Shape { name: "a private key", starts: &["-----BEGIN "], rest: private_key },
     Shape { name: "a URL with a password", starts: &["://"], rest: password },
 ];
@@ -52,7 +52,7 @@ pub const SHAPES: [Shape; 14] = [
 fn run(text: &[u8], more: &[u8]) -> usize {
     text.iter()
         .take(LONGEST)
-        .take_while(|it| it.is_ascii_alphanumeric() || more.contains(it))
+        .take_while(|byte| byte.is_ascii_alphanumeric() || more.contains(byte))
         .count()
 }
 
@@ -64,7 +64,7 @@ fn token(text: &[u8], more: &[u8], shortest: usize) -> Option<usize> {
 fn looks_random(text: &[u8]) -> bool {
     let steps = text.windows(2).filter(|pair| pair[1].wrapping_sub(pair[0]) <= 1).count();
     let lower = text.to_ascii_lowercase();
-    let says = |word: &[u8]| lower.windows(word.len()).any(|it| it == word);
+    let says = |word: &[u8]| lower.windows(word.len()).any(|window| window == word);
     steps * 2 < text.len()
         && ![&b"example"[..], b"xxxxx", b"placeholder", b"your_", b"your-", b"password", b"secret"]
             .into_iter()
@@ -72,20 +72,23 @@ fn looks_random(text: &[u8]) -> bool {
 }
 
 fn aws(text: &[u8]) -> Option<usize> {
-    let is_base32 = |id: &[u8]| id.iter().all(|it| matches!(it, b'A'..=b'Z' | b'2'..=b'7'));
+    let is_base32 = |id: &[u8]| id.iter().all(|byte| matches!(byte, b'A'..=b'Z' | b'2'..=b'7'));
     token(text, b"", 16).filter(|length| *length == 16 && is_base32(&text[..16]))
 }
 
 /// Up to its last line, or to where its text ends. A bare heading, as in a parser, is none.
 fn private_key(text: &[u8]) -> Option<usize> {
-    let find = |text: &[u8], part: &[u8]| text.windows(part.len()).position(|it| it == part);
+    let find =
+        |text: &[u8], part: &[u8]| text.windows(part.len()).position(|window| window == part);
     let text = &text[..text.len().min(LONGEST)];
     let body = find(&text[..text.len().min(40)], b"PRIVATE KEY")?;
-    let is_encoded = |it: &u8| it.is_ascii_alphanumeric() || b"+/=".contains(it);
-    let mut lines = text[body..text.len().min(body + 300)].split(|it| !is_encoded(it));
+    let is_encoded = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+    let mut lines = text[body..text.len().min(body + 300)].split(|byte| !is_encoded(byte));
     lines.any(|line| line.len() >= 40 && looks_random(line)).then_some(())?;
-    let rest =
-        text[body..].iter().take_while(|it| is_encoded(it) || b"-\\ \r\n".contains(it)).count();
+    let rest = text[body..]
+        .iter()
+        .take_while(|byte| is_encoded(byte) || b"-\\ \r\n".contains(byte))
+        .count();
     Some(find(text, b"-----END ").unwrap_or(body + rest))
 }
 

@@ -97,10 +97,12 @@ fn statements(sql: &str) -> Result<Vec<Statement>, String> {
     let unparsed = |error: &dyn std::fmt::Display| format!("it cannot be parsed: {error}");
     let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, sql)
         .tokenize_with_location()
-        .map_err(|it| unparsed(&it))?;
-    tokens.retain(|it| !matches!(it.token, Token::Whitespace(_)));
-    let parts: Vec<&[TokenWithSpan]> =
-        tokens.split(|it| it.token == Token::SemiColon).filter(|it| !it.is_empty()).collect();
+        .map_err(|error| unparsed(&error))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let parts: Vec<&[TokenWithSpan]> = tokens
+        .split(|token| token.token == Token::SemiColon)
+        .filter(|part| !part.is_empty())
+        .collect();
     if !(1..=MAX_STATEMENTS).contains(&parts.len()) || tokens.len() > MAX_TOKENS {
         return Err(format!(
             "a call has 1 to {MAX_STATEMENTS} statements, with at most {MAX_TOKENS} words and signs"
@@ -120,14 +122,14 @@ fn statements(sql: &str) -> Result<Vec<Statement>, String> {
             let mut parser = Parser::new(&PostgreSqlDialect {})
                 .with_recursion_limit(MAX_DEPTH)
                 .with_tokens_with_locations(tokens.to_vec());
-            let parsed = parser.parse_statement().map_err(|it| unparsed(&it))?;
-            parser.expect_token(&Token::EOF).map_err(|it| unparsed(&it))?;
+            let parsed = parser.parse_statement().map_err(|error| unparsed(&error))?;
+            parser.expect_token(&Token::EOF).map_err(|error| unparsed(&error))?;
             let is_powerful =
                 words.iter().any(|word| POWERFUL.iter().any(|start| word.starts_with(start)));
             // A name in the form U&"…" can spell any of those in escapes.
-            let is_disguised = tokens
-                .windows(2)
-                .any(|it| word(&it[0]).as_deref() == Some("u") && it[1].token == Token::Ampersand);
+            let is_disguised = tokens.windows(2).any(|pair| {
+                word(&pair[0]).as_deref() == Some("u") && pair[1].token == Token::Ampersand
+            });
             if is_powerful || is_disguised { Impact::Destructive } else { impact_of(&parsed) }
         };
         let (start, end) =
@@ -158,20 +160,22 @@ fn impact_of(statement: &ast::Statement) -> Impact {
         ShowVariable { .. } => Impact::Read,
         Explain { statement, analyze, options, .. } => {
             let is_analyze =
-                |it: &ast::UtilityOption| it.name.value.to_lowercase().starts_with("analy");
+                |option: &ast::UtilityOption| option.name.value.to_lowercase().starts_with("analy");
             if *analyze || options.iter().flatten().any(is_analyze) {
                 impact_of(statement)
             } else {
                 Impact::Read
             }
         }
-        Insert(insert) => {
-            insert.source.iter().map(|it| impact_of_query(it)).fold(Impact::Write, Impact::max)
-        }
+        Insert(insert) => insert
+            .source
+            .iter()
+            .map(|query| impact_of_query(query))
+            .fold(Impact::Write, Impact::max),
         Update(update) => by_condition(&update.selection),
         Delete(delete) => by_condition(&delete.selection),
         CreateTable(table) => {
-            table.query.iter().map(|it| impact_of_query(it)).fold(Impact::Write, Impact::max)
+            table.query.iter().map(|query| impact_of_query(query)).fold(Impact::Write, Impact::max)
         }
         CreateView(view) if !view.or_replace => Impact::Write,
         CreateIndex(_)
@@ -194,8 +198,11 @@ fn only_adds(operation: &ast::AlterTableOperation) -> bool {
 
 /// PostgreSQL takes a write in a `WITH` only at the top, so subqueries need no look.
 fn impact_of_query(query: &Query) -> Impact {
-    let named =
-        query.with.iter().flat_map(|with| &with.cte_tables).map(|it| impact_of_query(&it.query));
+    let named = query
+        .with
+        .iter()
+        .flat_map(|with| &with.cte_tables)
+        .map(|table| impact_of_query(&table.query));
     let locks = if query.locks.is_empty() { Impact::Read } else { Impact::Write };
     named.fold(impact_of_body(&query.body).max(locks), Impact::max)
 }
@@ -272,7 +279,7 @@ mod tests {
             ("select pg_catalog.\"pg_terminate_backend\"(1)", Destructive),
         ] {
             assert_eq!(
-                read(sql).unwrap().iter().map(|it| it.impact).collect::<Vec<_>>(),
+                read(sql).unwrap().iter().map(|statement| statement.impact).collect::<Vec<_>>(),
                 [impact],
                 "{sql}"
             );
@@ -283,7 +290,7 @@ mod tests {
     fn several_are_read_apart() {
         let found = read("select 'é;';\n ; -- note\r\n  drop table \"t\";").unwrap();
         assert_eq!(
-            found.iter().map(|it| (&*it.text, it.impact)).collect::<Vec<_>>(),
+            found.iter().map(|statement| (&*statement.text, statement.impact)).collect::<Vec<_>>(),
             [("select 'é;'", Read), ("drop table \"t\"", Destructive)]
         );
     }

@@ -16,11 +16,12 @@ pub const FILES: &[(&str, &str)] = files! {
 };
 
 pub fn file(name: &str) -> Option<&'static str> {
-    FILES.iter().find(|it| it.0 == name).map(|it| it.1)
+    FILES.iter().find(|file| file.0 == name).map(|rest| rest.1)
 }
 
 pub async fn serve(uri: Uri) -> Response {
-    let name = uri.path().strip_prefix('/').filter(|it| !it.is_empty()).unwrap_or("index.html");
+    let name =
+        uri.path().strip_prefix('/').filter(|attempt| !attempt.is_empty()).unwrap_or("index.html");
     let content_type = match name.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",

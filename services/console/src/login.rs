@@ -46,7 +46,7 @@ impl Secrets {
 
     fn mint(&self, api: Connection, lasts: Duration) -> String {
         let (secret, mut all) = (ids::random(SECRET_LENGTH), self.in_force());
-        let oldest = all.values().map(|it| it.1).min().filter(|_| all.len() >= MOST);
+        let oldest = all.values().map(|session| session.1).min().filter(|_| all.len() >= MOST);
         all.retain(|_, (_, end)| Some(*end) != oldest);
         all.insert(ids::sha256(&secret), (api, SystemTime::now() + lasts));
         secret
@@ -79,7 +79,7 @@ impl FromRequestParts<Arc<Console>> for Api {
     ) -> Result<Self, Refusal> {
         let session =
             console.logins.sessions.in_force().get(&ids::sha256(bearer(&parts.headers))).cloned();
-        session.map(|it| Self(it.0)).ok_or_else(|| logged_out("you are not logged in"))
+        session.map(|value| Self(value.0)).ok_or_else(|| logged_out("you are not logged in"))
     }
 }
 
@@ -113,8 +113,8 @@ pub async fn leave(State(console): State<Arc<Console>>, headers: HeaderMap) -> A
 }
 
 fn bearer(headers: &HeaderMap) -> &str {
-    let value = headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok());
-    value.and_then(|it| it.strip_prefix("Bearer ")).unwrap_or_default()
+    let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    value.and_then(|error| error.strip_prefix("Bearer ")).unwrap_or_default()
 }
 
 fn logged_out(message: &str) -> Refusal {

@@ -30,14 +30,18 @@ pub async fn page(
             plain += &format!(
                 "\n\n# {}\n{}",
                 right.id,
-                compare::text(api, Some(diff)).await.unwrap_or_else(|it| it.message().to_owned())
+                compare::text(api, Some(diff))
+                    .await
+                    .unwrap_or_else(|attempt| attempt.message().to_owned())
             );
-            for left in attempts.iter().filter_map(|it| diff_of(it)).map(Some).chain([None]) {
+            for left in attempts.iter().filter_map(|diff| diff_of(diff)).map(Some).chain([None]) {
                 let shown = compare::diff(api, [left, Some(diff)])
                     .await
                     .map_or_else(failure, |files| json!(files));
-                diffs
-                    .insert(format!("{} {}", left.map_or("", |it| &it.digest), diff.digest), shown);
+                diffs.insert(
+                    format!("{} {}", left.map_or("", |metadata| &metadata.digest), diff.digest),
+                    shown,
+                );
             }
         }
     }

@@ -33,7 +33,7 @@ impl Ledger {
                         Some(Detail::Submitted(spec)) => {
                             let session = spec.session.and_then(|session| session.sealed);
                             let packs =
-                                event.blobs.into_iter().filter(|it| Some(it) != session.as_ref());
+                                event.blobs.into_iter().filter(|all| Some(all) != session.as_ref());
                             wanted.extend(packs.map(|blob| blob.digest));
                             outputs.extend(session);
                         }

@@ -101,12 +101,12 @@ impl Registry {
         if mirrored.read.is_none_or(|(began, _)| began <= asked) {
             self.read_into(&mut mirrored).await?;
         }
-        Ok(MutexGuard::map(mirrored, |it| &mut it.hosts[..]))
+        Ok(MutexGuard::map(mirrored, |all| &mut all.hosts[..]))
     }
 
     async fn read_into(&self, mirrored: &mut Mirrored) -> Result<(), Error> {
         let (began, now) = (Instant::now(), time::now_micros());
-        let is_recent = mirrored.read_all.is_some_and(|it| it.elapsed() < READ_ALL_EVERY);
+        let is_recent = mirrored.read_all.is_some_and(|time| time.elapsed() < READ_ALL_EVERY);
         let since =
             mirrored.read.filter(|_| is_recent).map(|(_, micros)| micros.min(now) - SKEW_US);
         let sql =

@@ -95,7 +95,8 @@ impl ParentHostService for ParentHost {
             let hosts = self.registry.hosts().await?;
             let mut ranking = rendezvous::rank(&key, &needs, &hosts);
             let chosen = ranking.first().filter(|first| place && first.fit() == Fit::Now);
-            let chosen = chosen.and_then(|it| named(&hosts, &it.name)).map(|known| known.placed);
+            let chosen =
+                chosen.and_then(|best| named(&hosts, &best.name)).map(|known| known.placed);
             let cooldown = cooldown(&needs, &ranking, &hosts);
             let never = rendezvous::never(&needs, &hosts).unwrap_or_default();
             drop(hosts);
@@ -153,13 +154,13 @@ fn cooldown(needs: &Needs, ranking: &[RankedHost], hosts: &[Known]) -> Option<Co
     if hosts.iter().all(|known| known.host.cooldowns.is_empty()) {
         return None;
     }
-    let open = ranking.iter().filter(|it| matches!(it.fit(), Fit::Now | Fit::Later));
+    let open = ranking.iter().filter(|ranked| matches!(ranked.fit(), Fit::Now | Fit::Later));
     let cooldowns =
         open.map(|ranked| named(hosts, &ranked.name)?.host.cooldowns.get(agent).copied());
     cooldowns
         .collect::<Option<Vec<_>>>()?
         .into_iter()
-        .min_by_key(|it| it.end_time.map(time::to_micros))
+        .min_by_key(|cooldown| cooldown.end_time.map(time::to_micros))
 }
 
 #[cfg(test)]

@@ -92,8 +92,8 @@ impl Scheduler {
                 let proposals = self.store.proposals("", i32::MAX as usize).await?;
                 proposals
                     .iter()
-                    .filter(|it| it.terms.approver.is_empty())
-                    .map(|it| approval_alert(&it.terms))
+                    .filter(|proposal| proposal.terms.approver.is_empty())
+                    .map(|proposal| approval_alert(&proposal.terms))
                     .collect()
             }
             _ => self.store.load(&reminder.mission_id, &reminder.task_id).await?.facts().alerts(),

@@ -36,7 +36,7 @@ pub fn similarity(a: &Attempt, b: &Attempt) -> u32 {
 
 /// None for a change that leaves the code as it was, with which nothing can agree.
 fn fingerprint(attempt: &Attempt) -> Option<&Fingerprint> {
-    attempt.inspection.as_ref()?.fingerprint.as_ref().filter(|it| !it.content.is_empty())
+    attempt.inspection.as_ref()?.fingerprint.as_ref().filter(|print| !print.content.is_empty())
 }
 
 /// The Jaccard index of two sets, each given by its lowest hashes.

@@ -78,7 +78,8 @@ pub fn outdated_tests(field: &Field) -> Vec<String> {
 }
 
 fn fail_alike(check: &CheckResult, base: &CheckResult) -> bool {
-    let failures = |it: &CheckResult| it.tests.as_ref().map(|tests| tests.failed_ids.clone());
+    let failures =
+        |result: &CheckResult| result.tests.as_ref().map(|tests| tests.failed_ids.clone());
     check.command == base.command
         && !check.passed
         && !base.passed
@@ -91,7 +92,7 @@ pub fn idle_checks(evidence: &Evidence) -> Vec<String> {
         evidence.attempts.iter().filter_map(|attempt| attempt.scorecard.as_ref()).collect();
     let is_idle = |base: &&CheckResult| {
         !cards.is_empty()
-            && cards.iter().all(|card| card.checks.iter().any(|it| fail_alike(it, base)))
+            && cards.iter().all(|card| card.checks.iter().any(|own| fail_alike(own, base)))
     };
     let idle = evidence.base_checks().iter().filter(is_idle);
     idle.map(|base| {

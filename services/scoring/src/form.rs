@@ -162,8 +162,8 @@ fn leans_on_its_own_checks<'a>(attempt: &Attempt, evidence: &Evidence) -> Option
     let edited = attempt
         .inspection
         .as_ref()
-        .map(|it| it.edited_harness.join(", "))
-        .filter(|it| !it.is_empty())?;
+        .map(|inspection| inspection.edited_harness.join(", "))
+        .filter(|paths| !paths.is_empty())?;
     let exam = Exam::original_checks(&attempt.id);
     let Some(result) = exams::result(evidence, &exam) else { return Some(Form::Awaiting(exam)) };
     let mut card = Scorecard {

@@ -163,7 +163,7 @@ fn reader<'j>(judge: &'j Judge, unjudged: &Field) -> Option<&'j Agent> {
         let mut own = unjudged
             .ranked
             .iter()
-            .filter(|entry| author(entry).is_some_and(|it| it.name == agent.name))
+            .filter(|entry| author(entry).is_some_and(|writer| writer.name == agent.name))
             .peekable();
         own.peek().is_some() && own.all(|entry| matches!(entry.form, Form::Failed(_)))
     };

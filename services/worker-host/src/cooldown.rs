@@ -90,6 +90,6 @@ fn span(file: &Path, first: Duration) -> Option<(SystemTime, SystemTime)> {
     let start = fs_err::metadata(file).ok()?.modified().ok()?;
     let end = start + first * GROWTH[refusals(file).clamp(1, GROWTH.len()) - 1];
     let is_forgotten =
-        end.elapsed().is_ok_and(|it| it > FORGET_AFTER) && files::remove(file).is_ok();
+        end.elapsed().is_ok_and(|age| age > FORGET_AFTER) && files::remove(file).is_ok();
     (!is_forgotten).then_some((start, end))
 }

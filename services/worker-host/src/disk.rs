@@ -28,7 +28,7 @@ pub fn blame_if_full(folder: &Path, result: &mut JobResult) {
     let failed_checks =
         result.checks.iter().filter(|check| !check.passed).map(|check| &check.last_line);
     let words: Vec<&String> =
-        result.failure.iter().map(|it| &it.message).chain(failed_checks).collect();
+        result.failure.iter().map(|failure| &failure.message).chain(failed_checks).collect();
     let complains =
         words.iter().any(|words| COMPLAINTS.iter().any(|complaint| words.contains(complaint)));
     let floor = if complains { NEARLY_FULL_BYTES } else { FULL_BYTES };
@@ -36,8 +36,10 @@ pub fn blame_if_full(folder: &Path, result: &mut JobResult) {
         return;
     }
     let _ = files::remove(&folder.join(RESERVE));
-    let earlier =
-        result.failure.take().filter(|it| it.kind() == FailureKind::Host && !it.hint.is_empty());
+    let earlier = result
+        .failure
+        .take()
+        .filter(|failure| failure.kind() == FailureKind::Host && !failure.hint.is_empty());
     let kept = earlier.map(|failure| failure.hint + "; ").unwrap_or_default();
     result.checks.clear();
     result.failure = Some(

@@ -39,7 +39,7 @@ fn unlock(folder: &Path) -> io::Result<()> {
 /// Lets a file's owner read and write it again.
 pub fn give_back_to_owner(path: &Path) -> io::Result<()> {
     const OWNER: u32 = 0o600;
-    match fs_err::symlink_metadata(path).map(|it| it.mode()) {
+    match fs_err::symlink_metadata(path).map(|metadata| metadata.mode()) {
         Ok(mode) if mode & OWNER != OWNER => {
             fs_err::set_permissions(path, Permissions::from_mode(mode | OWNER))
         }
@@ -83,27 +83,42 @@ pub fn size(path: &Path) -> u64 {
 /// When a file under `path` was last modified.
 pub fn newest(path: &Path) -> SystemTime {
     let mut newest = UNIX_EPOCH;
-    survey(path, |it| {
-        newest = it.modified().ok().filter(|_| !it.is_dir()).map_or(newest, |time| time.max(newest))
+    survey(path, |metadata| {
+        newest = metadata
+            .modified()
+            .ok()
+            .filter(|_| !metadata.is_dir())
+            .map_or(newest, |time| time.max(newest))
     });
     newest
 }
 
 /// Differs whenever a file has been changed. A folder's does not depend on what is in it.
-pub fn stamp(it: &Metadata) -> String {
+pub fn stamp(metadata: &Metadata) -> String {
     // Each new link to a file in a package manager's store changes the time of its inode.
-    let time =
-        if it.nlink() > 1 { (it.mtime(), it.mtime_nsec()) } else { (it.ctime(), it.ctime_nsec()) };
-    match it.is_dir() {
-        true => format!("{:o}", it.mode()),
-        false => format!("{:o} {} {} {}.{}", it.mode(), it.ino(), it.len(), time.0, time.1),
+    let time = if metadata.nlink() > 1 {
+        (metadata.mtime(), metadata.mtime_nsec())
+    } else {
+        (metadata.ctime(), metadata.ctime_nsec())
+    };
+    match metadata.is_dir() {
+        true => format!("{:o}", metadata.mode()),
+        false => format!(
+            "{:o} {} {} {}.{}",
+            metadata.mode(),
+            metadata.ino(),
+            metadata.len(),
+            time.0,
+            time.1
+        ),
     }
 }
 
 /// Whether `path` leads down from `root` through nothing but folders.
 pub fn is_folder_within(root: &Path, path: &Path) -> bool {
-    let is_folder =
-        |above: &Path| fs_err::symlink_metadata(root.join(above)).is_ok_and(|it| it.is_dir());
+    let is_folder = |above: &Path| {
+        fs_err::symlink_metadata(root.join(above)).is_ok_and(|metadata| metadata.is_dir())
+    };
     path.components().all(|part| matches!(part, Component::Normal(_)))
         && path.ancestors().all(is_folder)
 }
@@ -134,7 +149,9 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
 /// The text of a job's file, unless it is large or no plain file, on which a read could hang.
 pub fn small_text(path: &Path) -> Option<String> {
     const MAX_BYTES: u64 = 16 << 20;
-    fs_err::symlink_metadata(path).ok().filter(|it| it.is_file() && it.len() <= MAX_BYTES)?;
+    fs_err::symlink_metadata(path)
+        .ok()
+        .filter(|metadata| metadata.is_file() && metadata.len() <= MAX_BYTES)?;
     Some(String::from_utf8_lossy(&fs_err::read(path).ok()?).into_owned())
 }
 

@@ -86,7 +86,7 @@ impl Sweep<'_> {
             worktrees.extend(
                 files::children(&mirror::worktrees_folder(mirror))
                     .into_iter()
-                    .map(|it| (mirror, it)),
+                    .map(|worktree| (mirror, worktree)),
             );
         }
         worktrees

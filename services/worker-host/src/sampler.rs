@@ -92,7 +92,7 @@ impl Sampler {
                 .map(|kind| kind.name().to_owned())
                 .collect();
             let has_key = |name: &&String| {
-                Kind::named(name).is_some_and(|it| it.provider(&settings.environment).is_some())
+                Kind::named(name).is_some_and(|kind| kind.provider(&settings.environment).is_some())
             };
             self.proxied = self.agents.iter().filter(has_key).cloned().collect();
             self.looked = Some(Instant::now());

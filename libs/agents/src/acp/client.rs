@@ -166,7 +166,7 @@ async fn take_turn(
         response = &mut turn => json!(response?),
         _ = stop.recv() => {
             agent.send_notification(CancelNotification::new(session))?;
-            json!({"stopReason": "cancelled", "usage": turn.await.ok().and_then(|it| it.usage)})
+            json!({"stopReason": "cancelled", "usage": turn.await.ok().and_then(|ended| ended.usage)})
         }
     };
     print(json!({"type": "result", "result": response}));

@@ -80,7 +80,7 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
                 layer
                     .get_mut("env")
                     .into_iter()
-                    .for_each(|it| remove(it, &[BASE_URL, KEYS[0], KEYS[1]]));
+                    .for_each(|variables| remove(variables, &[BASE_URL, KEYS[0], KEYS[1]]));
                 around.remove_keys("", layer);
             }
             remove(&mut state, &["primaryApiKey"]);
@@ -138,8 +138,8 @@ fn find_scripts(setup: &Setup, hooks: &mut Value) {
             let words = command.split(' ').map(|word| in_checkout(word).unwrap_or(word.to_owned()));
             *command = Vec::from_iter(words).join(" ");
         }
-        Value::Array(inner) => inner.iter_mut().for_each(|it| find_scripts(setup, it)),
-        Value::Object(inner) => inner.values_mut().for_each(|it| find_scripts(setup, it)),
+        Value::Array(inner) => inner.iter_mut().for_each(|item| find_scripts(setup, item)),
+        Value::Object(inner) => inner.values_mut().for_each(|item| find_scripts(setup, item)),
         _ => {}
     }
 }
@@ -157,7 +157,7 @@ fn state(around: &Surroundings) -> Value {
     }
     if around.pane.is_some() {
         // What it would otherwise ask before it starts. It knows a key by its last 20 characters.
-        let key = around.route().map(|it| it.key.get(it.key.len().saturating_sub(20)..));
+        let key = around.route().map(|route| route.key.get(route.key.len().saturating_sub(20)..));
         project["hasTrustDialogAccepted"] = true.into();
         state["hasCompletedOnboarding"] = true.into();
         state["customApiKeyResponses"] = json!({"approved": Vec::from_iter(key)});
@@ -178,7 +178,7 @@ fn variables_of_allowed_servers(
         rules.filter_map(|rule| text(rule).strip_prefix("mcp__")?.split("__").next()),
     );
     let servers =
-        [state, project].into_iter().filter_map(|it| it["mcpServers"].as_object()).flatten();
+        [state, project].into_iter().filter_map(|file| file["mcpServers"].as_object()).flatten();
     let used = servers.filter(|(name, _)| allowed.contains(&name.as_str()));
     let settings: String = used.map(|(_, server)| server.to_string()).collect();
     let references = settings.split("${").skip(1).filter_map(|rest| rest.split([':', '}']).next());
@@ -279,7 +279,7 @@ mod tests {
     #[test]
     fn a_login_or_a_cloud_has_no_proxy() {
         let has_proxy = |names: &[&str]| {
-            provider(&names.iter().map(|it| (it.to_string(), "1".into())).collect()).is_some()
+            provider(&names.iter().map(|name| (name.to_string(), "1".into())).collect()).is_some()
         };
         let found = [&[KEYS[0]][..], &[], &[KEYS[1], "CLAUDE_CODE_USE_BEDROCK"]].map(has_proxy);
         assert_eq!(found, [true, false, false]);

@@ -261,7 +261,8 @@ mod tests {
     fn it_has_not_concluded_while_a_task_runs_or_once_one_is_cut_off() {
         let task = |subtype, status| json!({"type": "system", "subtype": subtype, "task_id": "t", "description": "Build", "status": status});
         let (start, result) = (task("task_started", ""), json!({"type": "result"}));
-        let [stopped, completed] = ["stopped", "completed"].map(|it| task("task_notification", it));
+        let [stopped, completed] =
+            ["stopped", "completed"].map(|status| task("task_notification", status));
         for (events, has_concluded) in [
             (vec![&start, &result], false),
             (vec![&start, &result, &stopped], false),

@@ -121,7 +121,7 @@ fn add_users_instructions(around: &Surroundings, users: &Path) -> io::Result<()>
         return Ok(());
     };
     let general =
-        INSTRUCTIONS.iter().map(|name| home::read(&users.join(name))).find(|it| !it.is_empty());
+        INSTRUCTIONS.iter().map(|name| home::read(&users.join(name))).find(|text| !text.is_empty());
     let both = format!("{}\n\n{}", general.unwrap_or_default(), home::read(&own));
     home::write(&around.home.join(INSTRUCTIONS[0]), &both)
 }
@@ -157,7 +157,10 @@ fn config(setup: &Setup) -> Table {
             ["env_key", "env_http_headers", "http_headers", "experimental_bearer_token"]
                 .contains(&name)
         };
-        provider.as_table_mut().into_iter().for_each(|it| it.retain(|name, _| !is_key(name)));
+        provider
+            .as_table_mut()
+            .into_iter()
+            .for_each(|providers| providers.retain(|name, _| !is_key(name)));
     }
     config
 }
@@ -182,8 +185,9 @@ mod tests {
 
     #[test]
     fn a_proxy_stands_in_for_a_key_and_not_for_a_login() {
-        let key =
-            |file, text| provider(&user(Kind::Codex, &[(file, text)], &[]).1).map(|it| it.key);
+        let key = |file, text| {
+            provider(&user(Kind::Codex, &[(file, text)], &[]).1).map(|provider| provider.key)
+        };
         assert_eq!(key(".codex/auth.json", r#"{"OPENAI_API_KEY": "k"}"#), Some(Some("k".into())));
         assert_eq!(key(".codex/auth.json", r#"{"OPENAI_API_KEY": "k", "tokens": {}}"#), None);
         assert_eq!(key(CONFIG, MINE), Some(None));

@@ -31,9 +31,9 @@ pub fn invocation(around: &Surroundings) -> Invocation {
         _ => "danger-full-access",
     };
     let first_message = around.first_message();
-    let in_pane = around.pane.map(|it| {
-        let [worktree, file] =
-            [around.worktree, it.turn_ended].map(|it| toml::Value::from(it.display().to_string()));
+    let in_pane = around.pane.map(|pane| {
+        let [worktree, file] = [around.worktree, pane.turn_ended]
+            .map(|path| toml::Value::from(path.display().to_string()));
         [
             format!(r#"projects={{{worktree}={{trust_level="trusted"}}}}"#),
             format!(r#"notify=["sh", "-c", 'touch "$0"', {file}]"#),
@@ -41,7 +41,7 @@ pub fn invocation(around: &Surroundings) -> Invocation {
         ]
     });
     let mut args = match &in_pane {
-        Some(settings) => settings.iter().flat_map(|it| ["-c", it]).collect(),
+        Some(settings) => settings.iter().flat_map(|setting| ["-c", setting]).collect(),
         None => vec!["exec", "--json"],
     };
     args.extend(["--sandbox", sandbox, "-c", r#"approval_policy="never""#]);

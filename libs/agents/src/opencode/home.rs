@@ -80,15 +80,15 @@ fn whole_config(env: &Environment) -> Value {
 /// A setting's value, which may be `{env:NAME}` or `{file:PATH}`.
 fn resolved(env: &Environment, setting: &Value) -> Option<String> {
     let setting = setting.as_str()?;
-    let value = match setting.strip_prefix('{').and_then(|it| it.strip_suffix('}')?.split_once(':'))
-    {
-        Some(("env", name)) => variable(env, name)?,
-        Some(("file", path)) => {
-            let path = path.replacen("~/", &format!("{}/", variable(env, "HOME")?), 1);
-            home::read(&folder(env, "XDG_CONFIG_HOME", ".config").join(path)).trim().to_owned()
-        }
-        _ => setting.to_owned(),
-    };
+    let value =
+        match setting.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')?.split_once(':')) {
+            Some(("env", name)) => variable(env, name)?,
+            Some(("file", path)) => {
+                let path = path.replacen("~/", &format!("{}/", variable(env, "HOME")?), 1);
+                home::read(&folder(env, "XDG_CONFIG_HOME", ".config").join(path)).trim().to_owned()
+            }
+            _ => setting.to_owned(),
+        };
     Some(value).filter(|value| !value.is_empty())
 }
 
@@ -151,7 +151,7 @@ pub fn furnish(around: &Surroundings) -> io::Result<Invocation> {
             .flatten()
             .filter(|(id, _)| is_direct(id) && Some(*id) != used.as_ref());
         unused
-            .filter_map(|(_, it)| it.pointer_mut("/options/apiKey"))
+            .filter_map(|(_, provider)| provider.pointer_mut("/options/apiKey"))
             .for_each(|key| *key = "".into());
         around.remove_keys("", layer);
     }

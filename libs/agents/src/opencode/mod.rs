@@ -49,8 +49,8 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
                 // It gives 0 for a model whose price it does not know.
                 cost_micro_usd: part["cost"]
                     .as_f64()
-                    .filter(|it| *it > 0.0)
-                    .map(|it| (it * 1e6).round() as u64),
+                    .filter(|dollars| *dollars > 0.0)
+                    .map(|dollars| (dollars * 1e6).round() as u64),
                 ..Usage::default()
             };
             transcript.tally.total =

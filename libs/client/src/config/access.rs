@@ -48,7 +48,7 @@ impl FromStr for Networks {
         let mut each: [Option<List>; 3] = Default::default();
         for part in text.split_whitespace() {
             let named = part.split_once('=').and_then(|(kind, hosts)| {
-                Some((["agent", "setup", "check"].iter().position(|it| *it == kind)?, hosts))
+                Some((["agent", "setup", "check"].iter().position(|name| *name == kind)?, hosts))
             });
             let (at, hosts) =
                 named.ok_or(format!("`{part}` does not start with agent=, setup= or check="))?;
@@ -87,9 +87,9 @@ impl Config {
             setup_network,
             check_network,
             permissions: permissions.into(),
-            job_memory: self.job_memory.map_or(0, |it| it.0.max(1)),
-            job_processes: self.job_processes.map_or(0, |it| it.get().into()),
-            job_disk: self.job_disk.map_or(0, |it| it.0.max(1)),
+            job_memory: self.job_memory.map_or(0, |size| size.0.max(1)),
+            job_processes: self.job_processes.map_or(0, |count| count.get().into()),
+            job_disk: self.job_disk.map_or(0, |size| size.0.max(1)),
             image: self.image.clone().unwrap_or_default(),
             allow_secrets: List::values(self.allow_secrets.clone()),
             sql: self.sql == Some(true),
@@ -99,8 +99,8 @@ impl Config {
 
 fn network(given: Option<List>) -> Option<Network> {
     let mut hosts: Vec<String> =
-        List::words(Some(given?)).iter().map(|it| it.to_lowercase()).collect();
-    hosts.retain(|it| it != "none");
+        List::words(Some(given?)).iter().map(|host| host.to_lowercase()).collect();
+    hosts.retain(|host| host != "none");
     (hosts != ["open"]).then_some(Network { hosts })
 }
 

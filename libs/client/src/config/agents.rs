@@ -25,7 +25,7 @@ impl Config {
         let (name, detail) = text.split_once(':').unwrap_or((text, ""));
         let (name, model) = (name.trim().to_lowercase(), detail.trim().to_owned());
         let custom = || self.custom_agents.iter().flatten();
-        match (Kind::named(&name), custom().find(|it| it.0.to_lowercase() == name)) {
+        match (Kind::named(&name), custom().find(|custom| custom.0.to_lowercase() == name)) {
             (Some(_), Some(_)) => Err(Error::bad_input(format!(
                 "`{name}` is an agent of Regatta's, and also in `custom_agents`"
             ))
@@ -57,7 +57,8 @@ impl Config {
     }
 
     fn no_such_agent(&self, name: &str) -> Error {
-        let mut names = Vec::from_iter(self.custom_agents.iter().flatten().map(|it| it.0.as_str()));
+        let mut names =
+            Vec::from_iter(self.custom_agents.iter().flatten().map(|custom| custom.0.as_str()));
         let built_in = Kind::ALL.into_iter().filter(|kind| !kind.takes_command()).map(Kind::name);
         built_in.chain(acp::KNOWN.map(|(name, _)| name)).for_each(|name| names.push(name));
         Error::bad_input(format!("there is no agent called `{name}`")).with_hint(format!(
@@ -69,7 +70,7 @@ impl Config {
     /// Adds the user's own to a repository's. A repository cannot put a command of its own under one of their names.
     pub(super) fn with_agents_of(mut self, users: &Self) -> Self {
         if let Some((own, users)) = self.custom_agents.as_mut().zip(users.custom_agents.clone()) {
-            own.retain(|name, _| !users.keys().any(|it| it.eq_ignore_ascii_case(name)));
+            own.retain(|name, _| !users.keys().any(|own_name| own_name.eq_ignore_ascii_case(name)));
             own.extend(users);
         }
         self
@@ -77,8 +78,9 @@ impl Config {
 
     /// The settings that let an agent without a budget use keys or logins, each with what to say of its value.
     pub(super) fn giving_keys(&self) -> impl Iterator<Item = (String, String)> {
-        let given = self.custom_agents.iter().flatten().filter(|it| it.1.env.is_some());
-        let lineup = List::values(self.agents.clone()).into_iter().map(|it| ("agents", Some(it)));
+        let given = self.custom_agents.iter().flatten().filter(|custom| custom.1.env.is_some());
+        let lineup =
+            List::values(self.agents.clone()).into_iter().map(|agent| ("agents", Some(agent)));
         let helpers = [("judge", self.judge.clone()), ("test_writer", self.test_writer.clone())];
         let unmetered = lineup.chain(helpers).filter_map(|(key, text)| {
             let agent = self.agent(&text?).ok()?;
@@ -86,6 +88,8 @@ impl Config {
             let value = format!(" to {}, which uses your keys with no budget", agent.known_as());
             (kind != Kind::Command && !kind.can_be_capped()).then(|| (key.to_owned(), value))
         });
-        given.map(|it| (format!("custom_agents.{}.env", it.0), String::new())).chain(unmetered)
+        given
+            .map(|custom| (format!("custom_agents.{}.env", custom.0), String::new()))
+            .chain(unmetered)
     }
 }

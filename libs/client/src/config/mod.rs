@@ -196,12 +196,14 @@ impl Config {
     /// Lets a repository's file, as it is now, set what only the user's own may. Returns those of its settings.
     pub fn trust(path: &Path) -> Result<toml::Table> {
         let (text, file) = (text_file::read_text(path, MAX_BYTES)?, trust_file(path)?);
-        let giving = Vec::from_iter(Self::parse(&text, path, true)?.giving_keys().map(|it| it.0));
+        let giving =
+            Vec::from_iter(Self::parse(&text, path, true)?.giving_keys().map(|parsed| parsed.0));
         fs_err::create_dir_all(file.with_file_name(""))?;
         fs_err::write(file, ids::sha256(&text))?;
         let mut keys: toml::Table = toml::from_str(&text).unwrap_or_default();
         keys.retain(|key, _| {
-            USER_ONLY.contains(&key) || giving.iter().any(|it| it.split('.').next() == Some(key))
+            USER_ONLY.contains(&key)
+                || giving.iter().any(|given| given.split('.').next() == Some(key))
         });
         Ok(keys)
     }

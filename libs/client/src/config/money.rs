@@ -22,12 +22,12 @@ pub struct Holder {
 
 /// An amount in the measures that are given.
 pub fn amount(money: Option<Dollars>, tokens: Option<Tokens>) -> Amount {
-    Amount { micro_usd: money.map(|it| it.0), tokens: tokens.map(|it| it.0) }
+    Amount { micro_usd: money.map(|dollars| dollars.0), tokens: tokens.map(|count| count.0) }
 }
 
 impl Config {
     pub(crate) fn budget(&self) -> Option<Budget> {
-        let some = |amount: Amount| Some(amount).filter(|it| !it.is_empty());
+        let some = |amount: Amount| Some(amount).filter(|given| !given.is_empty());
         let total = some(amount(self.budget, self.token_budget));
         let attempt = some(amount(self.attempt_budget, self.attempt_tokens));
         total.or(attempt).map(|_| Budget { total, attempt, ..Budget::default() })

@@ -43,7 +43,7 @@ impl MissionRequest {
         spec.graph = Some(graph);
         spec.budget
             .iter_mut()
-            .flat_map(|it| &mut it.total)
+            .flat_map(|budget| &mut budget.total)
             .for_each(|total| *total = total.minus(spent));
         if request.encoded_len() > MAX_REQUEST_BYTES {
             return Err(Error::bad_input(
@@ -70,5 +70,9 @@ pub async fn tasks_of(
         checks: submission.checks(),
         ..MissionSpec::default()
     };
-    file.tasks(&submission.config, terms, submission.origin.checkout().map(|it| it.root.as_path()))
+    file.tasks(
+        &submission.config,
+        terms,
+        submission.origin.checkout().map(|repository| repository.root.as_path()),
+    )
 }

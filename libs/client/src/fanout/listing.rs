@@ -22,8 +22,8 @@ pub type Fault = (usize, String);
 /// Returns the lines of a table that are neither items nor its header.
 pub fn read(text: &str, name: &Path, mut visit: impl FnMut(Entry)) -> Result<Vec<usize>, Fault> {
     // As copied from a chat or a page. The opening fence's line end stays, for the sake of line numbers.
-    let fenced = text.trim_end().strip_prefix("```").and_then(|it| it.strip_suffix("```"));
-    let text = fenced.and_then(|it| it.get(it.find('\n')?..)).unwrap_or(text);
+    let fenced = text.trim_end().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let text = fenced.and_then(|inside| inside.get(inside.find('\n')?..)).unwrap_or(text);
     let extension = name.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let start = text.trim_start();
     let is_json = matches!(&*extension, "json" | "jsonl" | "ndjson")
@@ -92,11 +92,13 @@ fn json(text: &str, mut visit: impl FnMut(Entry)) -> Result<(), Fault> {
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let document = document.map_err(fault)?;
         let fields: Option<BTreeMap<String, &RawValue>> = serde_json::from_str(document.get()).ok();
-        let lists = fields
-            .iter()
-            .filter(|it| it.keys().all(|name| key(name) != "id") && text.trim() == document.get());
-        let lists: Vec<_> =
-            lists.flat_map(|it| it.values()).filter(|it| it.get().starts_with('[')).collect();
+        let lists = fields.iter().filter(|fields| {
+            fields.keys().all(|name| key(name) != "id") && text.trim() == document.get()
+        });
+        let lists: Vec<_> = lists
+            .flat_map(|fields| fields.values())
+            .filter(|value| value.get().starts_with('['))
+            .collect();
         let list = if let [only] = lists[..] { *only } else { document };
         for raw in serde_json::from_str::<Vec<&RawValue>>(list.get()).unwrap_or(vec![list]) {
             let offset = raw.get().as_ptr() as usize - text.as_ptr() as usize;
@@ -132,9 +134,11 @@ fn header(text: &str, is_table: bool) -> Option<(usize, u8)> {
                 .any(|name| key(name.trim().trim_matches('"')) == "id")
                 .then_some((names.len(), *separator))
         };
-        let (width, separator) = SEPARATORS.iter().rev().filter_map(width).max_by_key(|it| it.0)?;
+        let (width, separator) =
+            SEPARATORS.iter().rev().filter_map(width).max_by_key(|counted| counted.0)?;
         // Among plain lines, one that says `id` is an item unless it heads them or is set apart from a title.
-        let is_set_apart = || text.lines().nth(number - 1).is_some_and(|it| it.trim().is_empty());
+        let is_set_apart =
+            || text.lines().nth(number - 1).is_some_and(|line| line.trim().is_empty());
         (is_table || width > 1 || is_first(number) || is_set_apart()).then_some((number, separator))
     };
     lines.find_map(|(number, line)| columns(number, line))
@@ -154,11 +158,13 @@ fn table(
     while let Some(record) = records.next() {
         let record = record.map_err(|error| (before + 1, error.to_string()))?;
         let (start, end) = (
-            record.position().map_or(0, |it| it.byte() as usize),
+            record.position().map_or(0, |position| position.byte() as usize),
             records.reader().position().byte() as usize,
         );
         let written = &text[start..end];
-        let line = before + record.position().map_or(0, |it| it.line() as usize) + written.len()
+        let line = before
+            + record.position().map_or(0, |position| position.line() as usize)
+            + written.len()
             - written.trim_start_matches('\n').len();
         let cells: Vec<&str> = record.iter().map(str::trim).collect();
         let is_id = |(name, _): &(&String, _)| key(name) == "id";
@@ -167,7 +173,7 @@ fn table(
         if splits_id || has_open_quote(written.trim_matches('\n'), separator) {
             return Err((line, "a quote that opens here is never closed".to_owned()));
         } else if names.is_empty() {
-            names = cells.iter().map(|it| it.trim_matches('"').to_lowercase()).collect();
+            names = cells.iter().map(|cell| cell.trim_matches('"').to_lowercase()).collect();
             let mut keys = std::collections::HashSet::new();
             if let Some(name) =
                 names.iter().find(|name| !name.is_empty() && !keys.insert(key(name)))

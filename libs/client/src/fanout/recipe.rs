@@ -172,7 +172,7 @@ impl RecipeFile {
             pull_field: self.written.pull_field.clone().unwrap_or_default(),
             name: Path::new(&self.name)
                 .file_stem()
-                .map_or("each".into(), |it| it.to_string_lossy().into_owned()),
+                .map_or("each".into(), |stem| stem.to_string_lossy().into_owned()),
             digest: ids::sha256(if self.text.is_empty() {
                 format!("{command}\0{prompt}")
             } else {
@@ -182,7 +182,7 @@ impl RecipeFile {
             prompt,
             writes: match changes {
                 Changes::Keep => {
-                    writes.clone().map(|it| Paths { patterns: List::values(Some(it)) })
+                    writes.clone().map(|list| Paths { patterns: List::values(Some(list)) })
                 }
                 _ => Some(Paths::default()),
             },
@@ -196,7 +196,7 @@ impl RecipeFile {
     pub fn blame(&self, problem: Problem) -> Error {
         match problem
             .field()
-            .and_then(|it| it.strip_prefix("spec.fanout.recipe."))
+            .and_then(|field| field.strip_prefix("spec.fanout.recipe."))
             .filter(|_| !self.text.is_empty())
         {
             Some(place) => TomlFile { path: self.name.as_ref(), text: &self.text }

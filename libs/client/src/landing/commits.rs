@@ -26,8 +26,10 @@ impl Committer {
         parents: &[&str],
         message: String,
     ) -> Result<String, Error> {
-        let command =
-            self.git.command(["commit-tree", tree]).args(parents.iter().flat_map(|it| ["-p", it]));
+        let command = self
+            .git
+            .command(["commit-tree", tree])
+            .args(parents.iter().flat_map(|parent| ["-p", parent]));
         command.args(self.signs.then_some("--gpg-sign")).attached().input(message).text().await
     }
 }

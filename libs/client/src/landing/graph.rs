@@ -108,7 +108,9 @@ async fn finish(
         let commits = repository.git().commits_between(&landing.onto, tip).await?;
         request.task_commits = commits
             .iter()
-            .filter_map(|it| Some((it.trailer(TASK_TRAILER)?.to_owned(), it.id.clone())))
+            .filter_map(|commit| {
+                Some((commit.trailer(TASK_TRAILER)?.to_owned(), commit.id.clone()))
+            })
             .collect();
         request.upload = upload(client, repository, mission, tip).await?;
     }

@@ -143,7 +143,8 @@ pub async fn included_files(repository: &Repository) -> Result<IncludedFiles> {
     let (mut files, mut size) = (Vec::new(), 0);
     for path in repository.included_files().await? {
         let file = repository.root.join(&path);
-        let Some(metadata) = fs_err::metadata(&file).ok().filter(|it| it.is_file()) else {
+        let Some(metadata) = fs_err::metadata(&file).ok().filter(|metadata| metadata.is_file())
+        else {
             continue;
         };
         size += metadata.len();

@@ -42,22 +42,23 @@ impl<O: Observer> Tender<O> {
             ..task("review", prompt, &[agent])
         });
         let mission = self.run(pull, found, review, false).await?;
-        let checked = mission.graph.iter().flat_map(|it| &it.scorecard).flat_map(|it| &it.checks);
+        let checked =
+            mission.graph.iter().flat_map(|graph| &graph.scorecard).flat_map(|card| &card.checks);
         let mut faults: Vec<String> = checked
-            .filter(|it| !it.passed)
-            .map(|it| format!("`{}` fails{}", it.command, text::last_words(&it.last_line)))
+            .filter(|check| !check.passed)
+            .map(|check| format!("`{}` fails{}", check.command, text::last_words(&check.last_line)))
             .collect();
         if mission.state() == MissionState::Refused {
-            faults.extend(mission.hold.clone().map(|it| it.message));
+            faults.extend(mission.hold.clone().map(|hold| hold.message));
         } else if let Some(review) = mission.attempts().next() {
-            let said = review.report.as_ref().and_then(|it| it.result.as_ref());
+            let said = review.report.as_ref().and_then(|report| report.result.as_ref());
             match &review.failure {
                 Some(failure) if failure.kind() == FailureKind::Blocked => {
                     faults.push(format!(
                         "the review: {}",
-                        said.map_or(failure.message.clone(), |it| [
-                            it.blockers.clone(),
-                            vec![it.summary.clone()]
+                        said.map_or(failure.message.clone(), |result| [
+                            result.blockers.clone(),
+                            vec![result.summary.clone()]
                         ]
                         .concat()
                         .join("\n"))
@@ -70,7 +71,9 @@ impl<O: Observer> Tender<O> {
         } else if mission.state() != MissionState::Complete {
             return Err(no_outcome("its checks could not be run", &mission));
         }
-        faults.iter_mut().for_each(|it| *it = it.trim().chars().take(MAX_QUOTE_CHARS).collect());
+        faults
+            .iter_mut()
+            .for_each(|fault| *fault = fault.trim().chars().take(MAX_QUOTE_CHARS).collect());
         Ok(HeadVerdict { head: found.head.clone(), mission_id: mission.id, faults })
     }
 
@@ -82,7 +85,7 @@ impl<O: Observer> Tender<O> {
         faults: &[String],
     ) -> Result<Result<String, Error>> {
         let subject = format!("Repair pull request #{}", found.number);
-        let quoted: Vec<String> = faults.iter().map(|it| quote(it)).collect();
+        let quoted: Vec<String> = faults.iter().map(|fault| quote(fault)).collect();
         let prompt = format!(
             "{subject}\n\n{QUOTED}\n\n{}\n\nPut right all of this:\n\n{}",
             description(found),

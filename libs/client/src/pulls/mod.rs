@@ -54,10 +54,12 @@ pub async fn address_of(origin: &Origin) -> Result<(String, Address)> {
 
 /// A token goes only to the host that it is for, by the rules of GitHub's own command.
 pub async fn forge(address: &Address) -> Result<Box<dyn Forge>> {
-    let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.is_empty());
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let names = match address.is_hosted() {
         true => &["GH_TOKEN", "GITHUB_TOKEN"][..],
-        false if variable("GH_HOST").is_some_and(|it| it.eq_ignore_ascii_case(&address.host)) => {
+        false
+            if variable("GH_HOST").is_some_and(|host| host.eq_ignore_ascii_case(&address.host)) =>
+        {
             &["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"]
         }
         false => &[],
@@ -73,8 +75,8 @@ pub async fn forge(address: &Address) -> Result<Box<dyn Forge>> {
             .await;
         token = asked
             .ok()
-            .filter(|it| it.status.success())
-            .map(|it| String::from_utf8_lossy(&it.stdout).trim().to_owned());
+            .filter(|output| output.status.success())
+            .map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned());
     }
     Ok(Box::new(GitHub::new(address.clone(), token)?))
 }

@@ -65,7 +65,7 @@ pub async fn mission(
     let held = |message: &str| Error::new(Exit::NoResult, message);
     mission.result().ok_or_else(|| Error::no_winner(mission))?;
     let cleared = Cleared::for_mission(mission)?;
-    if mission.spec.as_ref().is_some_and(|it| !it.snapshot_of.is_empty()) {
+    if mission.spec.as_ref().is_some_and(|spec| !spec.snapshot_of.is_empty()) {
         return Err(held(
             "the winner builds on uncommitted changes, which a pull request would publish",
         )
@@ -107,7 +107,7 @@ async fn publish(
         .pulls(&repository, &mission.id)
         .await?
         .into_iter()
-        .find(|it| it.branch.ends_with(&name));
+        .find(|pull| pull.branch.ends_with(&name));
     let mut pull = match earlier {
         Some(pull) if pull.tree == candidate.tree && pull.state() != PullState::Intended => {
             return Ok(pull);
@@ -139,18 +139,18 @@ async fn publish(
             client.scheduler().put_pull(intent).await?.into_inner()
         }
     };
-    let prompt =
-        task.and_then(|task| mission.spec.as_ref()?.tasks.iter().find(|it| it.id == task.id));
+    let prompt = task
+        .and_then(|task| mission.spec.as_ref()?.tasks.iter().find(|wanted| wanted.id == task.id));
     let title = prompt
-        .and_then(|it| it.prompt.lines().next())
-        .map_or(mission.title.clone(), |it| crate::text::clipped(it, 72));
+        .and_then(|wanted| wanted.prompt.lines().next())
+        .map_or(mission.title.clone(), |line| crate::text::clipped(line, 72));
     let mut found = upstream.forge.pull_from(&pull.branch).await?;
-    if found.as_ref().is_none_or(|it| it.state == State::Open) {
+    if found.as_ref().is_none_or(|pull| pull.state == State::Open) {
         push(
             client,
             upstream,
             mission,
-            task.map(|it| (title.as_str(), it.winner.as_str())),
+            task.map(|task| (title.as_str(), task.winner.as_str())),
             candidate,
             &pull,
         )
@@ -245,8 +245,9 @@ pub fn observe(pull: &mut Pull, found: &PullRequest) {
 /// Has a pull request tended from now on, unless it is already.
 pub async fn adopt(client: &Client, upstream: &Upstream, found: &PullRequest) -> Result<()> {
     let repository = upstream.address.to_string();
-    let is_it =
-        |it: &Pull| it.number == found.number || (it.branch == found.branch && it.number == 0);
+    let is_it = |pull: &Pull| {
+        pull.number == found.number || (pull.branch == found.branch && pull.number == 0)
+    };
     if !client.pulls(&repository, "").await?.iter().any(is_it) {
         let mut pull = Pull { repository, key: format!("#{}", found.number), ..Pull::default() };
         observe(&mut pull, found);

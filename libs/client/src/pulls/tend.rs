@@ -67,12 +67,14 @@ impl<O: Observer> Tender<O> {
     pub async fn pass(&mut self, mut caps: Caps) -> Result<Vec<(Standing, Pull)>> {
         let client = self.follower.client.clone();
         let mut pulls = client.pulls(&self.upstream.address.to_string(), "").await?;
-        pulls.retain(|it| it.state() != PullState::Merged);
-        pulls.sort_by_key(|it| it.number);
+        pulls.retain(|pull| pull.state() != PullState::Merged);
+        pulls.sort_by_key(|pull| pull.number);
         let (open, mut tended) = (self.upstream.forge.open_pulls().await?, Vec::new());
         for mut pull in pulls {
             // The list shows one that was reopened, so the closed ones cost no call each.
-            if pull.state() == PullState::Closed && open.iter().all(|it| it.number != pull.number) {
+            if pull.state() == PullState::Closed
+                && open.iter().all(|listed| listed.number != pull.number)
+            {
                 continue;
             }
             let (was_closed, mut stored) = (pull.state() == PullState::Closed, pull.clone());

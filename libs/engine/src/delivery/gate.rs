@@ -78,13 +78,13 @@ pub fn of_the_work(mission: &Mission, jobs: &[JobRecord]) -> Vec<Blocker> {
         (open > 0).then(|| blocker("job", "", format!("{open} of its jobs have not ended"))),
     );
     blockers.extend(overlaps(spec.map_or(&[], |spec| &spec.tasks), jobs));
-    if spec.and_then(|spec| spec.graph.as_ref()).is_some_and(|it| it.reviewer.is_some())
+    if spec.and_then(|spec| spec.graph.as_ref()).is_some_and(|graph| graph.reviewer.is_some())
         && !graph.accepted
     {
         let review = mission.tasks.iter().find(|task| task.id == TaskSpec::FINAL_REVIEW);
         let why = review
-            .and_then(|it| it.failure.as_ref())
-            .map(|it| format!(": {}", it.message))
+            .and_then(|review| review.failure.as_ref())
+            .map(|failure| format!(": {}", failure.message))
             .unwrap_or_default();
         blockers.push(blocker(
             "review",
@@ -96,7 +96,8 @@ pub fn of_the_work(mission: &Mission, jobs: &[JobRecord]) -> Vec<Blocker> {
 }
 
 fn standing(task: &Task) -> String {
-    let why = task.failure.as_ref().map(|it| format!(": {}", it.message)).unwrap_or_default();
+    let why =
+        task.failure.as_ref().map(|failure| format!(": {}", failure.message)).unwrap_or_default();
     match task.phase() {
         TaskPhase::Unspecified => format!("`{}` has no winner", task.id),
         TaskPhase::Failed => format!("`{}` failed{why}", task.id),
@@ -198,7 +199,7 @@ mod tests {
             let mut graph = mission.graph.take().unwrap();
             spoil(&mut mission, &mut graph, &mut jobs[2]);
             let gate = gate(&Mission { graph: Some(graph), ..mission }, &jobs);
-            let kinds: String = gate.blockers.iter().map(|it| it.kind.as_str()).collect();
+            let kinds: String = gate.blockers.iter().map(|blocker| blocker.kind.as_str()).collect();
             assert_eq!((kinds.as_str(), gate.passed), (kind, kind.is_empty()));
         }
     }

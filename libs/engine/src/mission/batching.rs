@@ -43,8 +43,8 @@ impl Step<'_> {
                 resolves: task
                     .facts()
                     .member()
-                    .and_then(|it| it.conflict.as_ref())
-                    .map(|it| it.winner.clone()),
+                    .and_then(|member| member.conflict.as_ref())
+                    .map(|conflict| conflict.winner.clone()),
                 ..Contribution::default()
             });
             checks.extend(task.task.checks.clone());

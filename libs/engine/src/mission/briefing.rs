@@ -66,17 +66,19 @@ fn summary(task: &TaskRecord) -> String {
         .as_ref()
         .and_then(|pick| task.facts().report(&pick.attempt_id))
         .unwrap_or_default();
-    let given = report.result.map(|it| it.summary).filter(|it| !it.trim().is_empty());
+    let given =
+        report.result.map(|result| result.summary).filter(|summary| !summary.trim().is_empty());
     clipped(&given.unwrap_or(report.summary))
 }
 
 fn report(task: &TaskRecord) -> String {
-    let findings = result_of(task).map(|it| it.findings).unwrap_or_default();
+    let findings = result_of(task).map(|result| result.findings).unwrap_or_default();
     // A `cmd:` agent has no closing message, but it has a last line.
     let last_line =
         || Some(task.facts().report(&task.state.pick.as_ref()?.attempt_id)?.last_action);
-    let summary = Some(summary(task)).filter(|it| !it.is_empty()).or_else(last_line);
-    let said = summary.into_iter().chain(findings.iter().map(|it| format!("Finding: {it}")));
+    let summary = Some(summary(task)).filter(|summary| !summary.is_empty()).or_else(last_line);
+    let said =
+        summary.into_iter().chain(findings.iter().map(|finding| format!("Finding: {finding}")));
     let said = clipped(&said.collect::<Vec<_>>().join("\n"));
     let lines: String = said.lines().map(|line| format!("\n  {line}")).collect();
     format!("\n- `{}`: {}{lines}", task.task.id, subject(task))
@@ -94,10 +96,12 @@ pub fn commit_message(task: &TaskRecord) -> String {
         None => task.task.prompt.trim(),
     };
     let rest = prompt.trim_start_matches(['#', ' ']).strip_prefix(&subject).unwrap_or(prompt);
-    let rollback = result_of(task).map(|it| it.rollback).filter(|it| !it.trim().is_empty());
+    let rollback = result_of(task)
+        .map(|result| result.rollback)
+        .filter(|rollback| !rollback.trim().is_empty());
     let parts = [
         subject.clone(),
-        Some(summary(task)).filter(|it| !it.is_empty()).unwrap_or(clipped(rest)),
+        Some(summary(task)).filter(|summary| !summary.is_empty()).unwrap_or(clipped(rest)),
         rollback.map(|notes| clipped(&format!("To roll back: {notes}"))).unwrap_or_default(),
         format!(
             "Regatta-Mission: {}\nRegatta-Task: {}\nRegatta-Attempt: {}\n",

@@ -24,7 +24,7 @@ impl Step<'_> {
         };
         state.system_task = None;
         let first = facts.first_result().cloned().unwrap_or_default();
-        match (facts.system_task().and_then(|it| it.work.as_ref()), outcome) {
+        match (facts.system_task().and_then(|system| system.work.as_ref()), outcome) {
             (Some(SystemWork::Push(_)), _) => return self.take_push(&first),
             (_, Err(failure)) => {
                 // A result that cannot be left as the branch can still be read and taken.
@@ -37,10 +37,11 @@ impl Step<'_> {
                 (state.tip.tree, state.is_open) = (first.checked_tree, true);
             }
             (_, Ok(())) => {
-                let is_delivered = facts.system_task().is_some_and(|it| it.replaces.is_some());
-                state
-                    .delivered
-                    .extend(facts.made().filter(|_| is_delivered).map(|it| it.commit.clone()));
+                let is_delivered =
+                    facts.system_task().is_some_and(|system| system.replaces.is_some());
+                state.delivered.extend(
+                    facts.made().filter(|_| is_delivered).map(|candidate| candidate.commit.clone()),
+                );
                 (state.result, state.missing_artifacts) =
                     (first.candidate, first.missing_artifacts);
                 state.gathered.clone_from(&facts.spec.base);
@@ -54,7 +55,7 @@ impl Step<'_> {
         let is_feeding = self.items_left() > 0 && self.state().goes_on();
         let state = self.state();
         let has_news = state.count(&[TaskPhase::Running]) + state.lanes.len() > 0
-            || state.queue.batches.iter().any(|it| !it.is_over);
+            || state.queue.batches.iter().any(|batch| !batch.is_over);
         // The mission that it waits for may in turn be waiting for what only a caller can end.
         let for_a_person = state.count(&[TaskPhase::AwaitingPick, TaskPhase::AwaitingAnswer]);
         let needs_caller = for_a_person > 0 || state.target.clearance.is_some();
@@ -76,8 +77,10 @@ impl Step<'_> {
         let unfinished = state.count(&[TaskPhase::Waiting, TaskPhase::Failed]);
         let is_whole = unfinished == usize::from(state.review() == TaskPhase::Failed);
         let has_branch = !graph.draft && (state.has_merged || (is_whole && !is_fanout));
-        let is_delivered =
-            state.result.as_ref().is_some_and(|it| state.delivered.last() == Some(&it.commit));
+        let is_delivered = state
+            .result
+            .as_ref()
+            .is_some_and(|result| state.delivered.last() == Some(&result.commit));
         if state.tip.checked.is_none() {
             self.check_tip()?;
         } else if graph.reviewer.is_some() && is_whole && state.reviewed != state.tip.tree {

@@ -24,7 +24,7 @@ impl Step<'_> {
 
     /// How many items nobody has.
     pub(super) fn items_left(&mut self) -> usize {
-        let count = self.fanout().map_or(0, |it| it.inventory().count);
+        let count = self.fanout().map_or(0, |fanout| fanout.inventory().count);
         (count - self.state().handed_out) as usize + self.state().handed_back.len()
     }
 
@@ -155,7 +155,7 @@ impl Step<'_> {
             return Ok(());
         }
         let Some(position) = self.state().lanes.remove(&lane.task.id) else { return Ok(()) };
-        let held = self.rows.item(position)?.and_then(|it| it.item);
+        let held = self.rows.item(position)?.and_then(|entry| entry.item);
         match (facts.outcome().and_then(Result::err), held) {
             // The item may be what kills its hosts, and is to stop no other.
             (Some(failure), Some(item)) if failure.kind() == FailureKind::HostLost => {
@@ -176,18 +176,18 @@ impl Step<'_> {
         else {
             return;
         };
-        let may_be_unchanged = self
-            .fanout()
-            .is_some_and(|it| it.recipe().kinds.iter().any(|it| it.name == rows::UNCHANGED));
+        let may_be_unchanged = self.fanout().is_some_and(|fanout| {
+            fanout.recipe().kinds.iter().any(|kind| kind.name == rows::UNCHANGED)
+        });
         let (facts, member) = (task.facts(), task.state.member.clone().unwrap_or_default());
         let is_unchanged =
-            |id: &str| facts.finished_work(id).is_some_and(|it| it.candidate.is_none());
+            |id: &str| facts.finished_work(id).is_some_and(|work| work.candidate.is_none());
         let needed_nothing =
-            may_be_unchanged && facts.attempt_specs().all(|it| is_unchanged(&it.id));
-        let winner = task.state.pick.as_ref().map(|it| it.attempt_id.as_str());
+            may_be_unchanged && facts.attempt_specs().all(|attempt| is_unchanged(&attempt.id));
+        let winner = task.state.pick.as_ref().map(|pick| pick.attempt_id.as_str());
         let mut runs = task.state.jobs.iter().filter(|job| job.kind() == JobKind::Attempt);
         let run = runs
-            .rfind(|job| winner.is_none_or(|it| it == job.attempt_id))
+            .rfind(|job| winner.is_none_or(|id| id == job.attempt_id))
             .cloned()
             .unwrap_or_default();
         let result = run.result.unwrap_or_default();
@@ -200,7 +200,11 @@ impl Step<'_> {
             exit_code: result.exit_code,
             evidence: result.evidence,
             task_id: task.task.id.clone(),
-            ..self.hold(item, position, member.failure.map(|it| it.message).unwrap_or_default())
+            ..self.hold(
+                item,
+                position,
+                member.failure.map(|failure| failure.message).unwrap_or_default(),
+            )
         };
         if phase == TaskPhase::Done || needed_nothing {
             row.kind = if needed_nothing { rows::UNCHANGED.to_owned() } else { said.row };

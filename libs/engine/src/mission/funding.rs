@@ -27,7 +27,7 @@ impl Step<'_> {
         let Some(budget) = self.terms().budget.clone() else { return Ok(Ok(())) };
         let (purses, share) = (task.facts().purses(), budget.share.unwrap_or_default());
         let reserved = self.rows.reservation(&task.task.id);
-        if reserved.is_some_and(|it| purses.worst_case(share).fits(it)) {
+        if reserved.is_some_and(|reserved| purses.worst_case(share).fits(reserved)) {
             return Ok(Ok(()));
         }
         self.rows.reserve(&task.task.id, None);

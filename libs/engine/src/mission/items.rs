@@ -43,12 +43,12 @@ pub(super) fn task(
     let mut task = template(fanout, position);
     // A lease is on the mission's own repository.
     task.writes.take_if(|_| recipe.keeps_changes() && item.source.is_some());
-    for path in task.writes.iter_mut().flat_map(|it| &mut it.patterns) {
+    for path in task.writes.iter_mut().flat_map(|paths| &mut paths.patterns) {
         *path = fields.in_path(path)?;
     }
-    let claimable = recipe.kinds.iter().filter(|it| it.name != rows::UNCHANGED);
+    let claimable = recipe.kinds.iter().filter(|kind| kind.name != rows::UNCHANGED);
     let kinds: Vec<String> =
-        claimable.map(|it| format!("\n    {}: {}", it.name, it.meaning)).collect();
+        claimable.map(|kind| format!("\n    {}: {}", kind.name, kind.meaning)).collect();
     let how_to_answer = match kinds.len() {
         1 if recipe.keeps_changes() => String::new(),
         _ => format!(

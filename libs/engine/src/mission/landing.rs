@@ -32,7 +32,7 @@ impl Step<'_> {
         let is_blank = state.tip.link.is_none() && state.queue.batches.is_empty();
         let may = (state.target.is_eager || is_blank) && state.target.clearance.is_none();
         let Some(moved) =
-            state.target.moved.take_if(|_| may).filter(|it| it.commit != state.tip.commit)
+            state.target.moved.take_if(|_| may).filter(|moved| moved.commit != state.tip.commit)
         else {
             return Ok(());
         };
@@ -53,7 +53,7 @@ impl Step<'_> {
 
     /// Lands a whole result that has passed its gate, after replaying it on the target if that has moved.
     pub(super) fn land_result(&mut self, result: Candidate) -> Result<(), Stop> {
-        match self.state().target.moved.take().filter(|it| it.commit != result.base) {
+        match self.state().target.moved.take().filter(|moved| moved.commit != result.base) {
             Some(onto) => self.batch_alone(
                 "replay",
                 Integrate { replay: Some(result), all_or_none: true, ..Integrate::default() },
@@ -133,7 +133,8 @@ impl Step<'_> {
 
     fn see_target(&mut self, tip: Tip) -> Result<(), Stop> {
         let target = &mut self.state().target;
-        let is_overtaken = target.clearance.take_if(|it| it.onto != tip.commit).is_some();
+        let is_overtaken =
+            target.clearance.take_if(|clearance| clearance.onto != tip.commit).is_some();
         target.moved = Some(tip);
         if !is_overtaken {
             return Ok(());
@@ -180,7 +181,9 @@ impl Step<'_> {
         outcome: Result<Landed, Failure>,
     ) -> Result<(), Stop> {
         let state = self.state();
-        let Some(clearance) = state.target.clearance.clone().filter(|it| it.onto == onto) else {
+        let Some(clearance) =
+            state.target.clearance.clone().filter(|clearance| clearance.onto == onto)
+        else {
             let last = state.target.landed.as_ref().zip(outcome.ok());
             let is_repeat = last.is_some_and(|(last, landed)| last.commit == landed.commit);
             return if is_repeat { Ok(()) } else { Err(Refusal::NotCleared.into()) };
@@ -197,7 +200,7 @@ impl Step<'_> {
             .queue
             .batches
             .first()
-            .and_then(|it| it.merged.clone())
+            .and_then(|batch| batch.merged.clone())
             .filter(|_| state.target.is_eager);
         let same_tree = batch.clone().unwrap_or(state.tip.clone());
         let upload = landed.upload.clone().or(same_tree.upload.clone());

@@ -81,9 +81,9 @@ impl LeaseRequest {
             (self.task_id == LEAD && other.task_id == LEAD)
                 || paths::conflict(self.lease(), other.lease()).is_some()
         };
-        let mut ahead = requests
-            .iter()
-            .filter(|it| it.turn < self.turn || (it.is_granted && it.turn != self.turn));
+        let mut ahead = requests.iter().filter(|other| {
+            other.turn < self.turn || (other.is_granted && other.turn != self.turn)
+        });
         ahead.find(|other| conflicts(other))
     }
 }
@@ -110,9 +110,11 @@ mod tests {
         let wants = [("a", ""), ("a", ""), ("", "a"), ("a", ""), ("", "b")]
             .map(|(r, w)| (r.into(), w.into()));
         let requests: Vec<LeaseRequest> =
-            wants.iter().enumerate().map(|(turn, it)| request(turn, it)).collect();
-        let obstacles: Vec<_> =
-            requests.iter().map(|it| it.obstacle(&requests).map(|it| it.turn)).collect();
+            wants.iter().enumerate().map(|(turn, want)| request(turn, want)).collect();
+        let obstacles: Vec<_> = requests
+            .iter()
+            .map(|waiting| waiting.obstacle(&requests).map(|obstacle| obstacle.turn))
+            .collect();
         assert_eq!(obstacles, [None, None, Some(0), Some(2), None]);
     }
 
@@ -123,18 +125,18 @@ mod tests {
             wants in prop::collection::vec(("[a-d]{0,2}", "[a-d]{0,2}"), 1..12),
             leavers in prop::collection::vec(any::<prop::sample::Index>(), 12),
         ) {
-            let mut requests: Vec<LeaseRequest> = wants.iter().enumerate().map(|(turn, it)| request(turn, it)).collect();
+            let mut requests: Vec<LeaseRequest> = wants.iter().enumerate().map(|(turn, want)| request(turn, want)).collect();
             for leaver in &leavers[..wants.len()] {
                 for at in 0..requests.len() {
                     requests[at].is_granted |= requests[at].obstacle(&requests).is_none();
                 }
-                let held: Vec<&LeaseRequest> = requests.iter().filter(|it| it.is_granted).collect();
+                let held: Vec<&LeaseRequest> = requests.iter().filter(|request| request.is_granted).collect();
                 prop_assert!(requests[0].is_granted);
                 for (a, b) in held.iter().flat_map(|a| held.iter().map(move |b| (a, b))).filter(|(a, b)| a.turn != b.turn) {
                     prop_assert!(a.writes.iter().all(|path| !b.writes.contains(path) && !b.reads.contains(path)));
                 }
                 let turn = leaver.get(&held).turn;
-                requests.retain(|it| it.turn != turn);
+                requests.retain(|request| request.turn != turn);
             }
         }
     }

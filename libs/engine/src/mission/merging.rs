@@ -21,7 +21,7 @@ impl Step<'_> {
             .queue
             .batches
             .iter_mut()
-            .find(|it| it.system_task == system_task.task.id && !it.is_over)
+            .find(|batch| batch.system_task == system_task.task.id && !batch.is_over)
         else {
             return;
         };
@@ -33,7 +33,8 @@ impl Step<'_> {
 
     pub(super) fn judge_batches(&mut self) -> Result<(), Stop> {
         while self.state().may_merge() && self.state().target.clearance.is_none() {
-            let Some(head) = self.state().queue.batches.first().filter(|it| it.is_over).cloned()
+            let Some(head) =
+                self.state().queue.batches.first().filter(|batch| batch.is_over).cloned()
             else {
                 break;
             };
@@ -56,9 +57,9 @@ impl Step<'_> {
                 runs.filter(|log| matches!(&*log.name, "check-1" | "check-1-again")).count() as u32;
 
             let (work, made) = (work_of(&system_task), system_task.facts().made());
-            let is_red = failure
-                .as_ref()
-                .is_some_and(|it| matches!(it.kind(), FailureKind::Check | FailureKind::Setup));
+            let is_red = failure.as_ref().is_some_and(|failure| {
+                matches!(failure.kind(), FailureKind::Check | FailureKind::Setup)
+            });
             match (failure, made) {
                 // Only the tip was checked, and whether that passed is for others to act on.
                 (Some(_), None) if is_red && work == Integrate::default() => {
@@ -119,8 +120,9 @@ impl Step<'_> {
         }
         if work.replay.is_some() {
             self.state().root.clone_from(&system_task.facts().spec.base);
-            return self
-                .rename_commits(result.merged.into_iter().map(|it| (it.task_id, it.commit)));
+            return self.rename_commits(
+                result.merged.into_iter().map(|merged| (merged.task_id, merged.commit)),
+            );
         } else if work.all_or_none {
             return self.mark_reverted();
         }
@@ -137,8 +139,10 @@ impl Step<'_> {
             member
                 .notes
                 .extend(commit.is_empty().then(|| "its change was all there already".to_owned()));
-            member.commit =
-                landed.and_then(|it| it.task_commits.get(&task_id)).unwrap_or(&commit).clone();
+            member.commit = landed
+                .and_then(|landed| landed.task_commits.get(&task_id))
+                .unwrap_or(&commit)
+                .clone();
             (member.merged, member.merged_link) = (commit, result.link.clone());
             self.state().uphold(&task.task);
             self.complete(task)?;
@@ -151,8 +155,8 @@ impl Step<'_> {
         let (facts, id) = (task.facts(), &self.rows.graph.id);
         let failure = Failure::new(FailureKind::Conflict, format!("its winner conflicts with what was merged before it, in {}", name_some(files)))
             .with_hint(format!("`regatta retry {id}` starts it again from there; `repair = true` has its agent resolve conflicts"));
-        let may_repair =
-            self.terms().policy().repair && facts.member().is_some_and(|it| it.conflict.is_none());
+        let may_repair = self.terms().policy().repair
+            && facts.member().is_some_and(|member| member.conflict.is_none());
         let conflict = facts.winner().filter(|_| may_repair).and_then(|(attempt, winner)| {
             Some(Conflict {
                 winner: winner.clone(),
@@ -175,8 +179,8 @@ impl Step<'_> {
             .facts()
             .first_result()
             .into_iter()
-            .flat_map(|it| &it.merged)
-            .filter(|it| !it.commit.is_empty());
+            .flat_map(|result| &result.merged)
+            .filter(|merged| !merged.commit.is_empty());
         let culprit =
             <[&Merged; 1]>::try_from(merged.collect::<Vec<_>>()).ok().map(|[only]| &only.task_id);
         let (tip, id) = (self.state().tip.clone(), self.rows.graph.id.clone());
@@ -241,7 +245,7 @@ impl Step<'_> {
 }
 
 fn work_of(system_task: &TaskRecord) -> Integrate {
-    match system_task.facts().system_task().and_then(|it| it.work.clone()) {
+    match system_task.facts().system_task().and_then(|system| system.work.clone()) {
         Some(SystemWork::Batch(work)) => work,
         _ => Integrate::default(),
     }
@@ -250,8 +254,8 @@ fn work_of(system_task: &TaskRecord) -> Integrate {
 /// What a batch has merged, or else what it started from.
 fn outcome_tip(system_task: &TaskRecord) -> Tip {
     let facts = system_task.facts();
-    let start = facts.member().and_then(|it| it.start.clone()).unwrap_or_default();
-    let link = facts.first_result().and_then(|it| it.link.clone());
+    let start = facts.member().and_then(|member| member.start.clone()).unwrap_or_default();
+    let link = facts.first_result().and_then(|result| result.link.clone());
     facts.made().map_or(start.clone(), |made| Tip {
         commit: made.commit.clone(),
         tree: made.tree.clone(),

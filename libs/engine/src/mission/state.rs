@@ -215,8 +215,8 @@ impl GraphState {
     pub fn checks_without(&self, task_ids: &[String]) -> Vec<String> {
         self.standing
             .iter()
-            .filter(|it| !task_ids.contains(&it.task_id))
-            .map(|it| it.command.clone())
+            .filter(|check| !task_ids.contains(&check.task_id))
+            .map(|check| check.command.clone())
             .collect()
     }
 

@@ -78,7 +78,7 @@ impl Step<'_> {
             if system_task
                 .facts()
                 .system_task()
-                .is_some_and(|it| it.work == Some(SystemWork::Open(())))
+                .is_some_and(|system| system.work == Some(SystemWork::Open(())))
             {
                 self.state().system_task = None;
                 self.tell(system_task, &Input::Cancel);
@@ -141,7 +141,7 @@ impl Step<'_> {
         }
         // What has landed was reviewed, and what is done now has to be too.
         if self.state().target.is_eager
-            && self.terms().graph.as_ref().is_some_and(|it| it.reviewer.is_some())
+            && self.terms().graph.as_ref().is_some_and(|graph| graph.reviewer.is_some())
         {
             if !self.state().reverting.is_empty() {
                 return Err(Refusal::NotNow("a revert is under way".to_owned()).into());

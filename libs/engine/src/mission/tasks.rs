@@ -86,7 +86,11 @@ impl Step<'_> {
         let (phase, (progress, failure)) = (task.phase(), task.facts().progress());
         // An item's row is final.
         let had_no_winner = task.task.item.is_none()
-            && task.member().failure.as_ref().is_some_and(|it| it.kind() == FailureKind::NoWinner);
+            && task
+                .member()
+                .failure
+                .as_ref()
+                .is_some_and(|failure| failure.kind() == FailureKind::NoWinner);
         let is_racing = matches!(
             phase,
             TaskPhase::Running | TaskPhase::AwaitingPick | TaskPhase::AwaitingAnswer
@@ -151,7 +155,7 @@ impl Step<'_> {
     fn add_follow_ups(&mut self, parent: &TaskRecord) -> Result<Result<(), String>, Stop> {
         let graph = self.terms().graph.clone().unwrap_or_default();
         let mut tasks =
-            super::briefing::result_of(parent).map(|it| it.follow_ups).unwrap_or_default();
+            super::briefing::result_of(parent).map(|result| result.follow_ups).unwrap_or_default();
         if tasks.is_empty() || graph.draft || parent.task.item.is_some() {
             return Ok(Ok(()));
         }

@@ -30,7 +30,7 @@ impl Whole {
         for mut job in member.state.earlier_jobs.into_iter().chain(member.state.jobs) {
             job.result = job
                 .result
-                .map(|it| regatta_proto::JobResult { logs: it.logs, ..Default::default() });
+                .map(|result| regatta_proto::JobResult { logs: result.logs, ..Default::default() });
             self.jobs.push(job);
         }
     }
@@ -69,11 +69,12 @@ impl Whole {
             accepted: state.is_accepted(),
             waits_for_others: state.waits,
         };
-        let objective = terms.graph.as_ref().and_then(|it| title(&it.objective));
-        let tally = terms.fanout.as_ref().map(|it| rows::tally(it.inventory(), state.rows.clone()));
+        let objective = terms.graph.as_ref().and_then(|graph| title(&graph.objective));
+        let tally =
+            terms.fanout.as_ref().map(|fanout| rows::tally(fanout.inventory(), state.rows.clone()));
         let verdict = tally
             .as_ref()
-            .map(|it| if it.cause() == HoldCause::Unspecified { "complete" } else { "hold" });
+            .map(|tally| if tally.cause() == HoldCause::Unspecified { "complete" } else { "hold" });
         let (mission_state, hold) = graph.status();
         let mission = Mission {
             verdict: verdict.unwrap_or_default().to_owned(),
@@ -140,9 +141,9 @@ pub fn landing(state: &GraphState) -> Option<Landing> {
     Some(Landing {
         state: stage.into(),
         target: target.branch.clone(),
-        onto: latest.map(|it| it.onto.clone()).unwrap_or_default(),
-        candidate: latest.map(|it| it.candidate.clone()),
-        commit: latest.map(|it| it.commit.clone()).unwrap_or_default(),
+        onto: latest.map(|clearance| clearance.onto.clone()).unwrap_or_default(),
+        candidate: latest.map(|clearance| clearance.candidate.clone()),
+        commit: latest.map(|clearance| clearance.commit.clone()).unwrap_or_default(),
         scorecard: None,
     })
 }

@@ -89,7 +89,8 @@ impl TaskFacts<'_> {
         let jobs = self.state.jobs.iter().skip(self.round_start());
         for (job, result) in jobs.filter_map(|job| Some((job, job.result.as_ref()?))) {
             let attempt = &job.attempt_id;
-            if result.failure.as_ref().is_some_and(|it| it.kind() == FailureKind::Budget) {
+            if result.failure.as_ref().is_some_and(|failure| failure.kind() == FailureKind::Budget)
+            {
                 let occasion = format!("{round} {}", self.purse(attempt));
                 add(
                     Cause::BudgetReached,
@@ -112,8 +113,8 @@ impl TaskFacts<'_> {
         }
         if let Some(failure) = self
             .member()
-            .and_then(|it| it.failure.as_ref())
-            .filter(|it| it.kind() == FailureKind::Budget)
+            .and_then(|member| member.failure.as_ref())
+            .filter(|failure| failure.kind() == FailureKind::Budget)
         {
             add(Cause::BudgetReached, &round, "", format!("{}.", failure.message));
         }

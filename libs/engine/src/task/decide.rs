@@ -57,7 +57,7 @@ impl<'a> TaskFacts<'a> {
             self.may_land(attempt_id)
         };
         let is_to_run_again = self.state.pick.is_none()
-            && self.member().is_some_and(|it| it.phase() == TaskPhase::Ready);
+            && self.member().is_some_and(|member| member.phase() == TaskPhase::Ready);
         Err(match other {
             _ if self.state.halt() == Halt::Cancelled => self.ended(),
             _ if self.refusal().is_some() => Refusal::Ended,
@@ -69,7 +69,7 @@ impl<'a> TaskFacts<'a> {
             _ if self.finished_work(attempt_id).is_none() => {
                 let why = self
                     .failure_of(attempt_id)
-                    .map_or("it was stopped".to_owned(), |it| it.message);
+                    .map_or("it was stopped".to_owned(), |failure| failure.message);
                 Refusal::Unfinished { attempt_id: attempt_id.to_owned(), why }
             }
             _ if has_change && must_pass && !has_passed => {
@@ -85,7 +85,7 @@ impl<'a> TaskFacts<'a> {
         let results = [self.stage(JobKind::Attempt, attempt_id), self.check_stage(attempt_id).0];
         let results = results.into_iter().filter_map(|stage| stage.result());
         results
-            .flat_map(|it| regatta_proto::JobResult { session: None, ..it.clone() }.blobs())
+            .flat_map(|result| regatta_proto::JobResult { session: None, ..result.clone() }.blobs())
             .collect()
     }
 

@@ -15,28 +15,32 @@ const MAX_DIRECTIONS: usize = 100;
 impl<'a> TaskFacts<'a> {
     /// What an attempt's agent has been told, oldest first.
     pub(super) fn told(self, attempt_id: &str) -> impl DoubleEndedIterator<Item = &'a Directed> {
-        self.delivered_directions()
-            .filter(move |it| it.direction.attempt_ids.iter().any(|id| id == attempt_id))
+        self.delivered_directions().filter(move |directed| {
+            directed.direction.attempt_ids.iter().any(|id| id == attempt_id)
+        })
     }
 
     pub(super) fn delivered_directions(self) -> impl DoubleEndedIterator<Item = &'a Directed> {
-        self.state.directions.iter().filter(|it| it.direction.state() == DirectionState::Delivered)
+        self.state
+            .directions
+            .iter()
+            .filter(|directed| directed.direction.state() == DirectionState::Delivered)
     }
 
     /// The index before which an attempt's jobs of a kind no longer stand, since it was told more.
     pub(super) fn stands_from(self, kind: JobKind, attempt_id: &str) -> u32 {
         let latest = match kind {
             JobKind::Attempt | JobKind::Check => self.told(attempt_id).next_back(),
-            JobKind::Prepare => {
-                self.told(attempt_id).rfind(|it| it.direction.kind() == DirectionKind::Feedback)
-            }
+            JobKind::Prepare => self
+                .told(attempt_id)
+                .rfind(|directed| directed.direction.kind() == DirectionKind::Feedback),
             // These are about several attempts.
-            JobKind::Exam | JobKind::Vote => {
-                self.delivered_directions().rfind(|it| it.direction.kind() != DirectionKind::Answer)
-            }
+            JobKind::Exam | JobKind::Vote => self
+                .delivered_directions()
+                .rfind(|directed| directed.direction.kind() != DirectionKind::Answer),
             _ => None,
         };
-        latest.map_or(0, |it| it.first_job)
+        latest.map_or(0, |directed| directed.first_job)
     }
 
     /// What an attempt has stopped to ask, while an answer can still be of use.
@@ -52,7 +56,10 @@ impl<'a> TaskFacts<'a> {
 
     /// The index of the note that waits to be delivered, if there is one.
     pub fn pending_note(self) -> Option<usize> {
-        self.state.directions.iter().position(|it| it.direction.state() == DirectionState::Pending)
+        self.state
+            .directions
+            .iter()
+            .position(|directed| directed.direction.state() == DirectionState::Pending)
     }
 
     /// Whether no agent is to start, since a note is waiting for them all to stop.
@@ -66,9 +73,9 @@ impl<'a> TaskFacts<'a> {
             let has_failed = [JobKind::Prepare, JobKind::Attempt]
                 .iter()
                 .any(|kind| self.stage(*kind, id).failure().is_some());
-            let is_repaired = self
-                .attempt_specs()
-                .any(|it| it.id != **id && self.purse(&it.id) == *id && !self.is_benched(&it.id));
+            let is_repaired = self.attempt_specs().any(|other| {
+                other.id != **id && self.purse(&other.id) == *id && !self.is_benched(&other.id)
+            });
             !has_failed && !is_repaired && !self.is_left_behind(id)
         };
         self.attempt_specs()

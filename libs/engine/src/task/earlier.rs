@@ -40,7 +40,9 @@ impl<'a> TaskFacts<'a> {
     pub(super) fn is_repeated(self, attempt_id: &str) -> bool {
         let is_ruled_out = |id: &str| {
             let inspection = self.finished_work(id).and_then(|work| work.inspection.as_ref());
-            inspection.is_some_and(|it| it.messages(Severity::Disqualifies).next().is_some())
+            inspection.is_some_and(|inspection| {
+                inspection.messages(Severity::Disqualifies).next().is_some()
+            })
         };
         self.made_by(attempt_id).is_some_and(|author| {
             self.tree(author) == self.tree(attempt_id)

@@ -57,7 +57,9 @@ impl<'a> TaskFacts<'a> {
                 Some("running its tests on the base".to_owned())
             }
             (Some(exam), _) => Some(format!("running the tests of {}", exam.donor)),
-            (_, Some(hearing)) if hearing.exhibits.iter().any(|it| it.attempt_id == attempt_id) => {
+            (_, Some(hearing))
+                if hearing.exhibits.iter().any(|exhibit| exhibit.attempt_id == attempt_id) =>
+            {
                 Some("before the judge".to_owned())
             }
             _ => None,
@@ -111,7 +113,7 @@ impl Step<'_> {
             let agent = addition
                 .agent
                 .as_ref()
-                .map(|it| if is_repair { it.repairer() } else { it.clone() });
+                .map(|agent| if is_repair { agent.repairer() } else { agent.clone() });
             let spec = AttemptSpec {
                 id: addition.id.clone(),
                 entrant: agent.map(Entrant::Agent),

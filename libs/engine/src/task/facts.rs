@@ -320,8 +320,10 @@ impl<'a> TaskFacts<'a> {
     /// The candidate that the mission's branch was last left at.
     pub fn delivered(self) -> Option<&'a Candidate> {
         let is_delivery = |job: &JobRecord| {
-            let succeeded =
-                job.result.as_ref().is_some_and(|it| it.failure.is_none() && !it.stopped);
+            let succeeded = job
+                .result
+                .as_ref()
+                .is_some_and(|result| result.failure.is_none() && !result.stopped);
             job.kind() == JobKind::Deliver && succeeded
         };
         let delivery = self.state.jobs.iter().rposition(is_delivery)?;

@@ -86,7 +86,8 @@ impl Step<'_> {
     /// `decided` is present where a person has just chosen.
     pub(super) fn set_winner(&mut self, pick: Pick, decided: Option<Decided>) {
         let Some(work) = self.facts().finished_work(&pick.attempt_id) else { return };
-        let commit = work.candidate.as_ref().map(|it| it.commit.clone()).unwrap_or_default();
+        let commit =
+            work.candidate.as_ref().map(|candidate| candidate.commit.clone()).unwrap_or_default();
         // A winner that is only confirmed is on its branch already.
         let first_job =
             match self.state.pick.as_ref().filter(|old| old.attempt_id == pick.attempt_id) {

@@ -61,15 +61,16 @@ impl<'a> TaskFacts<'a> {
                 (TaskPhase::Queued, None)
             }
             _ if self.state.pick.is_some() => (TaskPhase::Done, None),
-            _ if verdict.is_some_and(|it| it.outcome() == Outcome::NoSurvivor) => {
+            _ if verdict.is_some_and(|verdict| verdict.outcome() == Outcome::NoSurvivor) => {
                 let reason = match self.attempt_specs().collect::<Vec<_>>()[..] {
                     [only] => self
                         .stage(JobKind::Attempt, &only.id)
                         .failure()
-                        .map(|it| it.message.clone()),
+                        .map(|failure| failure.message.clone()),
                     _ => None,
                 };
-                let reason = reason.or(verdict.map(|it| it.reason.clone())).unwrap_or_default();
+                let reason =
+                    reason.or(verdict.map(|verdict| verdict.reason.clone())).unwrap_or_default();
                 (TaskPhase::Failed, Some(Failure::new(FailureKind::NoWinner, reason)))
             }
             _ if verdict.is_some() => (TaskPhase::AwaitingPick, None),
@@ -92,8 +93,11 @@ impl<'a> TaskFacts<'a> {
     /// Whether a person may pick the attempt. Others count on its lease, so that is not theirs to waive.
     pub(super) fn may_join(self, attempt_id: &str) -> bool {
         let result = self.stage(JobKind::Attempt, attempt_id).result();
-        let mut findings = result.iter().flat_map(|it| &it.inspection).flat_map(|it| &it.findings);
-        self.may_land(attempt_id) && findings.all(|it| it.topic() != Topic::Lease)
+        let mut findings = result
+            .iter()
+            .flat_map(|result| &result.inspection)
+            .flat_map(|inspection| &inspection.findings);
+        self.may_land(attempt_id) && findings.all(|finding| finding.topic() != Topic::Lease)
     }
 
     /// The run of the checks that its winner passed.

@@ -69,7 +69,8 @@ impl Purses {
 
     /// Why [`Self::split`] gave nothing.
     pub fn shortfall(self, available: Amount) -> String {
-        let short = self.reserves.map(|it| it.saturating_add(self.count)).beyond(available);
+        let short =
+            self.reserves.map(|reserve| reserve.saturating_add(self.count)).beyond(available);
         let whose = match self.count {
             1 => "the agent can overrun its share by one call".to_owned(),
             count => format!("each of {count} agents can overrun its share by one call"),
@@ -114,7 +115,9 @@ impl<'a> TaskFacts<'a> {
         // Scoring cannot add a purse by adding an attempt. Those of its helpers follow from the policy.
         let own = self.attempt_specs().filter(|spec| {
             self.purse(&spec.id) == spec.id
-                && self.addition(&spec.id).is_none_or(|it| it.purpose() == Purpose::Repair)
+                && self
+                    .addition(&spec.id)
+                    .is_none_or(|addition| addition.purpose() == Purpose::Repair)
         });
         let mut purses: BTreeMap<String, Purses> = own
             .filter_map(|spec| {
@@ -130,7 +133,7 @@ impl<'a> TaskFacts<'a> {
             policy
                 .test_writer
                 .iter()
-                .map(|it| ("test-writer".to_owned(), Purses::one(reserve(it)))),
+                .map(|writer| ("test-writer".to_owned(), Purses::one(reserve(writer)))),
         );
         if let Some(judge) = &policy.judge {
             let reserves =
@@ -154,9 +157,10 @@ impl<'a> TaskFacts<'a> {
         }
         let is_named = self
             .round()
-            .is_some_and(|it| it.direction.attempt_ids.iter().any(|id| id == attempt_id));
-        let repair =
-            self.addition(attempt_id).filter(|it| it.purpose() == Purpose::Repair && !is_named);
+            .is_some_and(|round| round.direction.attempt_ids.iter().any(|id| id == attempt_id));
+        let repair = self
+            .addition(attempt_id)
+            .filter(|addition| addition.purpose() == Purpose::Repair && !is_named);
         repair.map_or(attempt_id, |addition| &addition.repairs)
     }
 
@@ -196,8 +200,8 @@ impl<'a> TaskFacts<'a> {
         let share = self.budget()?.share?;
         let is_at_work = self.live_jobs().any(|(_, job)| self.agent_of(job).is_some());
         // A graph pays anew for a task that it starts anew.
-        let is_under_way = self.member().is_none_or(|it| {
-            matches!(it.phase(), TaskPhase::Running | TaskPhase::AwaitingAnswer)
+        let is_under_way = self.member().is_none_or(|member| {
+            matches!(member.phase(), TaskPhase::Running | TaskPhase::AwaitingAnswer)
                 || self.state.halt() == Halt::Interrupted
         });
         let left =
@@ -233,9 +237,9 @@ impl Step<'_> {
     pub(super) fn charge(&mut self, index: usize, charges: &[Charge]) {
         let job = &mut self.state.jobs[index];
         job.spending = false;
-        job.charges.extend(charges.iter().map(|it| Charge {
-            amount: it.amount.map(|amount| amount.map(|measure| measure.min(Amount::MAX))),
-            ..it.clone()
+        job.charges.extend(charges.iter().map(|charge| Charge {
+            amount: charge.amount.map(|amount| amount.map(|measure| measure.min(Amount::MAX))),
+            ..charge.clone()
         }));
     }
 
@@ -247,7 +251,7 @@ impl Step<'_> {
         if job.state() == JobState::Running && (job.spending || limit.is_none()) {
             let charge = Charge {
                 model: agent.model.clone(),
-                amount: limit.and_then(|it| it.reservation),
+                amount: limit.and_then(|limit| limit.reservation),
                 unknown: true,
             };
             self.charge(index, std::slice::from_ref(&charge));

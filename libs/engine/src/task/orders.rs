@@ -45,7 +45,12 @@ impl TaskFacts<'_> {
             prices: None,
             limit: self.limit(job),
             item: self.task().item.clone(),
-            probes: self.spec.fanout.iter().flat_map(|it| it.recipe().probes.clone()).collect(),
+            probes: self
+                .spec
+                .fanout
+                .iter()
+                .flat_map(|fanout| fanout.recipe().probes.clone())
+                .collect(),
             standards: Some(Standards {
                 checks: self.spec.checks.clone(),
                 rules: self.spec.policy().rules.clone(),
@@ -53,7 +58,8 @@ impl TaskFacts<'_> {
                 kind: self.task().kind,
                 // Its tests are only borrowed, so they may be anywhere.
                 writes: self.task().writes.clone().filter(|_| {
-                    self.addition(&job.attempt_id).is_none_or(|it| it.purpose() != Purpose::Tests)
+                    self.addition(&job.attempt_id)
+                        .is_none_or(|addition| addition.purpose() != Purpose::Tests)
                 }),
             }),
             reuse_results: self.spec.policy().reuse_results,
@@ -155,7 +161,7 @@ impl TaskFacts<'_> {
                             .spec
                             .fanout
                             .as_ref()
-                            .is_some_and(|it| !it.recipe().command.is_empty()) =>
+                            .is_some_and(|fanout| !fanout.recipe().command.is_empty()) =>
                 {
                     format!("{}\n", item.json)
                 }
@@ -193,9 +199,9 @@ impl TaskFacts<'_> {
     }
 
     fn shown(self, exhibits: &[Exhibit]) -> Vec<Shown> {
-        let shown = |it: &Exhibit| Shown {
-            candidate: self.candidate(&it.attempt_id).cloned(),
-            exhibit: Some(it.clone()),
+        let shown = |exhibit: &Exhibit| Shown {
+            candidate: self.candidate(&exhibit.attempt_id).cloned(),
+            exhibit: Some(exhibit.clone()),
         };
         exhibits.iter().map(shown).collect()
     }
@@ -204,13 +210,13 @@ impl TaskFacts<'_> {
         let inspection = self
             .stage(JobKind::Attempt, &exam.subject)
             .result()
-            .and_then(|it| it.inspection.as_ref());
-        let changes_other_tests = inspection.is_some_and(|it| {
-            let mut on_tests = it
+            .and_then(|result| result.inspection.as_ref());
+        let changes_other_tests = inspection.is_some_and(|inspection| {
+            let mut on_tests = inspection
                 .findings
                 .iter()
                 .filter(|found| !found.test.is_empty() || found.topic() == Topic::Tampering);
-            on_tests.any(|found| !it.edited_harness.contains(&found.path))
+            on_tests.any(|found| !inspection.edited_harness.contains(&found.path))
         });
         Examine {
             kind: exam.kind,

@@ -43,7 +43,9 @@ impl<'a> TaskFacts<'a> {
         let mut parts: Vec<String> =
             addition.iter().map(|addition| addition.briefing.clone()).collect();
         parts.extend(
-            self.member().map(|member| member.briefing.clone()).filter(|it| !it.is_empty()),
+            self.member()
+                .map(|member| member.briefing.clone())
+                .filter(|briefing| !briefing.is_empty()),
         );
         if addition.is_some_and(|addition| addition.purpose() == Purpose::Tests) {
             parts.push(format!(
@@ -74,7 +76,9 @@ impl<'a> TaskFacts<'a> {
             }));
             parts.extend((!self.task().is_read_only()).then(|| FAIR_PLAY.to_owned()));
         }
-        parts.extend(self.spec.access.iter().filter(|it| it.sql).map(|_| DATABASE.to_owned()));
+        parts.extend(
+            self.spec.access.iter().filter(|access| access.sql).map(|_| DATABASE.to_owned()),
+        );
         parts.push(UNATTENDED.to_owned());
         self.after_the_task(&parts.join("\n\n"))
     }
@@ -87,7 +91,7 @@ impl<'a> TaskFacts<'a> {
             let sequel = self.prompt(attempt) + FORKED + &self.history(&attempt.id);
             return Some((given, sequel));
         };
-        let unheard = self.told(&attempt.id).filter(|it| it.first_job as usize > index);
+        let unheard = self.told(&attempt.id).filter(|directed| directed.first_job as usize > index);
         let news: String = unheard.map(|told| self.words(told, &attempt.id)).collect();
         Some((
             session.clone(),
@@ -133,8 +137,8 @@ impl<'a> TaskFacts<'a> {
                 ];
                 history.extend(
                     said.iter()
-                        .find(|(_, it)| !it.is_empty())
-                        .map(|(what, it)| format!("{what}: {it}\n")),
+                        .find(|(_, words)| !words.is_empty())
+                        .map(|(what, words)| format!("{what}: {words}\n")),
                 );
             }
             history += &format!("\n{}", self.words(told, attempt_id));

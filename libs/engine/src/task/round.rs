@@ -17,7 +17,10 @@ impl<'a> TaskFacts<'a> {
     }
 
     pub(super) fn feedback(self) -> impl DoubleEndedIterator<Item = &'a Directed> {
-        self.state.directions.iter().filter(|it| it.direction.kind() == DirectionKind::Feedback)
+        self.state
+            .directions
+            .iter()
+            .filter(|directed| directed.direction.kind() == DirectionKind::Feedback)
     }
 
     /// The index of this round's first job.
@@ -91,9 +94,11 @@ impl<'a> TaskFacts<'a> {
 
     /// Each agent's latest attempt at the task itself.
     fn latest_attempts(self) -> Vec<String> {
-        let is_repaired = |id: &str| self.state.added.iter().any(|it| it.addition.repairs == id);
-        let is_helper =
-            |id: &str| self.addition(id).is_some_and(|it| it.purpose() != Purpose::Repair);
+        let is_repaired =
+            |id: &str| self.state.added.iter().any(|added| added.addition.repairs == id);
+        let is_helper = |id: &str| {
+            self.addition(id).is_some_and(|addition| addition.purpose() != Purpose::Repair)
+        };
         let agents = self.attempt_specs().filter(|spec| spec.agent().is_some());
         agents.map(|spec| spec.id.clone()).filter(|id| !is_repaired(id) && !is_helper(id)).collect()
     }
@@ -133,7 +138,7 @@ impl Step<'_> {
         let benched = self
             .facts()
             .attempt_specs()
-            .map(|it| it.id.clone())
+            .map(|attempt| attempt.id.clone())
             .filter(|id| !attempt_ids.contains(id))
             .collect();
         let state = &mut self.state;

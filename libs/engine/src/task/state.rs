@@ -159,7 +159,7 @@ impl Tip {
     pub(crate) fn has_passed(&self) -> bool {
         self.checked
             .as_ref()
-            .is_some_and(|run| run.failure.is_none() && run.checks.iter().all(|it| it.passed))
+            .is_some_and(|run| run.failure.is_none() && run.checks.iter().all(|check| check.passed))
     }
 }
 

@@ -90,12 +90,12 @@ impl<'a> TaskFacts<'a> {
         let probed = self
             .stage(JobKind::Prepare, "")
             .result()
-            .filter(|it| it.checks.len() == self.spec.checks.len());
+            .filter(|run| run.checks.len() == self.spec.checks.len());
         probed.or_else(|| {
             self.system_task()?
                 .known
                 .as_deref()
-                .filter(|it| self.made().is_some_and(|made| made.tree == it.checked_tree))
+                .filter(|known| self.made().is_some_and(|made| made.tree == known.checked_tree))
         })
     }
 
@@ -121,7 +121,7 @@ impl<'a> TaskFacts<'a> {
             }),
             (JobKind::Cleanup, work) => {
                 let is_red =
-                    self.checked().is_some_and(|run| run.checks.iter().any(|it| !it.passed));
+                    self.checked().is_some_and(|run| run.checks.iter().any(|check| !check.passed));
                 let is_good = !is_red && self.outcome() == Some(Ok(()));
                 Work::Cleanup(Cleanup {
                     mission_goes_on: !matches!(work, SystemWork::Result(_)),

@@ -127,7 +127,12 @@ impl TaskFacts<'_> {
             picked_by_person: pick.by_person,
             verdict: self.state.verdict.clone(),
             base_scorecard: self.base_scorecard(),
-            directions: self.state.directions.iter().map(|it| it.direction.clone()).collect(),
+            directions: self
+                .state
+                .directions
+                .iter()
+                .map(|directed| directed.direction.clone())
+                .collect(),
             round: self.round_number(),
             ..self.as_member()
         };
@@ -135,7 +140,7 @@ impl TaskFacts<'_> {
         task.attempts
             .iter_mut()
             .flat_map(|attempt| &mut attempt.inspection)
-            .for_each(|it| it.fingerprint = None);
+            .for_each(|inspection| inspection.fingerprint = None);
         let scorecards = task.attempts.iter_mut().flat_map(|attempt| &mut attempt.scorecard);
         scorecards.chain(&mut task.base_scorecard).for_each(Scorecard::forget_ids);
         task
@@ -206,7 +211,10 @@ impl TaskFacts<'_> {
         let is_out = standings.any(|standing| standing.attempt_id == spec.id && !standing.survivor);
 
         let state = match (work, &scorecard) {
-            _ if failure.as_ref().is_some_and(|it| it.kind() == FailureKind::LeftBehind) => {
+            _ if failure
+                .as_ref()
+                .is_some_and(|failure| failure.kind() == FailureKind::LeftBehind) =>
+            {
                 AttemptState::Stopped
             }
             _ if failure.is_some() => AttemptState::Failed,
@@ -277,7 +285,7 @@ impl TaskFacts<'_> {
             .collect();
         let mut usage = reports.iter().filter_map(|report| report.usage).reduce(Usage::plus);
         usage.take_if(|_| self.made_by(attempt_id).is_some());
-        if self.spending_of(attempt_id).is_some_and(|it| it.unknown > 0) {
+        if self.spending_of(attempt_id).is_some_and(|spending| spending.unknown > 0) {
             usage.iter_mut().for_each(|usage| usage.cost_micro_usd = None);
         }
         Some(AgentReport { usage, ..(*reports.last()?).clone() })

@@ -47,7 +47,7 @@ struct AtRisk<'a> {
 
 /// The names of the symbols whose callers an inspection will want to see.
 pub(crate) fn names_at_risk(change: &Change) -> BTreeSet<String> {
-    at_risk(&definitions(change)).iter().map(|it| it.symbol.name.clone()).collect()
+    at_risk(&definitions(change)).iter().map(|risk| risk.symbol.name.clone()).collect()
 }
 
 pub(crate) fn is_supported(path: &str) -> bool {
@@ -74,19 +74,20 @@ pub(crate) fn inspect(change: &Change, context: Context) -> Impact {
     let callers: Vec<_> =
         callers.filter_map(|(path, text)| Some((&**path, Parsed::new(path, text)?))).collect();
     let mut findings: Vec<Finding> =
-        risks.iter().filter_map(|it| it.finding(change, &callers, context)).collect();
+        risks.iter().filter_map(|risk| risk.finding(change, &callers, context)).collect();
     findings.dedup();
 
     let keys = |side: for<'a> fn(&'a Definitions) -> &'a Vec<Symbol>| -> HashSet<_> {
-        definitions.iter().flat_map(side).map(|it| (&it.owner, &it.name)).collect()
+        definitions.iter().flat_map(side).map(|symbol| (&symbol.owner, &symbol.name)).collect()
     };
-    let languages: BTreeSet<Language> = definitions.iter().map(|it| it.language).collect();
-    let is_inspected = |file: &FileChange| definitions.iter().any(|it| it.file.path == file.path);
+    let languages: BTreeSet<Language> = definitions.iter().map(|parsed| parsed.language).collect();
+    let is_inspected =
+        |file: &FileChange| definitions.iter().any(|parsed| parsed.file.path == file.path);
     let others =
         change.files.iter().filter(|file| file.role() == Role::Source && !is_inspected(file));
     Impact {
         findings,
-        new_symbols: keys(|it| &it.after).difference(&keys(|it| &it.before)).count() as u32,
+        new_symbols: keys(|file| &file.after).difference(&keys(|file| &file.before)).count() as u32,
         languages: languages.iter().map(|language| format!("{language:?}")).collect(),
         not_inspected: others.take(MAX_NOT_INSPECTED).map(|file| file.path.clone()).collect(),
     }
@@ -123,7 +124,7 @@ fn at_risk<'a>(all: &'a [Definitions]) -> Vec<AtRisk<'a>> {
             };
             let namesakes: Vec<&Symbol> = after.iter().filter(is_it).collect();
             let signatures: Vec<&Signature> =
-                namesakes.iter().filter_map(|it| it.signature.as_ref()).collect();
+                namesakes.iter().filter_map(|symbol| symbol.signature.as_ref()).collect();
             let now = match &symbol.signature {
                 _ if symbol.owner.is_none() && has_new_module(file, *language) => {
                     risks.push(AtRisk {
@@ -142,7 +143,8 @@ fn at_risk<'a>(all: &'a [Definitions]) -> Vec<AtRisk<'a>> {
                 _ => continue,
             };
             let has_moved = all.iter().any(|other| {
-                other.after.iter().any(|it| is_it(&it)) && !other.before.iter().any(|it| is_it(&it))
+                other.after.iter().any(|symbol| is_it(&symbol))
+                    && !other.before.iter().any(|symbol| is_it(&symbol))
             });
             risks.push(AtRisk { file, language: *language, symbol, now, has_moved });
         }
@@ -164,14 +166,14 @@ impl AtRisk<'_> {
         };
         let callers: Vec<_> = callers.iter().filter(|(_, parsed)| is_kin(parsed)).collect();
         let defines = |parsed: &Parsed, as_member: bool| {
-            parsed.symbols().iter().any(|it| {
-                it.name == *name
-                    && it.owner.is_some() == as_member
-                    && (!as_member || it.owner != *owner)
+            parsed.symbols().iter().any(|symbol| {
+                symbol.name == *name
+                    && symbol.owner.is_some() == as_member
+                    && (!as_member || symbol.owner != *owner)
             })
         };
         let is_reexported = |(path, parsed): &&(&str, Parsed)| {
-            *path == self.file.path && parsed.uses(name).iter().any(|it| it.is_import)
+            *path == self.file.path && parsed.uses(name).iter().any(|usage| usage.is_import)
         };
         // Another type's member of the same name may be what is called, or what is now inherited.
         if (owner.is_some() && callers.iter().any(|(_, parsed)| defines(parsed, true)))
@@ -185,8 +187,9 @@ impl AtRisk<'_> {
             let has_its_own =
                 owner.is_none() && defines(parsed, false) && !(is_home && self.now.is_some());
             // What is only made private can still be used at home.
-            let is_private =
-                is_home && self.now.is_none() && parsed.symbols().iter().any(|it| it.name == *name);
+            let is_private = is_home
+                && self.now.is_none()
+                && parsed.symbols().iter().any(|symbol| symbol.name == *name);
             if has_its_own || is_private || !(is_home || self.is_in_sight(path, parsed)) {
                 return None;
             }
@@ -194,22 +197,24 @@ impl AtRisk<'_> {
                 change.files.iter().filter(|file| file.path == *path).flat_map(FileChange::added);
             let (edited, uses): (HashSet<usize>, _) =
                 (edited.map(|(at, _)| at).collect(), parsed.uses(name));
-            if self.now.is_none() && uses.iter().any(|it| it.is_import && edited.contains(&it.line))
+            if self.now.is_none()
+                && uses.iter().any(|usage| usage.is_import && edited.contains(&usage.line))
             {
                 return None;
             }
-            let is_left = |it: &&Use| {
-                !it.call
+            let is_left = |usage: &&Use| {
+                !usage
+                    .call
                     .as_ref()
-                    .map_or(it.line..it.line + 1, |call| call.lines.clone())
+                    .map_or(usage.line..usage.line + 1, |call| call.lines.clone())
                     .any(|at| edited.contains(&at))
             };
-            let is_imported = uses.iter().any(|it| it.is_import);
+            let is_imported = uses.iter().any(|usage| usage.is_import);
             Some((
                 path,
                 uses.iter()
                     .filter(is_left)
-                    .find(|it| self.breaks(it, parsed, is_home || is_imported))?
+                    .find(|usage| self.breaks(usage, parsed, is_home || is_imported))?
                     .line
                     + 1,
             ))
@@ -253,13 +258,13 @@ impl AtRisk<'_> {
     }
 
     /// `is_in_scope` says whether the bare name means it in that file.
-    fn breaks(&self, it: &Use, parsed: &Parsed, is_in_scope: bool) -> bool {
-        let line = parsed.text.lines().nth(it.line).unwrap_or_default();
-        let means_it = match (&self.symbol.owner, it.is_qualified) {
+    fn breaks(&self, usage: &Use, parsed: &Parsed, is_in_scope: bool) -> bool {
+        let line = parsed.text.lines().nth(usage.line).unwrap_or_default();
+        let means_it = match (&self.symbol.owner, usage.is_qualified) {
             (Some(_), is_qualified) => is_qualified || self.language == Language::Java,
-            (None, true) if self.language == Language::Rust => !it.follows_dot,
+            (None, true) if self.language == Language::Rust => !usage.follows_dot,
             (None, true) => {
-                it.is_import || has_word(line, self.module()) || self.language == Language::Java
+                usage.is_import || has_word(line, self.module()) || self.language == Language::Java
             }
             (None, false) => {
                 is_in_scope
@@ -268,7 +273,7 @@ impl AtRisk<'_> {
             }
         };
         means_it
-            && match (&self.now, &self.symbol.signature, &it.call) {
+            && match (&self.now, &self.symbol.signature, &usage.call) {
                 (None, ..) => {
                     !self.has_moved
                         || (self.language != Language::Go

@@ -51,7 +51,10 @@ impl Signature {
     /// Whether one of the first `count` arguments would now go to another of the same parameters.
     pub fn reorders(&self, old: &Self, count: usize) -> bool {
         let moved = |(at, (name, _)): (usize, &(String, bool))| {
-            self.positional.iter().position(|it| it.0 == *name).is_some_and(|now| now != at)
+            self.positional
+                .iter()
+                .position(|parameter| parameter.0 == *name)
+                .is_some_and(|now| now != at)
         };
         old.positional
             .iter()
@@ -70,28 +73,29 @@ impl Parsed<'_> {
         let (listed, mut symbols) = (self.listed_exports(), Vec::new());
         let mut pending: Vec<(Node, Option<Symbol>)> = vec![(self.tree.root_node(), None)];
         while let Some((node, owner)) = pending.pop() {
-            let field = |name| node.child_by_field_name(name).map(|it| self.text_of(it));
+            let field = |name| node.child_by_field_name(name).map(|child| self.text_of(child));
             let name = match node.kind() {
                 _ if tests.contains(&node) => continue,
                 _ if is(HOLDERS, node) => {
                     pending.extend(children(node).into_iter().map(|child| (child, owner.clone())));
                     continue;
                 }
-                "impl_item" => field("type").map(|it| it.split('<').next().unwrap_or(it)),
+                "impl_item" => field("type").map(|name| name.split('<').next().unwrap_or(name)),
                 "assignment" if owner.is_none() => {
-                    field("left").filter(|it| pattern!(r"^\w+$").is_match(it))
+                    field("left").filter(|name| pattern!(r"^\w+$").is_match(name))
                 }
-                "assignment_expression" => field("left")
-                    .and_then(|it| it.trim_start_matches("module.").strip_prefix("exports.")),
+                "assignment_expression" => field("left").and_then(|target| {
+                    target.trim_start_matches("module.").strip_prefix("exports.")
+                }),
                 _ if is(FUNCTIONS, node) || is(OWNERS, node) || is(OTHERS, node) => {
-                    field("name").filter(|it| !it.starts_with(['{', '[']))
+                    field("name").filter(|name| !name.starts_with(['{', '[']))
                 }
                 _ => None,
             };
             let Some(name) = name else { continue };
             let receiver = field("receiver")
-                .and_then(|it| pattern!(r"(\w+)(\[.*\])?\)$").captures(it))
-                .map(|it| it[1].to_owned());
+                .and_then(|receiver| pattern!(r"(\w+)(\[.*\])?\)$").captures(receiver))
+                .map(|found| found[1].to_owned());
             let mut symbol = Symbol {
                 name: name.to_owned(),
                 is_exported: self.is_exported(node, name, owner.as_ref(), &listed),
@@ -127,7 +131,7 @@ impl Parsed<'_> {
             Language::Python => !name.starts_with('_') || name == "__init__",
             Language::Rust => {
                 before_name(node).starts_with("pub")
-                    || above().skip(1).any(|it| it.kind() == "trait_item")
+                    || above().skip(1).any(|ancestor| ancestor.kind() == "trait_item")
             }
             Language::Java => {
                 let declaration = if node.kind() == "variable_declarator" {
@@ -143,7 +147,10 @@ impl Parsed<'_> {
                         && !name.starts_with('#')
                         && !before_name(node).contains("private ")
                 }
-                None => listed.contains(name) || above().any(|it| it.kind() == "export_statement"),
+                None => {
+                    listed.contains(name)
+                        || above().any(|ancestor| ancestor.kind() == "export_statement")
+                }
             },
         }
     }
@@ -152,8 +159,9 @@ impl Parsed<'_> {
     fn listed_exports(&self) -> HashSet<&str> {
         let statements =
             children(self.tree.root_node()).into_iter().map(|statement| self.text_of(statement));
-        let lists = statements.filter(|it| {
-            pattern!(r"^(export\s*\{|export default \w+;?$|module\.exports|exports\.)").is_match(it)
+        let lists = statements.filter(|statement| {
+            pattern!(r"^(export\s*\{|export default \w+;?$|module\.exports|exports\.)")
+                .is_match(statement)
         });
         lists
             .flat_map(|list| pattern!(r"[\w$]+").find_iter(list).map(|word| word.as_str()))
@@ -163,14 +171,20 @@ impl Parsed<'_> {
     fn signature(&self, node: Node, is_member: bool) -> Option<Signature> {
         let value = node.child_by_field_name("value").or(node.child_by_field_name("right"));
         let parameters = value.unwrap_or(node).child_by_field_name("parameters")?;
-        let decorators =
-            node.parent().into_iter().flat_map(children).filter(|it| it.kind() == "decorator");
+        let decorators = node
+            .parent()
+            .into_iter()
+            .flat_map(children)
+            .filter(|child| child.kind() == "decorator");
         let decorators: Vec<&str> = decorators
-            .map(|it| self.text_of(it))
+            .map(|decorator| self.text_of(decorator))
             .filter(|_| self.language == Language::Python)
             .collect();
         // Any other decorator may change how it is called.
-        if decorators.iter().any(|it| !matches!(*it, "@staticmethod" | "@classmethod")) {
+        if decorators
+            .iter()
+            .any(|decorator| !matches!(*decorator, "@staticmethod" | "@classmethod"))
+        {
             return None;
         }
         let has_receiver = self.language == Language::Python
@@ -179,8 +193,10 @@ impl Parsed<'_> {
         let mut signature =
             Signature { takes_more_positional: self.language.is_script(), ..Signature::default() };
         let mut by_keyword = false;
-        for parameter in
-            children(parameters).into_iter().filter(|it| !it.is_extra()).skip(has_receiver.into())
+        for parameter in children(parameters)
+            .into_iter()
+            .filter(|child| !child.is_extra())
+            .skip(has_receiver.into())
         {
             let (kind, text) = (parameter.kind(), self.text_of(parameter));
             let names: Vec<Node> = parameter
@@ -189,7 +205,7 @@ impl Parsed<'_> {
                 .collect();
             let first_word = pattern!(r"(?:mut )?([\w$]*)")
                 .captures(text)
-                .map(|it| it[1].to_owned())
+                .map(|found| found[1].to_owned())
                 .unwrap_or_default();
             if matches!(kind, "self_parameter" | "positional_separator" | "attribute_item")
                 || first_word == "this"
@@ -204,12 +220,12 @@ impl Parsed<'_> {
                 signature.takes_more_positional = true;
             } else {
                 let is_optional =
-                    ["default", "optional", "assignment"].iter().any(|it| kind.contains(it))
+                    ["default", "optional", "assignment"].iter().any(|word| kind.contains(word))
                         || parameter.child_by_field_name("value").is_some();
                 let names = if names.is_empty() {
                     vec![first_word]
                 } else {
-                    names.iter().map(|it| self.text_of(*it).to_owned()).collect()
+                    names.iter().map(|name| self.text_of(*name).to_owned()).collect()
                 };
                 let list = if by_keyword {
                     &mut signature.keyword_only

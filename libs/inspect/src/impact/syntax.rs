@@ -85,10 +85,10 @@ impl<'a> Parsed<'a> {
     pub fn test_items(&self) -> Vec<(Node<'_>, Node<'_>)> {
         let marks = children(self.tree.root_node())
             .into_iter()
-            .filter(|it| self.text_of(*it) == "#[cfg(test)]");
+            .filter(|child| self.text_of(*child) == "#[cfg(test)]");
         let item = |mark| {
             std::iter::successors(Some(mark), Node::next_named_sibling)
-                .find(|it| it.kind() != "attribute_item")
+                .find(|sibling| sibling.kind() != "attribute_item")
         };
         marks.filter_map(|mark| Some((mark, item(mark)?))).collect()
     }
@@ -138,8 +138,8 @@ impl<'a> Parsed<'a> {
     fn call_of(&self, name: Node) -> Option<Call> {
         let above = std::iter::successors(name.parent(), Node::parent).take(3);
         let arguments = above
-            .filter_map(|it| it.child_by_field_name("arguments"))
-            .find(|it| it.start_byte() == name.end_byte())?;
+            .filter_map(|ancestor| ancestor.child_by_field_name("arguments"))
+            .find(|list| list.start_byte() == name.end_byte())?;
         let mut call = Call {
             positional: 0,
             keywords: Vec::new(),
@@ -148,7 +148,7 @@ impl<'a> Parsed<'a> {
         if arguments.kind() == "generator_expression" {
             return Some(Call { positional: 1, ..call });
         }
-        for argument in children(arguments).into_iter().filter(|it| !it.is_extra()) {
+        for argument in children(arguments).into_iter().filter(|child| !child.is_extra()) {
             match argument.kind() {
                 "keyword_argument" => call
                     .keywords

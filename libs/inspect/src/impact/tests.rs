@@ -62,7 +62,7 @@ fn a_caller_that_is_left_behind_is_a_break_in_every_language() {
         let inspection = inspected(&[(path, before, &renamed), (caller, calls, calls)]);
         assert_eq!((inspection.new_symbols, inspection.languages.len()), (1, 1), "{path}");
         assert!(
-            told(inspection).iter().any(|it| it.starts_with("Disqualifies: removes")),
+            told(inspection).iter().any(|line| line.starts_with("Disqualifies: removes")),
             "{path}"
         );
 

@@ -11,7 +11,7 @@ pub(super) fn read(documents: &[String]) -> Tally {
             let name: Vec<&str> = group
                 .into_iter()
                 .chain(case.attribute("name"))
-                .filter(|it| !it.is_empty())
+                .filter(|part| !part.is_empty())
                 .collect();
             let status = match has("failure") || has("error") {
                 true => Status::Failed,

@@ -37,7 +37,7 @@ impl Tally {
     }
 
     fn named(&self, status: Status) -> impl Iterator<Item = &String> {
-        self.named.iter().filter(move |(_, it)| **it == status).map(|(name, _)| name)
+        self.named.iter().filter(move |(_, found)| **found == status).map(|(name, _)| name)
     }
 }
 
@@ -60,17 +60,20 @@ pub fn read(junit: &[String], output: &str) -> Option<TestResults> {
         ids
     };
     let count = |status, counted: fn(&Tally) -> usize| {
-        tallies.iter().map(|(_, it)| it.named(status).count().max(counted(it))).sum::<usize>()
+        tallies
+            .iter()
+            .map(|(_, tally)| tally.named(status).count().max(counted(tally)))
+            .sum::<usize>()
     };
-    let passed = count(Status::Passed, |it| it.passed);
-    let uncounted = tallies.iter().any(|(_, it)| it.is_partial);
+    let passed = count(Status::Passed, |tally| tally.passed);
+    let uncounted = tallies.iter().any(|(_, tally)| tally.is_partial);
     let names_all = passed <= MAX_IDS && named(Status::Passed).count() == passed && !uncounted;
     let failures = named(Status::Failed).take(TestResults::MAX_NAMES);
     (!tallies.is_empty()).then(|| TestResults {
         format: tallies.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "),
         passed: passed as u32,
         failed: named(Status::Failed).count() as u32,
-        skipped: count(Status::Skipped, |it| it.skipped) as u32,
+        skipped: count(Status::Skipped, |tally| tally.skipped) as u32,
         failures: failures.map(|name| name.chars().take(MAX_NAME_CHARS).collect()).collect(),
         flaky: Vec::new(),
         names_all,

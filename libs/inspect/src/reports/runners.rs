@@ -22,12 +22,12 @@ fn cargo(output: &str) -> Tally {
         if let Some(found) = pattern!(r"^\s+(?:Running (?:unittests )?(\S+) \(.*/(\w+)-\w+\)|Doc-tests (\S+))$").captures(line) {
             program = found.iter().skip(1).flatten().flat_map(|part| [part.as_str(), " "]).collect();
         } else if let Some(found) = pattern!(r"^test (.+?)(?: \(line \d+\))?(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)|^(\S+) --- FAILED$").captures(line) {
-            let status = match found.get(2).map(|it| it.as_str()) {
+            let status = match found.get(2).map(|word| word.as_str()) {
                 Some("ok") => Passed,
                 Some("ignored") => Skipped,
                 _ => Failed,
             };
-            tally.add(format!("{program}{}", found.get(1).or(found.get(3)).map_or("", |it| it.as_str())), status);
+            tally.add(format!("{program}{}", found.get(1).or(found.get(3)).map_or("", |word| word.as_str())), status);
         } else if let Some(found) = pattern!(r"^\s+(PASS|FAIL|SKIP|TIMEOUT|SIG\w+) \[[^\]]*\] (?:\(.*?\) )?(.+)$").captures(line) {
             // From nextest, which also passes on the lines above for a test that fails.
             tally.named.retain(|name, _| !found[2].ends_with(&format!(" {name}")));
@@ -45,7 +45,7 @@ fn pytest(output: &str) -> Tally {
     let summary = pattern!(
         r"(?m)^=* ?(?:\d+ (?:passed|failed|errors?|skipped|x\w+|deselected|warnings?|rerun|subtests \w+),? )+in [\d.]+ ?s.*$"
     );
-    for line in summary.find_iter(output).map(|it| it.as_str()) {
+    for line in summary.find_iter(output).map(|found| found.as_str()) {
         tally.passed += counted(line, "passed");
         tally.skipped += counted(line, "skipped") + counted(line, "xfailed");
     }
@@ -153,7 +153,7 @@ fn jest(output: &str) -> Tally {
         if let Some(found) =
             pattern!(r"^ ?(?:PASS|FAIL) +(.+?)(?: \([\d.]+ m?s\))?$").captures(line)
         {
-            (above, is_listing) = (vec![(0, found.get(1).map_or("", |it| it.as_str()))], true);
+            (above, is_listing) = (vec![(0, found.get(1).map_or("", |word| word.as_str()))], true);
         } else if let Some(title) = line.strip_prefix("  ● ").filter(|title| *title != "Console")
         {
             is_listing = false;

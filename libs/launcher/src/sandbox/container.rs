@@ -88,15 +88,16 @@ impl Container {
                 .readable
                 .iter()
                 .filter(exists)
-                .filter(|it| !sandbox.writable.contains(it))
-                .map(|it| mount(it, "ro")),
+                .filter(|path| !sandbox.writable.contains(path))
+                .map(|path| mount(path, "ro")),
         );
-        words.extend(sandbox.writable.iter().filter(exists).map(|it| mount(it, "rw")));
+        words.extend(sandbox.writable.iter().filter(exists).map(|path| mount(path, "rw")));
         let mut seen = std::collections::HashSet::new();
         words.retain(|word| seen.insert(word.clone()));
         let names = process.env.keys().map(String::as_str).chain([MARKER]);
-        words
-            .extend(names.filter(|it| !HOSTS_OWN.contains(it)).map(|name| format!("--env={name}")));
+        words.extend(
+            names.filter(|name| !HOSTS_OWN.contains(name)).map(|name| format!("--env={name}")),
+        );
         words.extend([
             format!("--entrypoint={}", process.program),
             "--".to_owned(),

@@ -127,7 +127,7 @@ impl Policy {
         let Some((host, port, passed_on)) = request(&head) else {
             return job.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").await;
         };
-        if !self.hosts.iter().any(|it| allows(it, &host, port)) {
+        if !self.hosts.iter().any(|allowed| allows(allowed, &host, port)) {
             let name = if matches!(port, 80 | 443) { host } else { format!("{host}:{port}") };
             let answer = format!(
                 "HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n{}\n",

@@ -42,7 +42,7 @@ impl Sandbox {
     /// A line for the log of a process that ran in `dir` and ended with this output, if that shows a denial.
     pub(crate) fn explain(&self, dir: &Path, output: &str, refused: &[String]) -> Option<String> {
         let says = move |line: &str, phrases: &[&str]| {
-            phrases.iter().any(|it| line.to_lowercase().contains(it))
+            phrases.iter().any(|phrase| line.to_lowercase().contains(phrase))
         };
         if !refused.is_empty() || (self.hosts.is_some() && says(output, &OFFLINE)) {
             return Some(network(refused));

@@ -12,8 +12,8 @@ pub fn request(head: &str) -> Option<(String, u16, Option<String>)> {
         Some(rest) => {
             let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
             // One request for each connection, since the next might be for another host.
-            let kept = headers.split_inclusive('\n').filter(|it| {
-                !["connection:", "proxy-"].iter().any(|name| it.to_lowercase().starts_with(name))
+            let kept = headers.split_inclusive('\n').filter(|line| {
+                !["connection:", "proxy-"].iter().any(|name| line.to_lowercase().starts_with(name))
             });
             (
                 authority,
@@ -27,16 +27,16 @@ pub fn request(head: &str) -> Option<(String, u16, Option<String>)> {
     };
     let (host, port) = authority
         .rsplit_once(':')
-        .filter(|it| !it.1.ends_with(']'))
+        .filter(|halves| !halves.1.ends_with(']'))
         .map_or(Some((authority, 80)), |(host, port)| Some((host, port.parse().ok()?)))?;
     let is_name = !host.is_empty()
-        && host.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_:[]".contains(&it));
+        && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte));
     is_name.then(|| (host.trim_end_matches('.').to_lowercase(), port, passed_on))
 }
 
 /// An entry's name, and its ports. Without one, it is for those of the web.
 fn parts(entry: &str) -> (&str, Vec<u16>) {
-    match entry.rsplit_once(':').filter(|it| !it.1.ends_with(']')) {
+    match entry.rsplit_once(':').filter(|halves| !halves.1.ends_with(']')) {
         Some((name, port)) => (name, port.parse().into_iter().collect()),
         None => (entry, vec![80, 443]),
     }
@@ -44,7 +44,7 @@ fn parts(entry: &str) -> (&str, Vec<u16>) {
 
 pub fn allows(entry: &str, host: &str, port: u16) -> bool {
     let (name, ports) = parts(entry);
-    let domain = name.strip_prefix('*').filter(|it| it.starts_with('.'));
+    let domain = name.strip_prefix('*').filter(|suffix| suffix.starts_with('.'));
     ports.contains(&port) && domain.map_or(name == host, |domain| host.ends_with(domain))
 }
 
@@ -52,9 +52,10 @@ pub fn allows(entry: &str, host: &str, port: u16) -> bool {
 pub fn hosts_in_both(one: &[String], other: &[String]) -> Vec<String> {
     let is_within = |entry: &str, list: &[String]| {
         let (name, ports) = parts(entry);
-        ports.iter().all(|port| list.iter().any(|it| allows(it, name, *port)))
+        ports.iter().all(|port| list.iter().any(|allowed| allows(allowed, name, *port)))
     };
-    let both = one.iter().chain(other).filter(|it| is_within(it, one) && is_within(it, other));
+    let both =
+        one.iter().chain(other).filter(|entry| is_within(entry, one) && is_within(entry, other));
     BTreeSet::from_iter(both).into_iter().cloned().collect()
 }
 

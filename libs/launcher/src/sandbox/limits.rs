@@ -30,7 +30,7 @@ impl Default for Limits {
             sysinfo::RefreshKind::nothing()
                 .with_memory(sysinfo::MemoryRefreshKind::nothing().with_ram()),
         );
-        let memory = machine.map_or(0, |it| it.total_memory());
+        let memory = machine.map_or(0, |system| system.total_memory());
         Self {
             memory: if memory == 0 { u64::MAX >> 1 } else { memory / 5 * 4 },
             processes: 2048,
@@ -45,7 +45,9 @@ impl Limits {
         let free = || {
             folders
                 .iter()
-                .map(|it| rustix::fs::statvfs(it).map_or(0, |it| it.f_bavail * it.f_frsize))
+                .map(|folder| {
+                    rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_bavail * disk.f_frsize)
+                })
                 .collect::<Vec<_>>()
         };
         // A file's time comes from a coarser clock.
@@ -71,7 +73,7 @@ impl Limits {
                 .unwrap_or(0);
             last_free = now;
             if written > self.disk {
-                written = folders.iter().map(|it| written_since(it, since)).sum();
+                written = folders.iter().map(|folder| written_since(folder, since)).sum();
             }
             if written > self.disk {
                 return over(&format!("{} MiB of disk", self.disk >> 20), "job_disk");
@@ -91,7 +93,7 @@ fn written_since(folder: &Path, since: SystemTime) -> u64 {
     while let Some(folder) = pending.pop() {
         for entry in fs_err::read_dir(folder).into_iter().flatten().flatten() {
             match entry.metadata() {
-                Ok(it) if it.is_dir() => pending.push(entry.path()),
+                Ok(metadata) if metadata.is_dir() => pending.push(entry.path()),
                 Ok(it)
                     if (it.ctime(), it.ctime_nsec())
                         >= (since.as_secs() as i64, since.subsec_nanos().into()) =>

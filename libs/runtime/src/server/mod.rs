@@ -161,7 +161,8 @@ fn beside(api: Routes, pages: axum::Router) -> Routes {
     let api = api.prepare().into_axum_router();
     let choose = tower::service_fn(move |request: axum::extract::Request| {
         let content_type = request.headers().get(http::header::CONTENT_TYPE);
-        let is_call = content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
+        let is_call =
+            content_type.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));
         if is_call { api.clone() } else { pages.clone() }.oneshot(request)
     });
     axum::Router::new().fallback_service(choose).into()

@@ -110,7 +110,7 @@ impl StandIn {
 
     /// The pull requests and issues of all its repositories, oldest first.
     pub fn entries(&self) -> Vec<Value> {
-        self.site.lock().unwrap().entries.iter().map(|it| it.1.clone()).collect()
+        self.site.lock().unwrap().entries.iter().map(|entry| entry.1.clone()).collect()
     }
 
     /// For the next call whose method and path have this text in them.
@@ -134,7 +134,7 @@ fn git(repository: &Path, args: &[&str]) -> Option<String> {
 
 async fn handle(State(site): State<Arc<Mutex<Site>>>, request: Parts, body: Bytes) -> Response {
     let mut site = site.lock().unwrap();
-    let header = |name: &str| request.headers.get(name).map_or("", |it| it.to_str().unwrap());
+    let header = |name: &str| request.headers.get(name).map_or("", |value| value.to_str().unwrap());
     let (path, query) = (request.uri.path(), request.uri.query().unwrap_or_default());
     let Some(path) = path.strip_prefix("/api/") else {
         return serve_git(&site.root, &request, &body);
@@ -209,7 +209,7 @@ async fn handle(State(site): State<Arc<Mutex<Site>>>, request: Parts, body: Byte
 
 /// Git's own CGI program does the work.
 fn serve_git(root: &Path, request: &Parts, body: &[u8]) -> Response {
-    let header = |name: &str| request.headers.get(name).map_or("", |it| it.to_str().unwrap());
+    let header = |name: &str| request.headers.get(name).map_or("", |value| value.to_str().unwrap());
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(body).and_then(|()| std::io::Seek::rewind(&mut input)).unwrap();
     let variables = [
@@ -229,7 +229,8 @@ fn serve_git(root: &Path, request: &Parts, body: &[u8]) -> Response {
         .stdin(input)
         .stderr(Stdio::null());
     let mut output = backend.output().unwrap().stdout;
-    let content = output.split_off(output.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
+    let content =
+        output.split_off(output.windows(4).position(|window| window == b"\r\n\r\n").unwrap() + 4);
     let headers = String::from_utf8(output).unwrap();
     let reply = headers.lines().filter_map(|line| line.split_once(": ")).fold(
         Response::builder(),

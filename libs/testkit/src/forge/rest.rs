@@ -24,11 +24,11 @@ pub fn answer(
     let parameter =
         |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
     let page = |all: Vec<Value>, field: Option<&str>| {
-        let number = parameter("page").map_or(1, |it| it.parse().unwrap());
+        let number = parameter("page").map_or(1, |page| page.parse().unwrap());
         let others: String = query
             .split('&')
-            .filter(|it| !it.starts_with("page="))
-            .map(|it| format!("&{it}"))
+            .filter(|pair| !pair.starts_with("page="))
+            .map(|pair| format!("&{pair}"))
             .collect();
         let next = (all.len() > number * PAGE).then(|| format!("page={}{others}", number + 1));
         let list = json!(all.iter().skip((number - 1) * PAGE).take(PAGE).collect::<Vec<_>>());
@@ -40,43 +40,44 @@ pub fn answer(
     };
 
     // A pull request follows its branch, and what is known of merging it holds for one head.
-    for (_, pull) in site
-        .entries
-        .iter_mut()
-        .filter(|(name, it)| name == repository && it["state"] == "open" && it["head"].is_object())
-    {
+    for (_, pull) in site.entries.iter_mut().filter(|(name, entry)| {
+        name == repository && entry["state"] == "open" && entry["head"].is_object()
+    }) {
         let head = git(&["rev-parse", &text(&pull["head"]["ref"])]).unwrap();
         if pull["head"]["sha"] != head {
             git(&["update-ref", &format!("refs/pull/{}/head", pull["number"]), &head]);
             (pull["head"]["sha"], pull["mergeable"]) = (head.into(), Value::Null);
         }
     }
-    let own = || site.entries.iter().filter(|it| it.0 == repository).map(|it| it.1.clone());
+    let own =
+        || site.entries.iter().filter(|entry| entry.0 == repository).map(|entry| entry.1.clone());
     let words: Vec<&str> = path.split('/').collect();
     let at = words
         .get(1)
-        .and_then(|it| it.parse::<usize>().ok())
-        .filter(|it| (1..=site.entries.len()).contains(it))
-        .map(|it| it - 1);
+        .and_then(|word| word.parse::<usize>().ok())
+        .filter(|number| (1..=site.entries.len()).contains(number))
+        .map(|number| number - 1);
     match (method, words.as_slice(), at) {
         ("GET", ["pulls"], _) => {
             let head = parameter("head")
-                .map(|it| it.replace("%2F", "/").split_once("%3A").unwrap().1.to_owned());
-            let pulls = own().filter(|it| {
-                it["head"].is_object()
-                    && (parameter("state") == Some("all") || it["state"] == "open")
+                .map(|given| given.replace("%2F", "/").split_once("%3A").unwrap().1.to_owned());
+            let pulls = own().filter(|pull| {
+                pull["head"].is_object()
+                    && (parameter("state") == Some("all") || pull["state"] == "open")
             });
             let listed =
                 |mut pull: Value| pull.as_object_mut().unwrap().remove("mergeable").map(|_| pull);
             page(
                 pulls
-                    .filter(|it| head.as_ref().is_none_or(|head| it["head"]["ref"] == **head))
+                    .filter(|entry| head.as_ref().is_none_or(|head| entry["head"]["ref"] == **head))
                     .filter_map(listed)
                     .collect(),
                 None,
             )
         }
-        ("GET", ["issues"], _) => page(own().filter(|it| it["state"] == "open").collect(), None),
+        ("GET", ["issues"], _) => {
+            page(own().filter(|pull| pull["state"] == "open").collect(), None)
+        }
         ("POST", [kind @ ("pulls" | "issues")], _) => {
             let number = site.entries.len() + 1;
             let mut entry = json!({
@@ -85,7 +86,9 @@ pub fn answer(
                 "created_at": "2999-01-01T00:00:00Z",
             });
             if *kind == "pulls" {
-                if own().any(|it| it["state"] == "open" && it["head"]["ref"] == given["head"]) {
+                if own()
+                    .any(|known| known["state"] == "open" && known["head"]["ref"] == given["head"])
+                {
                     return refuse(422, "A pull request already exists.");
                 }
                 for side in ["head", "base"] {
@@ -158,16 +161,16 @@ pub fn answer(
         ("GET", ["pulls" | "issues" | "commits", _, list], _) => {
             let field = [("check-runs", "check_runs"), ("status", "statuses")]
                 .into_iter()
-                .find(|it| it.0 == *list);
-            page(site.lists.get(path).cloned().unwrap_or_default(), field.map(|it| it.1))
+                .find(|known| known.0 == *list);
+            page(site.lists.get(path).cloned().unwrap_or_default(), field.map(|entry| entry.1))
         }
         ("POST", ["graphql"], _)
             if text(&given["query"]).contains("markPullRequestReadyForReview") =>
         {
             site.entries
                 .iter_mut()
-                .filter(|it| it.1["node_id"] == given["variables"]["id"])
-                .for_each(|it| it.1["draft"] = false.into());
+                .filter(|entry| entry.1["node_id"] == given["variables"]["id"])
+                .for_each(|message| message.1["draft"] = false.into());
             (200, json!({"data": {}}), None)
         }
         _ => refuse(404, "Not Found"),

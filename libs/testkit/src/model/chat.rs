@@ -7,7 +7,9 @@ use super::{CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Turn, items};
 pub fn replies(request: &Value) -> usize {
     // Qwen Code opens with a reply that it makes up itself.
     let is_made_up = |message: &Value| message["content"].to_string().contains("Got it. Thanks");
-    items(&request["messages"]).filter(|it| it["role"] == "assistant" && !is_made_up(it)).count()
+    items(&request["messages"])
+        .filter(|content| content["role"] == "assistant" && !is_made_up(content))
+        .count()
 }
 
 fn usage() -> Value {

@@ -38,10 +38,13 @@ impl Scheduler {
     ) -> Result<ListProposalsResponse> {
         let size = paging::size(request.page_size)?;
         let found = self.store.proposals(&request.page_token, size + 1).await?;
-        let mut proposals: Vec<Terms> = found.into_iter().map(|it| it.terms).collect();
+        let mut proposals: Vec<Terms> = found.into_iter().map(|proposal| proposal.terms).collect();
         let more = paging::cut(&mut proposals, size, Message::encoded_len);
-        let next_page_token =
-            proposals.last().filter(|_| more).map(|it| it.digest().to_owned()).unwrap_or_default();
+        let next_page_token = proposals
+            .last()
+            .filter(|_| more)
+            .map(|terms| terms.digest().to_owned())
+            .unwrap_or_default();
         Ok(ListProposalsResponse { proposals, next_page_token })
     }
 
@@ -57,7 +60,8 @@ impl Scheduler {
             return Ok(ApproveTermsResponse { terms: Some(terms), mission: None });
         }
         if !caller.root {
-            let token = self.store.tokens().await?.into_iter().find(|it| it.name == caller.name);
+            let token =
+                self.store.tokens().await?.into_iter().find(|token| token.name == caller.name);
             let revoked = || {
                 refused("HOLDER_REVOKED", format!("the token `{}` has been revoked", caller.name))
             };

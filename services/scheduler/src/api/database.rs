@@ -86,7 +86,7 @@ impl Scheduler {
         let (ticket, call) = (request.ticket.unwrap_or_default(), request.call.unwrap_or_default());
         let job = self.held(caller, &ticket).await?;
         if !ids::is_name(&call.id)
-            || call.statements.iter().any(|it| Impact::try_from(it.impact).is_err())
+            || call.statements.iter().any(|statement| Impact::try_from(statement.impact).is_err())
         {
             return Err(Problem::invalid(
                 "call",

@@ -52,7 +52,10 @@ impl Scheduler {
             self.apply(&id, &task_id, input).await?;
             return Ok(Response::new(self.mission(&id, Extent::IfSmall).await?));
         }
-        self.steer(id, async move |it, id| it.apply(&id, &task_id, input).await.map(drop)).await
+        self.steer(id, async move |scheduler, id| {
+            scheduler.apply(&id, &task_id, input).await.map(drop)
+        })
+        .await
     }
 
     pub(super) async fn go_again(
@@ -113,17 +116,19 @@ impl Scheduler {
             entry.is_none()
                 && (feedback.attempt_ids.is_empty() || feedback.attempt_ids.contains(id))
         };
-        let agents =
-            facts.attempt_specs().filter(|it| is_named(&it.id)).filter_map(|it| it.agent());
+        let agents = facts
+            .attempt_specs()
+            .filter(|attempt| is_named(&attempt.id))
+            .filter_map(|attempt| attempt.agent());
         let probes = self.require_hosts(spec, agents.collect::<Vec<_>>()).await?;
-        self.steer(id, async move |it, id| {
-            let admission = Admission { needs_approval: None, probes, drivers: &it.drivers };
+        self.steer(id, async move |scheduler, id| {
+            let admission = Admission { needs_approval: None, probes, drivers: &scheduler.drivers };
             let extras = Extras {
                 files: included_files.as_ref(),
                 admission: Some(&admission),
                 relocation: None,
             };
-            match it
+            match scheduler
                 .apply_with(
                     &id,
                     "",
@@ -132,7 +137,7 @@ impl Scheduler {
                 )
                 .await
             {
-                Err(error) => Err(it.turn_away(error).await.into()),
+                Err(error) => Err(scheduler.turn_away(error).await.into()),
                 Ok(_) => Ok(()),
             }
         })

@@ -19,8 +19,8 @@ impl Scheduler {
         let allowed = mission
             .spec
             .iter()
-            .flat_map(|it| &it.access)
-            .flat_map(|it| &it.allow_secrets)
+            .flat_map(|spec| &spec.access)
+            .flat_map(|access| &access.allow_secrets)
             .collect::<Vec<_>>();
         let (mut request, mut seen) = (
             ListEntriesRequest {
@@ -35,14 +35,16 @@ impl Scheduler {
             for entry in page.entries {
                 let event = entry.event.unwrap_or_default();
                 let mut leaks = Vec::from_iter(
-                    Secrets::shaped().find(entry.body.as_bytes()).map(|it| it.name.to_owned()),
+                    Secrets::shaped()
+                        .find(entry.body.as_bytes())
+                        .map(|secret| secret.name.to_owned()),
                 );
                 let (logs, diffs): (Vec<Blob>, Vec<Blob>) = match event.detail {
                     Some(Detail::JobFinished(finished)) => {
                         let result = finished.result.unwrap_or_default();
                         (
-                            result.logs.into_iter().filter_map(|it| it.blob).collect(),
-                            Vec::from_iter(result.candidate.and_then(|it| it.diff)),
+                            result.logs.into_iter().filter_map(|log| log.blob).collect(),
+                            Vec::from_iter(result.candidate.and_then(|candidate| candidate.diff)),
                         )
                     }
                     Some(Detail::RowAdded(row)) => (Vec::from_iter(row.log), Vec::new()),
@@ -52,18 +54,18 @@ impl Scheduler {
                 };
                 for (blob, is_diff) in logs
                     .into_iter()
-                    .map(|it| (it, false))
-                    .chain(diffs.into_iter().map(|it| (it, true)))
+                    .map(|log| (log, false))
+                    .chain(diffs.into_iter().map(|diff| (diff, true)))
                 {
                     if seen.insert(blob.digest.clone()) {
                         leaks.extend(self.leak_in(&blob, is_diff, &allowed).await?);
                     }
                 }
                 let message = |what| format!("event {} has {what} in plain text", event.sequence);
-                gate.blockers.extend(leaks.into_iter().take(1).map(|it| Blocker {
+                gate.blockers.extend(leaks.into_iter().take(1).map(|leak| Blocker {
                     kind: "secret".to_owned(),
                     task_id: event.task_id.clone(),
-                    message: message(it),
+                    message: message(leak),
                 }));
             }
             if page.next_page_token.is_empty() {
@@ -92,17 +94,26 @@ impl Scheduler {
             Ok(()) => {}
         }
         let mut added = Secrets::shaped().added_by(BufReader::new(file))?.into_iter();
-        let first =
-            added.find(|it| !allowed.iter().any(|pattern| paths::covers(pattern, &it.path)));
-        Ok(first.map(|it| format!("a change with {} at {}:{}", it.name, it.path, it.line)))
+        let first = added
+            .find(|secret| !allowed.iter().any(|pattern| paths::covers(pattern, &secret.path)));
+        Ok(first.map(|secret| {
+            format!("a change with {} at {}:{}", secret.name, secret.path, secret.line)
+        }))
     }
 }
 
 /// The inputs of tasks, and their patches.
 fn given_with(tasks: &[TaskSpec]) -> (Vec<Blob>, Vec<Blob>) {
-    let inputs: Vec<Blob> =
-        tasks.iter().flat_map(|it| &it.inputs).filter_map(|it| it.content.clone()).collect();
-    let patches =
-        tasks.iter().flat_map(TaskSpec::blobs).filter(|it| !inputs.contains(it)).cloned().collect();
+    let inputs: Vec<Blob> = tasks
+        .iter()
+        .flat_map(|task| &task.inputs)
+        .filter_map(|input| input.content.clone())
+        .collect();
+    let patches = tasks
+        .iter()
+        .flat_map(TaskSpec::blobs)
+        .filter(|blob| !inputs.contains(blob))
+        .cloned()
+        .collect();
     (inputs, patches)
 }

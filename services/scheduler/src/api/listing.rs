@@ -37,7 +37,7 @@ impl Scheduler {
             looked_at += 1;
         }
         let last = match paging::cut(&mut page, size, |(_, mission)| mission.encoded_len()) {
-            true => page.last().map(|it| it.0),
+            true => page.last().map(|listed| listed.0),
             false => (looked_at < found.len()).then(|| found[looked_at - 1].0),
         };
         Ok(ListMissionsResponse {

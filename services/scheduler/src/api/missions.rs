@@ -84,13 +84,13 @@ impl SchedulerService for Scheduler {
             let page = self
                 .rows(ListRowsRequest { mission_id, page_size: i32::MAX, ..Default::default() })
                 .await?;
-            mission.rows = page.entries.into_iter().filter_map(|it| it.row).collect();
+            mission.rows = page.entries.into_iter().filter_map(|entry| entry.row).collect();
         }
         let pulls = self
             .pulls(ListPullsRequest { mission_id: mission.id.clone(), ..Default::default() })
             .await?
             .pulls;
-        mission.pull = pulls.into_iter().find(|it| it.branch.ends_with(&mission.id));
+        mission.pull = pulls.into_iter().find(|pull| pull.branch.ends_with(&mission.id));
         Ok(Response::new(mission))
     }
 
@@ -176,8 +176,10 @@ impl SchedulerService for Scheduler {
 
     async fn pick_winner(&self, request: Request<PickWinnerRequest>) -> Result<Response<Mission>> {
         let (caller, request) = (auth::caller(&request), request.into_inner());
-        self.steer(request.mission_id.clone(), async move |it, _| it.pick(&caller, request).await)
-            .await
+        self.steer(request.mission_id.clone(), async move |scheduler, _| {
+            scheduler.pick(&caller, request).await
+        })
+        .await
     }
 
     async fn abandon_mission(
@@ -185,8 +187,8 @@ impl SchedulerService for Scheduler {
         request: Request<AbandonMissionRequest>,
     ) -> Result<Response<Mission>> {
         let (caller, request) = (auth::caller(&request), request.into_inner());
-        self.steer(request.mission_id.clone(), async move |it, _| {
-            it.abandon(&caller, request).await
+        self.steer(request.mission_id.clone(), async move |scheduler, _| {
+            scheduler.abandon(&caller, request).await
         })
         .await
     }

@@ -18,9 +18,10 @@ const MAX_BYTES: usize = 256 << 10;
 impl Scheduler {
     pub(super) async fn keep_pull(&self, pull: Pull) -> Result<Pull> {
         let names = [&pull.repository, &pull.key];
-        let is_sound = names.iter().all(|it| !it.is_empty() && !it.contains(char::is_control))
-            && PullState::try_from(pull.state).is_ok()
-            && pull.encoded_len() <= MAX_BYTES;
+        let is_sound =
+            names.iter().all(|name| !name.is_empty() && !name.contains(char::is_control))
+                && PullState::try_from(pull.state).is_ok()
+                && pull.encoded_len() <= MAX_BYTES;
         if !is_sound {
             return Err(Problem::invalid(
                 "key",
@@ -44,7 +45,10 @@ impl Scheduler {
                 if pull.branch.ends_with(&mission.id) {
                     Cleared::for_mission(&mission).map_err(Error::from)?;
                 }
-                require_granted(&asked_by(&pull), mission.spec.and_then(|it| it.grant).as_slice())?;
+                require_granted(
+                    &asked_by(&pull),
+                    mission.spec.and_then(|spec| spec.grant).as_slice(),
+                )?;
             }
         }
         if pull.state() == PullState::Intended {
@@ -93,9 +97,9 @@ pub fn require_granted(asked: &PullGrant, grants: &[PullGrant]) -> Result<(), Pr
     if grants.is_empty() || grants.iter().any(covers) {
         return Ok(());
     }
-    let words = |it: &PullGrant| {
-        let kind = if it.draft { "a draft" } else { "a pull request" };
-        format!("{kind} from {}… into {} of {}", it.branch_prefix, it.base, it.repository)
+    let words = |grant: &PullGrant| {
+        let kind = if grant.draft { "a draft" } else { "a pull request" };
+        format!("{kind} from {}… into {} of {}", grant.branch_prefix, grant.base, grant.repository)
     };
     let granted: Vec<String> = grants.iter().map(words).collect();
     Err(Problem::new(

@@ -18,7 +18,8 @@ impl Scheduler {
             (paging::size(request.page_size)?, paging::position(&request.page_token)?);
         let mut entries = self.store.rows(&request, after.unwrap_or(0), size + 1).await?;
         let more = paging::cut(&mut entries, size, Message::encoded_len);
-        let next_page_token = entries.last().filter(|_| more).map(|it| it.position.to_string());
+        let next_page_token =
+            entries.last().filter(|_| more).map(|entry| entry.position.to_string());
         Ok(ListRowsResponse { entries, next_page_token: next_page_token.unwrap_or_default() })
     }
 

@@ -21,7 +21,7 @@ impl Scheduler {
             }
         }
         let known: std::collections::BTreeSet<_> =
-            request.by().filter(|it| *it != Dimension::Unspecified).collect();
+            request.by().filter(|dimension| *dimension != Dimension::Unspecified).collect();
         if known.len() < request.by.len() {
             return Err(Problem::invalid("by", "a dimension is unknown, or given twice").into());
         } else if !request.mission_id.is_empty() {
@@ -36,8 +36,8 @@ impl Scheduler {
             );
             return Err(problem.with_hint("ask for fewer days, or keep less apart").into());
         }
-        let reserved =
-            Some(self.store.reserved(&request.mission_id).await?).filter(|it| !it.is_empty());
+        let reserved = Some(self.store.reserved(&request.mission_id).await?)
+            .filter(|amount| !amount.is_empty());
         Ok(GetSpendingResponse {
             reserved,
             total: rows.iter().filter_map(|row| row.spending).reduce(Spending::plus),

@@ -197,7 +197,7 @@ impl Store {
     ) -> Result<Vec<SpendingRow>, Error> {
         let keys: Vec<&str> = request
             .by()
-            .map(|it| match it {
+            .map(|dimension| match dimension {
                 Dimension::Day | Dimension::Unspecified => "day",
                 Dimension::Mission => "mission_id",
                 Dimension::Agent => "agent",
@@ -226,7 +226,7 @@ impl Store {
             let sum = |at: usize| {
                 Ok::<_, Error>(
                     Some(amount((row.try_get(at)?, row.try_get(at + 1)?)))
-                        .filter(|it| !it.is_empty()),
+                        .filter(|amount| !amount.is_empty()),
                 )
             };
             let spending = Spending {

@@ -52,7 +52,7 @@ impl Admission<'_> {
             }
             None => spec.holder.clone(),
         };
-        let prices = Some(&rules.prices).filter(|it| it.version == spec.price_version);
+        let prices = Some(&rules.prices).filter(|prices| prices.version == spec.price_version);
         if let Some(prices) = prices {
             accounts::pin(connection, prices).await?;
         }

@@ -52,7 +52,7 @@ impl Store {
         let row: Option<(String, String, String, i64, i64)> =
             query.fetch_optional(self.database.write_once()).await?;
         let (reason, message) = match row
-            .filter(|it| (&*it.0, &*it.1) == (viewing.mission_id, viewing.task_id))
+            .filter(|token| (&*token.0, &*token.1) == (viewing.mission_id, viewing.task_id))
         {
             None => {
                 ("TOKEN_UNKNOWN", "a decision needs the token that this caller got by viewing it")

@@ -15,7 +15,7 @@ impl Store {
     pub async fn grant(&self, mut grant: DatabaseGrant) -> Result<DatabaseGrant, Error> {
         let mut transaction = self.database.write().await?;
         let record = load(&mut *transaction, &grant.mission_id, &grant.task_id).await?;
-        if !record.facts().spec.access.as_ref().is_some_and(|it| it.sql) {
+        if !record.facts().spec.access.as_ref().is_some_and(|access| access.sql) {
             return Err(Refusal::NotNow("the mission was not started with --sql".to_owned()).into());
         }
         record.facts().require_open()?;
@@ -82,9 +82,13 @@ impl Store {
             return Ok(SqlDecision::decode(&*decision)?);
         }
         let record = load(&mut *transaction, &ticket.mission_id, &ticket.task_id).await?;
-        let writes = call.statements.iter().filter(|it| it.impact() != Impact::Read).count() as u32;
-        let is_destructive =
-            call.statements.iter().any(|it| !matches!(it.impact(), Impact::Read | Impact::Write));
+        let writes =
+            call.statements.iter().filter(|statement| statement.impact() != Impact::Read).count()
+                as u32;
+        let is_destructive = call
+            .statements
+            .iter()
+            .any(|statement| !matches!(statement.impact(), Impact::Read | Impact::Write));
         if call.refusal.is_empty() && writes > 0 {
             let ids = sqlx::query_scalar(
                 "SELECT id FROM database_grants WHERE mission_id = $1 ORDER BY expires_us, id",
@@ -93,8 +97,9 @@ impl Store {
                 ids.bind(&ticket.mission_id).fetch_all(&mut *transaction).await?;
             "no grant allows writes".clone_into(&mut call.refusal);
             for id in ids {
-                let Some(mut grant) =
-                    take(&mut transaction, &id).await?.filter(|it| it.task_id == ticket.task_id)
+                let Some(mut grant) = take(&mut transaction, &id)
+                    .await?
+                    .filter(|grant| grant.task_id == ticket.task_id)
                 else {
                     continue;
                 };
@@ -185,7 +190,7 @@ async fn take(connection: &mut AnyConnection, id: &str) -> Result<Option<Databas
         .bind(id)
         .fetch_optional(connection)
         .await?
-        .map(|it| DatabaseGrant::decode(&*it))
+        .map(|stored| DatabaseGrant::decode(&*stored))
         .transpose()?)
 }
 

@@ -67,7 +67,8 @@ impl Store {
             _ => "SELECT position, item, outcome FROM items WHERE mission_id = $1 AND position > $2 AND id = $3
                   AND ($4 = '' OR kind = $4) AND ($5 = 1 OR outcome IS NOT NULL) LIMIT $6 OFFSET $7",
         };
-        let [item_id, kind] = [&request.item_id, &request.kind].map(|it| it.replace('\0', "\u{1}"));
+        let [item_id, kind] =
+            [&request.item_id, &request.kind].map(|text| text.replace('\0', "\u{1}"));
         let query = sqlx::query_as(sql)
             .bind(&request.mission_id)
             .bind(i64::from(position))

@@ -120,7 +120,7 @@ impl Store {
                    WHERE urgency IS NULL AND state = $1 AND needs > $2 ORDER BY needs, priority_us, id LIMIT $3";
         let mut waiting = Vec::<Waiting>::new();
         loop {
-            let after = waiting.last().map(|it| it.2.clone()).unwrap_or_default();
+            let after = waiting.last().map(|job| job.2.clone()).unwrap_or_default();
             let query = sqlx::query_as(sql).bind(JobState::Pending as i64).bind(after);
             let mut page: Vec<Waiting> =
                 query.bind(length as i64).fetch_all(self.database.read()).await?;
@@ -130,7 +130,7 @@ impl Store {
                 && first.2 != last.2
             {
                 let cut = last.2.clone();
-                page.retain(|it| it.2 != cut);
+                page.retain(|job| job.2 != cut);
             }
             waiting.extend(page);
             if is_last {

@@ -127,7 +127,8 @@ impl Store {
         if let Some(earlier) = insert_mission(&mut transaction, id, spec, &entry.request).await? {
             return Ok(transaction.commit().await.map(|()| Some(earlier))?);
         }
-        let worst_case = spec.budget.as_ref().and_then(|it| it.worst_case).unwrap_or_default();
+        let worst_case =
+            spec.budget.as_ref().and_then(|budget| budget.worst_case).unwrap_or_default();
         let admitted =
             entry.admission.pass(&mut transaction, &self.rules, id, spec, worst_case).await?;
         let first = task::start(id, spec, admitted, entry.session_key, time::now());

@@ -25,7 +25,7 @@ pub async fn post(
     alerts: Vec<Notification>,
 ) -> Result<(), Error> {
     let now = time::now_micros();
-    for alert in alerts.into_iter().map(|it| regatta_secrets::Secrets::shaped().scrub(it)) {
+    for alert in alerts.into_iter().map(|alert| regatta_secrets::Secrets::shaped().scrub(alert)) {
         let is_decision = matches!(
             alert.cause(),
             Cause::PickNeeded | Cause::AnswerNeeded | Cause::ApprovalNeeded

@@ -43,7 +43,7 @@ impl Store {
         let sql = "SELECT pull FROM pulls WHERE ($1 = '' OR repository = $1) AND ($2 = '' OR mission_id = $2)
                    ORDER BY repository, name LIMIT $3 OFFSET $4";
         let [repository, mission_id] =
-            [&request.repository, &request.mission_id].map(|it| it.replace('\0', "?"));
+            [&request.repository, &request.mission_id].map(|text| text.replace('\0', "?"));
         let query = sqlx::query_scalar(sql)
             .bind(repository)
             .bind(mission_id)

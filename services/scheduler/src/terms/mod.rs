@@ -26,8 +26,10 @@ pub fn settle(mut spec: MissionSpec, holder: &str, rules: &Rules) -> Result<Miss
         "spec.task_key",
         format!("a task's key is up to {MAX_TASK_KEY_BYTES} bytes of plain text"),
     )?;
-    let is_priced =
-        spec.agents().filter_map(|agent| Kind::named(&agent.name)).any(|it| it != Kind::Command);
+    let is_priced = spec
+        .agents()
+        .filter_map(|agent| Kind::named(&agent.name))
+        .any(|kind| kind != Kind::Command);
     spec.price_version = if is_priced { rules.prices.version.clone() } else { String::new() };
     holder.clone_into(&mut spec.holder);
     let mut spec = judge::appoint(spec, |mut spec| {
@@ -50,7 +52,7 @@ fn digest(spec: &MissionSpec) -> String {
     terms.policy.iter_mut().for_each(|policy| policy.no_judge = false);
     // The base binds the content, however it was packed and wherever it was checked out.
     if let Some(Location::Upload(upload)) =
-        terms.source.as_mut().and_then(|it| it.location.as_mut())
+        terms.source.as_mut().and_then(|source| source.location.as_mut())
     {
         *upload = Upload {
             bundles: Vec::new(),
@@ -60,7 +62,11 @@ fn digest(spec: &MissionSpec) -> String {
         };
     }
     // The same items are the same terms, whenever they were read.
-    terms.fanout.iter_mut().flat_map(|it| &mut it.inventory).for_each(|it| it.read_time = None);
+    terms
+        .fanout
+        .iter_mut()
+        .flat_map(|fanout| &mut fanout.inventory)
+        .for_each(|inventory| inventory.read_time = None);
     ids::sha256(terms.encode_to_vec())
 }
 
@@ -68,7 +74,8 @@ fn digest(spec: &MissionSpec) -> String {
 pub fn task_identity(spec: &MissionSpec) -> String {
     let repository =
         spec.source().upload().map_or(spec.source().place(), |upload| &upload.repository);
-    let entrants: Vec<_> = spec.tasks[0].attempts.iter().map(|it| it.encode_to_vec()).collect();
+    let entrants: Vec<_> =
+        spec.tasks[0].attempts.iter().map(|attempt| attempt.encode_to_vec()).collect();
     ids::sha256(match spec.task_key.as_str() {
         "" => {
             format!("{:?}", (repository, &spec.base, &spec.tasks[0].prompt, &spec.checks, entrants))
@@ -78,7 +85,7 @@ pub fn task_identity(spec: &MissionSpec) -> String {
 }
 
 pub fn check_amount(field: &str, amount: Amount) -> Checked {
-    let is_sound = !amount.is_used_up() && amount.map(|it| it.min(Amount::MAX)) == amount;
+    let is_sound = !amount.is_used_up() && amount.map(|figure| figure.min(Amount::MAX)) == amount;
     require(is_sound, field, "a budget must be more than zero, and at most a billion dollars")
 }
 
@@ -138,7 +145,7 @@ fn share_out(spec: &mut MissionSpec, given: &Budget, prices: &PriceTable) -> Che
     budget = purses.split(&budget, total).ok_or_else(|| too_small(purses.shortfall(total)))?;
     let total = total.zip(budget.worst_case.unwrap_or_default(), Option::or);
     require(
-        total.map(|it| it.min(Amount::MAX)) == total,
+        total.map(|figure| figure.min(Amount::MAX)) == total,
         "spec.budget.attempt",
         "the attempts' budgets come to more than a billion dollars",
     )?;
@@ -168,7 +175,7 @@ fn purses(spec: &mut MissionSpec) -> Purses {
 pub fn require_budget(spec: &MissionSpec, rules: &Rules) -> Checked {
     let periods = rules.periods_of(&spec.holder);
     let (total, limited) = (
-        spec.budget.as_ref().and_then(|it| it.total).unwrap_or_default(),
+        spec.budget.as_ref().and_then(|budget| budget.total).unwrap_or_default(),
         periods.day.plus(periods.month),
     );
     let lacking = limited.zip(total, |limit, has| limit.filter(|_| has.is_none()));
@@ -203,17 +210,20 @@ pub fn needs_approval(spec: &MissionSpec, total: Amount, rules: &Rules) -> Optio
 
 fn agents_mut(spec: &mut MissionSpec) -> impl Iterator<Item = &mut Agent> {
     let attempts = spec.tasks.iter_mut().flat_map(|task| &mut task.attempts);
-    let attempts = attempts.chain(spec.fanout.iter_mut().flat_map(|it| &mut it.attempts));
+    let attempts = attempts.chain(spec.fanout.iter_mut().flat_map(|fanout| &mut fanout.attempts));
     let entrants = attempts.filter_map(|attempt| match &mut attempt.entrant {
         Some(Entrant::Agent(agent)) => Some(agent),
         _ => None,
     });
-    let helpers = spec.policy.iter_mut().flat_map(|it| {
-        it.test_writer
-            .iter_mut()
-            .chain(it.judge.iter_mut().flat_map(|it| it.agent.iter_mut().chain(&mut it.alternates)))
+    let helpers = spec.policy.iter_mut().flat_map(|policy| {
+        policy.test_writer.iter_mut().chain(
+            policy
+                .judge
+                .iter_mut()
+                .flat_map(|judge| judge.agent.iter_mut().chain(&mut judge.alternates)),
+        )
     });
-    entrants.chain(helpers).chain(spec.graph.iter_mut().flat_map(|it| &mut it.reviewer))
+    entrants.chain(helpers).chain(spec.graph.iter_mut().flat_map(|graph| &mut graph.reviewer))
 }
 
 #[cfg(test)]
@@ -252,8 +262,10 @@ mod tests {
     }
 
     fn share(spec: MissionSpec) -> String {
-        settled(spec)
-            .map_or_else(|it| it.message, |it| it.budget.unwrap().share.unwrap().to_string())
+        settled(spec).map_or_else(
+            |problem| problem.message,
+            |terms| terms.budget.unwrap().share.unwrap().to_string(),
+        )
     }
 
     #[test]
@@ -298,20 +310,20 @@ mod tests {
         };
         let edits: [fn(&mut MissionSpec); 11] = [
             |_| {},
-            |it| it.tasks[0].prompt.push('!'),
-            |it| it.base = "c".repeat(40),
-            |it| it.setup = "make".into(),
-            |it| it.checks.push("lint".into()),
-            |it| it.tasks[0].attempts.reverse(),
-            |it| agents_mut(it).for_each(|agent| agent.repair_model = "fable".into()),
-            |it| it.access.get_or_insert_default().env.push("SECRET".into()),
-            |it| it.agent_timeout = Some(std::time::Duration::from_secs(9).into()),
-            |it| it.budget.as_mut().unwrap().total = Some(dollars(51)),
-            |it| (it.land, it.target) = (true, "main".into()),
+            |spec| spec.tasks[0].prompt.push('!'),
+            |spec| spec.base = "c".repeat(40),
+            |spec| spec.setup = "make".into(),
+            |spec| spec.checks.push("lint".into()),
+            |spec| spec.tasks[0].attempts.reverse(),
+            |spec| agents_mut(spec).for_each(|agent| agent.repair_model = "fable".into()),
+            |spec| spec.access.get_or_insert_default().env.push("SECRET".into()),
+            |spec| spec.agent_timeout = Some(std::time::Duration::from_secs(9).into()),
+            |spec| spec.budget.as_mut().unwrap().total = Some(dollars(51)),
+            |spec| (spec.land, spec.target) = (true, "main".into()),
         ];
         assert_eq!(std::collections::BTreeSet::from(edits.map(digest)).len(), edits.len());
-        let repacked = digest(|it| {
-            if let Some(Location::Upload(upload)) = &mut it.source.as_mut().unwrap().location {
+        let repacked = digest(|spec| {
+            if let Some(Location::Upload(upload)) = &mut spec.source.as_mut().unwrap().location {
                 upload.bundles.push(Bundle::default());
             }
         });
@@ -324,7 +336,7 @@ mod tests {
         let reason = |spec| {
             settle(regatta_admission::admit(spec).unwrap(), "root", &rules)
                 .err()
-                .map(|it| it.reason)
+                .map(|problem| problem.reason)
         };
         let mut lineup = MissionSpec { budget: None, ..budgeted(&["opus"], 50) };
         assert_eq!(reason(lineup.clone()).unwrap(), "BUDGET_REQUIRED");

@@ -76,8 +76,8 @@ trait Vary: Sized {
     fn checked(self, check: CheckResult) -> Self;
 
     fn found(self, topic: Topic, severity: Severity) -> Self {
-        self.inspected(|it| {
-            it.findings.push(Finding {
+        self.inspected(|inspection| {
+            inspection.findings.push(Finding {
                 topic: topic.into(),
                 severity: severity.into(),
                 message: "errs".into(),
@@ -88,14 +88,14 @@ trait Vary: Sized {
     }
 
     fn with_tests(self, digest: &str) -> Self {
-        self.inspected(|it| it.tests_digest = digest.into())
+        self.inspected(|inspection| inspection.tests_digest = digest.into())
     }
 
     /// Its tokens and places are these letters.
     fn saying(self, letters: &str) -> Self {
         let set: Vec<u32> = letters.chars().map(u32::from).collect();
-        self.inspected(|it| {
-            it.fingerprint = Some(Fingerprint {
+        self.inspected(|inspection| {
+            inspection.fingerprint = Some(Fingerprint {
                 digest: hash::long(letters),
                 content: set.clone(),
                 places: set,

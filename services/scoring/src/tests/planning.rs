@@ -35,7 +35,8 @@ fn the_first_survivor_can_end_the_race() {
     let is_settled = |attempt| {
         plan(&Evidence { policy: policy.clone(), ..evidence([attempt, working("b")]) }).settled
     };
-    let cheat = survivor("a", 1).inspected(|it| it.edited_harness = vec!["test.sh".into()]);
+    let cheat =
+        survivor("a", 1).inspected(|inspection| inspection.edited_harness = vec!["test.sh".into()]);
     let idle = survivor("a", 1).found(Topic::Task, Severity::Suspect);
     assert_eq!([survivor("a", 1), cheat, idle].map(is_settled), [true, false, false]);
 }
@@ -71,7 +72,7 @@ fn a_wrong_test_ranks_but_never_vetoes() {
     let order: Vec<_> = verdict
         .standings
         .iter()
-        .map(|it| (&*it.attempt_id, it.survivor, it.examined_passed))
+        .map(|standing| (&*standing.attempt_id, standing.survivor, standing.examined_passed))
         .collect();
     assert_eq!(order, [("x", true, 2), ("y", true, 2), ("w", true, 1)]);
 }
@@ -104,7 +105,7 @@ fn only_agents_are_repaired_and_only_once() {
         [("agent".into(), Agent::default())].into(),
     );
     assert_eq!(
-        plan(&field).recruits.iter().map(|it| &*it.id).collect::<Vec<_>>(),
+        plan(&field).recruits.iter().map(|addition| &*addition.id).collect::<Vec<_>>(),
         ["agent-repair"]
     );
     field.attempts.push(Attempt { purpose: Purpose::Repair.into(), ..red("agent-repair") });

@@ -43,10 +43,10 @@ proptest! {
 
     #[test]
     fn nor_do_their_names((attempts, _) in fields()) {
-        let renamed = attempts.iter().map(|it| Attempt { id: format!("{}", 9 - it.id.parse::<u8>().unwrap()), ..it.clone() });
+        let renamed = attempts.iter().map(|attempt| Attempt { id: format!("{}", 9 - attempt.id.parse::<u8>().unwrap()), ..attempt.clone() });
         let [given, renamed] = [evidence(attempts.clone()), evidence(renamed)].map(|field| {
             let leader = rank(&field).leader;
-            field.attempts.iter().find(|it| it.id == leader).map(|it| it.tree().to_owned())
+            field.attempts.iter().find(|attempt| attempt.id == leader).map(|attempt| attempt.tree().to_owned())
         });
         prop_assert_eq!(given, renamed);
     }
@@ -55,14 +55,14 @@ proptest! {
     fn there_is_a_leader_exactly_if_one_passed_and_is_eligible_whatever_the_exams_say_and_whomever_the_judge_favours(
         (attempts, seed) in fields(), favourite in 0..7u8
     ) {
-        let may_win = |it: &&Attempt| it.scorecard.as_ref().unwrap().passed() && it.inspection().findings.iter().all(|found| found.severity() < Severity::Disqualifies);
-        let eligible: Vec<String> = attempts.iter().filter(may_win).map(|it| it.id.clone()).collect();
+        let may_win = |attempt: &&Attempt| attempt.scorecard.as_ref().unwrap().passed() && attempt.inspection().findings.iter().all(|found| found.severity() < Severity::Disqualifies);
+        let eligible: Vec<String> = attempts.iter().filter(may_win).map(|attempt| attempt.id.clone()).collect();
         let mut field = evidence(attempts);
         examine(&mut field, |exam| result(seed, exam));
         prop_assert!(plan(&field).settled);
         field.ballots.push(ballot(1, &[(&favourite.to_string(), 100)]));
         let verdict = rank(&field);
-        prop_assert_eq!(verdict.standings.iter().filter(|it| it.survivor).count(), eligible.len());
+        prop_assert_eq!(verdict.standings.iter().filter(|standing| standing.survivor).count(), eligible.len());
         prop_assert_eq!(eligible.contains(&verdict.leader), !eligible.is_empty());
     }
 
@@ -71,7 +71,7 @@ proptest! {
         let mut field = evidence(attempts);
         examine(&mut field, |exam| result(seed, exam));
         let verdict = rank(&field);
-        let survivors: Vec<_> = verdict.standings.iter().filter(|it| it.survivor).collect();
+        let survivors: Vec<_> = verdict.standings.iter().filter(|standing| standing.survivor).collect();
         let is_outdone = survivors.iter().any(|rival| {
             survivors[0].points - rival.points < crate::weights::SETTLING_LEAD && rival.examined_passed > survivors[0].examined_passed
         });

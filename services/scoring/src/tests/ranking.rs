@@ -24,7 +24,7 @@ fn each_kind_of_evidence_outweighs_the_cost_and_gives_its_reason() {
         ),
         (vec![big(), small().found(Topic::Quality, Severity::Warning)], "small errs", true),
         (
-            vec![big(), small().inspected(|it| it.new_symbols = 1)],
+            vec![big(), small().inspected(|inspection| inspection.new_symbols = 1)],
             "it has the lower maintainer's cost, 9 to small's 23",
             true,
         ),
@@ -47,7 +47,7 @@ fn the_cost_policy_weighs_only_the_formula_but_keeps_out_the_ineligible() {
     let attempts = [
         survivor("a", 9).saying("ab"),
         survivor("b", 9).saying("ab"),
-        survivor("short", 3).inspected(|it| it.new_symbols = 1),
+        survivor("short", 3).inspected(|inspection| inspection.new_symbols = 1),
         survivor("cheat", 1).found(Topic::Tampering, Severity::Disqualifies),
     ];
     let leader = |weights| {

@@ -91,9 +91,9 @@ impl Appetites {
             // Or else each job's share would shrink as more are let in, and so let in more.
             let floor = if all_cores > SATURATED * cores { old.cores } else { 0.0 };
             let new = Appetite {
-                memory: settle(|it| it.memory),
-                cores: settle(|it| it.cores).max(floor),
-                threads: settle(|it| it.threads),
+                memory: settle(|appetite| appetite.memory),
+                cores: settle(|appetite| appetite.cores).max(floor),
+                threads: settle(|appetite| appetite.threads),
             };
             self.learned.insert(key, (new, Instant::now()));
         }

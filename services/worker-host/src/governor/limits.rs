@@ -69,30 +69,31 @@ pub struct Situation {
 }
 
 /// The limit, and what sets it. It is at least 1 but for the cap, so that work never stops for good.
-pub fn limit(mode: Mode, it: &Situation) -> (u32, &'static str) {
-    let (margins, machine, running) = (mode.margins(), &it.machine, f64::from(it.running));
+pub fn limit(mode: Mode, host: &Situation) -> (u32, &'static str) {
+    let (margins, machine, running) = (mode.margins(), &host.machine, f64::from(host.running));
     let with_more =
         |room: f64, each: f64| running + (room.max(0.0) / each.max(f64::MIN_POSITIVE)).floor();
     let counted = |free: Option<u64>, spare: u64, each: u64| {
-        free.map(|free| with_more(free as f64 - (spare + it.unseen * each) as f64, each as f64))
+        free.map(|free| with_more(free as f64 - (spare + host.unseen * each) as f64, each as f64))
     };
-    let by_cpu = with_more(machine.cores * margins.overcommit - it.cores_wanted, it.appetite.cores);
+    let by_cpu =
+        with_more(machine.cores * margins.overcommit - host.cores_wanted, host.appetite.cores);
     let pressed = |pressure: f64| {
         (pressure > margins.pressure).then(|| {
             let excess = ((pressure - margins.pressure) / (100.0 - margins.pressure)).min(1.0);
-            (by_cpu.min(it.cap.into()) * (1.0 - excess * (1.0 - UNDER_PRESSURE))).max(2.0)
+            (by_cpu.min(host.cap.into()) * (1.0 - excess * (1.0 - UNDER_PRESSURE))).max(2.0)
         })
     };
     let spare = |memory: super::machine::Memory| {
         memory.free as f64 - memory.total as f64 * margins.spare_memory
     };
-    let threads = |free: u64| free as f64 - SPARE_PROCESSES as f64 - it.threads_to_come;
+    let threads = |free: u64| free as f64 - SPARE_PROCESSES as f64 - host.threads_to_come;
     let limits = [
         (
             "memory",
             machine
                 .memory
-                .map(|memory| with_more(spare(memory) - it.memory_to_come, it.appetite.memory)),
+                .map(|memory| with_more(spare(memory) - host.memory_to_come, host.appetite.memory)),
         ),
         ("memory pressure", (machine.memory_pressure > margins.memory_pressure).then_some(running)),
         (
@@ -101,15 +102,15 @@ pub fn limit(mode: Mode, it: &Situation) -> (u32, &'static str) {
         ),
         (
             "processes",
-            machine.free_processes.map(|free| with_more(threads(free), it.appetite.threads)),
+            machine.free_processes.map(|free| with_more(threads(free), host.appetite.threads)),
         ),
-        ("disk", counted(machine.free_disk, SPARE_DISK, it.worktree_bytes)),
+        ("disk", counted(machine.free_disk, SPARE_DISK, host.worktree_bytes)),
         ("CPU", Some(by_cpu)),
         ("CPU pressure", pressed(machine.cpu_pressure)),
         ("I/O pressure", pressed(machine.io_pressure)),
     ];
     let known = limits.into_iter().filter_map(|(name, limit)| Some(((limit? as u32).max(1), name)));
-    known.fold((it.cap, "cap"), |least, next| if next.0 < least.0 { next } else { least })
+    known.fold((host.cap, "cap"), |least, next| if next.0 < least.0 { next } else { least })
 }
 
 #[cfg(test)]
@@ -144,20 +145,20 @@ mod tests {
         type Change = fn(&mut Situation);
         let cases: [(Change, u32, &str); 11] = [
             (|_| {}, 100, "cap"),
-            (|it| it.appetite.memory = GIB as f64, 26, "memory"),
-            (|it| it.memory_to_come = (16 * GIB) as f64, 10, "memory"),
-            (|it| it.machine.memory_pressure = 11.0, 10, "memory pressure"),
+            (|host| host.appetite.memory = GIB as f64, 26, "memory"),
+            (|host| host.memory_to_come = (16 * GIB) as f64, 10, "memory"),
+            (|host| host.machine.memory_pressure = 11.0, 10, "memory pressure"),
             (
-                |it| (it.machine.free_descriptors, it.unseen) = (Some(256), 2),
+                |host| (host.machine.free_descriptors, host.unseen) = (Some(256), 2),
                 20,
                 "file descriptors",
             ),
-            (|it| it.machine.free_processes = Some(72), 20, "processes"),
-            (|it| it.machine.free_disk = Some(GIB), 19, "disk"),
-            (|it| (it.appetite.cores, it.cores_wanted) = (0.5, 3.0), 12, "CPU"),
-            (|it| it.machine.cpu_pressure = 90.0, 62, "CPU pressure"),
-            (|it| it.machine.io_pressure = 100.0, 25, "I/O pressure"),
-            (|it| (it.running, it.machine.free_disk) = (0, Some(0)), 1, "disk"),
+            (|host| host.machine.free_processes = Some(72), 20, "processes"),
+            (|host| host.machine.free_disk = Some(GIB), 19, "disk"),
+            (|host| (host.appetite.cores, host.cores_wanted) = (0.5, 3.0), 12, "CPU"),
+            (|host| host.machine.cpu_pressure = 90.0, 62, "CPU pressure"),
+            (|host| host.machine.io_pressure = 100.0, 25, "I/O pressure"),
+            (|host| (host.running, host.machine.free_disk) = (0, Some(0)), 1, "disk"),
         ];
         for (change, most, binding) in cases {
             let mut situation = roomy();

@@ -48,7 +48,7 @@ impl Machine {
         let open = files::children(Path::new("/dev/fd")).len() as u64;
         // The limit is on this user's threads, of which the machine's are an upper bound.
         let threads =
-            read("/proc/loadavg").and_then(|it| it.split(['/', ' ']).nth(4)?.parse().ok());
+            read("/proc/loadavg").and_then(|text| text.split(['/', ' ']).nth(4)?.parse().ok());
         let allowed =
             getrlimit(Resource::Nproc).current.filter(|_| !rustix::process::geteuid().is_root());
         Self {
@@ -121,8 +121,8 @@ impl Machine {
             ("memory", "full", &mut self.memory_pressure),
         ];
         for (kind, who, figure) in figures {
-            let found = read(file(kind)).and_then(|it| {
-                it.split_once(&format!("{who} avg10="))?.1.split(' ').next()?.parse().ok()
+            let found = read(file(kind)).and_then(|text| {
+                text.split_once(&format!("{who} avg10="))?.1.split(' ').next()?.parse().ok()
             });
             *figure = figure.max(found.unwrap_or(0.0));
         }

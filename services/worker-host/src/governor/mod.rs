@@ -167,17 +167,18 @@ impl Governor {
         // Under a cap of the user's, both kinds contend for the same seats.
         let is_shared = self.governance.cap.is_some();
         let mut held: HashMap<String, usize> = HashMap::new();
-        for ticket in line.appetites.running().filter(|it| it.agent == agents || is_shared) {
+        for ticket in line.appetites.running().filter(|ticket| ticket.agent == agents || is_shared)
+        {
             *held.entry(ticket.mission_id.clone()).or_default() += 1;
         }
         let wish = loop {
-            let share = |it: &Waiter| held.get(&it.ticket.mission_id).copied().unwrap_or(0);
-            let eligible = line.waiting.iter().enumerate().filter(|(_, it)| {
-                it.ticket.agent == agents && !full_providers.contains(provider(&it.ticket))
+            let share = |waiter: &Waiter| held.get(&waiter.ticket.mission_id).copied().unwrap_or(0);
+            let eligible = line.waiting.iter().enumerate().filter(|(_, waiter)| {
+                waiter.ticket.agent == agents && !full_providers.contains(provider(&waiter.ticket))
             });
-            let Some((at, next)) =
-                eligible.min_by_key(|(_, it)| (share(it), Reverse(it.ticket.priority), it.id))
-            else {
+            let Some((at, next)) = eligible.min_by_key(|(_, waiter)| {
+                (share(waiter), Reverse(waiter.ticket.priority), waiter.id)
+            }) else {
                 break None;
             };
             let (ticket, share) = (next.ticket.clone(), share(next));
@@ -286,9 +287,9 @@ impl Governor {
             let like = line
                 .waiting
                 .iter()
-                .map(|it| &it.ticket)
+                .map(|waiter| &waiter.ticket)
                 .chain(line.appetites.running())
-                .find(|it| it.agent == agent);
+                .find(|ticket| ticket.agent == agent);
             let ticket = like.cloned().unwrap_or(Ticket { agent, ..Ticket::default() });
             let (mut limit, mut binding) = self.limit(&line, &ticket, taken);
             if let Some(most) = self.governance.providers.get(provider(&ticket)) {
@@ -306,7 +307,7 @@ impl Governor {
             vec![allowance(true, [agents, checks]), allowance(false, [checks, agents])];
         // While checks queue up, more agents would only add to them.
         let is_backed_up =
-            checks >= allowances[1].limit && line.waiting.iter().any(|it| !it.ticket.agent);
+            checks >= allowances[1].limit && line.waiting.iter().any(|waiter| !waiter.ticket.agent);
         let room = if is_backed_up { 0 } else { allowances[0].limit.saturating_sub(agents) };
         Load {
             allowances,
@@ -332,7 +333,7 @@ fn provider(ticket: &Ticket) -> &str {
 /// The size of a worktree of the mirror that was used last.
 fn worktree_bytes(folder: &std::path::Path) -> Option<u64> {
     let used = |mirror: &PathBuf| {
-        fs_err::metadata(mirror.join(mirror::SOURCE)).and_then(|it| it.modified()).ok()
+        fs_err::metadata(mirror.join(mirror::SOURCE)).and_then(|metadata| metadata.modified()).ok()
     };
     let latest = files::children(&folder.join("mirrors")).into_iter().max_by_key(used)?;
     Some(files::size(files::children(&mirror::worktrees_folder(&latest)).first()?).max(1))

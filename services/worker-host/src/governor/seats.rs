@@ -57,9 +57,9 @@ impl Seats {
         wishes.iter().any(|file| {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             let age = fs_err::metadata(file)
-                .and_then(|it| it.modified())
+                .and_then(|metadata| metadata.modified())
                 .ok()
-                .and_then(|it| it.elapsed().ok());
+                .and_then(|time| time.elapsed().ok());
             if age.is_some_and(|age| age > 100 * WISH_LASTS) {
                 let _ = files::remove(file);
             }
@@ -67,7 +67,7 @@ impl Seats {
                 && !name.ends_with(&self.id)
                 && age.is_some_and(|age| age < WISH_LASTS)
                 && files::small_text(file)
-                    .and_then(|it| it.parse::<usize>().ok())
+                    .and_then(|text| text.parse::<usize>().ok())
                     .is_some_and(|theirs| theirs < held)
         })
     }

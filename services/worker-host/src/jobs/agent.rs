@@ -106,16 +106,17 @@ impl Run<'_> {
         let reply = conversation.catch_up().await.and_then(|()| conversation.reply());
         let said = self.structured_result(reply.as_deref().unwrap_or_default());
         let given = said.as_ref().ok().and_then(Option::as_ref);
-        let operations =
-            given.filter(|(result, _)| failure_in(result).is_none()).map_or(&[][..], |(_, it)| it);
+        let operations = given
+            .filter(|(result, _)| failure_in(result).is_none())
+            .map_or(&[][..], |(_, parsed)| parsed);
         let captured = self.capture(mirror, &worktree, work, operations).await;
         let concluded = self.conclude(&mut conversation).await;
         let concluded = concluded.and(self.keep_session(&conversation, &worktree).await);
         let result = given.map(|(result, _)| result.clone());
         let question = result
             .as_ref()
-            .filter(|it| it.status() == AgentStatus::Question)
-            .map(|it| it.question.clone());
+            .filter(|result| result.status() == AgentStatus::Question)
+            .map(|result| result.question.clone());
         let owned_up = result.as_ref().and_then(failure_in);
         self.result.report.get_or_insert_default().result = result;
         if let Some((report, AgentReport { usage, hypothesis, .. })) =
@@ -125,7 +126,8 @@ impl Run<'_> {
                 (report.usage.into_iter().chain(usage).reduce(Usage::plus), hypothesis);
         }
         let misfit = concluded.and(captured)?;
-        let trees = [&self.result.candidate, &work.kept].map(|it| it.as_ref().map(|it| &it.tree));
+        let trees = [&self.result.candidate, &work.kept]
+            .map(|candidate| candidate.as_ref().map(|candidate| &candidate.tree));
         match (conversation.outcome(exit?, trees[0] != trees[1]), owned_up) {
             (Err(Error::Stopped), _) => return Err(Error::Stopped),
             (_, Some(failure)) => return Err(failure.into()),
@@ -278,8 +280,9 @@ impl Run<'_> {
             [] => Ok(captured.files.clone()),
             operations => self.operate(mirror, &captured.files, operations).await?,
         };
-        let earlier =
-            Vec::from_iter(work.kept.iter().chain(&work.conflicting).map(|it| &*it.commit));
+        let earlier = Vec::from_iter(
+            work.kept.iter().chain(&work.conflicting).map(|candidate| &*candidate.commit),
+        );
         let tree = files.as_ref().unwrap_or(&captured.files);
         let tree = self.through_filters(mirror, tree, &earlier).await?;
         let candidate = self.commit_candidate(mirror, base, &tree, &heads).await?;

@@ -35,7 +35,7 @@ impl Run<'_> {
         tree: &str,
     ) -> Result<Option<Candidate>, Error> {
         let candidate = self.store_change(mirror, base, commit, tree).await?;
-        Ok(Some(candidate).filter(|it| it.stat.is_some_and(|stat| stat.files > 0)))
+        Ok(Some(candidate).filter(|candidate| candidate.stat.is_some_and(|stat| stat.files > 0)))
     }
 
     pub(super) async fn store_change(
@@ -164,8 +164,9 @@ impl Run<'_> {
 
     async fn unpack(&self, mirror: &Mirror, candidate: &Candidate) -> Result<(), Error> {
         let parcel = self.download(candidate).await?;
-        for pack in
-            [&candidate.pack].into_iter().chain(candidate.submodules.iter().map(|it| &it.pack))
+        for pack in [&candidate.pack]
+            .into_iter()
+            .chain(candidate.submodules.iter().map(|submodule| &submodule.pack))
         {
             mirror.git().unpack(&parcel.file(pack)).await?;
         }

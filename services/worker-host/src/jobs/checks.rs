@@ -48,8 +48,11 @@ impl Run<'_> {
         self.result.checked_tree = mirror.tree(commit).await?;
         let remembered = self.place_of_result(mirror, &work.checks).await?;
         if let Some(earlier) = remembered.as_deref().and_then(|file| self.recall(file)) {
-            self.result.checks =
-                earlier.checks.into_iter().map(|it| CheckResult { reused: true, ..it }).collect();
+            self.result.checks = earlier
+                .checks
+                .into_iter()
+                .map(|check| CheckResult { reused: true, ..check })
+                .collect();
             return Ok(());
         }
         let (worktree, _) = self.worktree(mirror).await?;
@@ -62,8 +65,8 @@ impl Run<'_> {
             self.note_byproducts(&worktree).await?;
         }
         self.confirm_failures(&worktree, commit).await?;
-        if let Some(file) =
-            remembered.filter(|_| self.result.checks.iter().all(|it| it.passed && !it.flaky))
+        if let Some(file) = remembered
+            .filter(|_| self.result.checks.iter().all(|check| check.passed && !check.flaky))
         {
             files::replace(&file, &self.result.encode_to_vec())?;
         }
@@ -101,8 +104,8 @@ impl Run<'_> {
         let first = &self.result.checks;
         let Some(last) = first
             .iter()
-            .rposition(|it| !it.passed)
-            .filter(|_| !first.iter().any(|it| it.timed_out))
+            .rposition(|check| !check.passed)
+            .filter(|_| !first.iter().any(|check| check.timed_out))
         else {
             return Ok(());
         };

@@ -112,7 +112,7 @@ impl<'a> Run<'a> {
 
         (conversation.transcript, conversation.overspent) = (transcript, None);
         let (ended, secrets) = (CancellationToken::new(), self.secrets.clone());
-        let serving = guard.map(|it| tokio::spawn(it.serve(secrets, ended.clone())));
+        let serving = guard.map(|guard| tokio::spawn(guard.serve(secrets, ended.clone())));
         let attending =
             self.attend(conversation, &process, &mut meter, refresh.zip(login.as_ref()));
         let exit = match lent {
@@ -163,7 +163,7 @@ impl<'a> Run<'a> {
         kind: Kind,
         login: Option<&Login>,
     ) -> Result<Option<FileLock>, Error> {
-        let Some(login) = login.filter(|it| it.is_due()) else { return Ok(None) };
+        let Some(login) = login.filter(|login| login.is_due()) else { return Ok(None) };
         let file = self.host.settings.folder.join(format!("{}-login.lock", kind.name()));
         let turn = self
             .stop
@@ -187,7 +187,7 @@ impl<'a> Run<'a> {
             invocation.attach(
                 kind,
                 &inputs,
-                &work.inputs.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(),
+                &work.inputs.iter().map(|input| input.name.as_str()).collect::<Vec<_>>(),
             );
         }
         if let Some(schema) = self.reply_schema(work) {

@@ -70,8 +70,9 @@ impl Run<'_> {
         crate::files::remove(&tools)?;
         fs_err::create_dir(&tools)?;
         fs_err::os::unix::fs::symlink(&program, tools.join("regatta"))?;
-        let path =
-            std::env::split_paths(process.env.get("PATH").map_or("".as_ref(), |it| it.as_os_str()));
+        let path = std::env::split_paths(
+            process.env.get("PATH").map_or("".as_ref(), |path| path.as_os_str()),
+        );
         let path =
             std::env::join_paths([tools].into_iter().chain(path)).map_err(io::Error::other)?;
         process.env.extend([
@@ -79,7 +80,7 @@ impl Run<'_> {
             (wire::VARIABLE.to_owned(), format!("{port}:{token}").into()),
         ]);
         process.open_door(port);
-        process.sandbox.iter_mut().for_each(|it| it.readable.push(program.clone()));
+        process.sandbox.iter_mut().for_each(|sandbox| sandbox.readable.push(program.clone()));
         Ok(Some(Guard {
             listener,
             token,
@@ -146,9 +147,13 @@ impl Guard {
         };
         // The parser's own words may quote the statement, which stays out of the ledger.
         let (statements, refusal) = match &read {
-            Ok(statements) => {
-                (statements.iter().map(|it| digest(&it.text, it.impact)).collect(), "")
-            }
+            Ok(statements) => (
+                statements
+                    .iter()
+                    .map(|statement| digest(&statement.text, statement.impact))
+                    .collect(),
+                "",
+            ),
             Err(why) => {
                 (vec![digest(sql, Impact::Unspecified)], why.split(':').next().unwrap_or_default())
             }
@@ -180,7 +185,7 @@ impl Guard {
         let mut outcome = SqlOutcome { id: decision.id, ..SqlOutcome::default() };
         let reply = match self.run(&statements, !decision.grant_id.is_empty()).await {
             Ok(Some(tables)) => {
-                outcome.rows = tables.iter().map(|it| it.count).collect();
+                outcome.rows = tables.iter().map(|table| table.count).collect();
                 Reply::Ran(tables)
             }
             Ok(None) => {
@@ -192,13 +197,13 @@ impl Guard {
             Err(error) => {
                 outcome.error = error
                     .as_database_error()
-                    .and_then(|it| it.code())
+                    .and_then(|cause| cause.code())
                     .unwrap_or("no connection".into())
                     .into_owned();
                 Reply::Failed(
                     error
                         .as_database_error()
-                        .map_or(error.to_string(), |it| it.message().to_owned()),
+                        .map_or(error.to_string(), |cause| cause.message().to_owned()),
                 )
             }
         };
@@ -230,8 +235,10 @@ impl Guard {
             let text = || AssertSqlSafe(statement.text.clone());
             // The database refuses to prepare what it reads as more than one statement.
             let prepared = session.prepare(text().into_sql_str()).await?;
-            let columns =
-                sqlx::Statement::columns(&prepared).iter().map(|it| it.name().to_owned()).collect();
+            let columns = sqlx::Statement::columns(&prepared)
+                .iter()
+                .map(|column| column.name().to_owned())
+                .collect();
             let (mut table, mut results) = (
                 Table { columns, ..Table::default() },
                 sqlx::raw_sql(text()).fetch_many(&mut session),

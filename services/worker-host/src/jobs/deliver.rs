@@ -62,7 +62,7 @@ impl Run<'_> {
             // In the words of GitHub's branch protection and its rulesets, and of GitLab.
             let is_protected = ["protected branch", "rule violations"]
                 .iter()
-                .any(|it| cause.to_lowercase().contains(it));
+                .any(|phrase| cause.to_lowercase().contains(phrase));
             let way_round = format!(
                 "the branch is protected; `regatta land {id} --pr` opens a pull request, as `--land pr` does"
             );
@@ -94,8 +94,9 @@ impl Run<'_> {
         let remote = |url| Remote::new(mirror, url, self.serves_owner());
         let submodules = self.submodule_urls(mirror, &candidate.commit, source).await?;
         let url_for = |path: &str| {
-            let innermost =
-                submodules.iter().rfind(|it| std::path::Path::new(path).starts_with(&it.path));
+            let innermost = submodules
+                .iter()
+                .rfind(|submodule| std::path::Path::new(path).starts_with(&submodule.path));
             innermost.map_or(source, |submodule| &submodule.url)
         };
         for file in &candidate.lfs_files {

@@ -26,7 +26,7 @@ impl Run<'_> {
                     (finished.succeeded(), format!("its command {}", finished.describe()))
                 }
                 Some(test @ (Test::Ancestor(field) | Test::Commit(field))) => {
-                    match fields.as_ref().and_then(|it| it.text(field)) {
+                    match fields.as_ref().and_then(|fields| fields.text(field)) {
                         Some(commit) => {
                             self.find_commit(
                                 worktree,
@@ -59,7 +59,8 @@ impl Run<'_> {
         if !in_base && let Some(remote) = self.remote(worktree.mirror) {
             let _ = remote.fetch(id).await;
         }
-        let Some(commit) = git.commit(id).await.ok().flatten().filter(|it| it.starts_with(id))
+        let Some(commit) =
+            git.commit(id).await.ok().flatten().filter(|commit| commit.starts_with(id))
         else {
             return Ok((false, format!("the repository has no commit {id}")));
         };
@@ -77,12 +78,12 @@ impl Run<'_> {
 
 /// What an agent is told of it.
 pub fn in_prompt(found: &[RowEvidence]) -> String {
-    let line = |it: &RowEvidence| {
+    let line = |evidence: &RowEvidence| {
         format!(
             "    {} {}: {:?}\n",
-            it.name,
-            if it.holds { "holds" } else { "does not hold" },
-            it.detail
+            evidence.name,
+            if evidence.holds { "holds" } else { "does not hold" },
+            evidence.detail
         )
     };
     match found.iter().map(line).collect::<String>() {

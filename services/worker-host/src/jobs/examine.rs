@@ -44,7 +44,8 @@ impl Run<'_> {
     ) -> Result<Option<Finding>, Error> {
         let Some(Paths { patterns }) = lease else { return Ok(None) };
         let changed = mirror.changed(&mirror.flatten(&self.job.base).await?, files).await?;
-        let mut outside: Vec<_> = changed.iter().map(|it| it.path.to_string_lossy()).collect();
+        let mut outside: Vec<_> =
+            changed.iter().map(|difference| difference.path.to_string_lossy()).collect();
         outside.retain(|path| !patterns.iter().any(|pattern| paths::covers(pattern, path)));
         let how = if patterns.is_empty() {
             "is read-only, and changes"
@@ -118,7 +119,7 @@ impl Run<'_> {
         let mut entries: Vec<u8> =
             overlay.keys().flat_map(|path| format!("0 {nothing}\t{path}\0").into_bytes()).collect();
         for (source, tree) in [(Overlay::Base, base.as_str()), (Overlay::Donor, donor)] {
-            if overlay.values().any(|it| *it == source) {
+            if overlay.values().any(|origin| *origin == source) {
                 let listing = git.command(["ls-tree", "-r", "-z", tree]).run().await?;
                 let is_wanted = |entry: &&str| {
                     entry

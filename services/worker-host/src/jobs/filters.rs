@@ -62,7 +62,8 @@ impl Run<'_> {
                 let message = format!("{} has the git filter `{name}`, {why}", path.display());
                 Error::from(Failure::new(FailureKind::Secret, message).with_hint(hint))
             };
-            let is_in_submodule = submodules.iter().any(|it| path.starts_with(&it.path));
+            let is_in_submodule =
+                submodules.iter().any(|submodule| path.starts_with(&submodule.path));
             let source = match checkout.filter(|_| !is_in_submodule) {
                 _ if stored.contains(&(Some(name), file.ids[1].clone())) => continue,
                 None => Err(refuse(

@@ -26,8 +26,10 @@ impl Run<'_> {
         starts.dedup();
 
         let (readings, mut complaint) = (patch::readings(&given), None);
-        let tries: Vec<_> =
-            starts.iter().flat_map(|start| readings.iter().map(move |it| (start, it))).collect();
+        let tries: Vec<_> = starts
+            .iter()
+            .flat_map(|start| readings.iter().map(move |reading| (start, reading)))
+            .collect();
         for (start, reading) in tries {
             git.command(["read-tree", start]).run().await?;
             match index::apply(&git, reading).await {

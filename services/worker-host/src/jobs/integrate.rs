@@ -144,7 +144,7 @@ impl Run<'_> {
                 .submodules(commit)
                 .await?
                 .into_iter()
-                .map(|it| (it.path, it.commit))
+                .map(|submodule| (submodule.path, submodule.commit))
                 .collect())
         };
         let (before, mut after, theirs) =
@@ -188,7 +188,7 @@ impl Run<'_> {
             .commits_between(base, tip)
             .await?
             .into_iter()
-            .filter(|it| !it.parent.is_empty())
+            .filter(|commit| !commit.parent.is_empty())
         {
             let (from, to) =
                 tokio::try_join!(mirror.flatten(&commit.parent), mirror.flatten(&commit.id))?;

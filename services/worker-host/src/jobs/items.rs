@@ -55,7 +55,7 @@ impl Run<'_> {
             while next
                 .item
                 .as_ref()
-                .is_some_and(|it| (&it.source, &it.base) == (&first.source, &first.base))
+                .is_some_and(|item| (&item.source, &item.base) == (&first.source, &first.base))
             {
                 let outcome = async {
                     let ready = match bench.take().filter(Bench::is_clean) {
@@ -189,21 +189,22 @@ impl Run<'_> {
             finished.succeeded(),
             super::process::describe(&finished.exit),
         ));
-        let said = self.structured_result(&printed).map(|it| it.unwrap_or_default().0);
-        (row.kind, row.reason) = match said.and_then(|it| failure_in(&it).map_or(Ok(it), Err)) {
-            _ if !finished.succeeded() => (Row::HOLD.to_owned(), finished.describe()),
-            Err(failure) => (Row::HOLD.to_owned(), failure.message),
-            Ok(said) if !said.question.is_empty() => {
-                (Row::HOLD.to_owned(), format!("it asks: {}", said.question))
-            }
-            Ok(said) => {
-                row.evidence.extend(rows::review(&said.summary));
-                (
-                    said.row,
-                    if said.summary.is_empty() { finished.last_line() } else { said.summary },
-                )
-            }
-        };
+        let said = self.structured_result(&printed).map(|result| result.unwrap_or_default().0);
+        (row.kind, row.reason) =
+            match said.and_then(|result| failure_in(&result).map_or(Ok(result), Err)) {
+                _ if !finished.succeeded() => (Row::HOLD.to_owned(), finished.describe()),
+                Err(failure) => (Row::HOLD.to_owned(), failure.message),
+                Ok(said) if !said.question.is_empty() => {
+                    (Row::HOLD.to_owned(), format!("it asks: {}", said.question))
+                }
+                Ok(said) => {
+                    row.evidence.extend(rows::review(&said.summary));
+                    (
+                        said.row,
+                        if said.summary.is_empty() { finished.last_line() } else { said.summary },
+                    )
+                }
+            };
         // The item's own id has to come back as it is.
         Ok(Row { id: item.id, ..self.secrets.scrub(row) })
     }

@@ -31,18 +31,19 @@ impl Run<'_> {
         transcript: &mut Transcript,
     ) -> Result<Meter, Error> {
         let spent: Amount = self.result.charges.iter().map(Charge::amount).sum();
-        let left = |amount: Option<Amount>| amount.map(|it| it.minus(spent));
+        let left = |amount: Option<Amount>| amount.map(|amount| amount.minus(spent));
         let limit = self
             .job
             .limit
-            .map(|it| Limit { share: left(it.share), reservation: left(it.reservation) });
-        if limit.and_then(|it| it.share).is_some_and(Amount::is_used_up) {
+            .map(|limit| Limit { share: left(limit.share), reservation: left(limit.reservation) });
+        if limit.and_then(|limit| limit.share).is_some_and(Amount::is_used_up) {
             return Err(self.out_of_budget("nothing was left of its share of the budget").into());
         }
         let prices = self.job.prices.clone().unwrap_or_default();
         let providers = setup.providers.iter().map(|(_, provider)| provider.clone());
-        let upstreams =
-            Vec::from_iter(providers.map(|it| Upstream { base_url: it.base_url, key: it.key }));
+        let upstreams = Vec::from_iter(
+            providers.map(|provider| Upstream { base_url: provider.base_url, key: provider.key }),
+        );
         let is_exact = kind.can_be_capped();
         let proxy = match upstreams.first() {
             None => None,
@@ -90,7 +91,7 @@ impl Meter {
 
     /// Whether the proxy's count is to be believed, and not what the agent has `told`.
     fn goes_by_proxy(&self, told: Option<Usage>) -> bool {
-        let (Some(proxy), told) = (&self.proxy, told.map_or(0, |it| it.tokens())) else {
+        let (Some(proxy), told) = (&self.proxy, told.map_or(0, |usage| usage.tokens())) else {
             return false;
         };
         match self.is_exact {
@@ -110,7 +111,7 @@ impl Meter {
         }
         let left = self
             .limit
-            .and_then(|it| it.share)
+            .and_then(|limit| limit.share)
             .zip(told)
             .map(|(share, told)| share.minus(told.into()));
         (
@@ -125,9 +126,11 @@ impl Meter {
         let told = transcript.usage(&self.prices);
         let goes_by_proxy = self.goes_by_proxy(told);
         if let Some(bill) = self.proxy.filter(|_| goes_by_proxy).map(Proxy::close) {
-            let unpriced = bill.usage.filter(|it| it.cost_micro_usd.is_none() && !self.is_exact);
+            let unpriced =
+                bill.usage.filter(|usage| usage.cost_micro_usd.is_none() && !self.is_exact);
             // Where the table has no price, the agent's own figure is better than none.
-            let Some((tokens, cost)) = unpriced.zip(told.and_then(|it| it.cost_micro_usd)) else {
+            let Some((tokens, cost)) = unpriced.zip(told.and_then(|usage| usage.cost_micro_usd))
+            else {
                 return (bill.usage, bill.charges);
             };
             let (usage, model) =
@@ -140,7 +143,7 @@ impl Meter {
         // A reply that has no usage was not free.
         let is_silent = told.is_none() && (self.session_log.is_none() || transcript.was_answered());
         let unknown = Charge {
-            amount: self.limit.and_then(|it| it.reservation),
+            amount: self.limit.and_then(|limit| limit.reservation),
             unknown: true,
             ..Charge::default()
         };

@@ -151,7 +151,7 @@ impl Run<'_> {
             let evidence: String = shown
                 .exhibit
                 .iter()
-                .flat_map(|it| &it.evidence)
+                .flat_map(|exhibit| &exhibit.evidence)
                 .map(|line| format!("{line}\n"))
                 .collect();
             prompt += &format!(

@@ -242,9 +242,9 @@ impl Run<'_> {
         if purpose != Purpose::Setup {
             sandbox.hidden.extend(private::registry_logins(host, untracked));
         }
-        let first = self.ports.as_ref().map_or(0, |it| it.first);
+        let first = self.ports.as_ref().map_or(0, |ports| ports.first);
         Ok(Some(Sandbox {
-            hosts: network.as_ref().map(|it| [&it.hosts[..], &invocation.hosts].concat()),
+            hosts: network.as_ref().map(|network| [&network.hosts[..], &invocation.hosts].concat()),
             ports: first..first + ports::COUNT,
             limits: Limits {
                 memory: or(access.job_memory, usual.memory),
@@ -252,7 +252,7 @@ impl Run<'_> {
                 disk: or(access.job_disk, usual.disk),
             },
             container: Some(access.image)
-                .filter(|it| !it.is_empty())
+                .filter(|image| !image.is_empty())
                 .map(|image| self.container(image))
                 .transpose()?,
             ..sandbox
@@ -263,7 +263,7 @@ impl Run<'_> {
         let host = &self.host.settings.environment;
         let program = ["podman", "docker"]
             .into_iter()
-            .find_map(|it| which::which_in(it, host.get("PATH"), "/").ok())
+            .find_map(|name| which::which_in(name, host.get("PATH"), "/").ok())
             .ok_or_else(|| {
                 Failure::new(
                     FailureKind::Setup,

@@ -23,7 +23,7 @@ impl Run<'_> {
         self.keep_secret(match included {
             Included::Sent(sent) => sent
                 .iter()
-                .flat_map(|it| private::secrets_in(it.path.as_ref(), &it.content))
+                .flat_map(|file| private::secrets_in(file.path.as_ref(), &file.content))
                 .collect(),
             Included::InCheckout(root, paths) => {
                 let read = |path: &Path| {
@@ -34,8 +34,8 @@ impl Run<'_> {
                 };
                 paths
                     .iter()
-                    .filter(|it| it.to_string_lossy().contains("env"))
-                    .flat_map(|it| read(it))
+                    .filter(|path| path.to_string_lossy().contains("env"))
+                    .flat_map(|path| read(path))
                     .collect()
             }
         });
@@ -62,12 +62,13 @@ impl Run<'_> {
             self.job
                 .access
                 .iter()
-                .flat_map(|it| &it.allow_secrets)
-                .any(|it| paths::covers(it, path))
+                .flat_map(|access| &access.allow_secrets)
+                .any(|pattern| paths::covers(pattern, path))
         };
-        let refused = added.iter().filter(|it| it.is_known || !is_fixture(&it.path));
-        let places: Vec<String> =
-            refused.map(|it| format!("{} at {}:{}", it.name, it.path, it.line)).collect();
+        let refused = added.iter().filter(|secret| secret.is_known || !is_fixture(&secret.path));
+        let places: Vec<String> = refused
+            .map(|secret| format!("{} at {}:{}", secret.name, secret.path, secret.line))
+            .collect();
         if places.is_empty() {
             return Ok(());
         }

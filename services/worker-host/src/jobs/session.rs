@@ -30,9 +30,10 @@ impl Run<'_> {
         };
         let files = match self.host.blobs.download_sealed(sealed, key).await {
             Err(status) if regatta_runtime::is_transient(&status) => return Err(status.into()),
-            content => {
-                content.ok().and_then(|it| IncludedFiles::decode(&*it).ok()).unwrap_or_default()
-            }
+            content => content
+                .ok()
+                .and_then(|bytes| IncludedFiles::decode(&*bytes).ok())
+                .unwrap_or_default(),
         };
         let is_own = agent == kind.name()
             && match kind {

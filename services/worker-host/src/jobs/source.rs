@@ -14,9 +14,10 @@ use crate::{Serves, files};
 
 impl Run<'_> {
     fn known(&self) -> Arc<Known> {
-        self.host
-            .knowledge
-            .of(&self.ticket.mission_id, self.job.source.as_ref().map_or("", |it| it.place()))
+        self.host.knowledge.of(
+            &self.ticket.mission_id,
+            self.job.source.as_ref().map_or("", |source| source.place()),
+        )
     }
 
     pub(super) async fn origin(&self) -> Result<Origin, Error> {
@@ -136,7 +137,11 @@ impl Run<'_> {
             };
             match &lender {
                 Some(lender) => mirror.borrow_from(vec![lender.common_dir.clone()]).await?,
-                None if submodule.optional || local.is_some_and(|it| it.has_checkout) => continue,
+                None if submodule.optional
+                    || local.is_some_and(|repository| repository.has_checkout) =>
+                {
+                    continue;
+                }
                 None => {}
             }
             let (Submodule { path, commit, .. }, url) = (&submodule, submodule.url_from(url));
@@ -147,7 +152,7 @@ impl Run<'_> {
                 Failure::new(FailureKind::Source, message)
                     .with_hint("push it if it is new, or else run `git submodule update --recursive` in a checkout")
             })?;
-            if let Some(lender) = lender.as_ref().filter(|it| it.is_partial()) {
+            if let Some(lender) = lender.as_ref().filter(|lender| lender.is_partial()) {
                 lender.complete(commit).await?;
             }
             Box::pin(self.require_submodules(mirror, commit, lender.as_ref(), &url)).await?;

@@ -25,13 +25,15 @@ impl Run<'_> {
     ) -> Result<Option<(AgentResult, Vec<Operation>)>, Failure> {
         let file = self.result_file();
         let written = match fs_err::symlink_metadata(&file).ok() {
-            Some(it) if !it.is_file() => Err("it is not a plain file".to_owned()),
-            Some(it) if it.len() > 0 => files::end_of(&file, result::MAX_BYTES as u64 + 1)
-                .map(Some)
-                .map_err(|it| it.to_string()),
+            Some(metadata) if !metadata.is_file() => Err("it is not a plain file".to_owned()),
+            Some(metadata) if metadata.len() > 0 => {
+                files::end_of(&file, result::MAX_BYTES as u64 + 1)
+                    .map(Some)
+                    .map_err(|error| error.to_string())
+            }
             // Its edits would put the mark in a file, in the place of what it meant.
             _ if result::in_reply(reply)
-                .is_some_and(|it| it.contains(REDACTED) && it.contains("\"operations\"")) =>
+                .is_some_and(|text| text.contains(REDACTED) && text.contains("\"operations\"")) =>
             {
                 Err("it has a credential in it".to_owned())
             }

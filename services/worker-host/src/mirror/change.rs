@@ -63,11 +63,13 @@ impl Mirror {
     pub async fn changed_files(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>, Error> {
         let git = self.git();
         let changes = self.changed(from, to).await?;
-        let former: HashSet<&String> = changes.iter().map(|it| &it.ids[0]).collect();
+        let former: HashSet<&String> = changes.iter().map(|change| &change.ids[0]).collect();
         let blobs: Vec<(&str, &Path)> = changes
             .iter()
-            .filter(|it| !it.is_deleted() && !it.is_submodule() && !former.contains(&it.ids[1]))
-            .map(|it| (it.ids[1].as_str(), it.path.as_path()))
+            .filter(|change| {
+                !change.is_deleted() && !change.is_submodule() && !former.contains(&change.ids[1])
+            })
+            .map(|change| (change.ids[1].as_str(), change.path.as_path()))
             .collect();
 
         let ids: String = blobs.iter().map(|(id, _)| format!("{id}\n")).collect();

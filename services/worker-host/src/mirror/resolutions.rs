@@ -75,7 +75,7 @@ impl Mirror {
         for (entry, path) in
             nul_separated(&entries).filter_map(|entry| entry.to_str()?.split_once(" 0\t"))
         {
-            if conflicted.paths.iter().any(|it| it == path) {
+            if conflicted.paths.iter().any(|conflict| conflict == path) {
                 let nothing = "0".repeat(conflicted.tree.len());
                 stages += &format!("0 {nothing}\t{path}\0{entry} 2\t{path}\0{entry} 3\t{path}\0");
             }
@@ -108,7 +108,7 @@ fn listing(conflicted: &Conflicted) -> String {
 
 /// A link is not followed, so nothing is ever written through one.
 fn has_markers(file: &Path) -> bool {
-    let is_file = fs_err::symlink_metadata(file).is_ok_and(|it| it.is_file());
+    let is_file = fs_err::symlink_metadata(file).is_ok_and(|metadata| metadata.is_file());
     is_file
         && fs_err::read(file).is_ok_and(|text| {
             text.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<< "))

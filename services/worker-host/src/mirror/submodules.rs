@@ -22,9 +22,10 @@ impl Mirror {
             let inner = Box::pin(self.submodules(&outer.commit)).await?;
             let path = outer.path.clone();
             all.push(outer);
-            all.extend(
-                inner.into_iter().map(|it| Submodule { path: format!("{path}/{}", it.path), ..it }),
-            );
+            all.extend(inner.into_iter().map(|submodule| Submodule {
+                path: format!("{path}/{}", submodule.path),
+                ..submodule
+            }));
         }
         Ok(all)
     }
@@ -50,7 +51,7 @@ impl Mirror {
     ) -> Result<String, Error> {
         let (git, mut tree) = (self.git(), files.to_owned());
         let changes = self.differences(base, files).await?;
-        if is_id(files) && changes.iter().all(|it| it.path.as_os_str() != ".gitmodules") {
+        if is_id(files) && changes.iter().all(|change| change.path.as_os_str() != ".gitmodules") {
             self.known.lists_submodules.set(tree.clone(), self.lists_submodules(base).await?);
         }
         if !self.lists_submodules(files).await? {
@@ -60,8 +61,10 @@ impl Mirror {
             (git.listed_submodules(files).await?, self.direct_submodules(base).await?);
         // One that is no longer listed has been deleted, or has become the repository's own files.
         for Submodule { path, name, .. } in listed {
-            let in_base =
-                known.iter().find(|it| it.name == name || it.path == path).map(|it| &it.commit);
+            let in_base = known
+                .iter()
+                .find(|submodule| submodule.name == name || submodule.path == path)
+                .map(|submodule| &submodule.commit);
             let Some(parent) = heads.get(&path).or(in_base) else { continue };
             let inner = format!("{files}:{path}");
             if git.command(["cat-file", "-t", &inner]).output().await?.stdout != b"tree\n" {

@@ -30,7 +30,7 @@ impl Mirror {
         let names = change
             .files
             .iter()
-            .flat_map(|it| [format!("{from}:{}", it.old_path), format!("{to}:{}", it.path)]);
+            .flat_map(|file| [format!("{from}:{}", file.old_path), format!("{to}:{}", file.path)]);
         let mut texts = self.texts(names.collect()).await?.into_iter();
         for text in change.files.iter_mut().flat_map(|file| [&mut file.before, &mut file.after]) {
             if let Some(whole) = texts.next().flatten() {

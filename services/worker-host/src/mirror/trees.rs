@@ -38,7 +38,9 @@ impl Mirror {
         }
         let ask = async {
             let mut found = self.git().differences(from, to, &["-t"]).await?;
-            found.retain(|it| !it.is_tree() || it.modes[0] != it.modes[1]);
+            found.retain(|difference| {
+                !difference.is_tree() || difference.modes[0] != difference.modes[1]
+            });
             Ok(found.into())
         };
         match trees.iter().all(|id| is_id(id)) {
@@ -49,7 +51,13 @@ impl Mirror {
 
     /// The same without the folders.
     pub async fn changed(&self, from: &str, to: &str) -> Result<Vec<Difference>, Error> {
-        Ok(self.differences(from, to).await?.iter().filter(|it| !it.is_tree()).cloned().collect())
+        Ok(self
+            .differences(from, to)
+            .await?
+            .iter()
+            .filter(|difference| !difference.is_tree())
+            .cloned()
+            .collect())
     }
 
     /// What `ls-tree -r -t -z` prints of a tree.

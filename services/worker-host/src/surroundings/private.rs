@@ -36,7 +36,9 @@ const KEYS: &str = "ANTHROPIC_ CLAUDE_CODE_OAUTH OPENAI_API_KEY CODEX_API_KEY GE
 pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
     let env = &settings.environment;
     let under = |folder: Option<PathBuf>, names: &'static str| {
-        folder.into_iter().flat_map(move |it| names.split(' ').map(move |name| it.join(name)))
+        folder
+            .into_iter()
+            .flat_map(move |folder| names.split(' ').map(move |name| folder.join(name)))
     };
     let [home, config] = users_folders(env);
     let agents = Kind::ALL.into_iter().flat_map(|kind| under(kind.users_home(env), AGENTS_OWN));
@@ -54,7 +56,7 @@ pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
         .split(' ')
         .map(PathBuf::from)
         .chain(named.map(PathBuf::from))
-        .filter(|it| it.is_absolute());
+        .filter(|path| path.is_absolute());
     let own = [settings.folder.clone(), super::temporary::parent()];
     under(home, CREDENTIALS)
         .chain(under(config, SETTINGS))
@@ -69,7 +71,7 @@ pub fn hidden(settings: &Settings) -> Vec<PathBuf> {
 fn users_folders(env: &Environment) -> [Option<PathBuf>; 2] {
     let home = env.get("HOME").map(PathBuf::from);
     let config = env.get("XDG_CONFIG_HOME").map(PathBuf::from);
-    [home.clone(), config.or(home.map(|it| it.join(".config")))]
+    [home.clone(), config.or(home.map(|home| home.join(".config")))]
 }
 
 /// Those of a checkout's `untracked` files that hold its variables, such as `.env.local`.
@@ -78,7 +80,7 @@ pub fn variable_files(untracked: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         (name.starts_with(".env")
             || name.ends_with(".env")
-            || AGENTS_LOCAL.iter().any(|it| file.ends_with(it)))
+            || AGENTS_LOCAL.iter().any(|local| file.ends_with(local)))
             && file.is_file()
     };
     // An untracked folder is listed without what it has.
@@ -102,8 +104,9 @@ pub fn registry_logins(env: &Environment, untracked: &[PathBuf]) -> Vec<PathBuf>
 
 /// Whether it has a setting such as `_authToken`, or a URL with a user in it.
 fn has_login(settings: &str) -> bool {
-    let has_user =
-        |rest: &str| rest.split(['/', ' ', '\n']).next().is_some_and(|it| it.contains('@'));
+    let has_user = |rest: &str| {
+        rest.split(['/', ' ', '\n']).next().is_some_and(|authority| authority.contains('@'))
+    };
     ["_auth", "_password", "npmAuth"].iter().any(|key| settings.contains(key))
         || settings.split("://").skip(1).any(has_user)
 }
@@ -112,8 +115,8 @@ fn has_login(settings: &str) -> bool {
 pub fn is_for_agents(name: &str, host: &Environment) -> bool {
     let is_a_providers = |kind: Kind| {
         kind.provider(host)
-            .and_then(|it| it.key)
-            .is_some_and(|key| host.get(name).is_some_and(|it| *it == *key))
+            .and_then(|provider| provider.key)
+            .is_some_and(|key| host.get(name).is_some_and(|value| *value == *key))
     };
     KEYS.split(' ').any(|start| name.starts_with(start))
         || Kind::ALL.into_iter().any(is_a_providers)
@@ -138,7 +141,7 @@ pub fn secrets_of(setup: &Setup) -> Vec<String> {
 
 /// The values to keep secret in a file such as `.env`.
 pub fn secrets_in(file: &Path, content: &[u8]) -> Vec<String> {
-    let is_variables = file.file_name().is_some_and(|it| it.to_string_lossy().contains("env"));
+    let is_variables = file.file_name().is_some_and(|name| name.to_string_lossy().contains("env"));
     let text = if is_variables { String::from_utf8_lossy(content) } else { "".into() };
     let pairs = text.lines().filter_map(|line| line.trim_start_matches("export ").split_once('='));
     regatta_secrets::among(pairs.map(|(name, value)| (name.trim(), bare(value.trim()))))

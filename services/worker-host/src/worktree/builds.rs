@@ -53,7 +53,7 @@ impl Worktree<'_> {
         let named = named
             .iter()
             .map(PathBuf::from)
-            .filter(|it| untracked.iter().any(|path| it.starts_with(path)));
+            .filter(|folder| untracked.iter().any(|path| folder.starts_with(path)));
         let mut folders: Vec<PathBuf> = marked.cloned().chain(named).collect();
         folders.retain(|folder| files::is_folder_within(&root, folder));
         folders.sort();
@@ -66,8 +66,9 @@ impl Worktree<'_> {
         let user = files::read_or_empty(&self.note(USER))?;
         files::remove(&self.note(USER))?;
         files::remove(&self.note(UNSHELVED))?;
-        let Some(builder) =
-            [Builder::Agent, Builder::Checks].into_iter().find(|it| it.name().as_bytes() == user)
+        let Some(builder) = [Builder::Agent, Builder::Checks]
+            .into_iter()
+            .find(|builder| builder.name().as_bytes() == user)
         else {
             return Ok(());
         };
@@ -98,7 +99,7 @@ impl Worktree<'_> {
 
     /// Every folder on either shelf.
     pub(super) fn shelved(&self) -> Vec<PathBuf> {
-        files::children(&self.shelves()).iter().flat_map(|it| files::children(it)).collect()
+        files::children(&self.shelves()).iter().flat_map(|shelf| files::children(shelf)).collect()
     }
 
     /// Drops what file times would not show to be stale, now that the tree is `files`.
@@ -114,7 +115,9 @@ impl Worktree<'_> {
         match changes.filter(|changes| !changes.iter().any(Difference::is_link)) {
             None => self.drop_builds().await?,
             Some(changes)
-                if changes.iter().any(|it| it.is_deleted() || it.path.ends_with("build.rs")) =>
+                if changes
+                    .iter()
+                    .any(|change| change.is_deleted() || change.path.ends_with("build.rs")) =>
             {
                 let listing = self.mirror.entries(files).await?;
                 let scripts =

@@ -98,14 +98,18 @@ impl Worktree<'_> {
     async fn without_renormalised_files(&self, git: &Git, base: &str) -> Result<String, Error> {
         let tree = git.command(["write-tree"]).text().await?;
         let (root, changed) = (self.root(), self.mirror.changed(base, &tree).await?);
-        let is_untouched = move |it: &Difference| {
-            let file = root.join(&it.path);
-            it.modes[0] == it.modes[1]
-                && it.modes[0].starts_with("100")
-                && regatta_git::is_blob(&file, &it.ids[0]).unwrap_or(false)
+        let is_untouched = move |difference: &Difference| {
+            let file = root.join(&difference.path);
+            difference.modes[0] == difference.modes[1]
+                && difference.modes[0].starts_with("100")
+                && regatta_git::is_blob(&file, &difference.ids[0]).unwrap_or(false)
         };
         let compare = move || -> Vec<u8> {
-            changed.into_iter().filter(is_untouched).flat_map(|it| it.index_entry(0)).collect()
+            changed
+                .into_iter()
+                .filter(is_untouched)
+                .flat_map(|difference| difference.index_entry(0))
+                .collect()
         };
         let untouched = tokio::task::spawn_blocking(compare).await.map_err(io::Error::from)?;
         if untouched.is_empty() {

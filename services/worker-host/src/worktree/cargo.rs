@@ -24,11 +24,11 @@ pub fn remove_products(target: &Path) -> io::Result<()> {
 pub fn remove_script_output(target: &Path, packages: &[String]) -> io::Result<()> {
     let is_theirs = |run: &PathBuf| {
         let name = run.file_name().unwrap_or_default().to_string_lossy();
-        name.rsplit_once('-').is_some_and(|(package, _)| packages.iter().any(|it| it == package))
+        name.rsplit_once('-').is_some_and(|(package, _)| packages.iter().any(|own| own == package))
     };
     let scripts = profiles(target)
         .flat_map(|profile| folders_in(&profile))
-        .filter(|it| it.ends_with("build"));
+        .filter(|folder| folder.ends_with("build"));
     let runs = scripts.flat_map(|folder| folders_in(&folder)).filter(is_theirs);
     runs.filter(|run| run.join("out").exists()).try_for_each(|run| files::remove(&run))
 }

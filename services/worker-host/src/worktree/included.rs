@@ -30,9 +30,9 @@ impl Secrets {
 }
 
 fn describe(file: &Path) -> Option<String> {
-    fs_err::symlink_metadata(file)
-        .ok()
-        .filter(|it| it.is_file() && (1..=MAX_SECRET_BYTES).contains(&it.len()))?;
+    fs_err::symlink_metadata(file).ok().filter(|metadata| {
+        metadata.is_file() && (1..=MAX_SECRET_BYTES).contains(&metadata.len())
+    })?;
     let content = fs_err::read(file).ok()?;
     Some(format!("{} {}\n", content.len(), ids::sha256(&content)))
 }
@@ -74,7 +74,7 @@ impl Worktree<'_> {
             .filter(|path| path.is_symlink())
         {
             let Some(folder) =
-                fs_err::canonicalize(&link).ok().filter(|it| it.starts_with(checkout))
+                fs_err::canonicalize(&link).ok().filter(|target| target.starts_with(checkout))
             else {
                 continue;
             };
@@ -82,15 +82,17 @@ impl Worktree<'_> {
                 path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"@"))
             };
             let packages = files::children(&folder).into_iter();
-            let packages =
-                packages.flat_map(|it| if is_scope(&it) { files::children(&it) } else { vec![it] });
+            let packages = packages.flat_map(|entry| {
+                if is_scope(&entry) { files::children(&entry) } else { vec![entry] }
+            });
             let own = |package: &Path| {
-                let target =
-                    fs_err::canonicalize(package).ok().filter(|it| !it.starts_with(&folder))?;
+                let target = fs_err::canonicalize(package)
+                    .ok()
+                    .filter(|target| !target.starts_with(&folder))?;
                 Some(root.join(target.strip_prefix(checkout).ok()?))
             };
             let packages: Vec<(Option<PathBuf>, PathBuf)> =
-                packages.map(|it| (own(&it), it)).collect();
+                packages.map(|package| (own(&package), package)).collect();
             if packages.iter().any(|(own, _)| own.is_some()) {
                 fs_err::remove_file(&link)?;
                 for (own, package) in packages {
@@ -124,8 +126,9 @@ impl Included {
     pub fn fingerprint(&self) -> Vec<u8> {
         match self {
             Self::InCheckout(checkout, paths) => {
-                let stamp =
-                    |path: &Path| fs_err::metadata(checkout.join(path)).map(|it| files::stamp(&it));
+                let stamp = |path: &Path| {
+                    fs_err::metadata(checkout.join(path)).map(|metadata| files::stamp(&metadata))
+                };
                 let line = |path: &PathBuf| {
                     [path.as_os_str().as_bytes(), stamp(path).unwrap_or_default().as_bytes()]
                         .concat()

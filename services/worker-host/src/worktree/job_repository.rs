@@ -167,7 +167,7 @@ impl Worktree<'_> {
         }
         let flattened = self.mirror.direct_submodules(&self.base()?).await?;
         let mut listed = self.mirror.git().submodules_listed_in(&file).await?;
-        listed.retain(|it| flattened.iter().all(|known| known.name != it.name));
+        listed.retain(|submodule| flattened.iter().all(|known| known.name != submodule.name));
         Ok(listed.into_iter().map(|submodule| submodule.path.into()).collect())
     }
 }

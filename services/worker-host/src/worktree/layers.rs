@@ -122,7 +122,11 @@ impl Worktree<'_> {
     async fn close_layer(&self, files: &str) -> Option<Layer> {
         for layer in files::children(&layers_folder(&self.mirror.folder)).into_iter().map(Layer) {
             if let Some(tree) = layer.tree()
-                && self.mirror.differences(&tree, files).await.is_ok_and(|it| is_simple(&it))
+                && self
+                    .mirror
+                    .differences(&tree, files)
+                    .await
+                    .is_ok_and(|changes| is_simple(&changes))
                 && self.is_whole(&layer).await
             {
                 return Some(layer);

@@ -100,7 +100,7 @@ impl<'a> Worktree<'a> {
     pub fn try_enter(mirror: &'a Mirror, number: i64) -> io::Result<Option<Self>> {
         let entered = mirror.try_lock(&number.to_string())?;
         let entered = entered.map(|lock| Self::new(mirror, number, lock, false));
-        Ok(entered.filter(|it| it.note(INDEX).exists() && it.mount().is_ok()))
+        Ok(entered.filter(|worktree| worktree.note(INDEX).exists() && worktree.mount().is_ok()))
     }
 
     fn new(mirror: &'a Mirror, number: i64, lock: FileLock, is_shared: bool) -> Self {
@@ -212,7 +212,9 @@ impl<'a> Worktree<'a> {
     /// Every untracked path, ignored or not, with a folder that has nothing tracked as one path.
     async fn untracked(&self) -> Result<Vec<PathBuf>, Error> {
         match self.touched().await {
-            Some(it) => Ok(it.untracked.into_iter().filter(|it| !it.ends_with(".git")).collect()),
+            Some(touched) => {
+                Ok(touched.untracked.into_iter().filter(|stray| !stray.ends_with(".git")).collect())
+            }
             None => self.scan_for_untracked().await,
         }
     }

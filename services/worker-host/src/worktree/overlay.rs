@@ -53,7 +53,7 @@ impl Overlay {
     }
 
     fn is_mounted(&self) -> bool {
-        let device = |path: &Path| fs_err::metadata(path).ok().map(|it| it.dev());
+        let device = |path: &Path| fs_err::metadata(path).ok().map(|metadata| metadata.dev());
         device(&self.merged).is_some_and(|own| Some(own) != self.merged.parent().and_then(device))
     }
 
@@ -64,7 +64,8 @@ impl Overlay {
             // An empty folder is a submodule's, which git takes as one path.
             let is_merged = metadata.is_dir()
                 && !lower.join(path).is_symlink()
-                && fs_err::read_dir(lower.join(path)).is_ok_and(|mut it| it.next().is_some())
+                && fs_err::read_dir(lower.join(path))
+                    .is_ok_and(|mut entries| entries.next().is_some())
                 && !system::hides_lower(&upper.join(path));
             changed.extend((!is_merged).then(|| path.to_owned()));
             Ok(is_merged)

@@ -37,8 +37,9 @@ mod system {
             let start = || {
                 let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
                 let flags = WatchFlags::OPEN | WatchFlags::ACCESS | WatchFlags::DONT_FOLLOW;
-                let watch =
-                    |it: PathBuf| Ok((inotify::add_watch(&events, root.join(&it), flags)?, it));
+                let watch = |path: PathBuf| {
+                    Ok((inotify::add_watch(&events, root.join(&path), flags)?, path))
+                };
                 let folders = folders.into_iter().map(watch).collect::<rustix::io::Result<_>>()?;
                 Ok::<_, rustix::io::Errno>((events, folders))
             };

@@ -33,7 +33,7 @@ impl Worktree<'_> {
         let repository = self.job_repository("");
         let rebased = ["rebase-merge/orig-head", "rebase-apply/orig-head"]
             .iter()
-            .find_map(|it| repository.resolve(it));
+            .find_map(|name| repository.resolve(name));
         let (stash, last_commit) = (repository.resolve("refs/stash"), repository.last_commit());
         if rebased.is_none() && stash.is_none() && last_commit.is_none() {
             return Ok(None);
@@ -79,19 +79,19 @@ impl Worktree<'_> {
         let (place, mut work, mut newer) = found.unwrap_or_default();
         // Had it edited a file since, that work would be a try that it gave up.
         if place != REBASE && !newer.iter().all(Difference::is_added) {
-            if work.iter().any(|it| !edited.contains(&it.path)) {
+            if work.iter().any(|difference| !edited.contains(&difference.path)) {
                 notes.push(format!("left out, since it went on editing: {place}"));
             }
             (work, newer) = Default::default();
         }
         // A job's repository has links where the host's trees have a submodule's files.
         let newer = paths(newer);
-        work.retain(|it| !newer.contains(&it.path) && !it.is_submodule());
+        work.retain(|difference| !newer.contains(&difference.path) && !difference.is_submodule());
 
         let ids: String = work
             .iter()
-            .filter(|it| !it.is_deleted())
-            .map(|it| format!("{}\n", it.ids[1]))
+            .filter(|difference| !difference.is_deleted())
+            .map(|difference| format!("{}\n", difference.ids[1]))
             .collect();
         let pack = self.note("salvaged.pack");
         both.command(["pack-objects", "--quiet", "--stdout"])
@@ -100,7 +100,8 @@ impl Worktree<'_> {
             .run()
             .await?;
         self.mirror.git().unpack(&pack).await?;
-        let entries: Vec<u8> = work.iter().flat_map(|it| it.index_entry(1)).collect();
+        let entries: Vec<u8> =
+            work.iter().flat_map(|difference| difference.index_entry(1)).collect();
         git.command(["update-index", "-z", "--index-info"]).input(entries).run().await?;
         if git.command(["write-tree"]).text().await? != files {
             notes.push(format!("its work was taken from {place}"));
@@ -122,9 +123,11 @@ impl Worktree<'_> {
     ) -> Result<Option<String>, Error> {
         let taken = git.command(["ls-files", "-z"]).run().await?;
         let taken: HashSet<PathBuf> = nul_separated(&taken).map(PathBuf::from).collect();
-        let is_there = |it: &Difference| it.is_added() && self.root().join(&it.path).is_file();
+        let is_there = |difference: &Difference| {
+            difference.is_added() && self.root().join(&difference.path).is_file()
+        };
         let mut missing: Vec<PathBuf> =
-            committed.into_iter().filter(is_there).map(|it| it.path).collect();
+            committed.into_iter().filter(is_there).map(|difference| difference.path).collect();
         missing.retain(|path| !taken.contains(path));
         let list = missing
             .iter()
@@ -133,7 +136,7 @@ impl Worktree<'_> {
             self.git().command(["check-ignore", "-z", "--stdin"]).input(list.collect::<Vec<_>>());
         let ignored = ignored.output().await?.stdout;
         missing.retain(|path| {
-            nul_separated(&ignored).all(|it| Path::new(".").join(path) != Path::new(it))
+            nul_separated(&ignored).all(|other| Path::new(".").join(path) != Path::new(other))
         });
         git.command(["update-index", "--add", "-z", "--stdin"]).input(ignored).run().await?;
         Ok((!missing.is_empty()).then(|| {

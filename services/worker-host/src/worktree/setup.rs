@@ -98,7 +98,7 @@ impl Record {
     /// Whether a change could alter what the setup does.
     fn is_input(&self, change: &Difference) -> bool {
         let has = |paths: &[Vec<u8>], path: &Path| {
-            paths.binary_search_by(|it| it[..].cmp(path.as_os_str().as_bytes())).is_ok()
+            paths.binary_search_by(|probe| probe[..].cmp(path.as_os_str().as_bytes())).is_ok()
         };
         let (path, reads) = (&change.path, &self.reads);
         let was_listed = path.parent().is_some_and(|folder| has(&reads.folders, folder))
@@ -173,8 +173,11 @@ impl Worktree<'_> {
         command: &str,
         changes: &[Difference],
     ) -> Result<bool, Error> {
-        let added: Vec<&Path> =
-            changes.iter().filter(|it| it.is_added()).map(|it| it.path.as_path()).collect();
+        let added: Vec<&Path> = changes
+            .iter()
+            .filter(|change| change.is_added())
+            .map(|change| change.path.as_path())
+            .collect();
         let names: Vec<&str> = added.iter().filter_map(|path| path.file_name()?.to_str()).collect();
         let mut words = command.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
         if added.iter().any(|path| path.as_os_str().as_bytes().starts_with(b"."))
@@ -200,7 +203,7 @@ impl Worktree<'_> {
     pub(super) fn setup_stamps(&self) -> io::Result<HashSet<String>> {
         let record = Record::decode(files::read_or_empty(&self.note(RECORD))?.as_slice())
             .unwrap_or_default();
-        Ok(record.stamps.into_iter().map(|it| it.stamp).collect())
+        Ok(record.stamps.into_iter().map(|stamped| stamped.stamp).collect())
     }
 
     pub fn forget_setup(&self) -> io::Result<()> {
@@ -299,7 +302,7 @@ impl Worktree<'_> {
 /// Removes what has been added under `made`, and says whether all the rest is as it was stamped.
 fn restore(root: &Path, made: HashSet<PathBuf>, stamps: &[Stamp]) -> io::Result<bool> {
     let mut unseen: HashMap<&[u8], &str> =
-        stamps.iter().map(|it| (&it.path[..], it.stamp.as_str())).collect();
+        stamps.iter().map(|stamped| (&stamped.path[..], stamped.stamp.as_str())).collect();
     for path in
         made.iter().filter(|path| files::is_folder_within(root, path.parent().unwrap_or(path)))
     {

@@ -53,8 +53,8 @@ impl Stamps {
         let mixed: HashSet<&Path> = kept.iter().flat_map(|path| path.ancestors()).collect();
         let stamps = super::entries(listing).map(|(mode, path)| {
             // What changes again within the same tick would keep its stamp.
-            let stat = statat(&folder, path, AtFlags::SYMLINK_NOFOLLOW).ok().filter(|it| {
-                (it.st_ctime, it.st_ctime_nsec) < (now.st_ctime, now.st_ctime_nsec)
+            let stat = statat(&folder, path, AtFlags::SYMLINK_NOFOLLOW).ok().filter(|status| {
+                (status.st_ctime, status.st_ctime_nsec) < (now.st_ctime, now.st_ctime_nsec)
                     && !mixed.contains(path)
             });
             Stamp {
@@ -70,7 +70,9 @@ impl Stamps {
     pub fn changed(&self, root: &Path) -> io::Result<Vec<PathBuf>> {
         let folder = fs_err::File::open(root)?.into_file();
         let inside = |path: &Path| -> io::Result<Vec<PathBuf>> {
-            fs_err::read_dir(root.join(path))?.map(|it| Ok(path.join(it?.file_name()))).collect()
+            fs_err::read_dir(root.join(path))?
+                .map(|entry| Ok(path.join(entry?.file_name())))
+                .collect()
         };
         let mut changed = Vec::<PathBuf>::new();
         let mut unknown: HashSet<_> =
@@ -99,9 +101,9 @@ impl Stamps {
 }
 
 /// No program can set an inode's own time, and any change to a file moves it.
-fn stamp(it: &Stat) -> u64 {
+fn stamp(stat: &Stat) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (it.st_ino, it.st_mode, it.st_size, it.st_ctime, it.st_ctime_nsec).hash(&mut hasher);
+    (stat.st_ino, stat.st_mode, stat.st_size, stat.st_ctime, stat.st_ctime_nsec).hash(&mut hasher);
     hasher.finish()
 }
 

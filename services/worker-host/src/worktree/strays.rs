@@ -41,7 +41,7 @@ impl Worktree<'_> {
         let mut patterns =
             [BYPRODUCTS.replace(' ', "\n").as_bytes(), byproducts, &user, &setup, &builds].concat();
         let mut found = NewFiles { touched: self.touched().await, ..NewFiles::default() };
-        let new = match found.touched.as_ref().map(|it| &it.untracked[..]) {
+        let new = match found.touched.as_ref().map(|touched| &touched.untracked[..]) {
             Some([]) => Vec::new(),
             among => {
                 self.settle_folders(among.unwrap_or_default(), &mut patterns, &mut found.notes)

@@ -48,7 +48,7 @@ impl Worktree<'_> {
         let tree = files::small_text(&self.note(CHECKED_OUT))?;
         let (baseline, mut paths) = self.written_since_baseline().await?;
         let moved = self.mirror.differences(&baseline, &tree).await.ok()?;
-        paths.extend(moved.iter().map(|it| it.path.clone()));
+        paths.extend(moved.iter().map(|difference| difference.path.clone()));
         paths.retain(|path| path != Path::new(".git"));
         paths.sort();
         paths.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -73,7 +73,7 @@ impl Worktree<'_> {
         let mut untracked = Vec::new();
         let mut sort_out = |path: &Path, found: &std::fs::Metadata| {
             let is_file = found.is_file() || found.is_symlink();
-            match tracked.iter_mut().find(|it| is_file && it.path == path) {
+            match tracked.iter_mut().find(|tracked| is_file && tracked.path == path) {
                 Some(file) => file.is_there = true,
                 None if found.is_dir() && folders.contains(path) => return Ok(true),
                 None => untracked.push(path.to_owned()),
@@ -142,15 +142,27 @@ impl Worktree<'_> {
         files: &str,
     ) -> Result<bool, Error> {
         let changes = self.mirror.differences(&touched.tree, files).await;
-        let Some(changes) = changes.ok().filter(|it| is_simple(it)) else { return Ok(false) };
-        let paths: HashSet<&Path> = (touched.tracked.iter().map(|it| it.path.as_path()))
-            .chain(changes.iter().filter(|it| !it.is_tree()).map(|it| it.path.as_path()))
+        let Some(changes) = changes.ok().filter(|changes| is_simple(changes)) else {
+            return Ok(false);
+        };
+        let paths: HashSet<&Path> = (touched.tracked.iter().map(|tracked| tracked.path.as_path()))
+            .chain(
+                changes
+                    .iter()
+                    .filter(|change| !change.is_tree())
+                    .map(|change| change.path.as_path()),
+            )
             .collect();
         if paths.is_empty() {
             return Ok(true);
         }
         let (root, is_as_baseline) = (self.root(), self.note(AS_BASELINE).exists());
-        for file in touched.tracked.iter().filter(|it| it.is_there).map(|it| root.join(&it.path)) {
+        for file in touched
+            .tracked
+            .iter()
+            .filter(|tracked| tracked.is_there)
+            .map(|tracked| root.join(&tracked.path))
+        {
             if is_as_baseline { files::remove(&file)? } else { files::give_back_to_owner(&file)? }
         }
         // With those gone, every file that is left is known to be as the index has it.
@@ -170,19 +182,23 @@ impl Touched {
     /// Does for these files and the `new` ones what `git add` would do for all. The index of `git`
     /// must be [trusted](trust).
     pub async fn add(&self, git: &Git, new: &[&Path], keeps_missing: bool) -> Result<(), Error> {
-        let (there, gone): (Vec<_>, Vec<_>) = self.tracked.iter().partition(|it| it.is_there);
+        let (there, gone): (Vec<_>, Vec<_>) =
+            self.tracked.iter().partition(|tracked| tracked.is_there);
         // An entry that is made anew has no size or time, so git reads its file whatever those say.
-        let anew = there.iter().flat_map(|it| {
-            ["--cacheinfo".into(), OsString::from_iter([&it.entry, it.path.as_os_str()])]
+        let anew = there.iter().flat_map(|tracked| {
+            ["--cacheinfo".into(), OsString::from_iter([&tracked.entry, tracked.path.as_os_str()])]
         });
-        let gone = gone.iter().filter(|_| !keeps_missing).map(|it| Path::new(".").join(&it.path));
+        let gone = gone
+            .iter()
+            .filter(|_| !keeps_missing)
+            .map(|tracked| Path::new(".").join(&tracked.path));
         git.command(["update-index", "--add", "--replace"])
             .args(anew)
             .arg("--force-remove")
             .args(gone)
             .args(["--no-force-remove", "-z", "--stdin"])
             .input(nul_terminated(
-                there.iter().map(|it| it.path.as_path()).chain(new.iter().copied()),
+                there.iter().map(|tracked| tracked.path.as_path()).chain(new.iter().copied()),
             ))
             .run()
             .await
@@ -203,7 +219,7 @@ pub fn literally(git: Git) -> Git {
 /// Whether these changes can be checked out path by path.
 pub fn is_simple(changes: &[Difference]) -> bool {
     changes.len() <= MAX_FILES
-        && changes.iter().all(|it| !it.is_submodule() && is_ordinary(&it.path))
+        && changes.iter().all(|change| !change.is_submodule() && is_ordinary(&change.path))
 }
 
 /// Not the root, nor a file that says how git treats others.

@@ -22,7 +22,7 @@ impl Merges {
         own: Option<&Source>,
         given: &str,
     ) -> Result<Option<String>> {
-        let (address, forge) = match self.0.entry(own.map(|it| it.place().to_owned())) {
+        let (address, forge) = match self.0.entry(own.map(|source| source.place().to_owned())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
                 let (_, address) = match slot.key() {

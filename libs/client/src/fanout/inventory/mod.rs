@@ -98,7 +98,7 @@ impl Gathering {
             ))
             .with_hint("every item needs an id of its own; nothing has run"));
         }
-        let mut read = self.file.into_inner().map_err(|it| it.into_error())?;
+        let mut read = self.file.into_inner().map_err(|error| error.into_error())?;
         read.rewind()?;
         let (frozen, mut count) = (NamedTempFile::new()?, 0);
         let (mut written, mut places, mut merges) =
@@ -111,7 +111,9 @@ impl Gathering {
                 Fields::of(&item).ok_or_else(|| Error::failed("an item is no JSON object"))?;
             let lacking: Vec<_> = needed
                 .iter()
-                .filter(|it| count == 0 && fields.in_prompt(&format!("{{{{{it}}}}}")).is_err())
+                .filter(|field| {
+                    count == 0 && fields.in_prompt(&format!("{{{{{field}}}}}")).is_err()
+                })
                 .collect();
             if !lacking.is_empty() {
                 return Err(Error::bad_input(format!(

@@ -95,7 +95,7 @@ impl Gathering {
         let mut shell = tokio::process::Command::new("sh");
         shell
             .args(["-c", command])
-            .current_dir(origin.checkout().map_or(Path::new("."), |it| &it.root));
+            .current_dir(origin.checkout().map_or(Path::new("."), |repository| &repository.root));
         let mut child =
             shell.stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
         if let Some(output) = child.stdout.take() {
@@ -133,7 +133,7 @@ impl Gathering {
             .await?;
         for (number, path) in (1..).zip(nul_separated(&listed)) {
             let name = path.to_string_lossy();
-            if patterns.iter().any(|it| paths::covers(it, &name)) {
+            if patterns.iter().any(|pattern| paths::covers(pattern, &name)) {
                 if path.to_str().is_none() {
                     self.fault = format!("the name of {name} is not UTF-8");
                 }
@@ -146,27 +146,30 @@ impl Gathering {
     async fn list(&mut self, open: Open, upstream: &Upstream, origin: &Origin) -> Result<()> {
         let clip = |body: &str| body.chars().take(item::MAX_BYTES / 8).collect::<String>();
         if open == Open::Issues {
-            for it in upstream.forge.open_issues().await? {
-                self.add((it.number as usize, fields(json!({"id": it.number, "title": it.title, "body": clip(&it.body), "url": it.url}))));
+            for issue in upstream.forge.open_issues().await? {
+                self.add((issue.number as usize, fields(json!({"id": issue.number, "title": issue.title, "body": clip(&issue.body), "url": issue.url}))));
             }
             return Ok(());
         }
         let mut found = upstream.forge.open_pulls().await?;
-        found.retain(|it| it.draft || open == Open::Pulls);
-        for it in &found {
-            let (id, body) = (it.number, clip(&it.body));
-            let created = humantime::format_rfc3339_seconds(it.created).to_string();
-            self.add((id as usize, fields(json!({"id": id, "title": it.title, "body": body, "url": it.url, "head": it.head, "branch": it.branch, "draft": it.draft, "created": created}))));
+        found.retain(|pull| pull.draft || open == Open::Pulls);
+        for pull in &found {
+            let (id, body) = (pull.number, clip(&pull.body));
+            let created = humantime::format_rfc3339_seconds(pull.created).to_string();
+            self.add((id as usize, fields(json!({"id": id, "title": pull.title, "body": body, "url": pull.url, "head": pull.head, "branch": pull.branch, "draft": pull.draft, "created": created}))));
         }
         found.truncate(self.limit);
         if origin.checkout().is_some() && !found.is_empty() {
             upstream
                 .fetch(
-                    &found.iter().map(|it| upstream.forge.head_ref(it.number)).collect::<Vec<_>>(),
+                    &found
+                        .iter()
+                        .map(|pull| upstream.forge.head_ref(pull.number))
+                        .collect::<Vec<_>>(),
                 )
                 .await?;
-            for it in found {
-                self.commits.extend(upstream.git().commit(&it.head).await?);
+            for pull in found {
+                self.commits.extend(upstream.git().commit(&pull.head).await?);
             }
         }
         Ok(())

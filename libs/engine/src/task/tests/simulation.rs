@@ -145,7 +145,9 @@ impl Simulation {
             let facts = world.facts();
             let is_kept = |commit: &String| {
                 facts.attempt_specs().any(|spec| {
-                    facts.finished_candidate(&spec.id).is_some_and(|it| it.commit == *commit)
+                    facts
+                        .finished_candidate(&spec.id)
+                        .is_some_and(|candidate| candidate.commit == *commit)
                 })
             };
             assert!(ranked.iter().all(is_kept), "a candidate that was ranked has left the race");
@@ -230,7 +232,7 @@ impl World {
         };
         // An agent spends anything up to all that it may.
         let most = self.facts().limit(job).and_then(|limit| limit.reservation);
-        let amount = most.map(|it| it.map(|all| all * (dice as u64 % 4) / 3));
+        let amount = most.map(|reservation| reservation.map(|all| all * (dice as u64 % 4) / 3));
         let charges = Vec::from_iter(amount.map(|_| Charge { amount, ..Charge::default() }));
         Input::Finish {
             ticket: self.facts().ticket(job),

@@ -107,10 +107,11 @@ impl Run<'_> {
 
         let (seed, served) = (self.seed, self.model.tokens(&format!("m{number}")));
         let spending = self.store.load(&id, "").await.unwrap().facts().spending();
-        let charged = spending.map(Spending::charged).and_then(|it| it.micro_usd).unwrap_or(0);
+        let charged =
+            spending.map(Spending::charged).and_then(|amount| amount.micro_usd).unwrap_or(0);
         assert!(served <= charged && charged <= total, "seed {seed}: {served}, {charged}, {total}");
         assert!(models.iter().all(|model| self.model.tokens(model) <= purse), "seed {seed}");
-        if spending.is_some_and(|it| it.unknown > 0) {
+        if spending.is_some_and(|spending| spending.unknown > 0) {
             self.note("an unknown charge");
         }
     }
@@ -198,7 +199,9 @@ async fn the_model_server_never_counts_more_than_a_budget() {
     let (client, seen) =
         (reqwest::Client::builder().no_proxy().build().unwrap(), RefCell::default());
 
-    for seed in 0..std::env::var("SPENDING_SEEDS").map_or(DEFAULT_SEEDS, |it| it.parse().unwrap()) {
+    for seed in
+        0..std::env::var("SPENDING_SEEDS").map_or(DEFAULT_SEEDS, |seeds| seeds.parse().unwrap())
+    {
         let said = Turn::Say("Once more.".into());
         let other =
             [said.clone(), said.clone(), Turn::Cut, Turn::Fail(500)][seed as usize % 4].clone();
