@@ -157,7 +157,7 @@ fn an_agent_that_is_stopped_while_its_subagent_works_has_not_passed() {
 #[ignore = "needs the agent programs"]
 fn a_fan_outs_retries_and_a_pull_requests_missions_draw_on_one_budget() {
     let model = endless();
-    let (world, forge) = crate::pulls::with_forge(with_prices(&model));
+    let (world, forge) = crate::delivery::pulls::with_forge(with_prices(&model));
     world.write("regatta.toml", "judge = 'none'");
     let flags = ["--agent", LINEUP[0], "--budget", "0.216"];
     let first = fanout(&world, "a\n", &[&["Work"], &flags[..]].concat()).expect(1).mission();

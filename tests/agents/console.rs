@@ -1,10 +1,10 @@
-//! The console in Chromium, on missions of every kind. `tests/browse.py` does the looking, and with
+//! The console in Chromium, on missions of every kind. `tests/agents/browse.py` does the looking, and with
 //! `SCREENSHOTS=FOLDER` keeps a picture of each page.
 
 use serde_json::json;
 
 use super::*;
-use crate::api::up;
+use crate::servers::api::up;
 
 const DATES: &str = r#"from datetime import date
 
@@ -121,8 +121,9 @@ fn every_page_works_and_each_decision_can_be_made() {
     let compared = compared.finish().expect(3).mission();
     world.regatta(&["report", compared.id(), "--output", "../report.html"]).expect(0);
 
-    let mut world = crate::assurance::project(world);
-    crate::assurance::disputed_race(&world, r#""What is <b>the</b> name?""#, &[]).expect(3);
+    let mut world = crate::picking::assurance::project(world);
+    crate::picking::assurance::disputed_race(&world, r#""What is <b>the</b> name?""#, &[])
+        .expect(3);
     world.set("REGATTA_APPROVE_ABOVE", "50");
     let dear =
         world.regatta(&[&["race", "Support every calendar", "--budget", "80"], &both[..]].concat());
@@ -135,6 +136,6 @@ fn every_page_works_and_each_decision_can_be_made() {
         "report": world.path("report.html"), "regatta": world.program(), "screenshots": std::env::var("SCREENSHOTS").ok(),
         "chromium": which::which("chromium").expect("chromium is not on the PATH"), "path": std::env::var("PATH").ok(),
     });
-    python(&world, "tests/browse.py", &[&given.to_string()]).finish_within(4).expect(0);
+    python(&world, "tests/agents/browse.py", &[&given.to_string()]).finish_within(4).expect(0);
     assert_eq!(world.read("answer"), "right <img src=x onerror=alert(1)> and more\n");
 }

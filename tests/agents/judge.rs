@@ -5,8 +5,8 @@ use regatta_testkit::{ScriptedModel, Turn, World};
 use serde_json::{Value, json};
 
 use super::{both, done, shell, with_agents};
-use crate::assurance::{project, race_on};
 use crate::common::*;
+use crate::picking::assurance::{project, race_on};
 
 const READING: &str = "You are judging the candidates";
 const TEST: &str = "one test that tells them apart";

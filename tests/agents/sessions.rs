@@ -73,7 +73,7 @@ fn a_session_moves_to_another_host() {
     for attempt in ["claude-1", "codex-2"] {
         world.regatta(&["answer", mission.id(), "Ultramarine", "--to", attempt]).expect(3);
         assert_knows(&model, &["6543-in-the-session", "Ultramarine"]);
-        assert_eq!(crate::cluster::agent_host(&world, mission.id()), "b");
+        assert_eq!(crate::servers::cluster::agent_host(&world, mission.id()), "b");
     }
     let total = &world.regatta(&["spend", "--json"]).json()["total"];
     assert_eq!(text(&total["measured"]["tokens"]), model.tokens("").to_string());

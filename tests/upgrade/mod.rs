@@ -68,6 +68,6 @@ fn a_database_of_format_1_opens_and_its_missions_finish() {
     restore(&world, &postgres.url(), world.read("../dump.sql"));
     let cluster = Cluster::start(&mut laptop(), &[]);
     world.set("REGATTA_DATABASE_URL", postgres.url()).set("REGATTA_REDIS_URL", cluster.redis_url());
-    let server = crate::api::up(world.set("REGATTA_CLAIM_TIMEOUT", "3s"));
+    let server = crate::servers::api::up(world.set("REGATTA_CLAIM_TIMEOUT", "3s"));
     finish_all(world.set("REGATTA_SERVER", &server.url));
 }

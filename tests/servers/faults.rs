@@ -7,9 +7,9 @@ use regatta_proto::ledger_service_client::LedgerServiceClient;
 use regatta_proto::{ListEntriesRequest, MissionState};
 use regatta_testkit::{Cluster, World, wait_for};
 
-use crate::api::connect;
-use crate::cluster::{agent_host, detach, explained, slow_agent};
 use crate::common::*;
+use crate::servers::api::connect;
+use crate::servers::cluster::{agent_host, detach, explained, slow_agent};
 
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(4);
 

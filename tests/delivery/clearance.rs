@@ -2,9 +2,9 @@
 
 use regatta_testkit::{World, wait_for};
 
-use crate::api::up;
 use crate::common::*;
-use crate::pulls::with_forge;
+use crate::delivery::pulls::with_forge;
+use crate::servers::api::up;
 
 /// Prints as `cargo test` does. The test `tN` passes if there is a file `mend-N`, unless there are
 /// both `break-N` and `trap`.

@@ -8,8 +8,8 @@ use regatta_testkit::{World, wait_for};
 use ring::hmac;
 use serde_json::Value;
 
-use crate::api::up;
 use crate::common::*;
+use crate::servers::api::up;
 
 const KEEP: &str = r#"cat >> "$MARKS/told""#;
 

@@ -3,12 +3,12 @@
 use regatta_testkit::{ScriptedModel, Turn, World, wait_for};
 use serde_json::{Value, json};
 
-use crate::api::up;
-use crate::assurance;
 use crate::common::*;
+use crate::picking::assurance;
+use crate::servers::api::up;
 
 fn call(world: &World, server: &[&str], calls: Value) -> Value {
-    python(world, "tests/mcp_client.py", &[&[&*calls.to_string()], server].concat())
+    python(world, "tests/clients/mcp_client.py", &[&[&*calls.to_string()], server].concat())
         .finish()
         .expect(0)
         .json()
@@ -137,7 +137,7 @@ fn over_http_it_takes_a_token_that_is_good_for_nothing_else() {
     let (url, token) = (text(&serving["url"]), world.read(text(&serving["tokenFile"])));
     let calls = json!([["race", {"task": "Fix it", "agents": [FIX], "checks": [CHECK]}]]);
     assert_eq!(call(&world, &[url, token.trim()], calls)["results"][0]["winner"], "cmd-1");
-    python(&world, "tests/mcp_client.py", &["[]", url, "guess"]).finish().expect(1);
+    python(&world, "tests/clients/mcp_client.py", &["[]", url, "guess"]).finish().expect(1);
     let up = up(&world);
     world
         .set("REGATTA_TOKEN", token.trim())

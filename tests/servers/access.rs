@@ -11,9 +11,9 @@ use regatta_proto::{
 use regatta_testkit::{Cluster, World, wait_for};
 use tonic::Code;
 
-use crate::api::{connect, submission, up};
-use crate::cluster::{cluster, detach, explained, slow_agent};
 use crate::common::*;
+use crate::servers::api::{connect, submission, up};
+use crate::servers::cluster::{cluster, detach, explained, slow_agent};
 
 fn token(world: &World, name: &str, roles: &str) -> String {
     world.regatta(&["tokens", "create", name, "--role", roles]).expect(0).stdout.trim().to_owned()

@@ -205,7 +205,8 @@ fn an_item_may_name_its_own_repository() {
 #[ignore = "needs PostgreSQL and Redis"]
 async fn a_row_that_is_a_second_or_of_another_item_is_rejected_and_a_lost_hosts_item_goes_on_elsewhere()
  {
-    let (world, mut cluster) = crate::cluster::cluster(&["a"], &[("REGATTA_CLAIM_TIMEOUT", "3s")]);
+    let (world, mut cluster) =
+        crate::servers::cluster::cluster(&["a"], &[("REGATTA_CLAIM_TIMEOUT", "3s")]);
     let each = format!(r#"{NOTE}; test "$REGATTA_ITEM_ID" != 2 || {{ {WAIT}; }}"#);
     let running = start_fanout(&world, &numbers(3), &["--each", &each, "--concurrency", "1"]);
     wait_for("the second", || (world.await_mark("ran").len() == 2).then_some(()));
@@ -218,7 +219,11 @@ async fn a_row_that_is_a_second_or_of_another_item_is_rejected_and_a_lost_hosts_
         ..Ticket::default()
     };
     let dispatch = DispatchServiceClient::new(
-        crate::api::connect(&cluster.url("scheduler"), regatta_testkit::Cluster::ROOT_TOKEN).await,
+        crate::servers::api::connect(
+            &cluster.url("scheduler"),
+            regatta_testkit::Cluster::ROOT_TOKEN,
+        )
+        .await,
     );
     for (position, id, reason) in [
         (1, "1", "DUPLICATE_ROW"),

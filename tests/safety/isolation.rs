@@ -12,7 +12,7 @@ use regatta_testkit::World;
 use rustix::pty::{self, OpenptFlags};
 
 use crate::common::*;
-use crate::sandbox::{OFF, is_stopped_unless, tries};
+use crate::safety::sandbox::{OFF, is_stopped_unless, tries};
 
 /// A world with views, and one with Landlock alone.
 fn both_sandboxes(tools: &[&str]) -> [World; 2] {

@@ -242,7 +242,7 @@ fn up_uses_the_stores_that_it_is_given() {
     world
         .set("REGATTA_DATABASE_URL", cluster.database_url())
         .set("REGATTA_REDIS_URL", cluster.redis_url());
-    let up = crate::api::up(&world);
+    let up = crate::servers::api::up(&world);
     race(&world, &[FIX], &["--server", &up.url, "--land"]).expect(0);
     assert_eq!(
         (

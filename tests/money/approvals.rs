@@ -52,7 +52,8 @@ fn an_approval_is_for_one_mission_with_exactly_those_terms() {
 #[test]
 #[ignore = "needs PostgreSQL and Redis"]
 fn on_a_cluster_a_submitter_cannot_approve() {
-    let (mut world, _cluster) = crate::cluster::cluster(&["a"], &[("REGATTA_APPROVE_ABOVE", "5")]);
+    let (mut world, _cluster) =
+        crate::servers::cluster::cluster(&["a"], &[("REGATTA_APPROVE_ABOVE", "5")]);
     let [submitter, approver] = ["submit", "approve"].map(|role| {
         world
             .regatta(&["tokens", "create", role, "--role", role])

@@ -3,8 +3,8 @@
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 
-use crate::api::up;
 use crate::common::*;
+use crate::servers::api::up;
 
 fn web() -> reqwest::Client {
     regatta_runtime::transport::install_crypto();

@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::common::*;
-use crate::pulls::with_forge;
+use crate::delivery::pulls::with_forge;
 
 const APPROVER: &str = r#"cmd:git rev-parse HEAD >> "$MARKS/reviewed"; s=done; test ! -e smell || s=blocked; echo '{"status": "'$s'", "blockers": ["It smells."]}' > "$REGATTA_RESULT""#;
 const REPAIRER: &str =

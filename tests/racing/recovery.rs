@@ -6,7 +6,7 @@ use regatta_testkit::{Running, World, is_alive, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::common::*;
-use crate::launcher::DAEMON;
+use crate::safety::launcher::DAEMON;
 
 const COUNT: &str = r#"echo $$ >> "$MARKS/$REGATTA_ATTEMPT_ID""#;
 

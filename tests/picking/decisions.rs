@@ -4,8 +4,8 @@ use regatta_proto::scheduler_service_client::SchedulerServiceClient;
 use regatta_proto::{PickWinnerRequest, ViewDecisionRequest};
 use regatta_runtime::Problem;
 
-use crate::api::{connect, up};
 use crate::common::*;
+use crate::servers::api::{connect, up};
 
 const GROWING: &str = "cmd:echo right >> answer";
 const MANUAL: [&str; 2] = ["--pick", "manual"];

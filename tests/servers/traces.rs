@@ -15,8 +15,8 @@ use regatta_testkit::wait_for;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Result};
 
-use crate::cluster::cluster;
 use crate::common::*;
+use crate::servers::cluster::cluster;
 
 /// Keeps each span with the name of the service that sent it.
 #[derive(Clone, Default)]

@@ -2,8 +2,8 @@
 
 use regatta_testkit::Running;
 
-use crate::api::up;
 use crate::common::*;
+use crate::servers::api::up;
 
 #[test]
 fn the_command_reference_is_the_help() {
@@ -49,7 +49,7 @@ fn the_example_config_is_accepted() {
     let world = laptop();
     world.write(
         "regatta.toml",
-        block(include_str!("../docs/configuration.md"), "toml", "# regatta.toml"),
+        block(include_str!("../../docs/configuration.md"), "toml", "# regatta.toml"),
     );
     race(&world, &[FIX], &["--setup", "true"]).expect(0).says("20m for each agent");
 }
@@ -59,7 +59,7 @@ fn the_example_agent_is_accepted() {
     let world = laptop();
     world.write(
         "../home/.config/regatta/config.toml",
-        block(include_str!("../docs/agents.md"), "toml", "# regatta.toml"),
+        block(include_str!("../../docs/agents.md"), "toml", "# regatta.toml"),
     );
     world.regatta(&["race", "Go", "--agent", "fixer", "--dry-run"]).expect(0).says("fixer:small");
 }
@@ -67,7 +67,7 @@ fn the_example_agent_is_accepted() {
 #[test]
 fn the_example_prices_are_accepted() {
     let world = laptop();
-    let config = block(include_str!("../docs/budgets.md"), "toml", "# config.toml");
+    let config = block(include_str!("../../docs/budgets.md"), "toml", "# config.toml");
     world.write("../home/.config/regatta/config.toml", config);
     world.regatta(&["prices"]).expect(0).says("my-model");
 }
@@ -76,7 +76,7 @@ fn the_example_prices_are_accepted() {
 fn the_example_recipe_is_accepted() {
     let world = laptop();
     world.write("tests/test_a.py", "");
-    world.write("flaky.toml", block(include_str!("../docs/fanout.md"), "toml", "# flaky.toml"));
+    world.write("flaky.toml", block(include_str!("../../docs/fanout.md"), "toml", "# flaky.toml"));
     world.commit("Add a test");
     world
         .regatta(&["fanout", "Be brief.", "--recipe", "flaky.toml", "--agent", FIX])
@@ -89,7 +89,7 @@ fn the_example_mission_is_accepted() {
     let world = laptop();
     world.write(
         "mission.toml",
-        block(include_str!("../docs/missions.md"), "toml", "# mission.toml"),
+        block(include_str!("../../docs/missions.md"), "toml", "# mission.toml"),
     );
     world.regatta(&["run", "mission.toml", "--dry-run"]).expect(0).says("2 tasks in 2 steps");
 }
@@ -101,7 +101,7 @@ fn the_grpcurl_walkthrough_works() {
     world.install(&which::which("grpcurl").expect("grpcurl is not on the PATH"));
     let up = up(&world);
     world.set("ADDRESS", up.url.trim_start_matches("http://"));
-    let script = block(include_str!("../docs/api.md"), "sh", "# Reflection");
+    let script = block(include_str!("../../docs/api.md"), "sh", "# Reflection");
     let ran = Running::start(world.command("sh", &["-ec", script])).finish().expect(0);
     ran.says("regatta.v1.ScoringService")
         .says("SERVING")
@@ -113,10 +113,10 @@ fn the_grpcurl_walkthrough_works() {
 #[test]
 #[ignore = "needs PostgreSQL, Redis and grpcurl"]
 fn the_operators_first_steps_work() {
-    let (world, _cluster) = crate::cluster::cluster(&[], &[]);
+    let (world, _cluster) = crate::servers::cluster::cluster(&[], &[]);
     world.install(&which::which("grpcurl").expect("grpcurl is not on the PATH"));
     world.install(world.program());
-    let script = block(include_str!("../docs/cluster.md"), "sh", "# The secret");
+    let script = block(include_str!("../../docs/cluster.md"), "sh", "# The secret");
     let ran = Running::start(world.command("sh", &["-ec", script])).finish().expect(0);
     ran.says("is on lab.first").says(r#""fit": "FIT_NOW""#).says("No hosts.");
     assert_eq!(world.git(&["show", &format!("regatta/{}:greeting.txt", latest(&world))]), "hello");

@@ -269,12 +269,12 @@ fn without_a_sandbox_a_laptop_warns_once_and_a_clusters_host_refuses() {
     let id = run().says("without a sandbox").mission().id().to_owned();
     assert!(!run().stderr.contains("without a sandbox"));
     assert!(
-        crate::cluster::explained(&world, &id)
+        crate::servers::cluster::explained(&world, &id)
             .iter()
             .all(|job| job["job"]["result"]["confined"] == false)
     );
 
-    let (mut world, _cluster) = crate::cluster::cluster(&[], &[]);
+    let (mut world, _cluster) = crate::servers::cluster::cluster(&[], &[]);
     without_landlock(&world, &["serve", "worker-host"])
         .finish()
         .expect(4)

@@ -132,7 +132,7 @@ fn a_kind_sets_the_stages_and_the_evidence() {
     assert_eq!(mission.phases(), ["DONE", "FAILED", "DONE", "DONE"]);
     assert!(mission.failure("bug").contains("a bug fix needs one"));
     assert_eq!(mission.node("mend")["attempts"][0]["report"]["hypothesis"], "a typo");
-    let jobs = crate::cluster::explained(&world, mission.id());
+    let jobs = crate::servers::cluster::explained(&world, mission.id());
     let kinds = |task: &str| {
         jobs.iter()
             .filter(|job| job["job"]["taskId"] == task)
@@ -220,7 +220,7 @@ fn a_cancelled_graph_stops_its_agents_and_starts_no_more() {
 #[test]
 #[ignore = "needs PostgreSQL and Redis"]
 fn a_task_runs_on_the_host_that_it_asks_for_or_says_why_not() {
-    let (world, _cluster) = crate::cluster::cluster(&["a", "b"], &[]);
+    let (world, _cluster) = crate::servers::cluster::cluster(&["a", "b"], &[]);
     let on = |id: &str, host: &str, needs: &str| {
         task(id, &format!("ls > {id}"), &format!("host = 'workers.{host}'\nneeds = [{needs}]"))
     };
@@ -235,7 +235,7 @@ fn a_task_runs_on_the_host_that_it_asks_for_or_says_why_not() {
         .says("reassigned from workers.gone")
         .says("there is no such host")
         .mission();
-    let jobs = crate::cluster::explained(&world, mission.id());
+    let jobs = crate::servers::cluster::explained(&world, mission.id());
     let agents = jobs
         .iter()
         .filter(|job| job["job"]["kind"] == "JOB_KIND_ATTEMPT")

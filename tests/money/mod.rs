@@ -1,0 +1,4 @@
+//! Prices, reports and approvals.
+
+mod approvals;
+mod spending;

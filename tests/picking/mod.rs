@@ -1,0 +1,10 @@
+//! Which candidate wins, and who decides that.
+
+pub mod assurance;
+mod by_hand;
+mod decisions;
+mod evidence;
+mod judge;
+mod races;
+mod rounds;
+mod runners;
