@@ -25,7 +25,7 @@ use crate::services;
 use crate::serving::{self, ListenArgs, StorageArgs, missing, required};
 use regatta_client::client;
 use regatta_client::config::{List, Timeout};
-use regatta_client::error::{Error, Exit, Result};
+use regatta_client::error::{Error, Exit, Result, cause};
 use regatta_client::home::Home;
 
 const MIN_SECRET_LENGTH: usize = 16;
@@ -226,7 +226,7 @@ impl Serving<'_> {
             .get_caller(GetCallerRequest {})
             .await
         {
-            Err(status) if is_transient(&status) => return Ok(Err(client::cause(&status))),
+            Err(status) if is_transient(&status) => return Ok(Err(cause(&status))),
             caller => caller?.into_inner(),
         };
         let mut config = self.context.config(None)?;
@@ -248,9 +248,7 @@ impl Serving<'_> {
             }
         }
         match WorkerHost::start(settings, scheduler.clone()).await {
-            Err(StartError::Join(status)) if is_transient(&status) => {
-                Ok(Err(client::cause(&status)))
-            }
+            Err(StartError::Join(status)) if is_transient(&status) => Ok(Err(cause(&status))),
             host => Ok(Ok(host.map_err(services::host_error)?)),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use regatta_agents::can_be_capped;
 use regatta_proto::{Agent, Budget, Host, Mission, MissionSpec};
 
-use super::terms::LABEL_WIDTH;
+use super::sheet::LABEL_WIDTH;
 use super::text;
 
 /// A line for the mission, and one for each agent.

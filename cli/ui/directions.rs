@@ -2,7 +2,7 @@
 
 use regatta_proto::{Direction, DirectionKind, DirectionState, Mission, Task};
 
-use super::terms::Sheet;
+use super::sheet::Sheet;
 use super::{Printer, budget, text};
 
 const TEXT_WIDTH: usize = 100;

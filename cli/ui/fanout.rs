@@ -1,57 +1,19 @@
-//! A fan-out: what it will do, how far it is, and what came of it.
+//! A fan-out: how far it is, and what came of it.
 
 use std::time::{Duration, Instant};
 
 use console::style;
 use regatta_graph::item::Fields;
 use regatta_proto::{
-    Agent, Fanout, ItemRow, Mission, MissionState, Row, RowAction, Tally, Task, TaskPhase,
+    Fanout, ItemRow, Mission, MissionState, Row, RowAction, Tally, Task, TaskPhase,
 };
 
 use super::steps::{commands, to_answer};
-use super::terms::Sheet;
 use super::{Table, budget, scoreboard, text};
 
 const MAX_UNDECIDED: usize = 10;
 
 const CELL_WIDTH: usize = 100;
-
-pub(super) fn terms(sheet: &mut Sheet, fanout: &Fanout, label: impl Fn(&Agent) -> String) {
-    let (inventory, recipe) = (fanout.inventory(), fanout.recipe());
-    let of = if inventory.total > inventory.count {
-        format!(" of {}", inventory.total)
-    } else {
-        String::new()
-    };
-    sheet.add(
-        "items",
-        [format!(
-            "{}{of} from {}, {} at once",
-            inventory.count, inventory.source, fanout.concurrency
-        )],
-    );
-    sheet.add(
-        "recipe",
-        Some(format!("{} ({:.10})", recipe.name, recipe.digest))
-            .filter(|_| !recipe.digest.is_empty()),
-    );
-    sheet.add("each", [&recipe.command]);
-    let agents = fanout
-        .attempts
-        .iter()
-        .filter_map(|attempt| attempt.agent())
-        .filter(|_| recipe.command.is_empty());
-    sheet.add("lineup", agents.map(label));
-    sheet.add(
-        "changes",
-        [match (recipe.keeps_changes(), recipe.scratch) {
-            (true, _) => "are checked, and merged",
-            (false, true) => "are thrown away; `--recipe migrate` keeps them",
-            (false, false) => "are not allowed",
-        }],
-    );
-    sheet.add("hosts", [fanout.hosts.join(", ")]);
-}
 
 /// With a `sample` of its rows, or for a preview of its items.
 pub fn render(mission: &Mission, sample: &[ItemRow]) -> String {

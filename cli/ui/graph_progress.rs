@@ -10,7 +10,7 @@ use regatta_proto::{Mission, MissionState, Task, TaskPhase};
 use super::fanout::Pace;
 use super::graph::{colour, phase, tally};
 use super::scoreboard::attempt_state;
-use super::{Printer, progress, text};
+use super::{Printer, race_progress, text};
 
 const PHASE_WIDTH: usize = "awaiting answer".len();
 const MAX_LIVE_LINES: usize = 12;
@@ -148,13 +148,14 @@ impl GraphProgress {
             |(task, attempt)| {
                 let state =
                     colour(task, style(format!("{:10}", attempt_state(attempt))).for_stderr());
-                let action = style(text::safe(&progress::last_action(attempt))).for_stderr().dim();
+                let action =
+                    style(text::safe(&race_progress::last_action(attempt))).for_stderr().dim();
                 format!(
                     "  {:1$}  {2:10}  {state}  {3:>6}  {action}",
                     task.id,
                     self.id_width,
                     attempt.id,
-                    progress::elapsed(attempt)
+                    race_progress::elapsed(attempt)
                 )
             },
         );

@@ -1,157 +1,49 @@
-//! A running mission: a live line for each attempt in a terminal, and plain lines anywhere else.
+//! A running mission, shown as its kind calls for.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use console::{Term, style};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use regatta_proto::{Attempt, AttemptState, Mission, time};
+use regatta_proto::Mission;
 
+use super::Printer;
 use super::graph_progress::GraphProgress;
-use super::scoreboard::{attempt_state, colour};
-use super::{Printer, text};
+use super::race_progress::RaceProgress;
 
 const REDRAW: Duration = Duration::from_millis(200);
-const STATE_WIDTH: usize = "unverified".len();
-const PLAIN_ACTION_WIDTH: usize = 100;
-const QUESTION_WIDTH: usize = 75;
 
-pub struct Progress {
-    /// If the mission is a graph, this shows it, and the rest is idle.
-    graph: Option<GraphProgress>,
-    printer: Printer,
-    /// It was made for no attempts, and shows none that come later.
-    is_quiet: bool,
-    started: Instant,
-    id_width: usize,
-    /// The state and last action that each attempt was last shown with.
-    shown: Vec<(AttemptState, String)>,
-    live: Option<(MultiProgress, Vec<ProgressBar>)>,
+pub enum Progress {
+    Race(RaceProgress),
+    Graph(GraphProgress),
 }
 
 impl Progress {
     pub fn new(printer: Printer, mission: &Mission) -> Self {
-        let graph = mission.graph.as_ref().map(|_| GraphProgress::new(printer, mission));
-        let racing = graph.is_none() && mission.tasks.iter().any(|task| task.verdict.is_none());
-        let lines = MultiProgress::new();
-        let fits = mission.attempts().count() < usize::from(Term::stderr().size().0);
-        let live = (racing && fits && !lines.is_hidden()).then(|| {
-            let bars = mission.attempts().map(|_| lines.add(bar())).collect();
-            (lines, bars)
-        });
-        Self {
-            graph,
-            printer,
-            is_quiet: mission.attempts().next().is_none(),
-            started: Instant::now(),
-            id_width: mission.attempts().map(|attempt| attempt.id.len()).max().unwrap_or_default(),
-            shown: mission
-                .attempts()
-                .map(|attempt| (attempt.state(), last_action(attempt)))
-                .collect(),
-            live,
+        match mission.graph {
+            Some(_) => Self::Graph(GraphProgress::new(printer, mission)),
+            None => Self::Race(RaceProgress::new(printer, mission)),
         }
     }
 
     /// Waits until the clocks on the live lines need redrawing.
     pub async fn tick(&self) {
-        match self.live.is_some() || self.graph.as_ref().is_some_and(|graph| graph.live.is_some()) {
-            true => tokio::time::sleep(REDRAW).await,
-            false => std::future::pending().await,
-        }
+        let is_live = match self {
+            Self::Race(race) => race.live.is_some(),
+            Self::Graph(graph) => graph.live.is_some(),
+        };
+        if is_live { tokio::time::sleep(REDRAW).await } else { std::future::pending().await }
     }
 
     pub fn show(&mut self, mission: &Mission) {
-        if let Some(graph) = &mut self.graph {
-            return graph.show(mission);
-        }
-        for (index, attempt) in mission.attempts().enumerate().filter(|_| !self.is_quiet) {
-            if index == self.shown.len() {
-                self.shown.push(Default::default());
-                self.id_width = self.id_width.max(attempt.id.len());
-                self.live.iter_mut().for_each(|(lines, bars)| bars.push(lines.add(bar())));
-            }
-            let (id, state, action) = (
-                format!("{:1$}", attempt.id, self.id_width),
-                attempt_state(attempt),
-                last_action(attempt),
-            );
-            let state = format!("{state:STATE_WIDTH$}");
-            if let Some((_, bars)) = &self.live {
-                let state = colour(attempt, style(state).for_stderr());
-                let action = style(text::safe(&action)).for_stderr().dim();
-                bars[index].set_message(format!(
-                    "  {id}  {state}  {:>6}  {:>11}  {action}",
-                    elapsed(attempt),
-                    spending(attempt)
-                ));
-            } else if self.shown[index] != (attempt.state(), action.clone()) {
-                let action_shown = text::clipped(&action, PLAIN_ACTION_WIDTH);
-                let line = format!(
-                    "{:>7}  {id}  {state}  {action_shown}",
-                    text::duration(self.started.elapsed())
-                );
-                self.printer.note(line.trim_end());
-                self.shown[index] = (attempt.state(), action);
-            }
+        match self {
+            Self::Race(race) => race.show(mission),
+            Self::Graph(graph) => graph.show(mission),
         }
     }
 
     /// Prints a line without tearing the live ones.
     pub fn say(&self, message: &str) {
-        if let Some(graph) = &self.graph {
-            return graph.say(message);
+        match self {
+            Self::Race(race) => race.say(message),
+            Self::Graph(graph) => graph.say(message),
         }
-        match &self.live {
-            Some((lines, _)) => lines.suspend(|| {
-                // The terminal has echoed "^C".
-                let _ = Term::stderr().clear_line();
-                self.printer.note(message);
-            }),
-            None => self.printer.note(message),
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.live.iter().flat_map(|(_, bars)| bars).for_each(ProgressBar::finish_and_clear);
-    }
-}
-
-fn bar() -> ProgressBar {
-    ProgressBar::no_length()
-        .with_style(ProgressStyle::with_template("{wide_msg}").expect("the template is valid"))
-}
-
-pub fn last_action(attempt: &Attempt) -> String {
-    match (&attempt.failure, &attempt.report) {
-        (Some(failure), _) => failure.message.clone(),
-        _ if !attempt.question.is_empty() => {
-            format!("{} (see `regatta answer`)", text::clipped(&attempt.question, QUESTION_WIDTH))
-        }
-        _ if !attempt.activity.is_empty() => attempt.activity.clone(),
-        (None, Some(report)) if attempt.state() == AttemptState::Working => {
-            report.last_action.clone()
-        }
-        _ => attempt
-            .retrying_after
-            .iter()
-            .map(|limit| format!("to be tried again after a cooldown: {}", limit.message))
-            .collect(),
-    }
-}
-
-pub fn elapsed(attempt: &Attempt) -> String {
-    let running = attempt.active_since.map(|since| time::between(since, time::now()));
-    let worked = attempt.duration.map(|duration| time::to_std(Some(duration)));
-    running.into_iter().chain(worked).reduce(|a, b| a + b).map(text::duration).unwrap_or_default()
-}
-
-/// The cost once an agent has told it, and its tokens until then.
-fn spending(attempt: &Attempt) -> String {
-    match attempt.report.as_ref().and_then(|report| report.usage) {
-        Some(usage) if usage.cost_micro_usd.is_some() => text::cost(usage),
-        Some(usage) => format!("{} tok", text::tokens(usage)),
-        None => String::new(),
     }
 }

@@ -9,7 +9,8 @@ use regatta_graph::paths::{self, Lease};
 use regatta_proto::{Host, MissionSpec, TaskSpec, Terms};
 use serde_json::json;
 
-use super::terms::{Sheet, summary};
+use super::sheet::Sheet;
+use super::terms::summary;
 use super::{Printer, Table, budget, text};
 
 const MAX_STEPS_SHOWN: usize = 30;

@@ -2,38 +2,17 @@
 
 use bytesize::ByteSize;
 use regatta_proto::{
-    Access, Agent, Host, Mission, MissionSpec, Permissions, PickMode, Policy, PullGrant, TaskKind,
-    TaskSpec, Terms, time,
+    Access, Agent, Fanout, Host, Mission, MissionSpec, Permissions, PickMode, Policy, PullGrant,
+    TaskKind, TaskSpec, Terms, time,
 };
 
+use super::sheet::{LABEL_WIDTH, Sheet};
 use super::{Printer, Table, budget, text};
 use regatta_client::detect::Detected;
 
-pub const LABEL_WIDTH: usize = 40;
 /// The columns before a section's lines.
 const INDENT: usize = 11;
 const APPROACH_WIDTH: usize = 48;
-
-/// Named sections, of which the empty ones are left out.
-#[derive(Default)]
-pub struct Sheet(Vec<String>);
-
-impl Sheet {
-    pub fn add(&mut self, name: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
-        let mut name = Some(name);
-        for entry in lines {
-            for line in text::safe_lines(entry.as_ref()).lines() {
-                self.0.push(
-                    format!("  {:9}{line}", name.take().unwrap_or_default()).trim_end().to_owned(),
-                );
-            }
-        }
-    }
-
-    pub fn render(&self) -> String {
-        self.0.join("\n")
-    }
-}
 
 pub fn announce(printer: Printer, mission: &Mission, hosts: &[Host], detected: Option<&Detected>) {
     let Some(spec) = &mission.spec else { return };
@@ -162,7 +141,7 @@ fn conditions(
         None => command.clone(),
     };
     if let Some(fanout) = &spec.fanout {
-        super::fanout::terms(sheet, fanout, label);
+        items(sheet, fanout, label);
     } else if let Some(graph) = &spec.graph {
         let attempts =
             text::count(spec.tasks.iter().map(|task| task.attempts.len()).sum(), "attempt");
@@ -214,6 +193,43 @@ fn conditions(
 }
 
 /// Where it differs from the usual one.
+fn items(sheet: &mut Sheet, fanout: &Fanout, label: impl Fn(&Agent) -> String) {
+    let (inventory, recipe) = (fanout.inventory(), fanout.recipe());
+    let of = if inventory.total > inventory.count {
+        format!(" of {}", inventory.total)
+    } else {
+        String::new()
+    };
+    sheet.add(
+        "items",
+        [format!(
+            "{}{of} from {}, {} at once",
+            inventory.count, inventory.source, fanout.concurrency
+        )],
+    );
+    sheet.add(
+        "recipe",
+        Some(format!("{} ({:.10})", recipe.name, recipe.digest))
+            .filter(|_| !recipe.digest.is_empty()),
+    );
+    sheet.add("each", [&recipe.command]);
+    let agents = fanout
+        .attempts
+        .iter()
+        .filter_map(|attempt| attempt.agent())
+        .filter(|_| recipe.command.is_empty());
+    sheet.add("lineup", agents.map(label));
+    sheet.add(
+        "changes",
+        [match (recipe.keeps_changes(), recipe.scratch) {
+            (true, _) => "are checked, and merged",
+            (false, true) => "are thrown away; `--recipe migrate` keeps them",
+            (false, false) => "are not allowed",
+        }],
+    );
+    sheet.add("hosts", [fanout.hosts.join(", ")]);
+}
+
 fn sandbox(access: &Access) -> Vec<String> {
     let networks = [
         ("agents", &access.agent_network),

@@ -281,10 +281,3 @@ pub fn with_token(channel: Channel, token: &str) -> Result<Connection> {
             .with_hint("check REGATTA_TOKEN")
     })
 }
-
-/// What went wrong with a call. A transport error's own message says too little.
-pub fn cause(status: &Status) -> String {
-    std::error::Error::source(status).map_or(status.message().to_owned(), |source| {
-        format!("the connection failed: {}", transport::causes(source))
-    })
-}

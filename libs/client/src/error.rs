@@ -97,7 +97,7 @@ impl Error {
 
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
-        let message = crate::client::cause(&status);
+        let message = cause(&status);
         Self { message, ..Problem::from(status).into() }
     }
 }
@@ -156,4 +156,11 @@ impl From<Error> for Problem {
         let code = if exit == Exit::Failed { Code::Internal } else { Code::FailedPrecondition };
         Self::new(code, "REFUSED", message).with_hint(hint)
     }
+}
+
+/// What went wrong with a call. A transport error's own message says too little.
+pub fn cause(status: &Status) -> String {
+    std::error::Error::source(status).map_or(status.message().to_owned(), |source| {
+        format!("the connection failed: {}", regatta_runtime::transport::causes(source))
+    })
 }

@@ -8,7 +8,7 @@ use regatta_proto::{InterruptMissionRequest, Mission, WatchMissionRequest};
 use regatta_runtime::is_transient;
 use tonic::Status;
 
-use crate::client::{self, Client};
+use crate::client::Client;
 use crate::error::{Error, Exit, Result};
 use crate::landing;
 
@@ -110,8 +110,10 @@ impl<O: Observer> Follower<O> {
                 return Err(if error.hint.is_empty() { error.with_hint(resume) } else { error });
             }
             if last_heard.elapsed() < RECONNECT {
-                self.observer
-                    .say(&format!("Lost the server ({}); trying again.", client::cause(&status)));
+                self.observer.say(&format!(
+                    "Lost the server ({}); trying again.",
+                    crate::error::cause(&status)
+                ));
             }
             if self.unless_interrupted(tokio::time::sleep(RECONNECT)).await.is_none() {
                 return Err(Error::new(
