@@ -184,7 +184,9 @@ impl World {
         match one {
             Move::Pass => drop(self.pass(usize::MAX, dice)),
             Move::KilledPass => drop(self.pass(1 + dice % 2, dice)),
-            Move::AuthorPushes => drop(self.push(self.commits[self.head].base, dice % 3 > 0)),
+            Move::AuthorPushes => {
+                drop(self.push(self.commits[self.head].base, !dice.is_multiple_of(3)))
+            }
             Move::BaseMoves => self.base += 1,
             Move::ForgeCatchesUp => {
                 (self.head, self.lags) = (self.commits.len() - 1, dice.is_multiple_of(3))

@@ -216,7 +216,7 @@ impl World {
             id: item.id,
             position: next.position,
             item_digest: hash::sha256(item.json),
-            evidence: vec![rows::evidence(rows::EXIT, dice % 3 > 0, "")],
+            evidence: vec![rows::evidence(rows::EXIT, !dice.is_multiple_of(3), "")],
             ..Row::default()
         };
         // The answer may be lost, and the row sent again.
