@@ -5,9 +5,10 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use regatta_proto::{Fanout, Inventory, Recipe, RowKind};
+use regatta_proto::{FailureKind, Fanout, Inventory, Recipe, RowKind};
 
 use super::*;
+use crate::delivery::Cleared;
 use crate::task::tests::{fund, seeded, url_spec};
 use crate::task::{Enqueue, Purses, TaskFacts, spec_of};
 
@@ -36,6 +37,8 @@ pub enum Shape {
     Graph,
     /// Each task mends a test of a suite that is red on the base.
     RedSuite,
+    /// The same, where that suite is among each task's own checks.
+    RedOwnChecks,
     ItemsForAgents,
     ItemsForACommand,
 }
@@ -77,7 +80,7 @@ pub fn mission(
     [by_url, has_budget]: [bool; 2],
 ) -> MissionSpec {
     let ids = match shape {
-        Shape::RedSuite => &["mend-1", "mend-2"][..],
+        Shape::RedSuite | Shape::RedOwnChecks => &["mend-1", "mend-2"][..],
         _ => &["a", "left", "right", "b"],
     };
     let one = |(at, (id, (needs, path))): (usize, (&&str, &(usize, usize)))| {
@@ -104,6 +107,10 @@ pub fn mission(
     match shape {
         Shape::Graph => {}
         Shape::RedSuite => spec.checks = vec!["red".into()],
+        Shape::RedOwnChecks => {
+            let lists = [vec!["red".to_owned()], vec!["other".to_owned(), "red".to_owned()]];
+            spec.tasks.iter_mut().zip(lists).for_each(|(task, checks)| task.checks = checks);
+        }
         Shape::ItemsForAgents => {
             spec.fanout = Some(Fanout { attempts: task("", &[]).attempts, ..fanout })
         }
@@ -144,6 +151,19 @@ impl Simulation {
         let (status, World { store, repository }) = (self.world.status(), &self.world);
         assert!(status != MissionState::Running, "it never came to rest");
         assert!(store.tasks.values().all(|task| !task.state.has_live_jobs()));
+        let mission = store.mission();
+        if Cleared::for_mission(&mission).is_ok() {
+            assert_eq!(store.graph.state.gate_hold, None, "what cannot land is cleared to leave");
+        }
+        for task in mission.tasks.iter().filter(|task| task.id.starts_with("mend")) {
+            let is_ejected =
+                task.failure.as_ref().is_some_and(|failure| failure.kind() == FailureKind::Check);
+            assert!(
+                !is_ejected || repository.on_target().contains(&"trap"),
+                "{} broke nothing",
+                task.id
+            );
+        }
         if status == MissionState::Complete {
             assert_eq!(store.graph.state.halt(), Halt::None);
             assert!(store.items.iter().all(|entry| entry.row.is_some()), "an item has no row");
@@ -185,6 +205,10 @@ impl Simulation {
             }
             Move::Land => self.report = self.world.land().or(self.report.take()),
             Move::ReportAgain => input = self.report.clone(),
+            Move::ClientAbsent if store.graph.is_blocked_by_landing() => {
+                self.world.wait_for_client();
+                assert!(!self.world.store.graph.is_blocked_by_landing(), "tasks wait for a client");
+            }
             Move::ClientAbsent => self.world.wait_for_client(),
             Move::Push => {
                 let change = ["trap", "mend-3", "other", "another"][dice % 4];
@@ -196,7 +220,14 @@ impl Simulation {
             Move::Cancel => input = Some(Input::Cancel),
             Move::Abandon => drop(self.world.abandon()),
             Move::Retry => input = Some(Input::Retry(Vec::new())),
-            Move::Revert => input = Some(Input::Revert(some_task)),
+            Move::Revert => {
+                let has_landed = repository.on_target().contains(&&*some_task);
+                let refusal = store.command(&Input::Revert(some_task)).err();
+                assert!(
+                    !has_landed || refusal != Some(Refusal::Abandoned),
+                    "it cannot be backed out"
+                );
+            }
         }
         input.iter().for_each(|input| drop(self.world.store.command(input)));
         self.check_invariants();
@@ -236,7 +267,14 @@ impl Simulation {
 #[test]
 fn whatever_happens_every_graph_ends_and_nothing_lands_unchecked_or_red() {
     use Shape::*;
-    let shapes = prop::sample::select(&[Graph, Graph, RedSuite, ItemsForAgents, ItemsForACommand]);
+    let shapes = prop::sample::select(&[
+        Graph,
+        Graph,
+        RedSuite,
+        RedOwnChecks,
+        ItemsForAgents,
+        ItemsForACommand,
+    ]);
     let ends = RefCell::new(BTreeSet::new());
     let outcome = seeded().run(
         &(shapes, tasks(), any::<[bool; 3]>(), moves()),

@@ -5,11 +5,17 @@ use std::cell::Cell;
 use std::mem::swap;
 
 use proptest::prelude::*;
+use proptest::test_runner::TestRunner;
 use regatta_proto::{Amount, Item, Row};
 
 use super::simulation::{Shape, Simulation, mission, moves, tasks};
 use super::*;
-use crate::task::tests::seeded;
+use crate::task::tests::{seeded_with, seeds};
+
+/// These runs are longer, so there is one for every five of a lone graph.
+fn seeded() -> TestRunner {
+    seeded_with(seeds().div_ceil(5))
+}
 
 /// Two graphs on one line. The first is the one whose turn it is, and has all that they share.
 struct Pair([Simulation; 2]);

@@ -3,7 +3,7 @@
 mod scenarios;
 mod simulation;
 
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRunner};
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::event::Detail;
 use regatta_proto::source::Location;
@@ -20,10 +20,18 @@ const DEFAULT_SEEDS: u32 = 300;
 
 /// Runs as many cases as `SIMULATION_SEEDS` says, and the same ones each time.
 pub fn seeded() -> TestRunner {
-    let cases =
-        std::env::var("SIMULATION_SEEDS").map_or(DEFAULT_SEEDS, |seeds| seeds.parse().unwrap());
+    seeded_with(seeds())
+}
+
+pub fn seeds() -> u32 {
+    std::env::var("SIMULATION_SEEDS").map_or(DEFAULT_SEEDS, |seeds| seeds.parse().unwrap())
+}
+
+pub fn seeded_with(cases: u32) -> TestRunner {
     TestRunner::new(Config {
         cases,
+        // Unoptimised, the default would take a quarter of the time.
+        rng_algorithm: RngAlgorithm::XorShift,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
