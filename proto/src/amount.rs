@@ -88,8 +88,8 @@ impl std::iter::Sum for Amount {
 /// As a limit is stated: exactly.
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let money = self.micro_usd.map(|tokens| format!("${}", exact_dollars(tokens)));
-        let tokens = self.tokens.map(|finding| format!("{finding} tokens"));
+        let money = self.micro_usd.map(|micro_usd| format!("${}", exact_dollars(micro_usd)));
+        let tokens = self.tokens.map(|tokens| format!("{tokens} tokens"));
         f.write_str(&money.into_iter().chain(tokens).collect::<Vec<_>>().join(" and "))
     }
 }

@@ -169,7 +169,7 @@ impl Inspection {
         self.findings
             .iter()
             .filter(move |finding| finding.severity() == severity)
-            .map(|fanout| &fanout.message)
+            .map(|finding| &finding.message)
     }
 
     /// The findings on a topic.

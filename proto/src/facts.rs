@@ -91,11 +91,11 @@ impl MissionSpec {
     /// Every agent that it names: the entrants in order, and then the helpers.
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
         let entrants = self.tasks.iter().flat_map(|task| &task.attempts);
-        let entrants = entrants.chain(self.fanout.iter().flat_map(|policy| &policy.attempts));
+        let entrants = entrants.chain(self.fanout.iter().flat_map(|fanout| &fanout.attempts));
         let policy = self.policy.iter();
         let judges = policy.clone().flat_map(|policy| &policy.judge).flat_map(Judge::agents);
-        let writers = policy.flat_map(|graph| &graph.test_writer);
-        let reviewers = self.graph.iter().flat_map(|paths| &paths.reviewer);
+        let writers = policy.flat_map(|policy| &policy.test_writer);
+        let reviewers = self.graph.iter().flat_map(|graph| &graph.reviewer);
         entrants.filter_map(AttemptSpec::agent).chain(writers).chain(judges).chain(reviewers)
     }
 }
@@ -253,7 +253,7 @@ impl TaskSpec {
     /// Whether it may change nothing.
     pub fn is_read_only(&self) -> bool {
         self.kind() == TaskKind::Review
-            || self.writes.as_ref().is_some_and(|file| file.patterns.is_empty())
+            || self.writes.as_ref().is_some_and(|paths| paths.patterns.is_empty())
     }
 
     /// For an item that has a repository of its own: that item.

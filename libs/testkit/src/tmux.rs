@@ -36,10 +36,8 @@ impl<'a> Tmux<'a> {
 
     /// Types a command to the first shell.
     pub fn enter(&self, words: &[&str]) {
-        let quoted: Vec<String> = words
-            .iter()
-            .map(|micro_usd| format!("'{}'", micro_usd.replace('\'', r"'\''")))
-            .collect();
+        let quoted: Vec<String> =
+            words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
         self.press("%0", &[&quoted.join(" "), "Enter"]);
     }
 

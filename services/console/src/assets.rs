@@ -16,12 +16,11 @@ pub const FILES: &[(&str, &str)] = files! {
 };
 
 pub fn file(name: &str) -> Option<&'static str> {
-    FILES.iter().find(|file| file.0 == name).map(|rest| rest.1)
+    FILES.iter().find(|file| file.0 == name).map(|file| file.1)
 }
 
 pub async fn serve(uri: Uri) -> Response {
-    let name =
-        uri.path().strip_prefix('/').filter(|attempt| !attempt.is_empty()).unwrap_or("index.html");
+    let name = uri.path().strip_prefix('/').filter(|rest| !rest.is_empty()).unwrap_or("index.html");
     let content_type = match name.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",

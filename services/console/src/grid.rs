@@ -36,7 +36,7 @@ pub fn sections(evidence: &Evidence) -> Vec<Section> {
     let own = evidence
         .attempts
         .iter()
-        .filter_map(|section| Some((section.id.as_str(), &section.scorecard.as_ref()?.checks[..])));
+        .filter_map(|attempt| Some((attempt.id.as_str(), &attempt.scorecard.as_ref()?.checks[..])));
     let own: Runs = own.chain([("", evidence.base_checks())]).collect();
     let mut examined = BTreeMap::<String, Runs>::new();
     for result in &evidence.exams {
@@ -58,7 +58,7 @@ pub fn sections(evidence: &Evidence) -> Vec<Section> {
             .flat_map(|(index, command)| rows(command, index, &runs));
         Section { title, rows: rows.collect() }
     };
-    all.map(section).filter(|result| !result.rows.is_empty()).collect()
+    all.map(section).filter(|section| !section.rows.is_empty()).collect()
 }
 
 /// A check's row, and those of its tests.
@@ -75,12 +75,12 @@ fn rows(command: &str, index: usize, runs: &Runs) -> Vec<Row> {
         },
     };
     let failed: BTreeSet<&String> =
-        results().flat_map(|tests| &tests.1.tests).flat_map(|tests| &tests.failures).collect();
+        results().flat_map(|result| &result.1.tests).flat_map(|tests| &tests.failures).collect();
     let test = |name: &String| {
         let id = hash::short(name);
         let cell = |check: &CheckResult| {
             let tests =
-                check.tests.as_ref().filter(|value| value.fails(&id) || value.passes(&id))?;
+                check.tests.as_ref().filter(|tests| tests.fails(&id) || tests.passes(&id))?;
             Some(Cell { passed: tests.passes(&id), note: String::new() })
         };
         let cells =

@@ -38,13 +38,12 @@ pub async fn screen(State(names): State<Arc<[String]>>, request: Request, next: 
 }
 
 fn check(names: &[String], request: &Request) -> Result<(), Problem> {
-    let text =
-        |name| request.headers().get(name).map(|authority| authority.to_str().unwrap_or_default());
+    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let authority =
         text(header::HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();
     // Another site can point a name of its own at this address, but cannot be an address or localhost.
-    let is_own = authority.parse::<Authority>().is_ok_and(|halves| {
-        let host = halves.host().trim_matches(['[', ']']);
+    let is_own = authority.parse::<Authority>().is_ok_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
         let mut known = names.iter().map(String::as_str).chain(["localhost"]);
         host.parse::<IpAddr>().is_ok() || known.any(|name| name.eq_ignore_ascii_case(host))
     });
@@ -56,7 +55,7 @@ fn check(names: &[String], request: &Request) -> Result<(), Problem> {
         )
         .with_hint("use its address, or give the name to --console-host"));
     }
-    match text(header::ORIGIN).map(|origin| origin.split_once("://").map(|session| session.1)) {
+    match text(header::ORIGIN).map(|origin| origin.split_once("://").map(|halves| halves.1)) {
         Some(origin) if origin != Some(authority) => Err(Problem::new(
             Code::PermissionDenied,
             "OTHER_ORIGIN",

@@ -79,7 +79,7 @@ impl FromRequestParts<Arc<Console>> for Api {
     ) -> Result<Self, Refusal> {
         let session =
             console.logins.sessions.in_force().get(&ids::sha256(bearer(&parts.headers))).cloned();
-        session.map(|value| Self(value.0)).ok_or_else(|| logged_out("you are not logged in"))
+        session.map(|session| Self(session.0)).ok_or_else(|| logged_out("you are not logged in"))
     }
 }
 
@@ -114,7 +114,7 @@ pub async fn leave(State(console): State<Arc<Console>>, headers: HeaderMap) -> A
 
 fn bearer(headers: &HeaderMap) -> &str {
     let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    value.and_then(|error| error.strip_prefix("Bearer ")).unwrap_or_default()
+    value.and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default()
 }
 
 fn logged_out(message: &str) -> Refusal {

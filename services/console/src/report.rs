@@ -32,14 +32,16 @@ pub async fn page(
                 right.id,
                 compare::text(api, Some(diff))
                     .await
-                    .unwrap_or_else(|attempt| attempt.message().to_owned())
+                    .unwrap_or_else(|error| error.message().to_owned())
             );
-            for left in attempts.iter().filter_map(|diff| diff_of(diff)).map(Some).chain([None]) {
+            for left in
+                attempts.iter().filter_map(|attempt| diff_of(attempt)).map(Some).chain([None])
+            {
                 let shown = compare::diff(api, [left, Some(diff)])
                     .await
                     .map_or_else(failure, |files| json!(files));
                 diffs.insert(
-                    format!("{} {}", left.map_or("", |metadata| &metadata.digest), diff.digest),
+                    format!("{} {}", left.map_or("", |diff| &diff.digest), diff.digest),
                     shown,
                 );
             }

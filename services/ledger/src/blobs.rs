@@ -100,7 +100,7 @@ impl BlobStore {
         Ok(match &self.0 {
             Place::Folder(folder) => {
                 let metadata = fs_err::metadata(folder.join(key(digest))).ok();
-                metadata.map(|blob| blob.mtime() * 1_000_000 + blob.mtime_nsec() / 1000)
+                metadata.map(|metadata| metadata.mtime() * 1_000_000 + metadata.mtime_nsec() / 1000)
             }
             Place::Bucket(bucket) => match bucket.head(&key(digest).into()).await {
                 Err(object_store::Error::NotFound { .. }) => None,

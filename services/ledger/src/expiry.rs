@@ -32,8 +32,10 @@ impl Ledger {
                         Some(Detail::JobFinished(_)) => outputs.extend(event.blobs),
                         Some(Detail::Submitted(spec)) => {
                             let session = spec.session.and_then(|session| session.sealed);
-                            let packs =
-                                event.blobs.into_iter().filter(|all| Some(all) != session.as_ref());
+                            let packs = event
+                                .blobs
+                                .into_iter()
+                                .filter(|blob| Some(blob) != session.as_ref());
                             wanted.extend(packs.map(|blob| blob.digest));
                             outputs.extend(session);
                         }

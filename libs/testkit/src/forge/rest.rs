@@ -76,7 +76,7 @@ pub fn answer(
             )
         }
         ("GET", ["issues"], _) => {
-            page(own().filter(|pull| pull["state"] == "open").collect(), None)
+            page(own().filter(|entry| entry["state"] == "open").collect(), None)
         }
         ("POST", [kind @ ("pulls" | "issues")], _) => {
             let number = site.entries.len() + 1;
@@ -162,7 +162,7 @@ pub fn answer(
             let field = [("check-runs", "check_runs"), ("status", "statuses")]
                 .into_iter()
                 .find(|known| known.0 == *list);
-            page(site.lists.get(path).cloned().unwrap_or_default(), field.map(|entry| entry.1))
+            page(site.lists.get(path).cloned().unwrap_or_default(), field.map(|known| known.1))
         }
         ("POST", ["graphql"], _)
             if text(&given["query"]).contains("markPullRequestReadyForReview") =>
@@ -170,7 +170,7 @@ pub fn answer(
             site.entries
                 .iter_mut()
                 .filter(|entry| entry.1["node_id"] == given["variables"]["id"])
-                .for_each(|message| message.1["draft"] = false.into());
+                .for_each(|entry| entry.1["draft"] = false.into());
             (200, json!({"data": {}}), None)
         }
         _ => refuse(404, "Not Found"),

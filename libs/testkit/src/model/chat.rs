@@ -8,7 +8,7 @@ pub fn replies(request: &Value) -> usize {
     // Qwen Code opens with a reply that it makes up itself.
     let is_made_up = |message: &Value| message["content"].to_string().contains("Got it. Thanks");
     items(&request["messages"])
-        .filter(|content| content["role"] == "assistant" && !is_made_up(content))
+        .filter(|message| message["role"] == "assistant" && !is_made_up(message))
         .count()
 }
 

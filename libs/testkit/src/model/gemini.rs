@@ -6,7 +6,7 @@ use super::{CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Turn, items};
 
 pub fn tool_results(request: &Value) -> usize {
     items(&request["contents"])
-        .flat_map(|word| items(&word["parts"]))
+        .flat_map(|content| items(&content["parts"]))
         .filter(|part| part["functionResponse"].is_object())
         .count()
 }

@@ -115,7 +115,10 @@ pub fn advice(facts: TaskFacts) -> Input {
             Addition { id: "extra".into(), agent: judge.agent.clone(), ..Addition::default() };
         recruits.extend(facts.addition("extra").is_none().then_some(rewrite));
     }
+    // A red candidate may yet be excused by the base.
+    let check_base = evidence.base_scorecard.is_none();
     let settled = check_attempts.is_empty()
+        && !(check_base && facts.spec.checks == ["red"])
         && exams.len() + hearings.len() + recruits.len() == 0
         && ids(&[AttemptState::Waiting, AttemptState::Working]).is_empty();
     let leader = ids(&[AttemptState::Passed]).into_iter().next().unwrap_or_default();
@@ -123,14 +126,7 @@ pub fn advice(facts: TaskFacts) -> Input {
         if leader.is_empty() { VerdictOutcome::NoSurvivor } else { VerdictOutcome::OnlySurvivor };
     Input::Advice {
         revision: facts.revision(),
-        plan: Box::new(Plan {
-            check_attempts,
-            check_base: evidence.base_scorecard.is_none(),
-            settled,
-            exams,
-            hearings,
-            recruits,
-        }),
+        plan: Box::new(Plan { check_attempts, check_base, settled, exams, hearings, recruits }),
         verdict: settled.then(|| Verdict { outcome: outcome.into(), leader, ..Verdict::default() }),
     }
 }

@@ -11,6 +11,15 @@ use super::*;
 
 const HOSTS: [&str; 3] = ["a", "b", "c"];
 
+/// A check of which some tests fail on the base.
+const RED: &str = "red";
+
+/// Those of its tests that fail on a merge or on a later commit of the target, which go by its name.
+fn failing_on(name: &str) -> Vec<u32> {
+    let bits: u32 = name.bytes().map(u32::from).sum();
+    (1..=3).filter(|test| bits >> (test - 1) & 1 == 1).collect()
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Move {
     Deliver,
@@ -222,6 +231,16 @@ impl World {
                 JobResult { question: "Which?".into(), ..produced(&job.id) }
             }
             Some(Work::RunAgent(_) | Work::Merge(_)) => produced(&job.id),
+            Some(Work::RunChecks(run)) if self.spec.checks == [RED] => {
+                let tree = run.candidate.unwrap_or_default().tree;
+                let failing = match job.kind() {
+                    JobKind::BaseCheck => vec![1, 2, 3],
+                    JobKind::MergeCheck => failing_on(&tree),
+                    JobKind::TargetCheck => failing_on(&self.facts().orders(job).base),
+                    _ => vec![2, 3],
+                };
+                JobResult { checks: vec![suite(RED, &failing)], checked_tree: tree, ..plain }
+            }
             Some(Work::RunChecks(run)) => {
                 checked(&run.candidate.unwrap_or_default().tree, !dice.is_multiple_of(5))
             }
@@ -298,8 +317,17 @@ impl World {
         if let Some((landing, _)) =
             facts.landing().filter(|(landing, _)| landing.state() == LandingState::Landed)
         {
-            let passed = checked(&landing.candidate.unwrap().tree, true);
-            assert!(results().any(|(_, result)| *result == passed), "an unchecked tree landed");
+            let tree = landing.candidate.unwrap().tree;
+            let is_red = self.spec.checks == [RED];
+            let clears = |run: &JobResult| {
+                run.checked_tree == tree && (is_red || *run == checked(&tree, true))
+            };
+            assert!(results().any(|(_, run)| clears(run)), "an unchecked tree landed");
+            let is_old = |test: &u32| failing_on(&landing.onto).contains(test);
+            assert!(
+                !is_red || landing.onto == self.spec.base || failing_on(&tree).iter().all(is_old),
+                "what landed breaks a test that passed on the target"
+            );
         }
     }
 }
@@ -307,14 +335,17 @@ impl World {
 #[test]
 fn whatever_happens_every_mission_ends_once() {
     let outcome = seeded().run(
-        &(1..4usize, any::<[bool; 3]>(), moves()),
-        |(attempts, [by_url, judged, has_budget], moves)| {
+        &(1..4usize, any::<[bool; 4]>(), moves()),
+        |(attempts, [by_url, judged, has_budget, is_red], moves)| {
             let mut spec = if by_url {
                 MissionSpec { land: true, ..url_spec(attempts) }
             } else {
                 spec(attempts)
             };
 
+            if is_red {
+                spec.checks = vec![RED.into()];
+            }
             let agent = spec.tasks[0].attempts[0].agent().cloned();
             spec.policy.get_or_insert_default().judge =
                 judged.then(|| Judge { agent, ..Judge::default() });
