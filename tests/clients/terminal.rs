@@ -107,7 +107,7 @@ fn four_agents_get_panes_to_be_typed_to_and_the_fifth_runs_headless() {
             .collect::<Vec<_>>()
     };
     let shows = |pane: &String| {
-        tmux.run(&["capture-pane", "-p", "-J", "-t", pane]).contains("Permission denied")
+        tmux.run(&["capture-pane", "-p", "-J", "-t", pane]).contains("cannot touch")
     };
     let open = wait_for("four panes", || {
         Some(panes()).filter(|all| all.len() == 4 && all.iter().all(shows))

@@ -45,7 +45,7 @@ function verdict(mission, task, hands) {
 
 function candidate({ data, task, attempt, standing, diffOf, hands, keep }) {
   const checks = attempt.scorecard?.checks ?? [];
-  const standing = attempt.id === task.winner ? 'winner' : attempt.id === task.verdict?.leader && 'leader';
+  const badge = attempt.id === task.winner ? 'winner' : attempt.id === task.verdict?.leader && 'leader';
   const marks = data.ballots.flatMap((it) => it.marks).filter((it) => it.attemptId === attempt.id && it.comment);
   const remarks = standing?.remarks.filter((it) => it.topic !== 'judge') ?? [];
   const used = attempt.spending?.measured?.tokens;
@@ -54,9 +54,9 @@ function candidate({ data, task, attempt, standing, diffOf, hands, keep }) {
   const denials = (attempt.report?.denials ?? []).map((it) => ['denied', `${it.tool}, ${it.count}× (${it.hint})`]);
   const evidence = [['approach', approach], ...remarks.map((it) => [it.topic, it.text]), ...denials, ['its words', attempt.report?.summary]].filter((it) => it[1]);
   const remark = hands?.remark(attempt);
-  return h(`article.card.candidate.${standing ? 'first' : ''}`, { 'aria-label': attempt.id },
+  return h(`article.card.candidate.${badge ? 'first' : ''}`, { 'aria-label': attempt.id },
     h('header',
-      h('div', h('h2', attempt.id, ' ', standing && pill(standing, 'solid'), ' ', pill(words(attempt.state))), h('.note.clipped', { title: attempt.label }, attempt.label)),
+      h('div', h('h2', attempt.id, ' ', badge && pill(badge, 'solid'), ' ', pill(words(attempt.state))), h('.note.clipped', { title: attempt.label }, attempt.label)),
       hands?.buttons(attempt)),
     facts([
       ['Checks', checks.length ? `${checks.filter((it) => it.passed).length}/${checks.length}` : '–'],
