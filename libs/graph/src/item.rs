@@ -31,8 +31,9 @@ impl Fields {
     pub fn of(item: &Item) -> Option<Self> {
         let written: BTreeMap<String, &RawValue> = serde_json::from_str(&item.json).ok()?;
         let field = |(name, raw): (String, &RawValue)| match serde_json::from_str(raw.get()).ok()? {
-            Value::Number(_) => Some((key(&name), raw.get().to_owned())),
-            value => Some((key(&name), value.to_string())),
+            Value::String(text) => Some((key(&name), Value::String(text).to_string())),
+            // In JSON a line can end only between values.
+            _ => Some((key(&name), raw.get().replace(['\r', '\n'], ""))),
         };
         let mut fields: BTreeMap<_, _> = written.into_iter().map(field).collect::<Option<_>>()?;
         fields.insert("id".to_owned(), Value::from(item.id.as_str()).to_string());

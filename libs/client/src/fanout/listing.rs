@@ -18,9 +18,24 @@ pub type Entry = (usize, Fields);
 /// Where the text stops making sense, and why.
 pub type Fault = (usize, String);
 
+/// What a table's reader has done that its author may not expect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Remark {
+    /// It left out a title or a repeated header.
+    LeftOut,
+    /// It left out a cell whose column has no name.
+    Unnamed,
+    /// Quotes made one item of lines that each look like a row.
+    Joined,
+}
+
+/// The lines that each remark is about.
+pub type Remarks = BTreeMap<Remark, Vec<usize>>;
+
 /// Hands over each item in turn. `name` is the file's, whose extension may say what it is.
-/// Returns the lines of a table that are neither items nor its header.
-pub fn read(text: &str, name: &Path, mut visit: impl FnMut(Entry)) -> Result<Vec<usize>, Fault> {
+pub fn read(text: &str, name: &Path, mut visit: impl FnMut(Entry)) -> Result<Remarks, Fault> {
+    // Of files that were joined, each may have had a byte order mark.
+    let text = &*text.replace("\n\u{feff}", "\n");
     // As copied from a chat or a page. The opening fence's line end stays, for the sake of line numbers.
     let fenced = text.trim_end().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let text = fenced.and_then(|inside| inside.get(inside.find('\n')?..)).unwrap_or(text);
@@ -37,7 +52,7 @@ pub fn read(text: &str, name: &Path, mut visit: impl FnMut(Entry)) -> Result<Vec
                 _ => false,
             }));
     if is_json {
-        return json(text, visit).map(|()| Vec::new());
+        return json(text, visit).map(|()| Remarks::new());
     }
     let is_table = matches!(&*extension, "csv" | "tsv");
     match header(text, is_table) {
@@ -47,8 +62,16 @@ pub fn read(text: &str, name: &Path, mut visit: impl FnMut(Entry)) -> Result<Vec
         }
         None => {
             let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
-            lines.for_each(|(number, line)| visit((number, only_id(raw(&line)))));
-            Ok(Vec::new())
+            for (number, line) in lines {
+                if serde_json::from_str::<Fields>(line).is_ok_and(|fields| !fields.is_empty()) {
+                    return Err((
+                        number,
+                        "it is JSON, and the first line is not; take the title out".to_owned(),
+                    ));
+                }
+                visit((number, only_id(raw(&line))));
+            }
+            Ok(Remarks::new())
         }
     }
 }
@@ -149,10 +172,12 @@ fn table(
     before: usize,
     separator: u8,
     mut visit: impl FnMut(Entry),
-) -> Result<Vec<usize>, Fault> {
+) -> Result<Remarks, Fault> {
     let has_words = |line: &str| line.chars().any(char::is_alphanumeric);
     let title = (1..).zip(text.lines().take(before)).filter(|(_, line)| has_words(line));
-    let mut skipped = Vec::from_iter(title.map(|(number, _)| number));
+    let mut remarks = Remarks::new();
+    let mut remark = |remark: Remark, line: usize| remarks.entry(remark).or_default().push(line);
+    title.for_each(|(number, _)| remark(Remark::LeftOut, number));
     let text = text.splitn(before + 1, '\n').last().unwrap_or_default();
     let (mut records, mut names) = (reader(text, separator).into_records(), Vec::new());
     while let Some(record) = records.next() {
@@ -166,7 +191,9 @@ fn table(
             + record.position().map_or(0, |position| position.line() as usize)
             + written.len()
             - written.trim_start_matches('\n').len();
-        let cells: Vec<&str> = record.iter().map(str::trim).collect();
+        let cells: Vec<&str> = record.iter().map(trimmed).collect();
+        let has_text = |cell: &String| !cell.is_empty();
+        let heads = || cells.iter().map(|cell| cell.to_lowercase());
         let is_id = |(name, _): &(&String, _)| key(name) == "id";
         let splits_id =
             names.iter().zip(&cells).find(is_id).is_some_and(|(_, id)| id.contains('\n'));
@@ -189,9 +216,33 @@ fn table(
                     names.len()
                 ),
             ));
-        } else if cells.iter().map(|cell| cell.to_lowercase()).eq(names.iter().cloned()) {
-            skipped.push(line);
-        } else if cells.iter().any(|cell| !cell.is_empty()) {
+        } else if heads().filter(has_text).eq(names.iter().cloned().filter(has_text)) {
+            remark(Remark::LeftOut, line);
+        } else if heads().any(|cell| cell == "id")
+            && (written.starts_with('\n')
+                || (names.len() > 1 && names.iter().all(|name| heads().any(|cell| cell == *name))))
+        {
+            let why = format!(
+                "it looks like a header, and so does line {}; keep one of them",
+                before + 1
+            );
+            return Err((line, why));
+        } else if cells.iter().any(|cell| !cell.is_empty()) && !is_rule(written, separator) {
+            // A first column with no name has the rows' numbers.
+            if names
+                .iter()
+                .zip(&cells)
+                .skip(1)
+                .any(|(name, cell)| name.is_empty() && !cell.is_empty())
+            {
+                remark(Remark::Unnamed, line);
+            }
+            let lines = Vec::from_iter(written.trim_matches('\n').lines());
+            if lines.len() > 1
+                && lines.iter().all(|row| row.split(char::from(separator)).count() == names.len())
+            {
+                remark(Remark::Joined, line);
+            }
             let cells = cells.into_iter().chain(std::iter::repeat("")).map(|cell| raw(&cell));
             visit((
                 line,
@@ -199,7 +250,18 @@ fn table(
             ));
         }
     }
-    Ok(skipped)
+    Ok(remarks)
+}
+
+/// The CSV reader takes quotes for text if a space comes before them.
+fn trimmed(cell: &str) -> &str {
+    let quoted = cell.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    quoted.filter(|_| cell.starts_with(' ')).unwrap_or(cell.trim())
+}
+
+/// Whether a record is the rule under the header of a table in Markdown.
+fn is_rule(record: &str, separator: u8) -> bool {
+    separator == b'|' && record.contains("--") && record.trim().chars().all(|c| "|-: ".contains(c))
 }
 
 /// Whether a record has a quoted cell that never ends, or that runs over lines and ends in the middle
@@ -258,6 +320,12 @@ mod tests {
                 "[3.10, {\"n\": {\"b\": 1.0, \"a\": [ 1e3 ]},\n\"id\": 12345678901234567890123}]",
                 [r#"1 {"id":3.10}"#, r#"1 {"id":12345678901234567890123,"n":{"a":[1e3],"b":1.0}}"#],
             ),
+            (
+                "a.csv",
+                "\"n\", \"id\"\n1, \"a\"\n2, b",
+                [r#"2 {"id":"a","n":"1"}"#, r#"3 {"id":"b","n":"2"}"#],
+            ),
+            ("a.md", "| id |\n|:--|\n| a |\n| b |", [r#"3 {"id":"a"}"#, r#"4 {"id":"b"}"#]),
             ("a.txt", "a,b\n\n [id].tsx \n", [r#"1 {"id":"a,b"}"#, r#"3 {"id":"[id].tsx"}"#]),
             ("-", "[\n\"a\",\n{\"id\": 2}]", [r#"2 {"id":"a"}"#, r#"3 {"id":2}"#]),
             ("a.json", "{\"items\": [1,\n2], \"total\": 2}", [r#"1 {"id":1}"#, r#"2 {"id":2}"#]),
@@ -272,8 +340,15 @@ mod tests {
     }
 
     #[test]
-    fn the_lines_that_are_left_out_are_named() {
-        assert_eq!(read("Export\n,\nID,n\na,1\nID,n\nb,2", "a.csv".as_ref(), drop), Ok(vec![1, 5]));
+    fn the_lines_that_may_be_a_surprise_are_named() {
+        for (text, remark, lines) in [
+            ("Export\n,\nID,n\na,1\nID,n\nb,2", Remark::LeftOut, vec![1, 5]),
+            ("id,n,\na,1,\n\u{feff}id,n\nb,2", Remark::LeftOut, vec![3]),
+            (",id,name,\n0,a,Smith, J\n1,b,Lee,", Remark::Unnamed, vec![2]),
+            ("id,n\na,\"one\nb,two\nc,5\"\nd,\"x\ny\"", Remark::Joined, vec![2]),
+        ] {
+            assert_eq!(read(text, "a.csv".as_ref(), drop), Ok([(remark, lines)].into()), "{text}");
+        }
     }
 
     #[test]
@@ -282,6 +357,9 @@ mod tests {
             ("a.csv", "name\na\n", 1),
             ("a.csv", "id,n\na,1\nb,\"2\nc,3\n", 3),
             ("a.csv", "id,n\na,1,5\n", 2),
+            ("a.csv", "Sorted by: name, id\n\nid,n\na,1\n", 3),
+            ("a.csv", "id,n\na,1\nn,id\n2,b\n", 3),
+            ("a.txt", "Export\n{\"id\": 1}\n", 2),
             ("a.csv", "id,n\na,\"one\nb,two\nc,\"three\"\nd,four\n", 2),
             ("a.csv", "id,n\na,\"one\nb,two\nc,\"three\nd,four\n", 2),
             ("a.csv", "id\n\"a\nb\nc\"\nd\n", 2),

@@ -13,7 +13,7 @@ use tokio::io::AsyncReadExt;
 
 use super::Gathering;
 use crate::error::{Error, Result};
-use crate::fanout::listing::{self, Entry, Fields};
+use crate::fanout::listing::{self, Entry, Fields, Remark, Remarks};
 use crate::origin::Origin;
 use crate::pulls::Upstream;
 use crate::text_file;
@@ -64,12 +64,12 @@ impl Gathering {
                 path.display().to_string()
             };
             let text = text_file::read_text(path, MAX_BYTES)?;
-            let skipped =
+            let remarks =
                 listing::read(&text, path, |entry| all.add(entry)).map_err(|(line, cause)| {
                     Error::bad_input(format!("{}:{line}: {cause}", all.source))
                         .with_hint("correct the file; nothing has run")
                 })?;
-            all.note_skipped(&skipped);
+            all.note_remarks(&remarks);
         } else if let Some(command) = &from.command {
             all.source = format!("`{command}`");
             all.run(command, origin).await?;
@@ -116,7 +116,7 @@ impl Gathering {
         }
         let text = text_file::read_text(printed.path(), MAX_BYTES)?;
         match listing::read(&text, Path::new(""), |entry| self.add(entry)) {
-            Ok(skipped) => self.note_skipped(&skipped),
+            Ok(remarks) => self.note_remarks(&remarks),
             Err((line, cause)) => {
                 self.fault = format!("line {line} of what its command printed: {cause}")
             }
@@ -188,12 +188,21 @@ impl Gathering {
         self.add_item(line, Item { id: text, json: listing::to_json(&fields), ..Item::default() });
     }
 
-    fn note_skipped(&mut self, lines: &[usize]) {
-        let numbers = name_some(&Vec::from_iter(lines.iter().map(usize::to_string)));
-        let (source, which) = (&self.source, if lines.len() == 1 { "line" } else { "lines" });
-        let note =
-            format!("{source}: left out {which} {numbers}, as a title or a repeated header.");
-        self.notes.extend((!lines.is_empty()).then_some(note));
+    fn note_remarks(&mut self, remarks: &Remarks) {
+        for (remark, lines) in remarks {
+            let numbers = name_some(&Vec::from_iter(lines.iter().map(usize::to_string)));
+            let lines = format!("{} {numbers}", if lines.len() == 1 { "line" } else { "lines" });
+            let what = match remark {
+                Remark::LeftOut => format!("left out {lines}, as a title or a repeated header"),
+                Remark::Unnamed => {
+                    format!("left out a cell on {lines}, since its column has no name")
+                }
+                Remark::Joined => {
+                    format!("a quote on {lines} takes in the rows after it, as part of one cell")
+                }
+            };
+            self.notes.push(format!("{}: {what}.", self.source));
+        }
     }
 }
 
