@@ -79,6 +79,25 @@ impl Follower {
         Ok(Self(follow::Follower::new(client, terminal, context.server().is_some())))
     }
 
+    /// The same for a command that has a mission go on, which then does so where the user is.
+    pub async fn here(context: &Context, client: Client, mission: &mut Mission) -> Result<Self> {
+        let mut follower = Self::new(context, client)?;
+        follower.checkout = origin::move_here(&follower.client, mission).await?;
+        Ok(follower)
+    }
+
+    /// For one that may speak to a mission which another command is running, and will leave it there.
+    pub async fn here_unless_running(
+        context: &Context,
+        client: Client,
+        mission: &Mission,
+    ) -> Result<Self> {
+        match mission.state() {
+            MissionState::Running => Self::new(context, client),
+            _ => Self::here(context, client, &mut mission.clone()).await,
+        }
+    }
+
     /// Shows no progress.
     pub fn quiet(mut self) -> Self {
         self.observer.is_quiet = true;
@@ -95,7 +114,7 @@ impl Follower {
     pub async fn deliver(mut self, mission: Mission) -> Result<Exit> {
         let printer = self.observer.printer;
         let result = async {
-            origin::leave_branch(&self.client, &mission).await?;
+            origin::leave_branch(&self.client, self.checkout.as_ref(), &mission).await?;
             match mission.state() {
                 _ if self.interrupted => Ok(mission.clone()),
                 MissionState::AwaitingLanding if mission.graph.is_none() => {

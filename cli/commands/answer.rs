@@ -25,7 +25,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         "" => "Your answer decides it.".to_owned(),
         attempt_id => format!("{attempt_id} goes on with your answer."),
     };
-    let follower = Follower::new(context, client.clone())?;
+    let follower = Follower::here_unless_running(context, client.clone(), &mission).await?;
     let answered = client.scheduler().answer_question(request).await?.into_inner();
     follower.finish_if_woken(&mission, answered, &done).await
 }

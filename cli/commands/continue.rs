@@ -42,7 +42,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         included_files: origin::included_files_for(&mission).await?,
         entry: None,
     };
-    let follower = Follower::new(context, client.clone())?;
+    let follower = Follower::here_unless_running(context, client.clone(), &mission).await?;
     let mission = client.scheduler().continue_mission(request).await?.into_inner();
     ui::announce_round(context.printer, &mission);
     follower.finish(mission).await

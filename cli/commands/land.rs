@@ -3,7 +3,7 @@ use crate::follow::Follower;
 use crate::ui;
 use regatta_client::error::{Exit, Result};
 use regatta_client::landing;
-use regatta_client::origin::{self, Origin};
+use regatta_client::origin::Origin;
 use regatta_client::pulls::publish;
 
 /// Commit the result to the target branch, merging and checking again if that has moved
@@ -41,8 +41,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         context.printer.mission(&mission);
         return Ok(Exit::Success);
     }
-    let mut follower = Follower::new(context, client.clone())?;
-    follower.checkout = origin::copy_here(&mission).await?;
+    let mut follower = Follower::here(context, client, &mut mission).await?;
     let mission = landing::land(&mut follower, mission, args.target).await?;
     match mission.graph {
         Some(_) => follower.deliver(mission).await,

@@ -23,7 +23,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let (task, attempt) = Selection::attempt_of(&mission, &named)?;
     let is_it = |task_id: &str, attempt_id: &str| task_id == task.id && attempt_id == attempt.id;
     let token = decision::view(&client, &mission.id, &task.id, is_it).await?.token;
-    let follower = Follower::new(context, client)?;
+    let follower = Follower::here_unless_running(context, client, &mission).await?;
     let request = PickWinnerRequest {
         mission_id: mission.id.clone(),
         attempt_id: attempt.id.clone(),

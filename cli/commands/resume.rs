@@ -15,9 +15,9 @@ pub struct Args {
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
-    let mission = client.mission(&args.id).await?;
-    let follower = Follower::new(context, client)?;
-    landing::graph::refresh(&follower.client, &mission).await?;
+    let mut mission = client.mission(&args.id).await?;
+    let follower = Follower::here(context, client, &mut mission).await?;
+    landing::graph::refresh(&follower.client, follower.checkout.as_ref(), &mission).await?;
     let mission = follower
         .client
         .scheduler()

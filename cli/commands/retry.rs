@@ -18,13 +18,14 @@ pub struct Args {
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let client = context.connect().await?;
-    let mission = client.mission(&args.id).await?;
+    let mut mission = client.mission(&args.id).await?;
     if mission.tally.is_some() {
-        let request = fanout::retry::request(&client, mission, &args.tasks).await?;
+        let copy = origin::move_here(&client, &mut mission).await?;
+        let request = fanout::retry::request(&client, copy, mission, &args.tasks).await?;
         return launch::submit(context, client, request, None, false).await;
     }
-    let follower = Follower::new(context, client.clone())?;
-    landing::graph::refresh(&client, &mission).await?;
+    let follower = Follower::here(context, client.clone(), &mut mission).await?;
+    landing::graph::refresh(&client, follower.checkout.as_ref(), &mission).await?;
     let included_files = origin::included_files_for(&mission).await?;
     let request =
         RetryTasksRequest { mission_id: mission.id, task_ids: args.tasks, included_files };

@@ -1,9 +1,9 @@
-use regatta_proto::{MissionState, RevertTaskRequest, TaskPhase};
+use regatta_proto::{MissionState, TaskPhase};
 
 use crate::context::Context;
 use crate::follow::Follower;
 use regatta_client::error::{Exit, Result};
-use regatta_client::origin;
+use regatta_client::landing;
 
 /// Back a graph's task out through the merge queue, with the tasks that need it
 #[derive(clap::Args)]
@@ -18,11 +18,15 @@ pub struct Args {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let (mission_id, task_id) = regatta_client::latest::unless_given(args.id, args.task);
     let client = context.connect().await?;
-    let mission = client.mission(&mission_id).await?;
-    let mut follower = Follower::new(context, client.clone())?;
-    let included_files = origin::included_files_for(&mission).await?;
-    let request =
-        RevertTaskRequest { mission_id: mission.id, task_id: task_id.clone(), included_files };
+    let mut mission = client.mission(&mission_id).await?;
+    let mut follower = Follower::here(context, client.clone(), &mut mission).await?;
+    let request = landing::graph::revert_request(
+        &client,
+        follower.checkout.as_ref(),
+        &mission,
+        task_id.clone(),
+    )
+    .await?;
     let mission =
         follower.wait(client.scheduler().revert_task(request).await?.into_inner()).await?;
     let is_reverted =

@@ -371,7 +371,7 @@ impl Tools {
         let rested = tokio::time::timeout(patience, self.client.until_at_rest(&mission.id)).await;
         rested.unwrap_or(Ok(None))?;
         let mission = self.client.mission_by_id(&mission.id).await?;
-        origin::leave_branch(&self.client, &mission).await?;
+        origin::leave_branch(&self.client, None, &mission).await?;
         let hold = mission.hold.as_ref().map(|hold| format!("\n\n{}", ui::text::failure(hold)));
         let scoreboard = clipped(ui::plain(&mission) + &hold.unwrap_or_default());
         let winner = mission.winner().map(|winner| &winner.id);

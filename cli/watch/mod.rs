@@ -155,7 +155,7 @@ impl View {
     async fn refresh(&mut self, client: &Client) -> Result<()> {
         self.mission = client.mission_by_id(&self.mission.id).await?;
         if self.mission.state() == MissionState::Complete && self.has_woken_it {
-            origin::leave_branch(client, &self.mission).await?;
+            origin::leave_branch(client, None, &self.mission).await?;
         }
         self.chosen = self.chosen.min(self.attempts().len().saturating_sub(1));
         let chosen =

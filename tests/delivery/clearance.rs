@@ -133,9 +133,61 @@ fn a_base_that_was_amended_and_pruned_is_named_as_the_cause() {
     let mission = race(&world, &[FIX], &[]).expect(0).mission();
     world.git(&["branch", "-D", &mission.branch()]);
     world.sh("git commit -q --amend -m Amended; git reflog expire --expire=now --all; git gc -q --prune=now");
-    world
-        .regatta(&["land", mission.id()])
+    for command in [&["land", mission.id()][..], &["continue", mission.id(), "Again"]] {
+        world.regatta(command).expect(1).says("its history was rewritten").says("git apply");
+    }
+    world.git(&["fsck", "--connectivity-only"]);
+}
+
+#[test]
+fn other_commands_act_where_the_user_is_too() {
+    let world = world();
+    let raced = race(&world, &["cmd:echo right >> answer"], &[]).expect(0).mission();
+    let flaky = task("b", r#"test -e "$MARKS/go" && touch b"#, "");
+    let graph = run(&world, "", &[writer("a", ""), flaky], &["--land"]).expect(1).mission();
+    let succeeds = |folder: &str, command: &str, mission: &Mission, more: &str| {
+        let output = in_folder(&world, folder, &format!("{command} {} {more}", mission.id()));
+        assert!(output.ends_with("status 0"), "{output}");
+    };
+    world.sh("cp -a . ../copy");
+    world.mark("go");
+    succeeds("../copy", "retry", &graph, "");
+    succeeds("../copy", "take", &raced, "");
+    assert_eq!(
+        world.sh("cd ../copy; git log -1 --format=%s; git diff --name-only"),
+        "Do b\nanswer"
+    );
+    assert_eq!(world.sh("git log -1 --format=%s; git diff --name-only"), "Do a");
+
+    world.sh("old=$PWD; cd ..; mv $old renamed; mkdir $old");
+    succeeds("../renamed", "continue", &raced, "Again");
+    assert_eq!(show(&world, raced.id()).states(), ["PASSED"; 2]);
+}
+
+#[test]
+fn each_revert_starts_from_the_target_as_it_is_then() {
+    let world = world();
+    let mission = run(&world, "", &[writer("a", ""), task("b", "false", "")], &["--land"])
         .expect(1)
-        .says("its history was rewritten")
-        .says("git apply");
+        .mission();
+    world.regatta(&["abandon", mission.id()]).expect(0);
+    world.sh("echo edited > a; git commit -qam Edit");
+    world.regatta(&["revert", mission.id(), "a"]).expect(1).says("revert again");
+    world.git(&["reset", "--hard", "HEAD~"]);
+    world.regatta(&["revert", mission.id(), "a"]).expect(0);
+    assert!(!world.path("repo/a").exists());
+}
+
+#[test]
+fn a_retry_lands_with_the_runs_that_it_builds_on() {
+    let world = world();
+    world.write("../items", "p\nq\n");
+    world.mark("p");
+    let each = r#"test -e "$MARKS/$REGATTA_ITEM_ID" && touch "$REGATTA_ITEM_ID""#;
+    let flags = ["--inventory", "../items", "--recipe", "migrate", "--check", "true", "--execute"];
+    world.regatta(&[&["fanout", "--each", each][..], &flags].concat()).expect(1);
+    world.mark("q");
+    world.regatta(&["retry"]).expect(0);
+    world.regatta(&["land"]).expect(0).says("first, which this one builds on");
+    assert_eq!(world.git(&["ls-files", "p", "q"]), "p\nq");
 }

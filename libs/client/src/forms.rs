@@ -74,8 +74,11 @@ impl RaceForm {
 
 /// Starts a round, with the checkout's included files if hosts need to be sent those.
 pub async fn go_again(client: &Client, request: ContinueMissionRequest) -> Result<Mission> {
-    let included_files =
-        origin::included_files_for(&client.mission_by_id(&request.mission_id).await?).await?;
+    let mut mission = client.mission_by_id(&request.mission_id).await?;
+    if mission.spec.as_ref().is_some_and(|spec| spec.source().path().is_some()) {
+        origin::relocate(client, &origin::checkout_for(&mission).await?, &mut mission).await?;
+    }
+    let included_files = origin::included_files_for(&mission).await?;
     Ok(client
         .scheduler()
         .continue_mission(ContinueMissionRequest { included_files, ..request })
@@ -100,7 +103,7 @@ pub async fn land(
             .with_hint("look again, and then decide"));
     }
     let mission = landing::land(follower, mission, None).await?;
-    origin::leave_branch(&follower.client, &mission).await.map(|()| mission)
+    origin::leave_branch(&follower.client, None, &mission).await.map(|()| mission)
 }
 
 /// Does a client's work for a server. It gets a thread, since that work cannot move between threads.

@@ -71,6 +71,13 @@ impl Repository {
         if delivered.as_ref() == Some(&candidate.commit) {
             return Ok(None);
         }
+        // A branch on a commit whose parent is gone would make `git gc` and `git log --all` fail.
+        if self.git().commit(&candidate.base).await?.is_none() {
+            return Ok(Some(format!(
+                "the repository no longer has its base, {:.10}",
+                candidate.base
+            )));
+        }
         if let Err(error) = self.receive(parcel).await {
             return Ok(Some(error.to_string()));
         }

@@ -100,8 +100,8 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
         (
             "SchedulerService",
             "ApproveTerms" | "RejectTerms" | "ViewDecision" | "PickWinner" | "AbandonMission"
-            | "BeginLanding" | "FinishLanding" | "RevertTask" | "CreateGrant" | "RevokeGrant"
-            | "RecordApplied" | "PutPull",
+            | "BeginLanding" | "FinishLanding" | "RelocateMission" | "RevertTask" | "CreateGrant"
+            | "RevokeGrant" | "RecordApplied" | "PutPull",
         ) => &[Role::Approve],
         ("SchedulerService", "GetMission" | "ListMissions" | "ListJobs" | "WatchMission")
         | (

@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use regatta_engine::mission::retries;
+use regatta_git::Repository;
 use regatta_proto::{
-    Fanout, ItemRow, ListMissionsRequest, ListRowsRequest, Mission, Row, SubmitMissionRequest,
+    Fanout, ItemRow, ListMissionsRequest, ListRowsRequest, Mission, MissionState, Row,
+    SubmitMissionRequest,
 };
 
 use super::inventory::Gathering;
@@ -16,6 +18,7 @@ use crate::origin::{self, Origin};
 /// another retry has done or is doing, and has the money that all the earlier runs have left.
 pub async fn request(
     client: &Client,
+    copy: Option<Repository>,
     mission: Mission,
     named: &[String],
 ) -> Result<SubmitMissionRequest> {
@@ -36,13 +39,18 @@ pub async fn request(
         Ok(())
     };
     client.each_row(holds, gather).await?;
-    let origin = Origin::of(&mission).await?;
+    let is_copy = copy.is_some();
+    let origin = match copy {
+        Some(copy) => Origin::Checkout(copy),
+        None => Origin::of(&mission).await?,
+    };
     let pull_field = fanout_of(&mission).map_or("", |fanout| &fanout.recipe().pull_field);
     let inventory = items.freeze(client, &origin, pull_field, &[]).await?;
     let latest = runs.last().map_or("", |run| &run.id);
     if inventory.count == 0 || !unseen.is_empty() {
         let which = unseen.first().map_or("no item is".to_owned(), |id| format!("`{id}` is not"));
-        let still = if taken.is_empty() { "" } else { " any more" };
+        let was_held = unseen.first().map_or(!taken.is_empty(), |id| taken.contains(*id));
+        let still = if was_held { " any more" } else { "" };
         let hint = format!(
             "`regatta rows {latest}` lists the rows, and `regatta resume {latest}` runs the items that have none"
         );
@@ -56,11 +64,10 @@ pub async fn request(
         retries::budget_left(&runs).map_err(|refusal| Error::bad_input(refusal).with_hint(hint))?;
     spec.budget.iter_mut().for_each(|budget| budget.total = left);
     // What the runs have merged is either on the target, or on the last of their branches and nowhere else.
-    let has_landed =
-        |run: &Mission| run.landing.as_ref().is_some_and(|landing| !landing.commit.is_empty());
+
     let unlanded = runs.iter().rfind(|run| !run.branch.is_empty()).filter(|run| !has_landed(run));
     let start = unlanded.map_or(&spec.target, |run| &run.branch);
-    if let Some(tip) = origin.commit(start).await.filter(|tip| *tip != spec.base) {
+    if let Some(tip) = origin.commit(start).await.filter(|tip| *tip != spec.base || is_copy) {
         spec.source = Some(origin.source(client, std::slice::from_ref(&tip)).await?);
         spec.base = tip;
     }
@@ -78,6 +85,23 @@ pub async fn request(
         request_id,
         ..SubmitMissionRequest::default()
     })
+}
+
+fn has_landed(run: &Mission) -> bool {
+    run.landing.as_ref().is_some_and(|landing| !landing.commit.is_empty())
+}
+
+/// For a retry: the runs before it that have changes which are still to land, oldest first.
+pub(crate) async fn unlanded_before(client: &Client, mission: &Mission) -> Result<Vec<Mission>> {
+    if retried_by(mission).is_none() {
+        return Ok(Vec::new());
+    }
+    let before = runs(client, mission).await?.into_iter().take_while(|run| run.id != mission.id);
+    let is_given_up =
+        |run: &Mission| matches!(run.state(), MissionState::Abandoned | MissionState::Cancelled);
+    Ok(before
+        .filter(|run| !run.branch.is_empty() && !has_landed(run) && !is_given_up(run))
+        .collect())
 }
 
 fn fanout_of(mission: &Mission) -> Option<&Fanout> {

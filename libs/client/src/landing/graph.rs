@@ -4,15 +4,16 @@ use regatta_git::{Repository, TASK_TRAILER};
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::{
     BeginLandingRequest, FinishLandingRequest, Landing, LandingState, Mission, MissionState,
+    RevertTaskRequest,
 };
 use regatta_runtime::FileLock;
 
 use super::commits::landed_unrecorded;
-use super::{aimed_at, carry_out, new_path, repository_for, target, upload};
+use super::{aimed_at, carry_out, target, upload};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::origin::{self, Origin};
+use crate::origin::{self, Origin, repository_for};
 
 /// The landing that a graph waits for its client to carry out.
 pub(crate) fn cleared(mission: &Mission) -> Option<&Landing> {
@@ -46,12 +47,45 @@ pub(crate) async fn land(
 }
 
 /// Tells a graph that lands where its target is now, before it starts anything more.
-pub async fn refresh(client: &Client, mission: &Mission) -> Result<()> {
+pub async fn refresh(
+    client: &Client,
+    checkout: Option<&Repository>,
+    mission: &Mission,
+) -> Result<()> {
     let is_over = matches!(mission.state(), MissionState::Cancelled | MissionState::Refused);
     match mission.graph.is_some() && mission.landing.is_some() && !is_over {
-        true => aim(client, None, mission, None).await.map(drop),
+        true => aim(client, checkout, mission, None).await.map(drop),
         false => Ok(()),
     }
+}
+
+/// The request to back a task out of the result, or of the target as that is now.
+pub async fn revert_request(
+    client: &Client,
+    checkout: Option<&Repository>,
+    mission: &Mission,
+    task_id: String,
+) -> Result<RevertTaskRequest> {
+    let (mission_id, included_files) =
+        (mission.id.clone(), origin::included_files_for(mission).await?);
+    let mut request =
+        RevertTaskRequest { mission_id, task_id, included_files, ..Default::default() };
+    let Some(Landing { target, .. }) = mission.landing.as_ref().filter(|_| mission.graph.is_some())
+    else {
+        return Ok(request);
+    };
+    if let Some(url) = mission.spec.as_ref().and_then(|spec| spec.source().url()) {
+        request.onto = tip_at(url, target).await?;
+    } else {
+        let repository = repository_for(checkout, mission).await?;
+        request.onto = target::tip(&repository.git(), target).await?;
+        request.upload = upload(client, &repository, mission, &request.onto).await?;
+    }
+    Ok(request)
+}
+
+async fn tip_at(url: &str, branch: &str) -> Result<String> {
+    Origin::open(Some(url)).await?.base(&format!("refs/heads/{branch}")).await
 }
 
 /// Has the result land on `target`, or else on the branch that the mission was last aimed at.
@@ -74,10 +108,10 @@ pub(crate) async fn aim(
         ..BeginLandingRequest::default()
     };
     if let Some(url) = spec.source().url() {
-        request.onto =
-            Origin::open(Some(url)).await?.base(&format!("refs/heads/{}", request.target)).await?;
+        request.onto = tip_at(url, &request.target).await?;
     } else {
         let repository = repository_for(checkout, mission).await?;
+        origin::relocate(client, &repository, &mut mission.clone()).await?;
         request.onto = target::tip(&repository.git(), &request.target).await?;
         if landing.commit.is_empty()
             && let Some(commit) =
@@ -86,7 +120,6 @@ pub(crate) async fn aim(
             finish(client, &repository, mission, &landing, Outcome::Commit(commit)).await?;
         }
         request.upload = upload(client, &repository, mission, &request.onto).await?;
-        request.path = new_path(&repository, mission)?;
         request.included_files = origin::included_files_for(mission).await?;
     }
     Ok(client.scheduler().begin_landing(request).await?.into_inner())

@@ -17,9 +17,10 @@ use regatta_runtime::FileLock;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::fanout::retry;
 use crate::follow::{Follower, Observer};
 use crate::home::Home;
-use crate::origin;
+use crate::origin::{self, repository_for};
 use commits::landed_unrecorded;
 pub(crate) use commits::{Committer, commit_as_user, commit_of, winners_commit};
 use target::Move;
@@ -43,6 +44,25 @@ pub async fn land(
 ) -> Result<Mission> {
     let client = follower.client.clone();
     if mission.graph.is_some() {
+        // A fan-out's retry builds on the branch of the runs before it, which have to land first.
+        for mut earlier in retry::unlanded_before(&client, &mission).await? {
+            if let Some(copy) = &follower.checkout {
+                origin::relocate(&client, copy, &mut earlier).await?;
+            }
+            follower
+                .observer
+                .say(&format!("Landing {} first, which this one builds on.", earlier.id));
+            let aimed =
+                graph::aim(&client, follower.checkout.as_ref(), &earlier, target.clone()).await?;
+            let earlier = follower.wait(aimed).await?;
+            if earlier
+                .landing
+                .as_ref()
+                .is_none_or(|landing| landing.state() != LandingState::Landed)
+            {
+                return Ok(earlier);
+            }
+        }
         let aimed = graph::aim(&client, follower.checkout.as_ref(), &mission, target).await?;
         return follower.wait(aimed).await;
     } else if mission.winner().is_none() {
@@ -74,6 +94,7 @@ pub async fn land(
         return follower.wait(client.scheduler().begin_landing(request).await?.into_inner()).await;
     }
     let repository = repository_for(follower.checkout.as_ref(), &mission).await?;
+    origin::relocate(&client, &repository, &mut mission).await?;
     let git = repository.git();
     // Landings from this machine take turns, or each would keep moving the target under the others.
     let turn = Home::open()?.landing_lock(&repository.common_dir, &target)?;
@@ -102,7 +123,6 @@ pub async fn land(
             mission_id: mission.id.clone(),
             target: target.clone(),
             onto: onto.clone(),
-            path: new_path(&repository, &mission)?,
             ..BeginLandingRequest::default()
         };
         if onto != spec.base {
@@ -136,21 +156,6 @@ pub async fn land(
         format!("{target} moved each of the {TRIES} times that the winner was checked on it"),
     );
     finish(follower, &mission, Outcome::Hold(hold.with_hint("land again when it is quiet"))).await
-}
-
-async fn repository_for(given: Option<&Repository>, mission: &Mission) -> Result<Repository> {
-    match given {
-        Some(repository) => Ok(repository.clone()),
-        None => origin::checkout_for(mission).await,
-    }
-}
-
-/// Where hosts are to read a mission's repository from now on, or nothing if that is as before.
-fn new_path(repository: &Repository, mission: &Mission) -> Result<String> {
-    match mission.spec.as_ref().and_then(|spec| spec.source().path()) {
-        Some(path) if repository.root != *path => origin::utf8(&repository.root),
-        _ => Ok(String::new()),
-    }
 }
 
 /// Commits and moves the branch; none if the branch has moved meanwhile.

@@ -1,5 +1,6 @@
 //! The repository that a race is about, as the client sees it: a checkout, or a URL.
 
+mod checkouts;
 mod snapshot;
 mod upload;
 
@@ -12,9 +13,9 @@ use regatta_proto::{GetCallerRequest, Mission, Source};
 use crate::checkout::{Paths, name_some};
 use crate::client::Client;
 use crate::detect::{self, Detected};
-use crate::error::{Error, Exit, Result};
-use crate::home::Home;
-use crate::latest;
+use crate::error::{Error, Result};
+pub use checkouts::{checkout_for, move_here, worktree_for};
+pub(crate) use checkouts::{relocate, repository_for};
 pub(crate) use snapshot::is_dirty;
 pub use snapshot::snapshot;
 pub use upload::{included_files, included_files_for, leave_branch, upload};
@@ -236,81 +237,6 @@ impl Origin {
         };
         Ok(Source { location: Some(location) })
     }
-}
-
-/// The checkout that a mission came from. If that is gone, the current one will do if it has the base.
-pub async fn checkout_for(mission: &Mission) -> Result<Repository> {
-    let spec = mission.spec.clone().unwrap_or_default();
-    let (id, base, place) = (&mission.id, &spec.base, spec.source().place());
-    let original = match spec.source().url() {
-        Some(_) => None,
-        None => Repository::discover(Path::new(place)).await.ok(),
-    };
-    if let Some(original) = &original
-        && original.git().commit(base).await?.is_some()
-    {
-        return Ok(original.clone());
-    }
-    let apply =
-        format!("`regatta diff {id} | git apply --3way` brings the change into any checkout");
-    clone_here(base).await?.ok_or_else(|| match original {
-        Some(_) => {
-            let message = format!("{place} no longer has {base:.10}, the commit that the mission began from: its history was rewritten");
-            Error::new(Exit::NoResult, message).with_hint(apply)
-        }
-        None => Error::failed(format!("the mission's repository, {place}, is not here"))
-            .with_hint(format!("run this in a clone that has the commit {base:.10}; {apply}")),
-    })
-}
-
-/// The repository around the current folder, if it has this commit and is not one of Regatta's own.
-async fn clone_here(commit: &str) -> Result<Option<Repository>> {
-    let Ok(here) = Repository::discover(".".as_ref()).await else { return Ok(None) };
-    let is_regattas = ["shells", "host"].iter().any(|folder| {
-        Home::open().is_ok_and(|home| here.root.starts_with(home.path().join(folder)))
-    });
-    Ok(here.git().commit(commit).await?.filter(|_| !is_regattas).map(|_| here))
-}
-
-/// The repository that the user is in, if that is a copy or a clone of the mission's and so is meant
-/// in its place.
-pub async fn copy_here(mission: &Mission) -> Result<Option<Repository>> {
-    let Some(spec) = mission.spec.as_ref().filter(|spec| spec.source().url().is_none()) else {
-        return Ok(None);
-    };
-    let Some(here) = clone_here(&spec.base).await? else { return Ok(None) };
-    let original = checkout_for(mission).await?;
-    let landed = mission.landing.as_ref().map_or("", |landing| &landing.commit);
-    // Whoever named the other repository from here meant that one.
-    let was_named =
-        latest::started_in(&mission.id).is_some_and(|folder| folder.starts_with(&here.root));
-    if was_named || here.common_dir == original.common_dir {
-        return Ok(None);
-    } else if !landed.is_empty() && here.git().commit(landed).await?.is_none() {
-        let place = original.root.display();
-        return Err(Error::bad_input(format!(
-            "the mission has landed in {place}, and this repository lacks that"
-        ))
-        .with_hint(format!(
-            "pull from there, or apply the change here with `regatta diff {} | git apply`",
-            mission.id
-        )));
-    }
-    Ok(Some(here))
-}
-
-/// Like [`checkout_for`], but someone in another worktree of that repository means that one.
-pub async fn worktree_for(mission: &Mission) -> Result<Repository> {
-    let origin = checkout_for(mission).await?;
-    let here = Repository::discover(".".as_ref()).await.ok();
-    let checkout = here
-        .filter(|here| here.has_checkout && here.common_dir == origin.common_dir)
-        .unwrap_or(origin);
-    if !checkout.has_checkout {
-        return Err(Error::bad_input(format!("{} is a bare repository", checkout.root.display()))
-            .with_hint("run this in one of its worktrees"));
-    }
-    Ok(checkout)
 }
 
 pub(crate) fn utf8(path: &Path) -> Result<String> {

@@ -179,13 +179,17 @@ fn is_uploaded(mission: &Mission) -> bool {
 }
 
 /// Leaves an uploaded mission's result as its branch. Hosts do that for any other source.
-pub async fn leave_branch(client: &Client, mission: &Mission) -> Result<()> {
+pub async fn leave_branch(
+    client: &Client,
+    copy: Option<&Repository>,
+    mission: &Mission,
+) -> Result<()> {
     let Some(candidate) =
         mission.result().cloned().filter(|_| is_uploaded(mission) && !mission.branch.is_empty())
     else {
         return Ok(());
     };
-    let repository = super::checkout_for(mission).await?;
+    let repository = super::repository_for(copy, mission).await?;
     let objects = client.objects_of(&candidate).await?;
     let parcel = Parcel { candidate: &candidate, folder: objects.path() };
     let has_rounds = mission.graph.is_none() && mission.tasks.iter().any(|task| task.round > 1);

@@ -118,7 +118,16 @@ impl Step<'_> {
         }
         let (mission, jobs) = self.whole()?;
         let blockers = gate::of_the_work(&mission, &jobs);
-        if let Some(first) = blockers.first() {
+        // With a client there, what has passed would have landed whatever became of the rest.
+        let is_reviewed = final_review(self.terms()).is_some();
+        let may_land = blockers.is_empty() || (self.terms().land && !is_reviewed);
+        let state = self.state();
+        let is_due = may_land && state.target.is_wanted && state.tip.link.is_some();
+        if let Some(result) = state.result.clone().filter(|_| is_due) {
+            self.land_result(result)?;
+            let is_cleared = self.state().target.clearance.is_some();
+            return Ok(if is_cleared { Activity::Idle } else { Activity::AtWork });
+        } else if let Some(first) = blockers.first() {
             let more = if blockers.len() > 1 {
                 format!(" (and {} more)", blockers.len() - 1)
             } else {
@@ -131,14 +140,8 @@ impl Step<'_> {
             }
             let hold = Failure::new(FailureKind::Gate, format!("{}{more}", first.message));
             self.state().gate_hold = Some(hold.with_hint(hint));
-            return Ok(Activity::Idle);
         }
-        let state = self.state();
-        match state.result.clone().filter(|_| state.target.is_wanted && state.tip.link.is_some()) {
-            Some(result) => self.land_result(result)?,
-            None => return Ok(Activity::Idle),
-        }
-        Ok(if self.state().target.clearance.is_some() { Activity::Idle } else { Activity::AtWork })
+        Ok(Activity::Idle)
     }
 }
 

@@ -33,7 +33,14 @@ pub enum Input {
     /// Run these tasks again, or with none all that have failed.
     Retry(Vec<String>),
     /// Back this task out, with those that need it.
-    Revert(String),
+    Revert {
+        /// The task.
+        task_id: String,
+        /// The commit that the target is at, if that is known.
+        onto: Option<String>,
+        /// For an uploaded source: one that holds `onto`.
+        upload: Option<Upload>,
+    },
     /// The result is to land.
     BeginLanding {
         /// The branch.
@@ -88,7 +95,7 @@ impl Input {
                 task::Input::FinishLanding { onto, outcome: outcome.map(|landed| landed.commit) }
             }
             Self::ExchangeItem { .. } => return Err(Refusal::StaleTicket),
-            Self::Start { .. } | Self::Review(_) | Self::Retry(_) | Self::Revert(_) => {
+            Self::Start { .. } | Self::Review(_) | Self::Retry(_) | Self::Revert { .. } => {
                 let message = "that is for a mission from `regatta run`, and this is a race";
                 return Err(Refusal::NotNow(message.to_owned()));
             }

@@ -3,7 +3,8 @@
 use regatta_graph::name_some;
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    BatchJudged, Failure, FailureKind, Integrate, JobKind, JobResult, Merged, Scorecard, TaskPhase,
+    BatchJudged, CheckResult, Failure, FailureKind, Integrate, JobKind, JobResult, Merged,
+    Scorecard, TaskPhase,
 };
 
 use super::Stop;
@@ -66,7 +67,7 @@ impl Step<'_> {
                     self.accept(tip, None)?
                 }
                 (Some(failure), _) if is_red && !work.all_or_none => {
-                    self.reject(&system_task, failure)?
+                    self.reject(&system_task, &tip, failure)?
                 }
                 (Some(failure), _) => self.give_up(&work, failure)?,
                 (None, Some(made)) if self.state().target.is_eager => {
@@ -174,7 +175,12 @@ impl Step<'_> {
     }
 
     /// Halves a red batch, or ejects its one winner.
-    fn reject(&mut self, system_task: &TaskRecord, failure: Failure) -> Result<(), Stop> {
+    fn reject(
+        &mut self,
+        system_task: &TaskRecord,
+        red: &Tip,
+        failure: Failure,
+    ) -> Result<(), Stop> {
         let merged = system_task
             .facts()
             .first_result()
@@ -185,7 +191,8 @@ impl Step<'_> {
             <[&Merged; 1]>::try_from(merged.collect::<Vec<_>>()).ok().map(|[only]| &only.task_id);
         let (tip, id) = (self.state().tip.clone(), self.rows.graph.id.clone());
         // Someone else's commit may be what fails.
-        let is_doubtful = !tip.has_passed() && tip.commit != self.terms().base;
+        let is_doubtful =
+            !tip.has_passed() && !breaks(red, &tip) && tip.commit != self.terms().base;
         self.state().queue.blame(culprit.is_some() && !is_doubtful);
         self.void_batches()?;
         match culprit {
@@ -228,9 +235,14 @@ impl Step<'_> {
                     "merge regatta/{id} by hand, or change the target and run `regatta land {id}`"
                 ),
             ),
+            (None, true) if self.state().is_reverting_after_end() => {
+                ("nothing was reverted".to_owned(), "put that right, and revert again".to_owned())
+            }
             (None, true) => (
                 "nothing was reverted".to_owned(),
-                format!("`regatta resume {id}` puts this aside"),
+                format!(
+                    "put that right and revert again, or put this aside with `regatta resume {id}`"
+                ),
             ),
             (None, false) => (
                 "the merge queue cannot go on".to_owned(),
@@ -242,6 +254,19 @@ impl Step<'_> {
         self.state().reverting.clear();
         self.void_batches()
     }
+}
+
+/// Whether a check or a test that passes on `before` fails on `after`.
+fn breaks(after: &Tip, before: &Tip) -> bool {
+    let [after, before] =
+        [after, before].map(|tip| tip.checked.as_ref().map_or(&[][..], |run| &run.checks));
+    let is_worse = |check: &CheckResult, was: &CheckResult| {
+        let tests = check.tests.as_ref().zip(was.tests.as_ref());
+        was.exit_code == Some(0) || tests.is_some_and(|(tests, were)| tests.regressions(were) > 0)
+    };
+    let mut failed = after.iter().filter(|check| !check.passed);
+    failed
+        .any(|check| before.iter().any(|was| was.command == check.command && is_worse(check, was)))
 }
 
 fn work_of(system_task: &TaskRecord) -> Integrate {

@@ -120,11 +120,13 @@ impl Step<'_> {
             Input::Cancel => self.halt(Halt::Cancelled),
             Input::Abandon(decided) => self.abandon(decided.clone()),
             Input::Resume => self.resume(),
-            Input::Retry(_) | Input::Revert(_) if self.terms().fanout.is_some() => {
+            Input::Retry(_) | Input::Revert { .. } if self.terms().fanout.is_some() => {
                 Err(Refusal::NotNow("a fan-out's rows are final".to_owned()).into())
             }
             Input::Retry(ids) => self.retry(ids.clone()),
-            Input::Revert(id) => self.revert(id),
+            Input::Revert { task_id, onto, upload } => {
+                self.revert(task_id, onto.as_ref().map(|onto| Tip::in_source(onto, upload.clone())))
+            }
             Input::BeginLanding { target, onto, upload } => {
                 self.aim(target.clone(), Tip::in_source(onto, upload.clone()))
             }

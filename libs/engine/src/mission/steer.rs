@@ -162,7 +162,7 @@ impl Step<'_> {
         Ok(())
     }
 
-    pub(super) fn revert(&mut self, id: &str) -> Result<(), Stop> {
+    pub(super) fn revert(&mut self, id: &str, onto: Option<Tip>) -> Result<(), Stop> {
         let phase = self.rows.get(id)?.phase();
         let (status, state) = (self.status_before(), self.state());
         let has_ended = state.halt() == Halt::Cancelled;
@@ -183,6 +183,8 @@ impl Step<'_> {
         } else {
             self.reopen()?
         }
+        let target = &mut self.state().target;
+        target.moved = onto.filter(|_| target.is_wanted).or(target.moved.take());
         tasks.sort_by_key(|task| -task.turn());
         self.state().reverting = tasks.into_iter().map(|task| task.task.id).collect();
         Ok(())

@@ -123,11 +123,7 @@ impl Scheduler {
         let probes = self.require_hosts(spec, agents.collect::<Vec<_>>()).await?;
         self.steer(id, async move |scheduler, id| {
             let admission = Admission { needs_approval: None, probes, drivers: &scheduler.drivers };
-            let extras = Extras {
-                files: included_files.as_ref(),
-                admission: Some(&admission),
-                relocation: None,
-            };
+            let extras = Extras { files: included_files.as_ref(), admission: Some(&admission) };
             match scheduler
                 .apply_with(
                     &id,

@@ -11,9 +11,10 @@ use regatta_proto::{
     GetSpendingResponse, GetUploadRequest, IncludedFiles, InterruptMissionRequest, ListJobsRequest,
     ListJobsResponse, ListMissionsRequest, ListMissionsResponse, ListProposalsRequest,
     ListProposalsResponse, Mission, PickWinnerRequest, PriceTable, RejectTermsRequest,
-    ResumeMissionRequest, RetryTasksRequest, RevertTaskRequest, SendNoteRequest, Session,
-    SignedProof, SubmitMissionRequest, Terms, Upload, VerifyMissionRequest, VerifyMissionResponse,
-    ViewDecisionRequest, WatchMissionRequest, WithdrawNoteRequest,
+    RelocateMissionRequest, ResumeMissionRequest, RetryTasksRequest, RevertTaskRequest,
+    SendNoteRequest, Session, SignedProof, SubmitMissionRequest, Terms, Upload,
+    VerifyMissionRequest, VerifyMissionResponse, ViewDecisionRequest, WatchMissionRequest,
+    WithdrawNoteRequest,
 };
 use regatta_proto::{
     CreateGrantRequest, DatabaseGrant, ListGrantsRequest, ListGrantsResponse, RevokeGrantRequest,
@@ -278,21 +279,23 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<BeginLandingRequest>,
     ) -> Result<Response<Mission>> {
-        let caller = auth::caller(&request);
-        let BeginLandingRequest { mission_id, target, onto, upload, included_files: files, path } =
+        let BeginLandingRequest { mission_id, target, onto, upload, included_files: files } =
             request.into_inner();
         admission::commit_id("onto", &onto)?;
         admission::branch_name("target", &target)?;
         upload.iter().try_for_each(|upload| source::check_upload("upload", upload))?;
         source::check_included(files.as_ref())?;
-        let relocation = self.relocation(&caller, &mission_id, path).await?;
-        let input = mission::Input::BeginLanding { target, onto, upload };
-        self.steer(mission_id, async move |scheduler, id| {
-            let extras =
-                Extras { files: files.as_ref(), relocation: relocation.as_ref(), admission: None };
-            scheduler.command(&id, input, extras).await.map(drop)
-        })
-        .await
+        self.steer_mission(mission_id, mission::Input::BeginLanding { target, onto, upload }, files)
+            .await
+    }
+
+    async fn relocate_mission(
+        &self,
+        request: Request<RelocateMissionRequest>,
+    ) -> Result<Response<Mission>> {
+        let (caller, request) = (auth::caller(&request), request.into_inner());
+        self.relocate(&caller, &request.mission_id, request.path).await?;
+        Ok(Response::new(self.mission(&request.mission_id, Extent::IfSmall).await?))
     }
 
     async fn finish_landing(
@@ -326,8 +329,17 @@ impl SchedulerService for Scheduler {
     }
 
     async fn revert_task(&self, request: Request<RevertTaskRequest>) -> Result<Response<Mission>> {
-        let RevertTaskRequest { mission_id, task_id, included_files } = request.into_inner();
-        self.steer_mission(mission_id, mission::Input::Revert(task_id), included_files).await
+        let RevertTaskRequest { mission_id, task_id, included_files, onto, upload } =
+            request.into_inner();
+        let onto = Some(onto).filter(|onto| !onto.is_empty());
+        onto.iter().try_for_each(|onto| admission::commit_id("onto", onto))?;
+        upload.iter().try_for_each(|upload| source::check_upload("upload", upload))?;
+        self.steer_mission(
+            mission_id,
+            mission::Input::Revert { task_id, onto, upload },
+            included_files,
+        )
+        .await
     }
 
     async fn get_gate(&self, request: Request<GetGateRequest>) -> Result<Response<Gate>> {

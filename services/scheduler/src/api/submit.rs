@@ -15,7 +15,7 @@ use tonic::{Code, Result, Status};
 use super::Extent;
 use crate::Scheduler;
 use crate::error::Error;
-use crate::store::{Admission, Entry, NewGraph, Relocation, Request};
+use crate::store::{Admission, Entry, NewGraph, Request};
 use crate::terms;
 use regatta_admission::source;
 use regatta_admission::{self as admission, refused};
@@ -141,31 +141,25 @@ impl Scheduler {
         self.store.create_graph(id, NewGraph { spec, line, is_detached }, items, entry).await
     }
 
-    /// What changes if a mission's repository is now at `path`. None if that is empty or no news.
-    pub(super) async fn relocation(
-        &self,
-        caller: &Caller,
-        id: &str,
-        path: String,
-    ) -> Result<Option<Relocation>> {
-        if path.is_empty() {
-            return Ok(None);
-        }
+    /// Has a mission's jobs read its repository at `path` from now on.
+    pub(super) async fn relocate(&self, caller: &Caller, id: &str, path: String) -> Result<()> {
         let mission = self.stored(id, Extent::IfSmall).await?.0;
         let (is_running, mut spec) =
             (mission.state() == MissionState::Running, mission.spec.unwrap_or_default());
         match spec.source().path() {
-            Some(old) if old == path => return Ok(None),
+            Some(old) if old == path => return Ok(()),
             None => return Err(Problem::invalid("path", "the mission's source is no path").into()),
             Some(old) if is_running && self.drivers.has_driver(id).map_err(Error::from)? => {
                 let refusal =
                     refused("STILL_RUNNING", format!("the mission is still running in {old}"));
-                return Err(refusal.with_hint("land it there, or here once it has stopped").into());
+                return Err(refusal
+                    .with_hint("run this there, or here once it has stopped")
+                    .into());
             }
             Some(_) => spec.source = Some(Source { location: Some(Location::Path(path)) }),
         }
         source::check(&spec, caller)?;
-        Ok(Some(Relocation { line: line(caller, &spec), source: spec.source }))
+        Ok(self.store.relocate(id, spec.source.clone(), &line(caller, &spec)).await?)
     }
 
     /// The answer to a caller who was not admitted. If a budget was reached, a person is told too.

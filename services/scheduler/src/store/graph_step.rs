@@ -85,10 +85,7 @@ impl Store {
         drivers: &Drivers,
     ) -> Result<Stepped, Error> {
         loop {
-            let mut transaction = self.database.write().await?;
-            if let Some(relocation) = extras.relocation {
-                relocation.apply(&mut transaction, id).await?;
-            }
+            let transaction = self.database.write().await?;
             let mut step = GraphStep::open(self, drivers, transaction, id).await?;
             let outcome = step.decide(input).await?;
             if let Some(stepped) = step.commit(outcome, extras.files).await? {

@@ -67,28 +67,6 @@ pub struct Extras<'a> {
     pub files: Option<&'a IncludedFiles>,
     /// For a step that starts a round.
     pub admission: Option<&'a Admission<'a>>,
-    /// For a landing in another repository than the mission's.
-    pub relocation: Option<&'a Relocation>,
-}
-
-/// A mission's new source, and the line that a graph is on there.
-pub struct Relocation {
-    pub source: Option<Source>,
-    pub line: String,
-}
-
-impl Relocation {
-    async fn apply(&self, connection: &mut AnyConnection, id: &str) -> Result<(), Error> {
-        let select = sqlx::query_scalar("SELECT spec FROM missions WHERE id = $1");
-        let spec: Vec<u8> = select.bind(id).fetch_one(&mut *connection).await?;
-        let spec = MissionSpec { source: self.source.clone(), ..MissionSpec::decode(&*spec)? };
-        let update = sqlx::query("UPDATE missions SET spec = $1 WHERE id = $2");
-        update.bind(spec.encode_to_vec()).bind(id).execute(&mut *connection).await?;
-        match spec.graph {
-            Some(_) => graphs::move_to_line(connection, id, &self.line).await,
-            None => Ok(()),
-        }
-    }
 }
 
 /// What makes a submit repeatable.
@@ -158,6 +136,25 @@ impl Store {
         load(self.database.read(), id, task_id).await
     }
 
+    /// Changes a mission's source, and puts a graph on the line that goes with that.
+    pub async fn relocate(
+        &self,
+        id: &str,
+        source: Option<Source>,
+        line: &str,
+    ) -> Result<(), Error> {
+        let mut transaction = self.database.write().await?;
+        let select = sqlx::query_scalar("SELECT spec FROM missions WHERE id = $1");
+        let spec: Vec<u8> = select.bind(id).fetch_one(&mut *transaction).await?;
+        let spec = MissionSpec { source, ..MissionSpec::decode(&*spec)? };
+        let update = sqlx::query("UPDATE missions SET spec = $1 WHERE id = $2");
+        update.bind(spec.encode_to_vec()).bind(id).execute(&mut *transaction).await?;
+        if spec.graph.is_some() {
+            graphs::move_to_line(&mut transaction, id, line).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
     /// Takes a step and stores it by compare-and-swap. Also says whether it has effects.
     pub async fn update(
         &self,
@@ -168,9 +165,7 @@ impl Store {
     ) -> Result<(StoredTask, bool), Error> {
         loop {
             let mut transaction = self.database.write().await?;
-            if let Some(relocation) = extras.relocation {
-                relocation.apply(&mut transaction, id).await?;
-            }
+
             let mut record = load(&mut *transaction, id, task_id).await?;
             let Outcome { state, effects } = task::step(record.facts(), input, time::now())?;
             if state == record.state && effects.is_empty() {

@@ -133,6 +133,11 @@ impl World {
         Some(report)
     }
 
+    fn revert(&mut self, task_id: &str) -> Result<(), Refusal> {
+        let (task_id, onto) = (task_id.to_owned(), Some(self.repository.target.clone()));
+        self.store.command(&Input::Revert { task_id, onto, upload: None }).map(drop)
+    }
+
     fn abandon(&mut self) -> Result<(), Refusal> {
         let digest = task::digest_of(&self.store.mission().tasks);
         self.store

@@ -76,6 +76,26 @@ fn without_a_client_the_graph_goes_on_and_only_its_landing_waits() {
 }
 
 #[test]
+fn what_has_passed_lands_although_a_task_has_failed_whether_or_not_a_client_was_there() {
+    for is_detached in [true, false] {
+        let mut world =
+            World::new(graph(vec![task("left", &[]), task("right", &["left"])]), is_detached);
+        world.run();
+        assert_eq!((world.status(), world.repository.on_target()), (Held, vec!["left"]));
+    }
+}
+
+#[test]
+fn a_winner_that_breaks_what_a_partly_red_target_has_mended_is_ejected() {
+    let spec = MissionSpec { checks: vec!["red".into()], ..graph(vec![task("a", &[])]) };
+    let mut world = World::new(spec, false);
+    world.repository.changes.insert("a".into(), "mend-1 break-2".into());
+    ["mend-2", "trap"].iter().for_each(|change| world.repository.push(change));
+    world.run();
+    assert_eq!((world.status(), world.phase("a")), (Held, TaskPhase::Failed));
+}
+
+#[test]
 fn what_an_abandoned_graph_has_landed_can_be_backed_out_and_nothing_else_goes_on() {
     let mut world = World::new(graph(vec![task("left", &[]), task("right", &["left"])]), false);
     world.run();
@@ -84,7 +104,7 @@ fn what_an_abandoned_graph_has_landed_can_be_backed_out_and_nothing_else_goes_on
     world.run();
     world.repository.push("later");
     assert_eq!(world.store.command(&Input::Retry(Vec::new())), Err(Refusal::Abandoned));
-    world.store.command(&Input::Revert("left".into())).unwrap();
+    world.revert("left").unwrap();
     world.run();
     assert_eq!((world.status(), world.repository.on_target()), (Abandoned, vec!["later"]));
     assert_eq!(world.phase("left"), TaskPhase::Reverted);
@@ -96,7 +116,7 @@ fn an_abandoned_graph_has_nothing_to_back_out_that_never_landed() {
     world.work(|_| true);
     world.abandon().unwrap();
     world.run();
-    assert_eq!(world.store.command(&Input::Revert("a".into())), Err(Refusal::Abandoned));
+    assert_eq!(world.revert("a"), Err(Refusal::Abandoned));
 }
 
 #[test]

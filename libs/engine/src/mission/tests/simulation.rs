@@ -222,7 +222,7 @@ impl Simulation {
             Move::Retry => input = Some(Input::Retry(Vec::new())),
             Move::Revert => {
                 let has_landed = repository.on_target().contains(&&*some_task);
-                let refusal = store.command(&Input::Revert(some_task)).err();
+                let refusal = self.world.revert(&some_task).err();
                 assert!(
                     !has_landed || refusal != Some(Refusal::Abandoned),
                     "it cannot be backed out"
