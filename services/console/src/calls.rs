@@ -117,7 +117,7 @@ pub async fn checkout(
         "branch" => {
             let Subject { mission_id, .. } = read(body)?;
             let leave = async move || {
-                origin::leave_branch(&client, &client.mission_by_id(&mission_id).await?).await
+                origin::leave_branch(&client, None, &client.mission_by_id(&mission_id).await?).await
             };
             forms::on_own_thread(leave).await.map(|()| Value::Null)
         }

@@ -216,7 +216,7 @@ fn table(
                     names.len()
                 ),
             ));
-        } else if heads().filter(has_text).eq(names.iter().cloned().filter(has_text)) {
+        } else if heads().filter(has_text).eq(names.iter().filter(|name| has_text(name)).cloned()) {
             remark(Remark::LeftOut, line);
         } else if heads().any(|cell| cell == "id")
             && (written.starts_with('\n')

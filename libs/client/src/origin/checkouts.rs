@@ -73,7 +73,9 @@ pub async fn move_here(client: &Client, mission: &mut Mission) -> Result<Option<
         return Err(Error::bad_input(message).with_hint(hint));
     }
     // A path on the server's machine says nothing about this one.
-    if source.path().is_some() && client.tokens().get_caller(GetCallerRequest {}).await?.get_ref().local {
+    if source.path().is_some()
+        && client.tokens().get_caller(GetCallerRequest {}).await?.get_ref().local
+    {
         relocate(client, &repository_for(copy.as_ref(), mission).await?, mission).await?;
     }
     Ok(copy)
