@@ -1,14 +1,16 @@
 //! What an earlier release stored opens whole, and its unfinished missions finish.
 //!
-//! Each archive has a repository, and what the binary of the commit 8754f39 stored while it ran four
+//! Two archives each have a repository, and what the binary of the commit 8754f39 stored while it ran four
 //! missions there: in its home, or as a dump of PostgreSQL. Oldest first, they are a race that landed
 //! on a moved target with a partly red suite; an interrupted race; a fan-out that was interrupted
 //! after its first item; and a graph that was killed after it had landed the first of three tasks.
+//! The third has a race whose draft pull request was opened and judged, with its head as `pushed`.
 
 use prost::Message;
 use regatta_proto::source::Location;
-use regatta_proto::{MissionSpec, Source};
-use regatta_testkit::{Cluster, Postgres, World};
+use regatta_proto::{MissionSpec, Pull, Source};
+use regatta_testkit::{Cluster, Postgres, StandIn, World};
+use serde_json::json;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 use crate::common::*;
@@ -22,7 +24,7 @@ fn unpack(name: &str) -> World {
     world
 }
 
-/// Runs `dump`, and then points the missions at the repository where it has been unpacked.
+/// Runs `dump`, and then points what is stored at where the repository and the forge are now.
 #[tokio::main(flavor = "current_thread")]
 async fn restore(world: &World, url: &str, dump: String) {
     sqlx::any::install_default_drivers();
@@ -38,7 +40,23 @@ async fn restore(world: &World, url: &str, dump: String) {
         let update = sqlx::query("UPDATE missions SET spec = $1 WHERE id = $2");
         update.bind(spec.encode_to_vec()).bind(id).execute(&mut database).await.unwrap();
     }
+    for (stored,) in sqlx::query_as::<_, (Vec<u8>,)>("SELECT pull FROM pulls")
+        .fetch_all(&mut database)
+        .await
+        .unwrap()
+    {
+        let remote = world.git(&["remote", "get-url", "origin"]);
+        let repository = remote.trim_start_matches("http://").trim_end_matches(".git").to_owned();
+        let pull = Pull { repository: repository.clone(), ..Pull::decode(&*stored).unwrap() };
+        let update = sqlx::query("UPDATE pulls SET repository = $1, pull = $2");
+        update.bind(repository).bind(pull.encode_to_vec()).execute(&mut database).await.unwrap();
+    }
     database.close().await.unwrap();
+}
+
+fn restore_home(world: &World) {
+    let database = format!("sqlite://{}", world.path("state/scheduler/scheduler.db").display());
+    restore(world, &database, String::new());
 }
 
 fn finish_all(world: &World) {
@@ -56,8 +74,7 @@ fn finish_all(world: &World) {
 #[test]
 fn a_home_of_format_1_opens_and_its_missions_finish() {
     let world = unpack("format-1-home");
-    let database = format!("sqlite://{}", world.path("state/scheduler/scheduler.db").display());
-    restore(&world, &database, String::new());
+    restore_home(&world);
     finish_all(&world);
 }
 
@@ -70,4 +87,21 @@ fn a_database_of_format_1_opens_and_its_missions_finish() {
     world.set("REGATTA_DATABASE_URL", postgres.url()).set("REGATTA_REDIS_URL", cluster.redis_url());
     let server = crate::servers::api::up(world.set("REGATTA_CLAIM_TIMEOUT", "3s"));
     finish_all(world.set("REGATTA_SERVER", &server.url));
+}
+
+#[test]
+fn a_pull_request_of_format_1_is_merged_on_its_stored_verdict() {
+    let mut world = unpack("format-1-pull");
+    let forge = StandIn::start(&mut world);
+    restore_home(&world);
+    let branch = world.git(&["branch", "--list", "--format=%(refname:short)", "regatta/*"]);
+    let id = branch.trim_start_matches("regatta/");
+    forge.git(&["branch", "--force", &branch, "pushed"]);
+    forge.call("POST", "pulls", json!({"title": "Answer", "head": branch, "base": "main"}));
+    world
+        .regatta(&["tend", "--reviewer", "none", "--check", CHECK, "--max-reviews", "0"])
+        .expect(0);
+    assert_eq!(forge.git(&["show", "main:answer"]), "right");
+    assert_eq!(show(&world, id).0["pull"]["state"], "PULL_STATE_MERGED");
+    world.regatta(&["verify"]).expect(0);
 }
