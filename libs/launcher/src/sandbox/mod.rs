@@ -120,16 +120,19 @@ impl Sandbox {
     /// The hidden paths that can be reached at all, without links in them.
     fn hidden(&self) -> Vec<PathBuf> {
         let resolved = |path: &PathBuf| {
-            let beside =
-                || Some(fs_err::canonicalize(path.parent()?).ok()?.join(path.file_name()?));
-            fs_err::canonicalize(path).ok().or_else(beside)
+            real(path).or_else(|| Some(real(path.parent()?)?.join(path.file_name()?)))
         };
         self.hidden.iter().filter_map(resolved).collect()
     }
 }
 
 fn resolve(paths: &[PathBuf]) -> Vec<PathBuf> {
-    paths.iter().filter_map(|path| fs_err::canonicalize(path).ok()).collect()
+    paths.iter().filter_map(|path| real(path)).collect()
+}
+
+/// Most of the paths that could be hidden are not there, which one system call can tell.
+fn real(path: &Path) -> Option<PathBuf> {
+    path.exists().then(|| fs_err::canonicalize(path).ok()).flatten()
 }
 
 /// Whether an entry of [`Sandbox::hidden`] stands for this path.
