@@ -169,7 +169,9 @@ impl Step<'_> {
         let is_landing = state.target.clearance.is_some() || !state.reverting.is_empty();
         let under_way =
             state.count(&RACING) + state.count(&[TaskPhase::Queued, TaskPhase::Merging]);
-        if status == MissionState::Running || (under_way > 0 && !has_ended) || is_landing {
+        if status == MissionState::Refused {
+            return Err(Refusal::Ended.into());
+        } else if status == MissionState::Running || (under_way > 0 && !has_ended) || is_landing {
             return Err(Refusal::NotNow("the mission still has work under way".to_owned()).into());
         } else if phase != TaskPhase::Done || id == TaskSpec::FINAL_REVIEW {
             return Err(Refusal::NotNow(format!(
