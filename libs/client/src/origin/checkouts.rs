@@ -32,7 +32,7 @@ pub async fn checkout_for(mission: &Mission) -> Result<Repository> {
             Error::new(Exit::NoResult, message).with_hint(apply)
         }
         None => Error::failed(format!("the mission's repository, {place}, is not here"))
-            .with_hint(format!("run this in a clone that has the commit {base:.10}; {apply}")),
+            .with_hint(format!("put the repository back, or run this in a clone that has the commit {base:.10}; {apply}")),
     })
 }
 
