@@ -64,12 +64,17 @@ pub async fn move_here(client: &Client, mission: &mut Mission) -> Result<Option<
     let copy = copy_here(mission).await?;
     let (id, source) = (&mission.id, mission.spec.clone().unwrap_or_default().source().clone());
     let landed = mission.landing.as_ref().map_or("", |landing| &landing.commit);
-    if let Some(copy) = copy.as_ref().filter(|_| !landed.is_empty())
-        && copy.git().commit(landed).await?.is_none()
+    // An uploaded source still names the original after a landing in a copy.
+    let may_lack_it = !landed.is_empty() && (copy.is_some() || source.upload().is_some());
+    if may_lack_it
+        && let Ok(repository) = repository_for(copy.as_ref(), mission).await
+        && repository.git().commit(landed).await?.is_none()
     {
         let message =
-            format!("the mission has landed in {}, and this repository lacks that", source.place());
-        let hint = format!("pull from there, or apply the change here with `regatta take {id}`");
+            format!("the mission has landed as {landed:.10}, and this repository lacks that");
+        let hint = format!(
+            "pull from the repository where it landed, or apply the change here with `regatta take {id}`"
+        );
         return Err(Error::bad_input(message).with_hint(hint));
     }
     // A path on the server's machine says nothing about this one.
