@@ -74,9 +74,9 @@ impl RaceForm {
 
 /// Starts a round, with the checkout's included files if hosts need to be sent those.
 pub async fn go_again(client: &Client, request: ContinueMissionRequest) -> Result<Mission> {
-    let mut mission = client.mission_by_id(&request.mission_id).await?;
+    let mission = client.mission_by_id(&request.mission_id).await?;
     if mission.spec.as_ref().is_some_and(|spec| spec.source().path().is_some()) {
-        origin::relocate(client, &origin::checkout_for(&mission).await?, &mut mission).await?;
+        origin::relocate(client, &origin::checkout_for(&mission).await?, &mission).await?;
     }
     let included_files = origin::included_files_for(&mission).await?;
     Ok(client

@@ -64,7 +64,6 @@ pub async fn request(
         retries::budget_left(&runs).map_err(|refusal| Error::bad_input(refusal).with_hint(hint))?;
     spec.budget.iter_mut().for_each(|budget| budget.total = left);
     // What the runs have merged is either on the target, or on the last of their branches and nowhere else.
-
     let unlanded = runs.iter().rfind(|run| !run.branch.is_empty()).filter(|run| !has_landed(run));
     let start = unlanded.map_or(&spec.target, |run| &run.branch);
     if let Some(tip) = origin.commit(start).await.filter(|tip| *tip != spec.base || is_copy) {

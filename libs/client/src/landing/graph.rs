@@ -111,7 +111,7 @@ pub(crate) async fn aim(
         request.onto = tip_at(url, &request.target).await?;
     } else {
         let repository = repository_for(checkout, mission).await?;
-        origin::relocate(client, &repository, &mut mission.clone()).await?;
+        origin::relocate(client, &repository, mission).await?;
         request.onto = target::tip(&repository.git(), &request.target).await?;
         if landing.commit.is_empty()
             && let Some(commit) =

@@ -45,10 +45,7 @@ pub async fn land(
     let client = follower.client.clone();
     if mission.graph.is_some() {
         // A fan-out's retry builds on the branch of the runs before it, which have to land first.
-        for mut earlier in retry::unlanded_before(&client, &mission).await? {
-            if let Some(copy) = &follower.checkout {
-                origin::relocate(&client, copy, &mut earlier).await?;
-            }
+        for earlier in retry::unlanded_before(&client, &mission).await? {
             follower
                 .observer
                 .say(&format!("Landing {} first, which this one builds on.", earlier.id));
@@ -94,7 +91,7 @@ pub async fn land(
         return follower.wait(client.scheduler().begin_landing(request).await?.into_inner()).await;
     }
     let repository = repository_for(follower.checkout.as_ref(), &mission).await?;
-    origin::relocate(&client, &repository, &mut mission).await?;
+    origin::relocate(&client, &repository, &mission).await?;
     let git = repository.git();
     // Landings from this machine take turns, or each would keep moving the target under the others.
     let turn = Home::open()?.landing_lock(&repository.common_dir, &target)?;

@@ -81,7 +81,10 @@ pub async fn move_here(client: &Client, mission: &mut Mission) -> Result<Option<
     if source.path().is_some()
         && client.tokens().get_caller(GetCallerRequest {}).await?.get_ref().local
     {
-        relocate(client, &repository_for(copy.as_ref(), mission).await?, mission).await?;
+        let repository = repository_for(copy.as_ref(), mission).await?;
+        if relocate(client, &repository, mission).await? {
+            *mission = client.mission_by_id(&mission.id).await?;
+        }
     }
     Ok(copy)
 }
@@ -97,22 +100,22 @@ pub(crate) async fn repository_for(
     }
 }
 
-/// Has hosts read `repository` from now on, if they read the mission's at another path.
+/// Has hosts read `repository` from now on, if they read the mission's at another path, and says whether they did.
 pub(crate) async fn relocate(
     client: &Client,
     repository: &Repository,
-    mission: &mut Mission,
-) -> Result<()> {
+    mission: &Mission,
+) -> Result<bool> {
     let old = mission.spec.as_ref().and_then(|spec| spec.source().path());
-    if old.is_some_and(|old| repository.root != *old) {
+    let has_moved = old.is_some_and(|old| repository.root != *old);
+    if has_moved {
         let request = RelocateMissionRequest {
             mission_id: mission.id.clone(),
             path: super::utf8(&repository.root)?,
         };
         client.scheduler().relocate_mission(request).await?;
-        *mission = client.mission_by_id(&mission.id).await?;
     }
-    Ok(())
+    Ok(has_moved)
 }
 
 /// The files that the user means: those of the copy or the worktree that they are in, or else the mission's.
