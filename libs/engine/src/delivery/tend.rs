@@ -242,3 +242,105 @@ pub fn repaired(pull: &mut Pull, head: &str, requests: &[Request], pushed: Optio
         pull.answered = requests.iter().map(|request| request.id.clone()).collect();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use regatta_proto::HeadVerdict;
+
+    use super::super::forge::State;
+    use super::*;
+
+    /// A pull request that is ready to be merged, until a case changes it.
+    struct Case {
+        pull: Pull,
+        found: PullRequest,
+        head: Head,
+        caps: Caps,
+        has_repairer: bool,
+    }
+
+    fn ready() -> Case {
+        let verdict = HeadVerdict { head: "head".into(), ..HeadVerdict::default() };
+        let found = PullRequest {
+            number: 1,
+            node: String::new(),
+            url: String::new(),
+            title: String::new(),
+            body: String::new(),
+            state: State::Open,
+            draft: false,
+            head: "head".into(),
+            branch: "topic".into(),
+            is_from_fork: false,
+            base: "main".into(),
+            mergeable: Some(true),
+            merge_commit: None,
+            created: SystemTime::UNIX_EPOCH,
+        };
+        Case {
+            pull: Pull { verdict: Some(verdict), ..Pull::default() },
+            found,
+            head: Head::default(),
+            caps: Caps { max_reviews: 1, max_repairs: 1, max_landings: 1 },
+            has_repairer: true,
+        }
+    }
+
+    fn next_step(mut case: Case) -> &'static str {
+        let mut turn =
+            Turn::new(Limits { reviews: 9, repairs: 9 }, case.has_repairer, &mut case.caps);
+        match turn.next(&mut case.pull, &case.found, &case.head, Timestamp::default()) {
+            Step::Wait(_) => "wait",
+            Step::Hold(_) => "hold",
+            Step::Pause(_) => "pause",
+            Step::CatchUp => "catch up",
+            Step::Review => "review",
+            Step::Repair(_) => "repair",
+            Step::Merge(_) => "merge",
+        }
+    }
+
+    #[test]
+    fn each_state_of_a_pull_request_has_its_step() {
+        type Change = fn(&mut Case);
+        let red: Change = |case| case.head.checks.failed.push("ci".into());
+        let behind: Change = |case| case.head.is_behind = true;
+        let moved: Change = |case| case.found.head = "newer".into();
+        let fork: Change = |case| case.found.is_from_fork = true;
+        let asked: Change = |case| {
+            case.head.requests.push(Request { id: "1".into(), text: "No".into(), blocks: true })
+        };
+        let cases: [(&[Change], &str); 20] = [
+            (&[], "merge"),
+            (&[|case| case.caps.max_landings = 0], "wait"),
+            (&[|case| case.found.draft = true], "wait"),
+            (&[|case| case.found.mergeable = None], "pause"),
+            (&[|case| case.found.mergeable = Some(false)], "hold"),
+            (&[|case| case.head.lacks = Some(Lacking::Push)], "wait"),
+            (&[|case| case.head.checks.pending.push("ci".into())], "wait"),
+            (&[|case| case.head.checks.stalled.push("ci".into())], "hold"),
+            (&[|case| case.pull.known_checks.push("ci".into())], "wait"),
+            (&[behind, red], "catch up"),
+            (&[behind, fork], "hold"),
+            (&[moved], "review"),
+            (&[moved, |case| case.caps.max_reviews = 0], "wait"),
+            (&[red], "repair"),
+            (&[red, fork], "hold"),
+            (&[red, |case| case.has_repairer = false], "hold"),
+            (&[red, |case| case.caps.max_repairs = 0], "wait"),
+            (
+                &[red, |case| (case.pull.repairs, case.pull.repaired_head) = (3, "head".into())],
+                "hold",
+            ),
+            (&[asked], "repair"),
+            (&[asked, |case| case.pull.answered.push("1".into())], "wait"),
+        ];
+        for (row, (changes, expected)) in cases.into_iter().enumerate() {
+            let mut case = ready();
+            changes.iter().for_each(|change| change(&mut case));
+            assert_eq!(next_step(case), expected, "row {row}");
+        }
+    }
+}
