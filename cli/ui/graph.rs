@@ -186,7 +186,10 @@ fn summary(mission: &Mission) -> String {
     let graph = mission.graph.clone().unwrap_or_default();
     let mut sentences =
         vec![format!("Tasks: {}.", tally(mission.tasks.iter().map(|task| (task.phase(), 1))))];
-    let stat = graph.result.and_then(|result| result.stat).filter(|stat| stat.files > 0);
+    // A mission that was given up gathers nothing more, even after a revert.
+    let is_current = !matches!(mission.state(), MissionState::Abandoned | MissionState::Cancelled);
+    let stat =
+        graph.result.and_then(|result| result.stat).filter(|stat| is_current && stat.files > 0);
     sentences.extend(stat.map(|stat| format!("Together: {}.", text::change(stat))));
     sentences.extend(budget::spent(mission));
     sentences.extend(graph.accepted.then(|| "The reviewer has accepted it.".to_owned()));

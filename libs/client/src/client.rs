@@ -14,12 +14,11 @@ use regatta_proto::{
 use regatta_runtime::Connection;
 use regatta_runtime::blobs::Blobs;
 use regatta_runtime::transport::{self, Security};
+use tonic::Status;
 use tonic::transport::{Channel, Endpoint};
-use tonic::{Code, Status};
 
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::latest;
 
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// As many as a service gives.
@@ -82,49 +81,6 @@ impl Client {
     /// The ledger's blobs, as files.
     pub fn blobs(&self) -> Blobs {
         Blobs::new(self.0.clone())
-    }
-
-    /// The mission that a person names: by its id or the start of that, by its branch, or as `latest`.
-    pub async fn mission(&self, given: &str) -> Result<Mission> {
-        let given = given.strip_prefix("regatta/").unwrap_or(given);
-        if given == latest::WORD {
-            return latest::find(self).await;
-        }
-        if given.len() <= 2 && given.parse::<u8>().is_ok() {
-            return Err(Error::bad_input(format!(
-                "`{given}` is an attempt's number, and no mission"
-            ))
-            .with_hint(format!("name the mission before it, as in `latest {given}`")));
-        }
-        let unknown = match self.mission_by_id(given).await {
-            Err(status) if status.code() == Code::NotFound && !given.is_empty() => status,
-            found => return Ok(found?),
-        };
-        let like = ListMissionsRequest { id_prefix: given.to_owned(), ..Default::default() };
-        match &self.missions_like(like, 6).await?[..] {
-            [] => Err(unknown.into()),
-            [only] => Ok(self.mission_by_id(&only.id).await?),
-            several => {
-                let ids: Vec<&str> = several.iter().map(|mission| mission.id.as_str()).collect();
-                Err(Error::bad_input(format!(
-                    "several missions start with `{given}`: {}",
-                    ids.join(", ")
-                ))
-                .with_hint("give more of the id"))
-            }
-        }
-    }
-
-    /// The mission that `text` is to be sent to. An id that was given without a text must not become one.
-    pub async fn addressee(&self, given: &str, text: &str) -> Result<Mission> {
-        let could_be_id = given == latest::WORD && text.len() > 3 && !text.contains(' ');
-        if could_be_id && self.mission(text).await.is_ok() {
-            return Err(Error::bad_input(format!(
-                "`{text}` is a mission, and there is nothing to tell it"
-            ))
-            .with_hint("give the text after it"));
-        }
-        self.mission(given).await
     }
 
     /// The mission with exactly this id.

@@ -1,6 +1,6 @@
-//! The mission that a command is about when it is given none.
+//! The mission that a person names, or that a command is about when it is given none.
 //!
-//! That is the last one which this terminal or agent session started in this repository, or else the
+//! The latter is the last one which this terminal or agent session started in this repository, or else the
 //! repository's newest. Outside a repository, it is the last that the session started anywhere.
 
 use std::path::PathBuf;
@@ -24,6 +24,51 @@ pub fn unless_given(first: String, second: Option<String>) -> (String, String) {
     match second {
         Some(second) => (first, second),
         None => (WORD.to_owned(), first),
+    }
+}
+
+impl Client {
+    /// The mission that a person names: by its id or the start of that, by its branch, or as `latest`.
+    pub async fn mission(&self, given: &str) -> Result<Mission> {
+        let given = given.strip_prefix("regatta/").unwrap_or(given);
+        if given == WORD {
+            return find(self).await;
+        }
+        if given.len() <= 2 && given.parse::<u8>().is_ok() {
+            return Err(Error::bad_input(format!(
+                "`{given}` is an attempt's number, and no mission"
+            ))
+            .with_hint(format!("name the mission before it, as in `latest {given}`")));
+        }
+        let unknown = match self.mission_by_id(given).await {
+            Err(status) if status.code() == Code::NotFound && !given.is_empty() => status,
+            found => return Ok(found?),
+        };
+        let like = ListMissionsRequest { id_prefix: given.to_owned(), ..Default::default() };
+        match &self.missions_like(like, 6).await?[..] {
+            [] => Err(unknown.into()),
+            [only] => Ok(self.mission_by_id(&only.id).await?),
+            several => {
+                let ids: Vec<&str> = several.iter().map(|mission| mission.id.as_str()).collect();
+                Err(Error::bad_input(format!(
+                    "several missions start with `{given}`: {}",
+                    ids.join(", ")
+                ))
+                .with_hint("give more of the id"))
+            }
+        }
+    }
+
+    /// The mission that `text` is to be sent to. An id that was given without a text must not become one.
+    pub async fn addressee(&self, given: &str, text: &str) -> Result<Mission> {
+        let could_be_id = given == WORD && text.len() > 3 && !text.contains(' ');
+        if could_be_id && self.mission(text).await.is_ok() {
+            return Err(Error::bad_input(format!(
+                "`{text}` is a mission, and there is nothing to tell it"
+            ))
+            .with_hint("give the text after it"));
+        }
+        self.mission(given).await
     }
 }
 

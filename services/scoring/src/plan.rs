@@ -19,7 +19,7 @@ pub fn plan(evidence: &Evidence) -> Plan {
     let mut plan =
         Plan { check_base: is_checked && evidence.base_scorecard.is_none(), ..Plan::default() };
     if is_checked && may_add(Purpose::Tests) {
-        plan.recruits.extend(policy.test_writer.as_ref().map(briefings::test_writer));
+        plan.additions.extend(policy.test_writer.as_ref().map(briefings::test_writer));
     }
     let mut is_racing = false;
     for entry in &field.ranked {
@@ -53,12 +53,12 @@ pub fn plan(evidence: &Evidence) -> Plan {
 
     let exams = if unjudged.exams.is_empty() { &field.exams } else { &unjudged.exams };
     let request = || judge::next(policy.judge.as_ref()?, &field, &unjudged);
-    if !exams.is_empty() || (!is_won && !plan.recruits.is_empty()) {
+    if !exams.is_empty() || (!is_won && !plan.additions.is_empty()) {
         plan.exams.extend(exams.iter().cloned());
     } else if let Some(request) = request() {
         match request {
             Request::Reading(hearing) => plan.hearings.push(hearing),
-            Request::Attempt(addition) => plan.recruits.push(addition),
+            Request::Attempt(addition) => plan.additions.push(addition),
         }
     } else {
         let needs_repair =
@@ -68,9 +68,9 @@ pub fn plan(evidence: &Evidence) -> Plan {
             .iter()
             .filter(|_| needs_repair)
             .filter_map(|entry| briefings::repair(entry, &field));
-        plan.recruits = repairs.collect();
-        plan.recruits.sort_by(|a, b| (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id)));
-        plan.settled = plan.recruits.is_empty();
+        plan.additions = repairs.collect();
+        plan.additions.sort_by(|a, b| (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id)));
+        plan.settled = plan.additions.is_empty();
     }
     plan
 }

@@ -130,7 +130,11 @@ fn json(text: &str, mut visit: impl FnMut(Entry)) -> Result<(), Fault> {
             let checked = serde_json::from_str::<serde_json::Value>(raw.get());
             let item =
                 checked.and_then(|_| compact(raw)).map_err(|error| (line, error.to_string()))?;
-            visit((line, serde_json::from_str(item.get()).unwrap_or_else(|_| only_id(item))));
+            let fields: Fields = serde_json::from_str(item.get()).unwrap_or_else(|_| only_id(item));
+            if fields.keys().filter(|name| key(name) == "id").count() > 1 {
+                return Err((line, "two fields are called `id`".to_owned()));
+            }
+            visit((line, fields));
         }
     }
     Ok(())
@@ -355,6 +359,7 @@ mod tests {
     fn what_would_lose_an_item_is_a_fault() {
         for (name, text, line) in [
             ("a.csv", "name\na\n", 1),
+            ("-", "{\"id\": 1}\n{\"id\": 2, \"ID\": 3}", 2),
             ("a.csv", "id,n\na,1\nb,\"2\nc,3\n", 3),
             ("a.csv", "id,n\na,1,5\n", 2),
             ("a.csv", "Sorted by: name, id\n\nid,n\na,1\n", 3),

@@ -6,7 +6,7 @@ mod files;
 pub mod graph;
 mod target;
 
-use regatta_engine::delivery::Cleared;
+use regatta_engine::delivery::{self, Cleared};
 use regatta_git::{Parcel, Repository};
 use regatta_proto::finish_landing_request::Outcome;
 use regatta_proto::{
@@ -24,9 +24,6 @@ use crate::origin::{self, repository_for};
 use commits::landed_unrecorded;
 pub(crate) use commits::{Committer, commit_as_user, commit_of, winners_commit};
 use target::Move;
-
-/// How often to merge and check again for a target that keeps moving.
-const TRIES: usize = 5;
 
 /// The branch that a mission was last aimed at, or else the one that it began on.
 pub fn aimed_at(mission: &Mission) -> Option<&str> {
@@ -100,7 +97,12 @@ pub async fn land(
         return Ok(mission);
     };
 
-    for _ in 0..TRIES {
+    let mut overtaken = 0;
+    loop {
+        if let Some(hold) = delivery::too_busy(&target, overtaken) {
+            return finish(follower, &mission, Outcome::Hold(hold)).await;
+        }
+        overtaken += 1;
         let onto = target::tip(&git, &target).await?;
         mission = client.mission(&mission.id).await?;
         let latest = mission.landing.clone().unwrap_or_default();
@@ -148,11 +150,6 @@ pub async fn land(
             return finish(follower, &mission, outcome).await;
         }
     }
-    let hold = Failure::new(
-        FailureKind::Repository,
-        format!("{target} moved each of the {TRIES} times that the winner was checked on it"),
-    );
-    finish(follower, &mission, Outcome::Hold(hold.with_hint("land again when it is quiet"))).await
 }
 
 /// Commits and moves the branch; none if the branch has moved meanwhile.

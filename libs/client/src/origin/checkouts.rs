@@ -47,7 +47,7 @@ async fn clone_here(commit: &str) -> Result<Option<Repository>> {
 
 /// The repository that the user is in, if that is a copy or a clone of the mission's and so is meant
 /// in its place.
-async fn copy_here(mission: &Mission) -> Result<Option<Repository>> {
+pub(super) async fn copy_here(mission: &Mission) -> Result<Option<Repository>> {
     let Some(spec) = mission.spec.as_ref().filter(|spec| spec.source().url().is_none()) else {
         return Ok(None);
     };

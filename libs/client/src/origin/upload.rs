@@ -8,6 +8,7 @@ use regatta_git::{Git, Parcel, Repository};
 use regatta_proto::{Blob, Bundle, GetUploadRequest, IncludedFile, IncludedFiles, Mission, Upload};
 use regatta_runtime::ids;
 
+use super::checkouts::{copy_here, repository_for};
 use crate::client::Client;
 use crate::error::{Error, Exit, Result};
 
@@ -168,7 +169,8 @@ pub async fn included_files_for(mission: &Mission) -> Result<Option<IncludedFile
     if !is_uploaded(mission) {
         return Ok(None);
     }
-    match super::checkout_for(mission).await {
+    let copy = copy_here(mission).await.ok().flatten();
+    match repository_for(copy.as_ref(), mission).await {
         Ok(repository) => included_files(&repository).await.map(Some),
         Err(_) => Ok(None),
     }
@@ -189,7 +191,7 @@ pub async fn leave_branch(
     else {
         return Ok(());
     };
-    let repository = super::repository_for(copy, mission).await?;
+    let repository = repository_for(copy, mission).await?;
     let objects = client.objects_of(&candidate).await?;
     let parcel = Parcel { candidate: &candidate, folder: objects.path() };
     let has_rounds = mission.graph.is_none() && mission.tasks.iter().any(|task| task.round > 1);

@@ -134,7 +134,7 @@ impl<'a> Push<'a> {
 }
 
 /// The hold for a target that has overtaken so many cleared trees in a row, if that is too many.
-pub(crate) fn too_busy(target: &str, overtaken: u32) -> Option<Failure> {
+pub fn too_busy(target: &str, overtaken: u32) -> Option<Failure> {
     let message =
         format!("{target} moved each of the {MAX_OVERTAKEN} times that a tree was checked on it");
     let hold =

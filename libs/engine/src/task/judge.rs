@@ -47,7 +47,7 @@ impl Step<'_> {
         }
         plan.exams.iter().for_each(|exam| self.set_exam(exam));
         plan.hearings.iter().for_each(|hearing| self.hold_hearing(hearing));
-        plan.recruits.iter().for_each(|addition| self.add_attempt(addition));
+        plan.additions.iter().for_each(|addition| self.add_attempt(addition));
     }
 
     fn settle(&mut self, verdict: &Verdict) {

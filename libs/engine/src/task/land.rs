@@ -125,8 +125,11 @@ impl<'a> TaskFacts<'a> {
                     (failure.kind(), scorecard.first_failed()) =>
             {
                 let (target, command) = (&request.target, &check.command);
-                let message =
-                    format!("merged with {target} as it is now, the winner fails `{command}`");
+                let test = check.tests.iter().flat_map(|tests| &tests.failures).next();
+                let test = test.map(|name| format!(": {name}")).unwrap_or_default();
+                let message = format!(
+                    "merged with {target} as it is now, the winner fails `{command}`{test}"
+                );
                 Failure::new(FailureKind::Check, message)
                     .with_hint("`regatta logs` shows the failure; race again from the new commit")
             }

@@ -99,7 +99,7 @@ fn its_test_decides_a_dispute_unless_the_task_leaves_that_to_a_person() {
     ] {
         let mut field = judged(readings(&["a", "b"]), false);
         hear(&mut field, &[("a", 90), ("b", 90)]);
-        let addition = plan(&field).recruits.remove(0);
+        let addition = plan(&field).additions.remove(0);
         assert_eq!((&*addition.id, addition.exhibits.len()), ("judge-test", 2));
         field.attempts.push(Attempt {
             purpose: addition.purpose,
@@ -124,5 +124,5 @@ fn a_repair_is_told_why_the_judge_found_nothing_done() {
         (true, [("a".into(), agent("codex"))].into());
     hear(&mut field, &[("a", 5)]);
     field.ballots[0].marks[0].comment = "It strips only the left.".into();
-    assert!(plan(&field).recruits[0].briefing.contains("(5 in 100): It strips only the left."));
+    assert!(plan(&field).additions[0].briefing.contains("(5 in 100): It strips only the left."));
 }

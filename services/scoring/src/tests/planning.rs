@@ -93,7 +93,7 @@ fn a_bug_fix_needs_a_test_that_fails_on_the_base() {
 #[test]
 fn a_judge_that_rewrites_does_so_before_it_reads() {
     let rewriting = plan(&judged(evidence([survivor("a", 1), survivor("b", 2)]), true));
-    assert_eq!((rewriting.recruits[0].purpose(), rewriting.hearings.len()), (Purpose::Rewrite, 0));
+    assert_eq!((rewriting.additions[0].purpose(), rewriting.hearings.len()), (Purpose::Rewrite, 0));
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn only_agents_are_repaired_and_only_once() {
         [("agent".into(), Agent::default())].into(),
     );
     assert_eq!(
-        plan(&field).recruits.iter().map(|addition| &*addition.id).collect::<Vec<_>>(),
+        plan(&field).additions.iter().map(|addition| &*addition.id).collect::<Vec<_>>(),
         ["agent-repair"]
     );
     field.attempts.push(Attempt { purpose: Purpose::Repair.into(), ..red("agent-repair") });

@@ -249,7 +249,7 @@ impl<'a> Run<'a> {
 
     /// Holds patterns for what the mission's checks leave on the base, which is no agent's work.
     fn byproducts_file(&self) -> PathBuf {
-        self.host.jobs_folder().join(format!("{}.litter", ids::sha256(&self.ticket.mission_id)))
+        self.host.jobs_folder().join(format!("{}.byproducts", ids::sha256(&self.ticket.mission_id)))
     }
 }
 

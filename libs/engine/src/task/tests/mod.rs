@@ -100,7 +100,7 @@ pub fn advice(facts: TaskFacts) -> Input {
             .collect()
     };
     let check_attempts = ids(&[AttemptState::Checking]);
-    let (mut exams, mut hearings, mut recruits) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut exams, mut hearings, mut additions) = (Vec::new(), Vec::new(), Vec::new());
     // With a judge it asks for one of everything.
     if let Some(judge) = &evidence.policy().judge {
         let passed = ids(&[AttemptState::Passed]);
@@ -113,20 +113,20 @@ pub fn advice(facts: TaskFacts) -> Input {
         hearings.extend(unheard.map(|vote| Hearing { vote, ..Hearing::default() }));
         let rewrite =
             Addition { id: "extra".into(), agent: judge.agent.clone(), ..Addition::default() };
-        recruits.extend(facts.addition("extra").is_none().then_some(rewrite));
+        additions.extend(facts.addition("extra").is_none().then_some(rewrite));
     }
     // A red candidate may yet be excused by the base.
     let check_base = evidence.base_scorecard.is_none();
     let settled = check_attempts.is_empty()
         && !(check_base && facts.spec.checks == ["red"])
-        && exams.len() + hearings.len() + recruits.len() == 0
+        && exams.len() + hearings.len() + additions.len() == 0
         && ids(&[AttemptState::Waiting, AttemptState::Working]).is_empty();
     let leader = ids(&[AttemptState::Passed]).into_iter().next().unwrap_or_default();
     let outcome =
         if leader.is_empty() { VerdictOutcome::NoSurvivor } else { VerdictOutcome::OnlySurvivor };
     Input::Advice {
         revision: facts.revision(),
-        plan: Box::new(Plan { check_attempts, check_base, settled, exams, hearings, recruits }),
+        plan: Box::new(Plan { check_attempts, check_base, settled, exams, hearings, additions }),
         verdict: settled.then(|| Verdict { outcome: outcome.into(), leader, ..Verdict::default() }),
     }
 }
