@@ -6,7 +6,7 @@ use regatta_client::client::Client;
 use regatta_client::error::{Exit, Result};
 use regatta_client::follow::{self, Observer};
 use regatta_client::pulls::publish;
-use regatta_client::{decision, landing, origin};
+use regatta_client::{decision, deliver, origin};
 use regatta_proto::{Mission, MissionState};
 
 use crate::context::Context;
@@ -118,11 +118,9 @@ impl Follower {
             match mission.state() {
                 _ if self.interrupted => Ok(mission.clone()),
                 MissionState::AwaitingLanding if mission.graph.is_none() => {
-                    landing::land(&mut self, mission.clone(), None).await
+                    deliver::land(&mut self, mission.clone(), Default::default()).await
                 }
-                _ => {
-                    publish::as_submitted(&self.client, mission.clone(), ui::pull_request::of).await
-                }
+                _ => publish::as_submitted(&mut self, mission.clone(), ui::pull_request::of).await,
             }
         };
         match result.await {

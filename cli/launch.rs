@@ -15,7 +15,7 @@ pub async fn submit(
     context: &Context,
     client: Client,
     request: SubmitMissionRequest,
-    detected: Option<&Detected>,
+    detected: &Detected,
     detach: bool,
 ) -> Result<Exit> {
     let hosts = client.hosts().await?;

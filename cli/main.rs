@@ -4,6 +4,7 @@ mod channels;
 mod chat_agent;
 mod commands;
 mod context;
+mod editor;
 mod flags;
 mod follow;
 mod interrupts;
@@ -76,6 +77,11 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Exit, Error> {
+    if std::env::var_os("REGATTA_IN_HOOK").is_some() {
+        Printer::new(false)
+            .note("Regatta is running this hook, so its own command in it is skipped.");
+        return Ok(Exit::Success);
+    }
     regatta_runtime::transport::install_crypto();
     let service = cli.command.service_name();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();

@@ -61,5 +61,5 @@ pub async fn run(context: &mut Context, _: Args) -> Result<Exit> {
         ..MissionSpec::default()
     };
     let request = SubmitMissionRequest { spec: Some(spec), ..SubmitMissionRequest::default() };
-    launch::submit(context, client, request, None, false).await
+    launch::submit(context, client, request, &Default::default(), false).await
 }

@@ -1,7 +1,11 @@
 use std::io::{BufRead, BufReader, IsTerminal, Write};
+use std::sync::LazyLock;
 
 use console::style;
-use regatta_proto::Attempt;
+use regatta_client::origin;
+use regatta_git::Git;
+use regatta_inspect::display;
+use regatta_proto::{Attempt, Mission};
 use serde_json::json;
 
 use crate::context::Context;
@@ -42,6 +46,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 
     let (mut out, mut documents) =
         (ui::Pager::open(!args.no_pager && !context.printer.json), Vec::new());
+    let quotes_names = quotes_names(&mission).await;
     for attempt in attempts {
         let Some(diff) = attempt.candidate.as_ref().and_then(|candidate| candidate.diff.as_ref())
         else {
@@ -50,15 +55,16 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         };
         // Fetched whole first, so that a damaged diff is never half printed into `git apply`.
         let file = client.download(diff).await?;
+        let mut lines = lines(BufReader::new(file), quotes_names);
         if context.printer.json {
-            let bytes = fs_err::read(file.path())?;
+            let bytes = lines.collect::<std::io::Result<Vec<_>>>()?.concat();
             let (diff, exact) = (String::from_utf8_lossy(&bytes), str::from_utf8(&bytes).is_ok());
             documents.push(json!({"attemptId": attempt.id, "commit": attempt.commit, "diff": diff, "exact": exact}));
             continue;
         }
         let heading = if chosen.is_none() { format!("# {}\n", attempt.id) } else { String::new() };
         let printed = write!(out, "{}", style(heading).yellow().bold())
-            .and_then(|()| print(BufReader::new(file), &mut out));
+            .and_then(|()| lines.try_for_each(|line| print(&line?, &mut out)));
         ui::unless_reader_left(printed)?;
     }
     if context.printer.json {
@@ -67,23 +73,47 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+/// Whether the user's git writes the bytes of a name that are not ASCII as octal escapes.
+async fn quotes_names(mission: &Mission) -> bool {
+    let git =
+        origin::checkout_for(mission).await.map_or(Git::user("."), |repository| repository.git());
+    let setting = git.command(["config", "--type=bool", "core.quotePath"]).answer().await;
+    setting.ok().flatten().is_none_or(|value| value == "true")
+}
+
+/// A diff's lines with their ends. The ledger has the names in its headers as git writes them by default.
+fn lines(
+    mut diff: impl BufRead,
+    quotes_names: bool,
+) -> impl Iterator<Item = std::io::Result<Vec<u8>>> {
+    let mut is_header = false;
+    std::iter::from_fn(move || {
+        let mut line = Vec::new();
+        if let Err(error) = diff.read_until(b'\n', &mut line) {
+            return Some(Err(error));
+        }
+        is_header = line.starts_with(b"diff --git ") || (is_header && !line.starts_with(b"@@"));
+        (!line.is_empty()).then(|| {
+            Ok(if is_header && !quotes_names { display::unquote_names(&line) } else { line })
+        })
+    })
+}
+
 /// Exact bytes into a pipe; colours and no control characters into a terminal.
-fn print(mut diff: impl BufRead, out: &mut impl Write) -> std::io::Result<()> {
-    if !std::io::stdout().is_terminal() {
-        return std::io::copy(&mut diff, out).map(drop);
+fn print(line: &[u8], out: &mut impl Write) -> std::io::Result<()> {
+    static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::io::stdout().is_terminal());
+    if !*IS_TERMINAL {
+        return out.write_all(line);
     }
-    for line in diff.split(b'\n') {
-        let line = text::safe_lines(&String::from_utf8_lossy(&line?));
-        let styled = match line.as_bytes() {
-            [b'd', ..] | [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => {
-                style(&line).bold()
-            }
-            [b'+', ..] => style(&line).green(),
-            [b'-', ..] => style(&line).red(),
-            [b'@', ..] => style(&line).cyan(),
-            _ => style(&line),
-        };
-        writeln!(out, "{styled}")?;
-    }
-    Ok(())
+    let line = text::safe_lines(&String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)));
+    let styled = match line.as_bytes() {
+        [b'd', ..] | [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => {
+            style(&line).bold()
+        }
+        [b'+', ..] => style(&line).green(),
+        [b'-', ..] => style(&line).red(),
+        [b'@', ..] => style(&line).cyan(),
+        _ => style(&line),
+    };
+    writeln!(out, "{styled}")
 }

@@ -164,8 +164,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     for warning in draft::warnings(&submission, checkout.as_ref(), "").await? {
         context.printer.warning(&warning);
     }
-    launch::submit(context, client, request, submission.detected.as_ref(), args.mission.detach)
-        .await
+    launch::submit(context, client, request, &submission.detected, args.mission.detach).await
 }
 
 impl Args {

@@ -5,13 +5,16 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::ui::text;
-use regatta_client::detect::{self, Detected};
+use regatta_client::detect::{self, Detected, Found, Search};
 use regatta_client::error::{Error, Exit, Result};
 use regatta_client::lineup;
 use regatta_client::origin::Origin;
 
 /// The settings that are left at their defaults.
 const REST: &str = r#"
+# Formats each candidate before its checks, so that none loses on layout.
+# format = "npx prettier --write ."
+
 # Files that the setup depends on, besides lockfiles and those that it is seen to read.
 # setup_inputs = ["schema/*.sql"]
 
@@ -60,14 +63,19 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             .with_hint("edit it, or replace it with --force"));
     }
     let detected = match origin.commit("HEAD").await {
-        Some(head) => detect::check(&repository.git(), &head).await?,
-        None => None,
+        Some(head) => {
+            let search = Search { checkout: Some(&repository.root), ..Search::default() };
+            detect::detect(&repository.git(), &head, search).await?
+        }
+        None => Detected::default(),
     };
+    let checks = Vec::from_iter(detected.checks.iter().map(|check| check.command.as_str()));
+    let setup = detected.setup.as_ref().map_or("", |setup| &setup.command);
     let agents = lineup::on_hosts(&context.connect().await?).await?;
     let agents: Vec<&str> = agents.iter().map(|kind| kind.name()).collect();
 
     let mut draft = tempfile::NamedTempFile::new_in(&repository.root)?;
-    draft.write_all(template(&agents, detected.as_ref()).as_bytes())?;
+    draft.write_all(template(&agents, &detected).as_bytes())?;
     fs_err::set_permissions(draft.path(), std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
     draft.persist(&path).map_err(std::io::Error::from)?;
 
@@ -77,20 +85,17 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
             [] => "  agents  none found; install Claude Code or Codex".to_owned(),
             agents => format!("  agents  {}", agents.join(", ")),
         },
-        format!(
-            "  checks  {}",
-            detected.as_ref().map_or("none found; add your test command", |found| found.check)
-        ),
+        match checks.as_slice() {
+            [] => "  checks  none found; add your test command".to_owned(),
+            checks => text::safe_lines(&format!("  checks  {}", checks.join("\n          "))),
+        },
     ];
-    lines.extend(
-        detected.as_ref().and_then(|found| found.setup).map(|setup| format!("  setup   {setup}")),
-    );
+    lines.extend((!setup.is_empty()).then(|| text::safe(&format!("  setup   {setup}"))));
     if needs_its_env_file(repository).await? {
         lines.push("Worktrees will lack the ignored .env. If the checks need it: echo .env >> .worktreeinclude".to_owned());
     }
     lines.push("`regatta doctor` tries it out.".to_owned());
-    let checks: Vec<&str> = detected.iter().map(|found| found.check).collect();
-    let setup = detected.as_ref().and_then(|found| found.setup).unwrap_or_default();
+
     let document =
         json!({"path": path.to_string_lossy(), "agents": agents, "checks": checks, "setup": setup});
     context.printer.result(&document, &lines.join("\n"));
@@ -103,20 +108,33 @@ async fn needs_its_env_file(repository: &Repository) -> Result<bool> {
         && !repository.included_files().await?.contains(&".env".into()))
 }
 
-fn template(agents: &[&str], detected: Option<&Detected>) -> String {
+fn template(agents: &[&str], detected: &Detected) -> String {
     let agents = match agents {
         [] => r#"# agents = ["claude", "codex"]"#.to_owned(),
         agents => format!("agents = {agents:?}"),
     };
-    let checks = match detected {
-        Some(found) => {
-            format!("# Chosen from {}.\nchecks = [{:?}]", text::safe(&found.from), found.check)
-        }
-        None => r#"# checks = ["make test"]"#.to_owned(),
+    let quoted = |found: &Found| toml::Value::from(found.command.as_str()).to_string();
+    let each = |part: &dyn Fn(&Found) -> String| {
+        Vec::from_iter(detected.checks.iter().map(part)).join(", ")
     };
-    let setup = detected
-        .and_then(|found| found.setup)
-        .map_or(r#"# setup = "npm ci""#.to_owned(), |setup| format!("setup = {setup:?}"));
+    let checks = match detected.checks.as_slice() {
+        [] => r#"# checks = ["make test"]"#.to_owned(),
+        _ => format!(
+            "# Chosen from {}.\nchecks = [{}]",
+            each(&|found| text::safe(&found.from)),
+            each(&quoted)
+        ),
+    };
+    // One that uses this checkout's own environment would not work for the rest of the team.
+    let setup = match &detected.setup {
+        Some(setup) if detected.setup == detected.setup_elsewhere => {
+            format!("setup = {}", quoted(setup))
+        }
+        Some(setup) => {
+            format!("# Left out, it is chosen on each machine.\n# setup = {}", quoted(setup))
+        }
+        None => r#"# setup = "npm ci""#.to_owned(),
+    };
     format!(
         "# Regatta's settings for this repository. A flag or a REGATTA_* variable overrides each.\n\n\
          # Who races: \"claude\" or \"codex\", with \":MODEL\" if you like, or \"cmd:\" and a shell command.\n\

@@ -160,6 +160,8 @@ fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
         JobKind::BaseCheck => "base".to_owned(),
         JobKind::MergeCheck if mission.graph.is_some() => String::new(),
         JobKind::MergeCheck => format!("{}, merged with the target", job.attempt_id),
+        JobKind::Merge => format!("{}, landing", job.attempt_id),
+        JobKind::Resolve => format!("{}, resolving conflicts", job.attempt_id),
         JobKind::TargetCheck => "the target".to_owned(),
         JobKind::Exam => match job.exam.clone().unwrap_or_default() {
             Exam { subject, donor, .. } if donor.is_empty() => {

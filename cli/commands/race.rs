@@ -41,9 +41,12 @@ pub struct Args {
     /// A shell command that a candidate must pass [default: the project's own tests]
     #[arg(long = "check", value_name = "CMD")]
     checks: Vec<String>,
-    /// A shell command that readies a clean worktree, such as `npm ci`
+    /// A shell command that readies a clean worktree, such as `npm ci` [default: the project's own install]
     #[arg(long, value_name = "CMD")]
     setup: Option<String>,
+    /// A shell command that formats each candidate before its checks
+    #[arg(long, value_name = "CMD")]
+    format: Option<String>,
     /// The kind of work, which the agents are told; a bugfix needs a test that fails on the base
     #[arg(long, ignore_case = true, value_parser = choice::<Kind>())]
     kind: Option<Kind>,
@@ -107,7 +110,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         context.printer.result(&terms, &ui::terms(&terms, &client.hosts().await?));
         return Ok(Exit::Success);
     }
-    launch::submit(context, client, request, detected.as_ref(), detach).await
+    launch::submit(context, client, request, &detected, detach).await
 }
 
 fn panes(context: &Context, program: PaneProgram) -> Result<Panes> {
@@ -133,6 +136,7 @@ impl Args {
             approaches: List::given(self.approaches.clone()),
             checks: List::given(self.checks.clone()),
             setup: self.setup.clone(),
+            format: self.format.clone(),
             kind: self.kind,
             pick: self.pick,
             idle_timeout: self.idle_timeout,

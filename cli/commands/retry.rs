@@ -22,7 +22,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     if mission.tally.is_some() {
         let copy = origin::move_here(&client, &mut mission).await?;
         let request = fanout::retry::request(&client, copy, mission, &args.tasks).await?;
-        return launch::submit(context, client, request, None, false).await;
+        return launch::submit(context, client, request, &Default::default(), false).await;
     }
     let follower = Follower::here(context, client.clone(), &mut mission).await?;
     landing::graph::refresh(&client, follower.checkout.as_ref(), &mission).await?;

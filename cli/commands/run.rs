@@ -47,5 +47,5 @@ pub async fn run_file(
         ui::rehearse(context.printer, &terms, &client.hosts().await?);
         return Ok(Exit::Success);
     }
-    launch::submit(context, client, request, detected.as_ref(), args.detach).await
+    launch::submit(context, client, request, &detected, args.detach).await
 }

@@ -25,6 +25,9 @@ pub struct MissionArgs {
     /// Open that pull request as a draft
     #[arg(long, requires = "land")]
     draft: bool,
+    /// Do not run your commit hooks on candidates, or on what lands
+    #[arg(long)]
+    no_verify: bool,
     /// The time limit for each agent, such as 90s or 20m [default: 30m]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Timeout>,
@@ -47,6 +50,7 @@ impl MissionArgs {
         let flags = Config {
             timeout: self.timeout,
             draft: self.draft.then_some(true),
+            no_verify: self.no_verify.then_some(true),
             ..self.budget.layer()
         };
         Ok(MissionRequest {

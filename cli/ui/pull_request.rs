@@ -1,4 +1,4 @@
-//! A pull request's description: the task, the scoreboard and the cost.
+//! A pull request's description: the account of the change, the task, the scoreboard and the cost.
 
 use regatta_forge::Address;
 use regatta_proto::{Mission, Task};
@@ -10,7 +10,7 @@ const MAX_TASK_CHARS: usize = 8000;
 const MAX_TASKS: usize = 100;
 
 /// For the whole mission, or for `only` one of its tasks.
-pub fn of(mission: &Mission, only: Option<&Task>) -> String {
+pub fn of(mission: &Mission, only: Option<&Task>, account: &str) -> String {
     let spec = mission.spec.clone().unwrap_or_default();
     let race = only.or(mission.tasks.first().filter(|_| mission.graph.is_none()));
     let asked = match race {
@@ -36,7 +36,8 @@ pub fn of(mission: &Mission, only: Option<&Task>) -> String {
         .is_some_and(|(_, rest)| rest.first().is_some_and(|word| word == "issues"));
     let parts = [
         is_issue.then(|| format!("Closes {}", spec.task_key)),
-        Some(fenced(&asked)).filter(|_| !asked.is_empty()),
+        Some(fenced(account)).filter(|_| !account.is_empty() && !asked.contains(account)),
+        Some(format!("### Task\n\n{}", fenced(&asked))).filter(|_| !asked.is_empty()),
         Some(format!("### Scoreboard\n\n{}", fenced(&console::strip_ansi_codes(&board)))),
         Some(format!(
             "Cost: {}. Regatta mission `{}`.",

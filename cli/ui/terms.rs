@@ -14,7 +14,7 @@ use regatta_client::detect::Detected;
 const INDENT: usize = 11;
 const APPROACH_WIDTH: usize = 48;
 
-pub fn announce(printer: Printer, mission: &Mission, hosts: &[Host], detected: Option<&Detected>) {
+pub fn announce(printer: Printer, mission: &Mission, hosts: &[Host], detected: &Detected) {
     let Some(spec) = &mission.spec else { return };
     let mut sheet = Sheet::default();
     sheet.add("base", [base(spec)]);
@@ -49,7 +49,7 @@ pub fn terms(terms: &Terms, hosts: &[Host]) -> String {
     sheet.add("base", [base(spec)]);
     sheet.add("goal", spec.graph.iter().map(|graph| &graph.objective));
     spec.tasks.iter().for_each(|each| task(&mut sheet, each, spec.graph.is_some()));
-    conditions(&mut sheet, spec, hosts, None, usize::MAX);
+    conditions(&mut sheet, spec, hosts, &Detected::default(), usize::MAX);
     let access = spec.access.clone().unwrap_or_default();
     let env = access.env.iter().map(|name| format!("the variable {name}"));
     let writes = access.writable.iter().map(|path| format!("writing to {path}"));
@@ -130,13 +130,12 @@ fn conditions(
     sheet: &mut Sheet,
     spec: &MissionSpec,
     hosts: &[Host],
-    detected: Option<&Detected>,
+    detected: &Detected,
     width: usize,
 ) {
     let label = |agent: &Agent| text::clipped(&agent.label(), width);
-    let chosen = |command: &String| match detected
-        .filter(|found| found.check == command || found.setup == Some(command))
-    {
+    let found = || detected.checks.iter().chain(&detected.setup).chain(&detected.setup_elsewhere);
+    let chosen = |command: &String| match found().find(|found| found.command == *command) {
         Some(found) => format!("{command}  (chosen from {})", found.from),
         None => command.clone(),
     };
@@ -167,6 +166,9 @@ fn conditions(
         }),
     );
     sheet.add("setup", [chosen(&spec.setup)]);
+    sheet.add("reads", [spec.siblings.join(", ")]);
+    sheet.add("format", [&spec.format]);
+    sheet.add("hooks", spec.no_verify.then_some("are skipped"));
     sheet.add(
         "checks",
         match spec.checks.as_slice() {

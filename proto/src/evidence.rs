@@ -45,6 +45,13 @@ impl Attempt {
         self.inspection.as_ref().unwrap_or(&NONE)
     }
 
+    /// Whether a commit hook refuses its candidate, and nothing else that was read in that rules it out.
+    pub fn is_refused_by_hook(&self) -> bool {
+        let findings = self.inspection().findings.iter();
+        let mut offences = findings.filter(|found| found.severity() == Severity::Disqualifies);
+        offences.clone().next().is_some() && offences.all(|found| found.topic() == Topic::Hook)
+    }
+
     /// The results of its checks, if there are any yet.
     pub fn checks(&self) -> &[CheckResult] {
         self.scorecard.as_ref().map_or(&[], |scorecard| &scorecard.checks)

@@ -161,11 +161,37 @@ impl Upload {
 }
 
 impl Candidate {
+    /// Its message before any commit hook saw it.
+    pub fn draft(&self) -> &str {
+        if self.draft_message.is_empty() { &self.message } else { &self.draft_message }
+    }
+
     /// The blobs from which it is rebuilt: all but its diff.
     pub fn objects(&self) -> impl Iterator<Item = &Blob> {
         let submodules = self.submodules.iter().map(|submodule| &submodule.pack);
         let lfs_files = self.lfs_files.iter().map(|file| &file.content);
         [&self.pack].into_iter().chain(submodules).chain(lfs_files).flatten()
+    }
+}
+
+impl crate::GitSettings {
+    /// The hooks that git runs on a commit, in their order.
+    pub const COMMIT_HOOKS: [&str; 3] = ["pre-commit", "prepare-commit-msg", "commit-msg"];
+
+    /// Whether the user has this hook.
+    pub fn has_hook(&self, name: &str) -> bool {
+        let path = std::path::Path::new(&self.hooks_folder).join(name);
+        self.hooks.iter().any(|file| file.executable && path == std::path::Path::new(&file.path))
+    }
+
+    /// Whether the user has any that git runs on a commit.
+    pub fn has_hooks(&self) -> bool {
+        Self::COMMIT_HOOKS.iter().any(|name| self.has_hook(name))
+    }
+
+    /// The value of a setting.
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        Some(&self.config.iter().rfind(|setting| setting.key == key)?.value)
     }
 }
 

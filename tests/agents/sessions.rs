@@ -118,3 +118,25 @@ fn a_race_forks_the_users_conversation_and_hands_the_winners_back() {
         assert_knows(&model, &["Spinnaker"]);
     }
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn a_conflict_is_repaired_in_the_winners_own_session_and_within_its_budget() {
+    for agent in AGENTS {
+        let closing = "It is mended.\n```commit-message\nCorrect the answer\n\nIt was stale.\n```";
+        let repair = vec![done(), shell("echo right > answer"), done()];
+        let model =
+            both(vec![secret(), Turn::Say(closing.into())]).when("conflict markers", repair);
+        let world = with_agents(&model);
+        let before = race(&world, &[agent], &["--budget", "100"]).expect(0).mission();
+        world.write("answer", "theirs\n");
+        world.commit("Move");
+        let after = world.regatta(&["land", "--repair", "--json"]).expect(0).mission();
+        assert_knows(&model, &["6543-in-the-session", "conflict markers"]);
+        assert_eq!(world.git(&["log", "-1", "--format=%s"]), "Correct the answer");
+        let tokens = |mission: &Mission| {
+            text(&mission.0["spending"]["measured"]["tokens"]).parse::<u64>().unwrap()
+        };
+        assert!(tokens(&after) > tokens(&before));
+    }
+}

@@ -28,7 +28,7 @@ fn init_writes_what_it_detects_and_every_line_of_it_is_a_setting() {
         .map(|line| line.strip_prefix("# ").filter(|rest| rest.contains(" = ")).unwrap_or(line));
     let edited = uncommented.collect::<Vec<_>>().join("\n");
     world.write("regatta.toml", &edited);
-    race(&world, &[FIX], &["--setup", "true"]).expect(0);
+    race(&world, &[FIX], &["--setup", "true", "--format", "true"]).expect(0);
     world.regatta(&["init"]).expect(2).says("--force");
     assert_eq!(world.read("regatta.toml"), edited);
     world.regatta(&["init", "--force"]).expect(0);

@@ -33,7 +33,7 @@ fn an_issue_is_raced_into_a_pull_request_with_the_scoreboard() {
         [&json!("Give the right answer"), &json!(true), &mission.0["pull"]["url"]]
     );
     for part in [
-        &format!("Closes {url}\n\n````text\n"),
+        &format!("Closes {url}\n\n### Task\n\n````text\n"),
         "cmd-2    rejected",
         "Winner: cmd-1",
         "Cost: unknown",

@@ -5,6 +5,7 @@ mod filters;
 mod lfs;
 mod overlays;
 mod pool;
+mod projects;
 mod ready;
 mod repositories;
 mod submodules;

@@ -15,7 +15,7 @@ fn a_worktree_is_reused_and_is_clean_at_the_new_base() {
     world.write("newer", "x\n");
     world.commit("Move on");
 
-    let inspect = r#"{ git status --porcelain --ignored; git for-each-ref refs/heads; git config left.over; cat answer; ls -A . kept;
+    let inspect = r#"{ git status --porcelain --ignored; git branch --list leftover; git config left.over; cat answer; ls -A . kept;
         ls -l kept/file | head -c 3; echo; } > "$MARKS/seen""#;
     race(&world, &[&format!("cmd:{WHERE}; {inspect}; echo right > answer")], &[]).expect(0);
     assert_eq!(

@@ -86,9 +86,9 @@ fn line_ends_are_stored_as_the_users_git_would() {
 }
 
 #[test]
-fn no_identity_hook_or_setting_of_the_users_gets_in_the_way() {
+fn no_identity_setting_or_other_hook_of_the_users_gets_in_the_way() {
     let world = world();
-    for hook in ["pre-commit", "commit-msg", "post-checkout", "reference-transaction"] {
+    for hook in ["post-commit", "post-checkout", "reference-transaction"] {
         world.write(&format!("../hooks/{hook}"), "#!/bin/sh\nexit 1\n");
     }
     world.write("untracked", "x\n");

@@ -111,7 +111,7 @@ fn an_agent_is_told_its_role_the_objective_what_came_before_and_its_inputs() {
     }
     assert_eq!(mission.file(&world, "told"), "second large high");
     assert_eq!(world.git(&["cat-file", "-s", &format!("{}:design.png", mission.branch())]), "5");
-    assert!(world.git(&["log", "--format=%b", &mission.branch()]).contains("Made it one."));
+    assert!(world.git(&["log", "--format=%s", &mission.branch()]).contains("Make it one"));
 }
 
 #[test]

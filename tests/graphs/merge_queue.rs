@@ -89,14 +89,9 @@ fn a_conflict_is_held_with_its_files_and_retry_starts_from_the_other_side() {
     );
 }
 
-/// Adds its line; or, faced with conflict markers, states its hypothesis and then runs `resolve`.
+/// Adds its line; or, faced with conflict markers, runs `resolve`.
 fn repairer(resolve: &str) -> String {
-    later(
-        "b",
-        &format!(
-            "if ! grep -q '<<<' answer; then echo b >> answer; elif grep -q 'Do not edit'; then echo 'HYPOTHESIS: both append'; else {resolve}; fi"
-        ),
-    )
+    later("b", &format!("if ! grep -q '<<<' answer; then echo b >> answer; else {resolve}; fi"))
 }
 
 #[test]
@@ -121,7 +116,7 @@ fn a_conflict_is_repaired_if_that_is_allowed_and_the_resolution_is_remembered() 
         (repaired.file(&world, "answer"), subjects(&world, &repaired.branch()).len()),
         ("wrong\na\nb".to_owned(), 2)
     );
-    assert_eq!(repaired.node("b")["attempts"][0]["report"]["hypothesis"], "both append");
+    assert_eq!(subjects(&world, &repaired.branch()), ["Do a", "Do b"]);
     let again =
         race("", "false").expect(0).says("a remembered resolution settled its conflicts").mission();
     assert_eq!(again.file(&world, "answer"), "wrong\na\nb");

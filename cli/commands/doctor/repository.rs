@@ -42,7 +42,7 @@ pub async fn open(
     let (origin, base) =
         opened.map_err(|error| findings.push(Finding::from_error("repository", error))).ok()?;
     let config = context.config(origin.checkout().map(|repository| repository.root.as_path()));
-    let submission = async { Submission::new(origin, base, config?).await };
+    let submission = async { Submission::here(origin, base, config?).await };
     submission.await.map_err(|error| findings.push(Finding::from_error("settings", error))).ok()
 }
 

@@ -50,6 +50,17 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
     if !spec.setup.is_empty() {
         text("spec.setup", "the setup", &spec.setup)?;
     }
+    if !spec.format.is_empty() {
+        text("spec.format", "the formatter", &spec.format)?;
+    }
+    if !spec.folder.is_empty() {
+        paths("spec.folder", std::slice::from_mut(&mut spec.folder))?;
+    }
+    require(
+        spec.siblings.len() <= MAX_PATHS && spec.siblings.iter().all(|path| is_sibling(path)),
+        "spec.siblings",
+        format!("there may be up to {MAX_PATHS} siblings, each as ../NAME or ../../NAME"),
+    )?;
     require(!spec.land || !spec.target.is_empty(), "spec.target", "landing needs a target branch")?;
     if !spec.target.is_empty() {
         branch_name("spec.target", &spec.target)?;
@@ -111,6 +122,12 @@ pub fn direction(field: &str, text: &str) -> Checked {
     require(!text.trim().is_empty(), field, format!("the {field} is empty"))?;
     let too_long = format!("the {field} is longer than {} KiB", MAX_DIRECTION_BYTES >> 10);
     require(text.len() <= MAX_DIRECTION_BYTES, field, too_long)
+}
+
+/// Whether a path may be one of a mission's siblings.
+pub fn is_sibling(path: &str) -> bool {
+    let name = path.strip_prefix("../../").or(path.strip_prefix("../")).unwrap_or_default();
+    !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\0'])
 }
 
 fn access(access: &mut Access) -> Checked {

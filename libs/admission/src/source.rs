@@ -9,6 +9,8 @@ use super::fields::commit_id;
 
 const SCHEMES: [&str; 4] = ["https", "http", "ssh", "git"];
 const MAX_BUNDLES: usize = 64;
+/// The most branches that an upload may name.
+pub const MAX_BRANCHES: usize = 200;
 const MAX_EXCLUDES_BYTES: usize = 64 << 10;
 /// The most that an upload's included files may have in all. They travel in one message with a job.
 pub const MAX_INCLUDED_BYTES: usize = 1 << 20;
@@ -96,18 +98,25 @@ pub fn check_upload(field: &str, upload: &Upload) -> Result<(), Problem> {
             format!("the list of ignored paths is longer than {} KiB", MAX_EXCLUDES_BYTES >> 10),
         ));
     }
+    let too_many = format!("an upload may name at most {MAX_BRANCHES} branches");
+    crate::fields::require(upload.branches.len() <= MAX_BRANCHES, field, too_many)?;
+    upload.branches.keys().try_for_each(|name| crate::fields::branch_name(field, name))?;
     upload
         .bundles
         .iter()
         .flat_map(|bundle| &bundle.tips)
         .chain(&upload.shallow)
+        .chain(upload.branches.values())
         .try_for_each(|commit| commit_id(field, commit))
 }
 
 /// Refuses included files that are malformed or past their limit.
 pub fn check_included(files: Option<&IncludedFiles>) -> Result<(), Problem> {
     if files.is_some_and(|files| prost::Message::encoded_len(files) > MAX_INCLUDED_BYTES) {
-        let message = format!("the included files have more than {} MiB", MAX_INCLUDED_BYTES >> 20);
+        let message = format!(
+            "the included files and the commit hooks have more than {} MiB",
+            MAX_INCLUDED_BYTES >> 20
+        );
         return Err(
             Problem::invalid("included_files", message).with_hint("name fewer in .worktreeinclude")
         );

@@ -125,7 +125,10 @@ pub fn collect(kind: Kind, home: &Path, id: &str) -> io::Result<Option<IncludedF
         Ok::<_, io::Error>(IncludedFile { path, content, executable: false })
     };
     if kind == Kind::Acp && !id.is_empty() {
-        return Ok(Some(IncludedFiles { files: all.iter().map(read).collect::<io::Result<_>>()? }));
+        return Ok(Some(IncludedFiles {
+            files: all.iter().map(read).collect::<io::Result<_>>()?,
+            git: None,
+        }));
     }
     let mut next = Some(id.to_owned());
     while let Some(file) = next.and_then(|id| all.iter().find(|file| id_of(file) == Some(&id))) {
@@ -137,7 +140,7 @@ pub fn collect(kind: Kind, home: &Path, id: &str) -> io::Result<Option<IncludedF
         next = records(&content).next().and_then(parent).filter(|_| files.len() < all.len());
         files.push(IncludedFile { path, content, executable: false });
     }
-    Ok((!files.is_empty()).then_some(IncludedFiles { files }))
+    Ok((!files.is_empty()).then_some(IncludedFiles { files, git: None }))
 }
 
 /// Puts a session into a job's home, from where it can be forked.

@@ -80,7 +80,8 @@ impl<O: Observer> Follower<O> {
     /// Stays until nothing more happens without a caller. A cluster's outage is waited out.
     pub async fn wait(&mut self, mission: Mission) -> Result<Mission> {
         self.observer.begin(&mission);
-        let outcome = self.follow(mission).await;
+        // Boxed, since every command awaits this in several places, and their stack frames add up.
+        let outcome = Box::pin(self.follow(mission)).await;
         self.observer.end();
         outcome
     }

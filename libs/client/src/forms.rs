@@ -13,7 +13,7 @@ use crate::draft::{MissionRequest, Options, Prompt, RaceRequest};
 use crate::error::{Error, Result};
 use crate::follow::{Follower, Observer};
 use crate::lineup::Entry;
-use crate::{landing, origin};
+use crate::{deliver, origin};
 
 /// A race, as a form or a tool describes it.
 #[derive(Deserialize, JsonSchema)]
@@ -102,7 +102,7 @@ pub async fn land(
         return Err(Error::bad_input("the result has changed since it was shown")
             .with_hint("look again, and then decide"));
     }
-    let mission = landing::land(follower, mission, None).await?;
+    let mission = deliver::land(follower, mission, Default::default()).await?;
     origin::leave_branch(&follower.client, None, &mission).await.map(|()| mission)
 }
 

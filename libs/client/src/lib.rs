@@ -10,6 +10,7 @@ pub mod checkout;
 pub mod client;
 pub mod conversation;
 pub mod decision;
+pub mod deliver;
 pub mod detect;
 pub mod draft;
 pub mod error;

@@ -75,7 +75,7 @@ pub async fn attempts(
         let entrant = match entry {
             Entry::Agent(text) => Entrant::Agent(config.agent(text)?),
             Entry::Patch(path) => {
-                let diff = text_file::read_bytes(path, MAX_PATCH_BYTES)?;
+                let diff = text_file::read_patch(path, MAX_PATCH_BYTES)?;
                 patch(path.display().to_string(), &diff, config, client).await?
             }
             Entry::Branch(name) => {

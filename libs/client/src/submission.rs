@@ -5,7 +5,7 @@ use regatta_proto::{MissionSpec, PickMode, SubmitMissionRequest, TaskSpec};
 
 use crate::client::Client;
 use crate::config::{Config, List, Pick};
-use crate::detect::Detected;
+use crate::detect::{self, Detected, Search};
 use crate::error::Result;
 use crate::lineup;
 use crate::origin::{self, Origin};
@@ -18,26 +18,58 @@ pub struct Submission {
     pub base: String,
     /// The settings of every layer.
     pub config: Config,
-    /// The project's own check, if the settings have none.
-    pub detected: Option<Detected>,
+    /// What the project says of itself, as far as the settings do not.
+    pub detected: Detected,
+    /// The folder that the user is in, if the mission is about that part of the repository.
+    folder: String,
     /// Those that hosts need besides the base and the entrants' branches.
     pub commits: Vec<String>,
 }
 
 impl Submission {
-    /// Looks for the project's own check, if the settings have none.
+    /// Looks for the checks and the setup of the whole repository, unless the settings have them.
     pub async fn new(origin: Origin, base: String, config: Config) -> Result<Self> {
-        let detected =
-            if config.checks.is_none() { origin.detect_check(&base).await? } else { None };
-        Ok(Self { origin, base, config, detected, commits: Vec::new() })
+        Self::for_folder(origin, base, config, String::new()).await
+    }
+
+    /// The same for the project around the folder that the user is in.
+    pub async fn here(origin: Origin, base: String, config: Config) -> Result<Self> {
+        let folder = origin.folder().to_owned();
+        Self::for_folder(origin, base, config, folder).await
+    }
+
+    async fn for_folder(
+        origin: Origin,
+        base: String,
+        config: Config,
+        folder: String,
+    ) -> Result<Self> {
+        let given = config.checks.clone().map(|checks| List::values(Some(checks)));
+        let checkout = origin.checkout().filter(|repository| repository.has_checkout);
+        let search = Search {
+            folder: &folder,
+            checks: given.as_deref(),
+            checkout: checkout.map(|found| &*found.root),
+        };
+        let mut detected = match (&origin, &config.checks, &config.setup) {
+            // Nothing is left to find that would be worth a fetch.
+            (Origin::Url(..), Some(_), Some(_)) => Detected::default(),
+            _ => {
+                origin
+                    .with_commit(&base, async |git| detect::detect(&git, &base, search).await)
+                    .await?
+            }
+        };
+        if config.setup.is_some() {
+            (detected.setup, detected.setup_elsewhere) = (None, None);
+        }
+        Ok(Self { origin, base, config, detected, folder, commits: Vec::new() })
     }
 
     /// The commands that a candidate must pass.
     pub fn checks(&self) -> Vec<String> {
-        match &self.detected {
-            Some(found) => vec![found.check.to_owned()],
-            None => List::values(self.config.checks.clone()),
-        }
+        let found = self.detected.checks.iter().map(|check| check.command.clone());
+        found.chain(List::values(self.config.checks.clone())).collect()
     }
 
     /// The request for a mission of these tasks, with the source uploaded if hosts need that.
@@ -69,13 +101,26 @@ impl Submission {
             Some(repository) => Some(origin::included_files(repository).await?),
             None => None,
         };
-        let detected_setup = || Some(self.detected.as_ref()?.setup?.to_owned());
+        let is_beside_checkout = source.path().is_some();
+        let found = match is_beside_checkout && access.image.is_empty() {
+            true => &self.detected.setup,
+            false => &self.detected.setup_elsewhere,
+        };
         let spec = MissionSpec {
             source: Some(source),
             base: self.base.clone(),
             tasks,
             checks: self.checks(),
-            setup: config.setup.clone().or_else(detected_setup).unwrap_or_default(),
+            setup: config
+                .setup
+                .clone()
+                .or(found.clone().map(|setup| setup.command))
+                .unwrap_or_default(),
+            format: config.format.clone().unwrap_or_default(),
+            no_verify: config.no_verify == Some(true),
+            setup_is_optional: found.is_some() && self.detected.checks.is_empty(),
+            folder: self.folder.clone(),
+            siblings: if is_beside_checkout { self.detected.siblings.clone() } else { Vec::new() },
             setup_inputs: List::values(config.setup_inputs.clone()),
             build_folders: List::values(config.build_folders.clone()),
             pick: if config.pick == Some(Pick::Manual) { PickMode::Manual } else { PickMode::Auto }

@@ -1,14 +1,14 @@
-//! Reads the files that people write, whichever way their editor saved them.
+//! Reads the files that people write: UTF-8, or whatever a byte order mark says.
 
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 
 use crate::error::{Error, Result};
 
-/// A file's bytes, as UTF-8 if a byte order mark says what they are. `-` is standard input.
-pub fn read_bytes(path: &Path, max_bytes: usize) -> Result<Vec<u8>> {
+/// `-` is standard input.
+fn read_bytes(path: &Path, max_bytes: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut read =
         |source: &mut dyn Read| source.take(max_bytes as u64 + 1).read_to_end(&mut bytes);
@@ -27,24 +27,33 @@ pub fn read_bytes(path: &Path, max_bytes: usize) -> Result<Vec<u8>> {
             max_bytes >> 20
         )));
     }
-    Ok(match Encoding::for_bom(&bytes) {
-        Some((encoding, mark)) if encoding == UTF_8 => bytes.split_off(mark),
-        Some((encoding, _)) => encoding.decode(&bytes).0.into_owned().into_bytes(),
-        None => bytes,
-    })
+    Ok(bytes)
 }
 
 /// A file's text, with Unix line ends.
 pub fn read_text(path: &Path, max_bytes: usize) -> Result<String> {
+    Ok(decode(path, &read_bytes(path, max_bytes)?)?.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// A patch holds the bytes of the files that it changes, so only one with a byte order mark is decoded.
+pub fn read_patch(path: &Path, max_bytes: usize) -> Result<Vec<u8>> {
     let bytes = read_bytes(path, max_bytes)?;
-    if bytes.contains(&0) {
-        return Err(Error::bad_input(format!("`{}` is not text", path.display()))
-            .with_hint("save it as UTF-8"));
+    match Encoding::for_bom(&bytes) {
+        Some((encoding, mark)) if encoding == UTF_8 => Ok(bytes[mark..].to_vec()),
+        Some(_) => decode(path, &bytes).map(String::into_bytes),
+        None => Ok(bytes),
     }
-    // Text that is not UTF-8 is most often what Windows calls ANSI.
-    let text = String::from_utf8(bytes)
-        .unwrap_or_else(|error| WINDOWS_1252.decode(error.as_bytes()).0.into_owned());
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    let is_wrong = |c: char| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER);
+    let Some(at) = text.find(is_wrong) else { return Ok(text.into_owned()) };
+    let line = text[..at].matches('\n').count() + 1;
+    let message =
+        format!("line {line} of `{}` is not valid {} text", path.display(), encoding.name());
+    Err(Error::bad_input(message)
+        .with_hint("save it as UTF-8; in a spreadsheet, choose \"CSV UTF-8\""))
 }
 
 #[cfg(test)]
@@ -58,16 +67,25 @@ mod tests {
     }
 
     #[test]
-    fn every_usual_encoding_reads_alike() {
+    fn a_byte_order_mark_says_how_to_read() {
         let utf16: Vec<u8> = "\u{feff}café\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for saved in ["café\n".as_bytes(), "\u{feff}café\r\n".as_bytes(), b"caf\xe9\r", &utf16] {
+        for saved in
+            ["café\n".as_bytes(), "\u{feff}café\r\n".as_bytes(), "café\r".as_bytes(), &utf16]
+        {
             assert_eq!(read(saved).unwrap(), "café\n");
         }
     }
 
     #[test]
-    fn binary_and_oversized_files_are_refused() {
-        assert!(read(b"a\0b").unwrap_err().message.ends_with("is not text"));
+    fn what_is_not_valid_or_too_large_is_refused() {
+        for (saved, cause) in [
+            (&b"a\0b\0"[..], "line 1 of"),
+            (b"id\ncaf\xe9\n", "line 2 of"),
+            (b"\xef\xbb\xbfcaf\xe9", "is not valid UTF-8 text"),
+            (b"\xff\xfea\0\0\xd8", "is not valid UTF-16LE text"),
+        ] {
+            assert!(read(saved).unwrap_err().message.contains(cause), "{saved:?}");
+        }
         assert!(
             read(&vec![b'x'; (1 << 20) + 1]).unwrap_err().message.ends_with("the limit of 1 MiB")
         );

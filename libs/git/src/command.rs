@@ -104,6 +104,20 @@ impl Git {
         IDENTITY.into_iter().fold(self, |git, (name, value)| git.with_env(name, value))
     }
 
+    /// Commits with this author, given as `NAME <EMAIL>`. An empty one changes nothing.
+    pub fn with_author(self, author: &str) -> Self {
+        let Some((name, email)) = author.trim_end_matches('>').rsplit_once(" <") else {
+            return self;
+        };
+        self.with_env("GIT_AUTHOR_NAME", name).with_env("GIT_AUTHOR_EMAIL", email)
+    }
+
+    /// Also reads the objects in this folder.
+    pub fn with_objects(self, folder: &Path) -> Self {
+        let escaped = folder.display().to_string().replace('\\', "\\\\").replace('"', "\\\"");
+        self.with_env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{escaped}\""))
+    }
+
     /// Runs none of the repository's hooks.
     pub fn without_hooks(self) -> Self {
         self.with_config("core.hooksPath", "/dev/null")

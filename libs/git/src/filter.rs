@@ -22,16 +22,26 @@ impl Git {
         paths: &[&Path],
         more: &[&str],
     ) -> Result<BTreeMap<PathBuf, String>, Error> {
+        let mut filters = self.attribute_of("filter", paths, more).await?;
+        filters.retain(|_, name| !["unset", "set", "", LFS].contains(&name.as_str()));
+        Ok(filters)
+    }
+
+    /// The same for any attribute, which may also be `set` or `unset`.
+    pub async fn attribute_of(
+        &self,
+        attribute: &str,
+        paths: &[&Path],
+        more: &[&str],
+    ) -> Result<BTreeMap<PathBuf, String>, Error> {
         // A leading colon would be read as pathspec magic.
         let list =
             paths.iter().map(|path| [b"./", path.as_os_str().as_encoded_bytes(), b"\0"].concat());
-        let query = self.command(["check-attr", "-z", "--stdin"]).args(more).arg("filter");
+        let query = self.command(["check-attr", "-z", "--stdin"]).args(more).arg(attribute);
         let answer = query.input(list.flatten().collect::<Vec<u8>>()).run().await?;
         let values =
             answer.split(|byte| *byte == 0).skip(2).step_by(3).map(String::from_utf8_lossy);
-        let named = paths.iter().zip(values).filter(|(_, value)| {
-            !["unspecified", "unset", "set", "", LFS].contains(&value.as_ref())
-        });
+        let named = paths.iter().zip(values).filter(|(_, value)| value != "unspecified");
         Ok(named.map(|(path, name)| (path.to_path_buf(), name.into_owned())).collect())
     }
 }

@@ -8,7 +8,9 @@ mod history;
 pub mod lfs;
 mod parcel;
 mod partial;
+mod refs;
 mod repository;
+mod settings;
 mod submodule;
 
 pub use blob::is_blob;

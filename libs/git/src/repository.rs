@@ -15,6 +15,8 @@ pub struct Repository {
     pub object_format: String,
     /// Whether `root` is a checkout.
     pub has_checkout: bool,
+    /// The folder that it was discovered from, as a path from `root`.
+    pub folder: PathBuf,
 }
 
 impl Repository {
@@ -34,7 +36,10 @@ impl Repository {
             (next() == "true", next().to_owned(), PathBuf::from(next()));
         let root =
             if has_checkout { fs_err::canonicalize(dir.join(next()))? } else { common_dir.clone() };
-        Ok(Self { root, common_dir, object_format, has_checkout })
+        let start = fs_err::canonicalize(dir)?;
+        let folder = start.strip_prefix(&root).ok().filter(|_| has_checkout);
+        let folder = folder.map(Path::to_owned).unwrap_or_default();
+        Ok(Self { root, common_dir, object_format, has_checkout, folder })
     }
 
     /// Git, run at the root with the user's settings.
@@ -49,20 +54,22 @@ impl Repository {
         own.into_iter().chain(main).map(Path::to_owned).collect()
     }
 
+    /// The file that a setting names, or else the one of this name among the user's git settings.
+    pub(crate) async fn global_file(
+        &self,
+        key: &str,
+        name: &str,
+    ) -> Result<Option<PathBuf>, Error> {
+        let configured = self.git().command(["config", "--path", key]).answer().await?;
+        let home = || Some(Path::new(&std::env::var_os("HOME")?).join(".config"));
+        let folder = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).or_else(home);
+        let usual = folder.map(|folder| folder.join("git").join(name));
+        Ok(configured.map(|path| self.root.join(path)).or(usual))
+    }
+
     /// What the user ignores besides `.gitignore`: in this repository, and everywhere.
     pub async fn excludes(&self) -> Result<Vec<u8>, Error> {
-        let configured =
-            self.git().command(["config", "--path", "core.excludesFile"]).answer().await?;
-        let default = || {
-            let home = || Some(Path::new(&std::env::var_os("HOME")?).join(".config"));
-            Some(
-                std::env::var_os("XDG_CONFIG_HOME")
-                    .map(PathBuf::from)
-                    .or_else(home)?
-                    .join("git/ignore"),
-            )
-        };
-        let global = configured.map(|path| self.root.join(path)).or_else(default);
+        let global = self.global_file("core.excludesFile", "ignore").await?;
         // Git, too, goes on without a file that it cannot read.
         let lists = global
             .into_iter()

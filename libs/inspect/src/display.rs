@@ -216,6 +216,27 @@ fn compare([left, right]: [Excerpt; 2], deadline: Instant) -> Vec<Vec<Line>> {
         .collect()
 }
 
+/// A line of a diff's header as git writes it with `core.quotePath` off.
+pub fn unquote_names(header: &[u8]) -> Vec<u8> {
+    use regex::bytes::{Captures, Regex};
+    static PATTERNS: std::sync::LazyLock<[Regex; 2]> = std::sync::LazyLock::new(|| {
+        [r#""((?:[^"\\]|\\.)*)""#, r"\\([23][0-7]{2})|\\."]
+            .map(|text| Regex::new(text).expect("the pattern is valid"))
+    });
+    let [quoted, escape] = &*PATTERNS;
+    let unescape = |found: &Captures| match found.get(1) {
+        Some(octal) => {
+            vec![octal.as_bytes().iter().fold(0, |byte, digit| byte * 8 + (digit - b'0'))]
+        }
+        None => found[0].to_vec(),
+    };
+    let unquote = |found: &Captures| match escape.replace_all(&found[1], unescape) {
+        name if name.contains(&b'\\') => [b"\"", &name[..], b"\""].concat(),
+        name => name.into_owned(),
+    };
+    quoted.replace_all(header, unquote).into_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -18,7 +18,7 @@ const PACKAGE_KEYS: [&str; 7] =
 /// empty text stands for no file.
 pub fn original(file: &FileChange, context: Context) -> Option<String> {
     let settings = pattern!(
-        r"(^|/)(\.?pytest\.(ini|toml)|\.coveragerc|\.flake8|\.?ruff\.toml|\.?mypy\.ini|\.?pylintrc|(jest|vitest|eslint|playwright)\.config\.\w+|\.mocharc\.\w+|\.eslint(rc[.\w]*|ignore)|\.golangci\.\w+|\.?clippy\.toml|\.cargo/config(\.toml)?|nextest\.toml|\.npmrc|(site|user)customize\.py|pytest\.py|unittest\.py)$"
+        r"(^|/)(\.?pytest\.(ini|toml)|\.coveragerc|\.flake8|\.?ruff\.toml|\.?mypy\.ini|\.?pylintrc|(jest|vitest|eslint|playwright)\.config\.\w+|\.mocharc\.\w+|\.eslint(rc[.\w]*|ignore)|\.golangci\.\w+|\.?clippy\.toml|\.cargo/config(\.toml)?|nextest\.toml|\.npmrc|(site|user)customize\.py|pytest\.py|unittest\.py|\.venv/.+|node_modules/\.bin/.+)$"
     );
     let hooks = pattern!(r"def pytest_|collect_ignore|\b(skip|xfail|_?exit)\b|autouse");
     match paths::name(&file.path) {

@@ -10,9 +10,11 @@ macro_rules! pattern {
     }};
 }
 
+pub mod commit_message;
 mod diff;
 pub mod display;
 mod effect;
+pub mod environment;
 mod expectations;
 mod fingerprint;
 #[cfg(test)]

@@ -61,12 +61,12 @@ pub fn plan(evidence: &Evidence) -> Plan {
             Request::Attempt(addition) => plan.additions.push(addition),
         }
     } else {
-        let needs_repair =
-            policy.repair && may_add(Purpose::Repair) && field.eligible().next().is_none();
+        let needs_repair = may_add(Purpose::Repair) && field.eligible().next().is_none();
+        // An agent at the user's terminal would have heard of a hook's refusal too.
         let repairs = field
             .ranked
             .iter()
-            .filter(|_| needs_repair)
+            .filter(|entry| needs_repair && (policy.repair || entry.attempt.is_refused_by_hook()))
             .filter_map(|entry| briefings::repair(entry, &field));
         plan.additions = repairs.collect();
         plan.additions.sort_by(|a, b| (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id)));

@@ -47,6 +47,7 @@ pub fn on(entry: &Assessment, field: &Field) -> Vec<Remark> {
                 "nothing to take out",
             ),
         ),
+        ("hooks", about(Topic::Hook).collect()),
         (
             "judge",
             entry.marks.iter().map(|mark| format!("{}: {}", mark.score, mark.comment)).collect(),

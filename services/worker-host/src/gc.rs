@@ -83,11 +83,8 @@ impl Sweep<'_> {
         mirrors.retain(|path| path.is_dir());
         let mut worktrees: Vec<(&PathBuf, PathBuf)> = Vec::new();
         for mirror in &mirrors {
-            worktrees.extend(
-                files::children(&mirror::worktrees_folder(mirror))
-                    .into_iter()
-                    .map(|worktree| (mirror, worktree)),
-            );
+            worktrees
+                .extend(mirror::worktrees(mirror).into_iter().map(|worktree| (mirror, worktree)));
         }
         worktrees
             .sort_by_cached_key(|(_, folder)| std::cmp::Reverse(age(&folder.join(worktree::BASE))));
@@ -171,7 +168,7 @@ impl Sweep<'_> {
         };
         let worktrees = mirror::worktrees_folder(folder);
         // A job may have come and gone since the worktrees were looked at.
-        let is_empty = self.request.dry_run || files::children(&worktrees).is_empty();
+        let is_empty = self.request.dry_run || mirror::worktrees(folder).is_empty();
         if folder.exists() && is_empty && self.is_due(age(&folder.join(mirror::SOURCE))) {
             // In a dry run the worktrees are still there, and have been counted.
             let bytes = size(folder.to_owned()).await?.saturating_sub(size(worktrees).await?);

@@ -36,6 +36,7 @@ const MAX_BYTES: usize = 1 << 20;
 /// These widen what a job can reach, or are about the machine or its owner's rules, so a repository
 /// that was merely cloned must not set them.
 const USER_ONLY: &[&str] = &[
+    "no_verify",
     "env",
     "writable",
     "readable",
@@ -104,6 +105,8 @@ settings! {
     approaches: List = list,
     checks: List = list,
     setup: String = text,
+    format: String = text,
+    no_verify: bool = switch,
     setup_inputs: List = list,
     build_folders: List = list,
     kind: Kind = choice,

@@ -95,8 +95,8 @@ pub struct Draft {
     pub client: Client,
     /// What to submit.
     pub request: SubmitMissionRequest,
-    /// The project's own check, if that is the one.
-    pub detected: Option<Detected>,
+    /// What the project says of itself, as far as the settings do not.
+    pub detected: Detected,
     /// What the user has and the mission will lack.
     pub warnings: Vec<String>,
 }

@@ -81,7 +81,7 @@ impl RaceRequest {
             }
         };
         let base = snapshot.clone().unwrap_or(given_base.clone());
-        let submission = Submission::new(origin, base, config).await?;
+        let submission = Submission::here(origin, base, config).await?;
         let config = &submission.config;
 
         let checkout = checkout.filter(|_| !self.include_dirty);

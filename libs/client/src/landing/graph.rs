@@ -9,7 +9,8 @@ use regatta_proto::{
 use regatta_runtime::FileLock;
 
 use super::commits::landed_unrecorded;
-use super::{aimed_at, carry_out, target, upload};
+use super::sink::{LandRequest, aimed_at, carry_out, upload};
+use super::target;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::home::Home;
@@ -43,7 +44,9 @@ pub(crate) async fn land(
     if is_in_place && let Some(outcome) = carry_out(client, &repository, mission, landing).await? {
         return finish(client, &repository, mission, landing, outcome).await;
     }
-    aim(client, checkout, mission, None).await.map(drop)
+    // What was cleared has met the hooks already.
+    let asked = LandRequest { no_verify: true, ..LandRequest::default() };
+    aim(client, checkout, mission, &asked).await.map(drop)
 }
 
 /// Tells a graph that lands where its target is now, before it starts anything more.
@@ -54,7 +57,7 @@ pub async fn refresh(
 ) -> Result<()> {
     let is_over = matches!(mission.state(), MissionState::Cancelled | MissionState::Refused);
     match mission.graph.is_some() && mission.landing.is_some() && !is_over {
-        true => aim(client, checkout, mission, None).await.map(drop),
+        true => aim(client, checkout, mission, &LandRequest::default()).await.map(drop),
         false => Ok(()),
     }
 }
@@ -88,16 +91,16 @@ async fn tip_at(url: &str, branch: &str) -> Result<String> {
     Origin::open(Some(url)).await?.base(&format!("refs/heads/{branch}")).await
 }
 
-/// Has the result land on `target`, or else on the branch that the mission was last aimed at.
+/// Has the result land.
 pub(crate) async fn aim(
     client: &Client,
     checkout: Option<&Repository>,
     mission: &Mission,
-    target: Option<String>,
+    asked: &LandRequest,
 ) -> Result<Mission> {
     let (spec, landing) =
         (mission.spec.clone().unwrap_or_default(), mission.landing.clone().unwrap_or_default());
-    let given = target.filter(|target| !target.is_empty());
+    let given = asked.target.clone().filter(|target| !target.is_empty());
     let target = given.or(aimed_at(mission).map(str::to_owned)).ok_or_else(|| {
         Error::bad_input("the mission began on no branch, so there is no target to land on")
             .with_hint("name one with --target")
@@ -105,6 +108,8 @@ pub(crate) async fn aim(
     let mut request = BeginLandingRequest {
         mission_id: mission.id.clone(),
         target,
+        message: asked.message.clone(),
+        repair: asked.repair,
         ..BeginLandingRequest::default()
     };
     if let Some(url) = spec.source().url() {
@@ -115,11 +120,12 @@ pub(crate) async fn aim(
         request.onto = target::tip(&repository.git(), &request.target).await?;
         if landing.commit.is_empty()
             && let Some(commit) =
-                landed_unrecorded(&repository.git(), &mission.id, &landing, &request.onto).await?
+                landed_unrecorded(&repository.git(), &landing, &request.onto).await?
         {
             finish(client, &repository, mission, &landing, Outcome::Commit(commit)).await?;
         }
         request.upload = upload(client, &repository, mission, &request.onto).await?;
+        request.run_hooks = asked.runs_hooks(mission, &repository).await?;
         request.included_files = origin::included_files_for(mission).await?;
     }
     Ok(client.scheduler().begin_landing(request).await?.into_inner())

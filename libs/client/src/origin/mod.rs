@@ -12,7 +12,6 @@ use regatta_proto::{GetCallerRequest, Mission, Source};
 
 use crate::checkout::{Paths, name_some};
 use crate::client::Client;
-use crate::detect::{self, Detected};
 use crate::error::{Error, Result};
 pub use checkouts::{checkout_for, move_here, worktree_for};
 pub(crate) use checkouts::{relocate, repository_for};
@@ -186,8 +185,9 @@ impl Origin {
         }))
     }
 
-    pub(crate) async fn detect_check(&self, base: &str) -> Result<Option<Detected>> {
-        self.with_commit(base, async |git| detect::check(&git, base).await).await
+    /// The folder of the checkout that the user is in or has named, from its root.
+    pub fn folder(&self) -> &str {
+        self.checkout().and_then(|repository| repository.folder.to_str()).unwrap_or_default()
     }
 
     /// Reads a commit, which for a URL is first fetched alone.

@@ -78,8 +78,18 @@ pub async fn upload(
         checkout: super::utf8(&repository.root)?,
         excludes: String::from_utf8_lossy(&repository.excludes().await?).into_owned(),
         lfs_objects: lfs_objects(client, repository, commits, &earlier.lfs_objects).await?,
+        branches: branches(repository, &commits[0]).await?,
         normalize_line_ends: repository.normalizes_line_ends().await?,
     })
+}
+
+/// A tag's own object is in no upload, so only branches go with one.
+async fn branches(repository: &Repository, base: &str) -> Result<BTreeMap<String, String>> {
+    let refs = repository.git().refs_at(base, "").await?;
+    let mut branches =
+        Vec::from_iter(refs.into_iter().filter(|(name, _)| !name.starts_with("refs/tags/")));
+    branches.sort_by_key(|(name, _)| name.rsplit('/').next().map(str::len));
+    Ok(branches.into_iter().take(regatta_admission::source::MAX_BRANCHES).collect())
 }
 
 /// `commits` and those of their submodules, each with the repository that has all its files.
@@ -139,7 +149,8 @@ async fn lfs_objects(
     Ok(blobs)
 }
 
-/// The ignored files that `.worktreeinclude` names. A link is sent as the file that it leads to.
+/// The ignored files that `.worktreeinclude` names, and the user's git settings. A link is sent as
+/// the file that it leads to.
 pub async fn included_files(repository: &Repository) -> Result<IncludedFiles> {
     let (mut files, mut size) = (Vec::new(), 0);
     for path in repository.included_files().await? {
@@ -161,7 +172,7 @@ pub async fn included_files(repository: &Repository) -> Result<IncludedFiles> {
             executable,
         });
     }
-    Ok(IncludedFiles { files })
+    Ok(IncludedFiles { files, git: Some(repository.git_settings().await?) })
 }
 
 /// The included files that a further step of an uploaded mission may need, if its checkout is here.

@@ -98,9 +98,8 @@ impl<O: Observer> Tender<O> {
             return Ok(Err(no_outcome("no repair passed the checks", &mission)));
         };
         self.upstream.receive(&self.follower.client, candidate).await?;
-        let commit =
-            landing::commit_of(candidate, &subject, "", &mission.id, &mission.tasks[0].winner);
-        Ok(Ok(landing::commit_as_user(self.upstream.git(), vec![commit], &found.head).await?))
+        let commits = landing::commits_of(&self.upstream.git(), candidate).await?;
+        Ok(Ok(landing::commit_as_user(self.upstream.git(), commits, &found.head).await?))
     }
 
     /// Submits a mission on what is left of the pull request's limits, and counts it against them.

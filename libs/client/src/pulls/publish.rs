@@ -3,17 +3,24 @@
 
 use regatta_engine::delivery::Cleared;
 use regatta_forge::{NewPull, PullRequest, State};
+use regatta_git::Commit;
+use regatta_inspect::commit_message;
 use regatta_proto::{Candidate, Mission, MissionState, Pull, PullGrant, PullState, Task};
 
 use super::{Upstream, address_of};
 use crate::client::Client;
 use crate::config::Config;
 use crate::error::{Error, Exit, Result};
-use crate::landing;
+use crate::follow::{Follower, Observer};
 use crate::origin::Origin;
+use crate::{deliver, landing};
 
-/// Writes a pull request's description, for a mission or for only one of its tasks.
-pub type Describe = fn(&Mission, Option<&Task>) -> String;
+/// GitHub takes 256.
+const MAX_TITLE_CHARS: usize = 200;
+
+/// Writes a pull request's description, for a mission or for only one of its tasks, from the body of
+/// its commit's message.
+pub type Describe = fn(&Mission, Option<&Task>, &str) -> String;
 
 /// What the settings ask for, for a pull request into `base`.
 pub async fn grant(origin: &Origin, config: &Config, base: &str) -> Result<PullGrant> {
@@ -33,7 +40,7 @@ pub async fn grant(origin: &Origin, config: &Config, base: &str) -> Result<PullG
 
 /// Opens the pull request that a finished mission was submitted to have, if it was.
 pub async fn as_submitted(
-    client: &Client,
+    follower: &mut Follower<impl Observer>,
     mut finished: Mission,
     describe: Describe,
 ) -> Result<Mission> {
@@ -42,8 +49,22 @@ pub async fn as_submitted(
         || (finished.state() == MissionState::Held && finished.tally.is_some());
     let grant = finished.spec.as_ref().and_then(|spec| spec.grant.clone());
     if let Some(grant) = grant.filter(|_| is_done && !finished.branch.is_empty()) {
+        // A graph's commits have only just met the hooks, which there also judge the message.
+        if finished.graph.is_none() {
+            finished = deliver::clear_for_pull_request(
+                follower,
+                finished,
+                &grant.base,
+                Default::default(),
+            )
+            .await?;
+        }
+        if deliver::is_kept_from_pull_request(&finished) {
+            return Ok(finished);
+        }
         let published =
-            mission(client, &Origin::of(&finished).await?, &finished, &grant, describe).await;
+            mission(&follower.client, &Origin::of(&finished).await?, &finished, &grant, describe)
+                .await;
         finished.pull = Some(published.map_err(|error| {
             let again = format!("`regatta land {} --pr` tries again", finished.id);
             let hint =
@@ -139,22 +160,16 @@ async fn publish(
             client.scheduler().put_pull(intent).await?.into_inner()
         }
     };
-    let prompt = task
-        .and_then(|task| mission.spec.as_ref()?.tasks.iter().find(|wanted| wanted.id == task.id));
-    let title = prompt
-        .and_then(|wanted| wanted.prompt.lines().next())
-        .map_or(mission.title.clone(), |line| crate::text::clipped(line, 72));
+    let (text, _) = commit_message::split_trailers(&candidate.message);
+    let (subject, account) = text.split_once('\n').unwrap_or((text, ""));
+    let title = if subject.is_empty() {
+        mission.title.clone()
+    } else {
+        crate::text::clipped(subject, MAX_TITLE_CHARS)
+    };
     let mut found = upstream.forge.pull_from(&pull.branch).await?;
     if found.as_ref().is_none_or(|pull| pull.state == State::Open) {
-        push(
-            client,
-            upstream,
-            mission,
-            task.map(|task| (title.as_str(), task.winner.as_str())),
-            candidate,
-            &pull,
-        )
-        .await?;
+        push(client, upstream, &title, candidate, &pull).await?;
         pull.tree.clone_from(&candidate.tree);
     } else if !pull.tree.is_empty() && pull.tree != candidate.tree {
         let message = format!("{} is no longer open, and has an earlier result", pull.url);
@@ -164,7 +179,8 @@ async fn publish(
         )));
     }
     if found.is_none() {
-        let (head, base, body) = (pull.branch.clone(), pull.base.clone(), describe(mission, task));
+        let (head, base, body) =
+            (pull.branch.clone(), pull.base.clone(), describe(mission, task, account.trim()));
         found = match upstream
             .forge
             .open(&NewPull { title, body, head, base, draft: pull.draft })
@@ -179,12 +195,11 @@ async fn publish(
     Ok(client.scheduler().put_pull(pull).await?.into_inner())
 }
 
-/// Sees to it that the branch has the result. For one task's, `subject` has the commit's and the winner.
+/// Sees to it that the branch has the result.
 async fn push(
     client: &Client,
     upstream: &Upstream,
-    mission: &Mission,
-    subject: Option<(&str, &str)>,
+    title: &str,
     candidate: &Candidate,
     pull: &Pull,
 ) -> Result<()> {
@@ -218,15 +233,15 @@ async fn push(
         }
     };
     upstream.receive(client, candidate).await?;
-    let commits = match (subject, &mission.graph) {
-        (Some((subject, winner)), _) => {
-            vec![landing::commit_of(candidate, subject, "", &mission.id, winner)]
-        }
-        (None, Some(_)) if onto == candidate.base => {
-            git.commits_between(&candidate.base, &candidate.commit).await?
-        }
-        _ => vec![landing::winners_commit(mission, candidate)],
-    };
+    let mut commits = landing::commits_of(&git, candidate).await?;
+    // The branch has the commits of an earlier result, so one more brings it to this one.
+    if onto != candidate.base && commits.len() > 1 {
+        commits = vec![Commit {
+            tree: candidate.tree.clone(),
+            message: format!("{title}\n"),
+            ..Commit::default()
+        }];
+    }
     upstream.push(&landing::commit_as_user(git, commits, &onto).await?, branch).await
 }
 

@@ -217,7 +217,7 @@ impl<O: Observer> Tender<O> {
         merged.success()?;
         let message = format!("Merge {} into {}\n", found.base, found.branch);
         let user = Committer::of(git).await?;
-        let commit = user.commit(listing.trim(), &[&found.head, base], message).await?;
+        let commit = user.commit("", listing.trim(), &[&found.head, base], message).await?;
         self.upstream.push(&commit, &found.branch).await?;
         Ok(commit)
     }

@@ -13,13 +13,43 @@ pub mod tend;
 
 use regatta_proto::{
     Attempt, Candidate, CheckResult, Failure, FailureKind, JobResult, Landing, LandingState,
-    Mission, MissionState, Scorecard, Task,
+    Mission, MissionState, Scorecard, Task, Upload,
 };
 
 use crate::Refusal;
 
 /// How many times in a row the target may move under a cleared tree.
 const MAX_OVERTAKEN: u32 = 5;
+
+/// A caller's request to have a result cleared for a target.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The branch.
+    pub target: String,
+    /// The commit that it is at.
+    pub onto: String,
+    /// For an uploaded source: one that holds `onto`.
+    pub upload: Option<Upload>,
+    /// What else is asked for.
+    pub options: Options,
+}
+
+/// What a landing does besides putting the result on the target. A race stores this.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Options {
+    /// Each commit has to pass the user's commit hooks.
+    #[prost(bool, tag = "1")]
+    pub run_hooks: bool,
+    /// The message, in place of the winner's own.
+    #[prost(string, tag = "2")]
+    pub message: String,
+    /// The winner's agent resolves any conflict with the target.
+    #[prost(bool, tag = "3")]
+    pub repair: bool,
+    /// The commit is for a pull request, and the target stays where it is.
+    #[prost(bool, tag = "4")]
+    pub for_pull_request: bool,
+}
 
 /// A result that may leave. Whatever commits or pushes for a user takes one of these.
 #[derive(Clone, Copy)]
@@ -35,7 +65,9 @@ impl<'a> Cleared<'a> {
     /// The mission must have all of its tasks.
     pub fn for_mission(mission: &'a Mission) -> Result<Self, Refusal> {
         let result = mission.result().ok_or(Refusal::NoWinner)?;
-        if let Some(winner) = mission.winner() {
+        if let Some(landing) = mission.landing.as_ref().filter(|landing| landing.for_pull_request) {
+            return Self::for_landing(landing).ok_or(Refusal::NotCleared);
+        } else if let Some(winner) = mission.winner() {
             return Self::for_winner(mission, winner);
         }
         let is_checked = gate::final_commit(mission).1.is_some_and(|card| card.tree == result.tree);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use regatta_proto::{Contribution, Integrate, TaskPhase, TaskSpec};
+use regatta_proto::{Contribution, Integrate, JobResult, TaskPhase, TaskSpec};
 
 use super::Stop;
 use super::merging::kept;
@@ -108,24 +108,24 @@ impl Step<'_> {
             }
         }
         let tip = self.state().tip.clone();
-        self.batch_alone("revert", work, tip)
+        self.batch_alone("revert", work, tip, None)
     }
 
     /// Has the checks run on the tip as it is.
     pub(super) fn check_tip(&mut self) -> Result<(), Stop> {
         let tip = self.state().tip.clone();
-        self.batch_alone("check", Integrate::default(), tip)
+        self.batch_alone("check", Integrate::default(), tip, None)
     }
 
-    /// Starts a batch that has no winners in it.
+    /// Starts a batch that has no winners in it. The checks in `known` stand if it comes to their tree.
     pub(super) fn batch_alone(
         &mut self,
         name: &str,
         work: Integrate,
         onto: Tip,
+        known: Option<Box<JobResult>>,
     ) -> Result<(), Stop> {
-        let system_task =
-            SystemTask { work: Some(SystemWork::Batch(work)), ..SystemTask::default() };
+        let system_task = SystemTask { work: Some(SystemWork::Batch(work)), known, replaces: None };
         let state = self.state();
         let checks = state.checks_without(&state.reverting);
         let system_task = self.start_system_task(

@@ -122,7 +122,9 @@ impl Step<'_> {
         let is_reviewed = final_review(self.terms()).is_some();
         let may_land = blockers.is_empty() || (self.terms().land && !is_reviewed);
         let state = self.state();
-        let is_due = may_land && state.target.is_wanted && state.tip.link.is_some();
+        // A result that is for a pull request goes through the hooks, and then stays on its branch.
+        let is_wanted = state.target.is_wanted || state.target.awaits_hooks;
+        let is_due = may_land && is_wanted && state.tip.link.is_some();
         if let Some(result) = state.result.clone().filter(|_| is_due) {
             self.land_result(result)?;
             let is_cleared = self.state().target.clearance.is_some();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use regatta_proto::{Admitted, Decided, Failure, Row, TaskSpec, Ticket, Upload};
 
-use crate::{Refusal, task};
+use crate::{Refusal, delivery, task};
 
 /// Something that a mission is told, whether it is a race, a graph or a fan-out.
 #[derive(Clone, Debug)]
@@ -42,14 +42,7 @@ pub enum Input {
         upload: Option<Upload>,
     },
     /// The result is to land.
-    BeginLanding {
-        /// The branch.
-        target: String,
-        /// The commit that it is at.
-        onto: String,
-        /// For an uploaded source: one that holds `onto`.
-        upload: Option<Upload>,
-    },
+    BeginLanding(delivery::Request),
     /// A client has carried a clearance out, or could not.
     FinishLanding {
         /// The commit that the clearance was for.
@@ -88,9 +81,7 @@ impl Input {
             Self::Resume => task::Input::Resume,
             Self::Cancel => task::Input::Cancel,
             Self::Abandon(decided) => task::Input::Abandon(decided),
-            Self::BeginLanding { target, onto, upload } => {
-                task::Input::BeginLanding { target, onto, upload }
-            }
+            Self::BeginLanding(request) => task::Input::BeginLanding(request),
             Self::FinishLanding { onto, outcome } => {
                 task::Input::FinishLanding { onto, outcome: outcome.map(|landed| landed.commit) }
             }

@@ -4,7 +4,8 @@
 
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    Candidate, Failure, Integrate, JobResult, Land, LandingChanged, MissionState, Upload, time,
+    Candidate, Failure, FailureKind, Integrate, JobResult, Land, LandingChanged, MissionState,
+    Upload, time,
 };
 
 use super::state::Clearance;
@@ -51,19 +52,25 @@ impl Step<'_> {
         self.record_landing(None);
     }
 
-    /// Lands a whole result that has passed its gate, after replaying it on the target if that has moved.
+    /// Lands a whole result that has passed its gate. Its commits are first made again if the target
+    /// has moved, or if the hooks are to see them.
     pub(super) fn land_result(&mut self, result: Candidate) -> Result<(), Stop> {
-        match self.state().target.moved.take().filter(|moved| moved.commit != result.base) {
-            Some(onto) => self.batch_alone(
-                "replay",
-                Integrate { replay: Some(result), all_or_none: true, ..Integrate::default() },
-                onto,
-            ),
-            None => {
-                self.clear(result);
-                Ok(())
-            }
+        let state = self.state();
+        let moved = state.target.moved.take().filter(|moved| moved.commit != result.base);
+        let run_hooks = state.target.awaits_hooks;
+        if moved.is_none() && !run_hooks {
+            self.clear(result);
+            return Ok(());
         }
+        let known = state.tip.checked.clone().filter(|_| moved.is_none());
+        let onto = moved.unwrap_or(Tip::in_source(&result.base, state.tip.upload.clone()));
+        let work = Integrate {
+            replay: Some(result),
+            all_or_none: true,
+            run_hooks,
+            ..Integrate::default()
+        };
+        self.batch_alone("replay", work, onto, known)
     }
 
     /// Has a host carry out the clearance, if no client is to.
@@ -99,7 +106,19 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn aim(&mut self, branch: String, onto: Tip) -> Result<(), Stop> {
+    pub(super) fn aim(&mut self, request: delivery::Request) -> Result<(), Stop> {
+        let delivery::Request { target: branch, onto, upload, options } = request;
+        let (onto, run_hooks) = (Tip::in_source(&onto, upload), options.run_hooks);
+        if options.repair || !options.message.is_empty() {
+            let message =
+                "a graph lands a commit for each task, so only a race takes a message or a repair";
+            return Err(Refusal::NotNow(message.to_owned()).into());
+        } else if options.for_pull_request {
+            let state = self.state();
+            state.target.awaits_hooks = run_hooks;
+            state.stalled_by.take_if(|hold| hold.kind() == FailureKind::Hook);
+            return Ok(());
+        }
         let has_url = self.rows.graph.has_url();
         // What a fan-out has done can land while its holds wait.
         let (status, done) = (self.rows.graph.status(), self.rows.graph.status_when_done());
@@ -123,6 +142,7 @@ impl Step<'_> {
         };
         refusal.map_or(Ok(()), Err)?;
         (state.target.branch, state.target.is_wanted, state.stalled_by) = (branch, true, None);
+        state.target.awaits_hooks = run_hooks;
         // A push may have arrived although it was held. Only the next one can tell.
         if is_pushing {
             return Ok(());

@@ -12,7 +12,7 @@ use super::tasks::AT_ONCE;
 use super::{Landed, Step};
 use crate::delivery;
 use crate::task::TaskRecord;
-use crate::task::{Conflict, SystemWork, Tip};
+use crate::task::{SystemWork, Tip};
 
 impl Step<'_> {
     /// Notes how far a batch has come. It is judged in its turn.
@@ -120,6 +120,7 @@ impl Step<'_> {
             self.give_up_lead();
         }
         if work.replay.is_some() {
+            self.state().target.awaits_hooks &= !work.run_hooks;
             self.state().root.clone_from(&system_task.facts().spec.base);
             return self.rename_commits(
                 result.merged.into_iter().map(|merged| (merged.task_id, merged.commit)),
@@ -158,12 +159,7 @@ impl Step<'_> {
             .with_hint(format!("`regatta retry {id}` starts it again from there; `repair = true` has its agent resolve conflicts"));
         let may_repair = self.terms().policy().repair
             && facts.member().is_some_and(|member| member.conflict.is_none());
-        let conflict = facts.winner().filter(|_| may_repair).and_then(|(attempt, winner)| {
-            Some(Conflict {
-                winner: winner.clone(),
-                agent: facts.attempt_spec(attempt)?.agent()?.clone(),
-            })
-        });
+        let conflict = facts.conflict(&failure).filter(|_| may_repair);
         if conflict.is_none() {
             return self.fail(task, failure);
         }
@@ -229,6 +225,9 @@ impl Step<'_> {
     fn give_up(&mut self, work: &Integrate, failure: Failure) -> Result<(), Stop> {
         let id = self.rows.graph.id.clone();
         let (what, hint) = match (&work.replay, work.all_or_none) {
+            (Some(_), _) if failure.kind() == FailureKind::Hook => {
+                ("the result cannot land".to_owned(), failure.hint.clone())
+            }
             (Some(_), _) => (
                 format!("the result cannot go on {} as that is now", self.state().target.branch),
                 format!(

@@ -60,7 +60,7 @@ pub fn step(snapshot: &Snapshot, input: &Input, now: Timestamp) -> Result<Outcom
     let is_idle =
         state.target.is_wanted && state.stalled_by.is_none() && state.target.clearance.is_none();
     let wakes = match input {
-        Input::BeginLanding { .. } => !is_idle,
+        Input::BeginLanding(_) => !is_idle,
         Input::Recover | Input::Interrupt => before == MissionState::Running,
         Input::Start { .. } | Input::Review(_) | Input::ExchangeItem { .. } => false,
         _ => true,
@@ -127,9 +127,7 @@ impl Step<'_> {
             Input::Revert { task_id, onto, upload } => {
                 self.revert(task_id, onto.as_ref().map(|onto| Tip::in_source(onto, upload.clone())))
             }
-            Input::BeginLanding { target, onto, upload } => {
-                self.aim(target.clone(), Tip::in_source(onto, upload.clone()))
-            }
+            Input::BeginLanding(request) => self.aim(request.clone()),
             Input::FinishLanding { onto, outcome } => self.finish_landing(onto, outcome.clone()),
             Input::ExchangeItem { ticket, host, row } => {
                 self.exchange(ticket, host, row.as_deref().cloned())

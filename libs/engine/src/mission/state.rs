@@ -141,6 +141,9 @@ pub struct Target {
     /// Once it has stopped being eager: the tasks that were done by this turn have landed.
     #[prost(int64, tag = "9")]
     pub landed_turns: i64,
+    /// The result has yet to pass the commit hooks that the user has now.
+    #[prost(bool, tag = "10")]
+    pub awaits_hooks: bool,
 }
 
 /// Leave to move the target from `onto`, which has the tree of the candidate's base.

@@ -144,6 +144,6 @@ pub fn landing(state: &GraphState) -> Option<Landing> {
         onto: latest.map(|clearance| clearance.onto.clone()).unwrap_or_default(),
         candidate: latest.map(|clearance| clearance.candidate.clone()),
         commit: latest.map(|clearance| clearance.commit.clone()).unwrap_or_default(),
-        scorecard: None,
+        ..Landing::default()
     })
 }

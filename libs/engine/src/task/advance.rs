@@ -99,7 +99,7 @@ impl TaskFacts<'_> {
             ticket: self.ticket(job),
             key: self.worktree_key(job),
             needs: self.needs(match job.kind() {
-                JobKind::Vote => self.agent_of(job),
+                JobKind::Vote | JobKind::Resolve => self.agent_of(job),
                 _ => self.attempt_spec(&job.attempt_id).and_then(|attempt| attempt.agent()),
             }),
             avoid: self.state.former_hosts.clone(),
@@ -148,7 +148,7 @@ impl TaskFacts<'_> {
         for job in self.state.jobs.iter().filter(|job| !job.host.is_empty()) {
             match job.kind() {
                 JobKind::Cleanup => hosts.remove(&job.host),
-                JobKind::Deliver | JobKind::Merge | JobKind::Land => continue,
+                JobKind::Deliver | JobKind::Land => continue,
                 _ if job.start_time.is_none() => continue,
                 _ => hosts.insert(job.host.clone()),
             };

@@ -216,7 +216,11 @@ impl Step<'_> {
             );
             let landing = matches!(
                 job.kind(),
-                JobKind::Merge | JobKind::MergeCheck | JobKind::TargetCheck | JobKind::Land
+                JobKind::Merge
+                    | JobKind::Resolve
+                    | JobKind::MergeCheck
+                    | JobKind::TargetCheck
+                    | JobKind::Land
             );
             let command = if landing { "land" } else { "resume" };
             let hint = format!(

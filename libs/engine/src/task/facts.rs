@@ -71,13 +71,9 @@ impl<'a> TaskFacts<'a> {
             light: job.stop
                 || matches!(
                     job.kind(),
-                    JobKind::Deliver
-                        | JobKind::Merge
-                        | JobKind::Land
-                        | JobKind::Cleanup
-                        | JobKind::Integrate
-                        | JobKind::Gather
-                ),
+                    JobKind::Deliver | JobKind::Land | JobKind::Cleanup | JobKind::Gather
+                )
+                || (job.kind() == JobKind::Integrate && !self.is_batch_for_hooks()),
             provider: self.provider(job).filter(|_| !job.stop).unwrap_or_default(),
             priority: self.task().priority,
             // How many items run at once is the user's to say, and not to be cut down to the cores.

@@ -2,8 +2,8 @@
 
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    Candidate, Failure, FailureKind, JobKind, Landing, LandingChanged, LandingState, Scorecard,
-    Upload,
+    Candidate, Failure, FailureKind, JobKind, JobResult, Landing, LandingChanged, LandingState,
+    Scorecard, Severity, Upload,
 };
 
 use super::facts::Stage;
@@ -28,6 +28,7 @@ impl<'a> TaskFacts<'a> {
         let mut landing = Landing {
             target: request.target.clone(),
             onto: request.onto.clone(),
+            for_pull_request: request.options.for_pull_request,
             ..Landing::default()
         };
         let (state, hold) = match self.clearance()? {
@@ -78,32 +79,99 @@ impl<'a> TaskFacts<'a> {
         }
     }
 
-    /// The winner merged with the target, once that is done.
-    pub fn merged(self) -> Option<&'a Candidate> {
-        self.landing_stage(JobKind::Merge)?.result()?.candidate.as_ref()
+    /// The change that a landing puts on the target, with the message that was asked for.
+    pub(super) fn to_merge(self) -> Option<Candidate> {
+        let request = self.state.landing.as_ref()?;
+        let mut change = request.repaired.as_ref().unwrap_or(self.winner()?.1).clone();
+        if !request.options.message.is_empty() {
+            (change.message, change.draft_message) =
+                (request.options.message.clone(), String::new());
+        }
+        Some(change)
     }
 
-    fn landing_stage(self, kind: JobKind) -> Option<Stage<'a>> {
+    /// The winner merged with the target, once that is done.
+    pub fn merged(self) -> Option<&'a Candidate> {
+        self.merge_stage()?.1.result()?.candidate.as_ref()
+    }
+
+    /// The repair that a landing has cleared. Another that follows the target need not pay for it again.
+    pub(super) fn repaired(self) -> Option<&'a Candidate> {
+        let is_repaired = self.merge_stage()?.0 == JobKind::Resolve
+            || self.state.landing.as_ref()?.repaired.is_some();
+        self.merged()
+            .filter(|_| is_repaired && matches!(self.clearance(), Some(Clearance::Cleared(..))))
+    }
+
+    /// Whether an agent may yet be run for the landing without another request.
+    pub(super) fn may_resolve(self) -> bool {
+        let is_asked = self.state.landing.as_ref().is_some_and(|request| request.options.repair);
+        let is_merging = self.merge_stage().is_some_and(|(_, stage)| stage.result().is_none());
+        is_asked && is_merging && self.state.halt() != Halt::Cancelled
+    }
+
+    /// The job that commits the winner on the target: the merge, or after a conflict its repair.
+    fn merge_stage(self) -> Option<(JobKind, Stage<'a>)> {
+        let merge = self.landing_stage(JobKind::Merge)?;
+        let conflicts =
+            merge.failure().is_some_and(|failure| failure.kind() == FailureKind::Conflict);
+        let may_repair =
+            self.state.landing.as_ref()?.options.repair && self.winners_author().is_some();
+        let kind = if conflicts && may_repair { JobKind::Resolve } else { JobKind::Merge };
+        Some((kind, self.landing_stage(kind)?))
+    }
+
+    /// Why what a merge or a repair made must not go on, if it must not.
+    fn merge_failure(self, kind: JobKind, result: &JobResult) -> Option<Failure> {
+        let id = self.mission_id;
+        let by_hand = format!("merge regatta/{id} by hand, or race again");
+        let offence = result
+            .inspection
+            .iter()
+            .flat_map(|found| found.messages(Severity::Disqualifies))
+            .next();
+        let cause = match (kind, &result.failure) {
+            (JobKind::Merge, Some(failure)) if failure.kind() == FailureKind::Conflict => {
+                return Some(failure.clone().with_hint(match self.winners_author() {
+                    Some(_) => format!(
+                        "`regatta land {id} --repair` has its agent resolve that; or {by_hand}"
+                    ),
+                    None => format!("the winner has no agent to resolve that, so {by_hand}"),
+                }));
+            }
+            (JobKind::Merge, failure) => return failure.clone(),
+            (_, Some(failure)) if failure.kind() == FailureKind::Hook => {
+                return Some(failure.clone());
+            }
+            (_, Some(failure)) => failure.message.clone(),
+            _ if !result.question.is_empty() => format!("its agent asks: {}", result.question),
+            _ if result.candidate.is_none() => "it kept nothing of the winner".to_owned(),
+            _ => format!("it {}", offence?),
+        };
+        let message = format!("the repair of the winner's conflicts failed: {cause}");
+        let hint = format!("`regatta land {id} --repair` tries again; or {by_hand}");
+        Some(Failure::new(FailureKind::Conflict, message).with_hint(hint))
+    }
+
+    pub(super) fn landing_stage(self, kind: JobKind) -> Option<Stage<'a>> {
         Some(self.stage_since(self.state.landing.as_ref()?.first_job, kind, self.winner()?.0))
     }
 
     fn clearance(self) -> Option<Clearance<'a>> {
         let request = self.state.landing.as_ref()?;
-        if request.onto == self.spec.base {
-            return Some(Clearance::Cleared(self.winner()?.1, None));
+        let (winner, is_on_base) = (self.winner()?.1, request.onto == self.spec.base);
+        if is_on_base && !request.options.run_hooks && request.options.message.is_empty() {
+            return Some(Clearance::Cleared(winner, None));
         }
-        let merge = self.landing_stage(JobKind::Merge)?;
-        let merged = match (merge, merge.failure(), self.merged()) {
-            (Stage::Due | Stage::Live(_), ..) => {
-                return Some(Clearance::Needs(JobKind::Merge, merge));
-            }
-            (_, Some(failure), _) => return Some(Clearance::Held(failure.clone(), None)),
-            (_, None, None) => return Some(Clearance::Contained),
-            (_, None, Some(merged)) if self.spec.checks.is_empty() => {
-                return Some(Clearance::Cleared(merged, None));
-            }
-            (_, None, Some(merged)) => merged,
-        };
+        let (kind, merge) = self.merge_stage()?;
+        let Some(result) = merge.result() else { return Some(Clearance::Needs(kind, merge)) };
+        if let Some(failure) = self.merge_failure(kind, result) {
+            return Some(Clearance::Held(failure, None));
+        }
+        let Some(merged) = &result.candidate else { return Some(Clearance::Contained) };
+        if self.spec.checks.is_empty() || (is_on_base && merged.tree == winner.tree) {
+            return Some(Clearance::Cleared(merged, None));
+        }
         let check = self.landing_stage(JobKind::MergeCheck)?;
         let Some(result) = check.result() else {
             return Some(Clearance::Needs(JobKind::MergeCheck, check));
@@ -140,12 +208,8 @@ impl<'a> TaskFacts<'a> {
 }
 
 impl Step<'_> {
-    pub(super) fn begin_landing(
-        &mut self,
-        target: &str,
-        onto: &str,
-        upload: Option<&Upload>,
-    ) -> Result<(), Refusal> {
+    pub(super) fn begin_landing(&mut self, asked: &delivery::Request) -> Result<(), Refusal> {
+        let delivery::Request { target, onto, upload, options } = asked.clone();
         let facts = self.facts();
         if facts.state.halt() == Halt::Cancelled {
             return Err(facts.ended());
@@ -164,8 +228,10 @@ impl Step<'_> {
             return Ok(());
         }
         let by_client = facts.spec.source().url().is_none();
+        let repaired = facts.repaired().filter(|_| latest.target == target).cloned();
+        let has_options = facts.state.landing.iter().all(|request| request.options == options);
+        let repeated = by_client && latest.target == target && latest.onto == onto && has_options;
         self.state.set_halt(Halt::None);
-        let repeated = by_client && latest.target == target && latest.onto == onto;
         match &mut self.state.landing {
             Some(_) if repeated && latest.state() != LandingState::Held => return Ok(()),
             // Only the client held it, so the checks still stand.
@@ -173,9 +239,11 @@ impl Step<'_> {
             _ => {
                 self.stop_jobs();
                 self.request_landing(LandingRequest {
-                    target: target.to_owned(),
-                    onto: onto.to_owned(),
-                    upload: upload.cloned(),
+                    target,
+                    onto,
+                    upload,
+                    options,
+                    repaired,
                     ..LandingRequest::default()
                 });
                 return Ok(());
@@ -196,7 +264,7 @@ impl Step<'_> {
             .state
             .landing
             .as_mut()
-            .filter(|request| cleared && request.onto == onto)
+            .filter(|request| cleared && request.onto == onto && !request.options.for_pull_request)
             .ok_or(Refusal::NotCleared)?;
         match (&request.commit, outcome) {
             (Some(landed), Ok(commit)) if landed == commit => return Ok(()),

@@ -90,14 +90,16 @@ impl<'a> TaskFacts<'a> {
         }
     }
 
-    /// Whether a person may pick the attempt. Others count on its lease, so that is not theirs to waive.
+    /// Whether a person may pick the attempt. Others count on its lease, and it
+    /// may land without meeting the hooks again, so neither is theirs to waive.
     pub(super) fn may_join(self, attempt_id: &str) -> bool {
         let result = self.stage(JobKind::Attempt, attempt_id).result();
         let mut findings = result
             .iter()
             .flat_map(|result| &result.inspection)
             .flat_map(|inspection| &inspection.findings);
-        self.may_land(attempt_id) && findings.all(|finding| finding.topic() != Topic::Lease)
+        self.may_land(attempt_id)
+            && findings.all(|finding| !matches!(finding.topic(), Topic::Lease | Topic::Hook))
     }
 
     /// The run of the checks that its winner passed.

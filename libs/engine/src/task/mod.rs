@@ -7,6 +7,8 @@
 mod advance;
 mod alerts;
 mod claims;
+mod commits;
+mod conflict;
 mod decide;
 mod direct;
 mod earlier;
@@ -33,10 +35,10 @@ use regatta_proto::event::Detail;
 use regatta_proto::time::Timestamp;
 use regatta_proto::{
     Admitted, AgentReport, Amount, AttemptSpec, Decided, Direction, Event, Failure, JobResult,
-    JobState, MissionSpec, Plan, RankedHost, StateChanged, Ticket, Upload, Verdict,
+    JobState, MissionSpec, Plan, RankedHost, StateChanged, Ticket, Verdict,
 };
 
-use crate::Refusal;
+use crate::{Refusal, delivery};
 pub use alerts::alert;
 pub use decide::digest_of;
 pub use facts::TaskFacts;
@@ -106,8 +108,8 @@ pub enum Input {
     Resume,
     /// Stop for good.
     Cancel,
-    /// The winner is to land on `target`, which is at `onto`.
-    BeginLanding { target: String, onto: String, upload: Option<Upload> },
+    /// The winner is to land.
+    BeginLanding(delivery::Request),
     /// The commit that the target was moved to, or why it was not.
     FinishLanding { onto: String, outcome: Result<String, Failure> },
 }
@@ -165,9 +167,7 @@ pub fn step(facts: TaskFacts, input: &Input, now: Timestamp) -> Result<Outcome, 
         Input::Interrupt => step.interrupt(),
         Input::Resume => step.resume()?,
         Input::Cancel => step.cancel()?,
-        Input::BeginLanding { target, onto, upload } => {
-            step.begin_landing(target, onto, upload.as_ref())?
-        }
+        Input::BeginLanding(request) => step.begin_landing(request)?,
         Input::FinishLanding { onto, outcome } => step.finish_landing(onto, outcome)?,
     }
     Ok(step.conclude(facts))

@@ -94,6 +94,7 @@ impl<'a> TaskFacts<'a> {
         match job.kind() {
             JobKind::Vote => self.spec.judge_of(job),
             JobKind::Attempt => self.attempt_spec(&job.attempt_id)?.agent(),
+            JobKind::Resolve => self.winners_author()?.agent(),
             _ => None,
         }
     }
@@ -155,6 +156,7 @@ impl<'a> TaskFacts<'a> {
         if attempt_id.starts_with("judge-vote-") || Judge::wrote_test(attempt_id) {
             return Judge::PURSE;
         }
+        let attempt_id = self.made_by(attempt_id).unwrap_or(attempt_id);
         let is_named = self
             .round()
             .is_some_and(|round| round.direction.attempt_ids.iter().any(|id| id == attempt_id));
@@ -198,7 +200,8 @@ impl<'a> TaskFacts<'a> {
     /// The most that it can yet spend without being admitted again.
     pub fn reserved(self) -> Option<Amount> {
         let share = self.budget()?.share?;
-        let is_at_work = self.live_jobs().any(|(_, job)| self.agent_of(job).is_some());
+        let is_at_work =
+            self.may_resolve() || self.live_jobs().any(|(_, job)| self.agent_of(job).is_some());
         // A graph pays anew for a task that it starts anew.
         let is_under_way = self.member().is_none_or(|member| {
             matches!(member.phase(), TaskPhase::Running | TaskPhase::AwaitingAnswer)

@@ -6,12 +6,13 @@ use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::job::Work;
 use regatta_proto::source::Location;
 use regatta_proto::{
-    AttemptSpec, Cleanup, Deliver, Exam, Examine, Exhibit, Hearing, Job, JobKind, JobRecord, Judge,
-    Land, Log, Merge, Prepare, Purpose, RunAgent, RunChecks, Shown, Source, Standards, TaskKind,
-    Topic, Vote, time,
+    AttemptSpec, Cleanup, Deliver, Exam, Examine, Exhibit, GitSettings, Hearing, Job, JobKind,
+    JobRecord, Judge, Land, Log, Merge, Prepare, Purpose, RunAgent, RunChecks, Shown, Source,
+    Standards, TaskKind, Topic, Vote, time,
 };
 
 use super::TaskFacts;
+use super::state::{Conflict, LandingRequest};
 
 const MIN_EXAM_TIMEOUT: Duration = Duration::from_secs(120);
 const EXAM_SLOWDOWN: u32 = 10;
@@ -23,21 +24,21 @@ impl TaskFacts<'_> {
             ticket: Some(self.ticket(job)),
             attempt_id: job.attempt_id.clone(),
             source: Some(self.source(job)),
-            base: match (job.kind(), &self.state.landing) {
-                (JobKind::TargetCheck, Some(request)) => request.onto.clone(),
-                _ => self.spec.base.clone(),
-            },
+            base: self.landing_of(job).map_or(&self.spec.base, |request| &request.onto).clone(),
             worktree_key: self.worktree_key(job),
             setup: self.spec.setup.clone(),
             check_timeout: self.check_timeout(job),
             access: self.spec.access.clone(),
             stop: job.stop,
-            commit_message: format!(
-                "{}\n\nRegatta-Attempt: {}/{}\n",
-                self.title(),
-                self.mission_id,
-                job.attempt_id
-            ),
+            commit_message: self.task_as_written(),
+            trailers: self.trailers(&job.attempt_id),
+            run_hooks: self.runs_hooks(job),
+            branch: self.branch_for_hooks(),
+            can_reword: self.member().is_none() && job.kind() == JobKind::Attempt,
+            format: if self.is_deliverable(job) { self.spec.format.clone() } else { String::new() },
+            folder: self.spec.folder.clone(),
+            setup_is_optional: self.spec.setup_is_optional,
+            siblings: self.spec.siblings.clone(),
             setup_inputs: self.spec.setup_inputs.clone(),
             build_folders: self.spec.build_folders.clone(),
             max_candidate_size: self.system_task().map_or(self.spec.max_candidate_size, |_| 0),
@@ -72,17 +73,25 @@ impl TaskFacts<'_> {
 
     /// The same for all of an attempt's jobs. Jobs on the base have the empty attempt's.
     pub fn worktree_key(self, job: &JobRecord) -> String {
-        let round = self.member().map(|member| format!("/{}", member.round)).unwrap_or_default();
+        let round = match self.landing_of(job).filter(|_| job.kind() == JobKind::Resolve) {
+            // It must not take the files of the attempt's own run for work to carry on with.
+            Some(request) => format!("/landing-{}", request.first_job),
+            None => self.member().map(|member| format!("/{}", member.round)).unwrap_or_default(),
+        };
         format!("{}/{}/{}{round}", self.mission_id, self.task().id, job.attempt_id)
+    }
+
+    /// The landing that a job works on the target's commit for, if it does.
+    fn landing_of(&self, job: &JobRecord) -> Option<&LandingRequest> {
+        use JobKind::{Merge, MergeCheck, Resolve, TargetCheck};
+        let is_on_target = matches!(job.kind(), Merge | Resolve | MergeCheck | TargetCheck);
+        self.state.landing.as_ref().filter(|_| is_on_target)
     }
 
     /// A merge needs the target's commit, which an upload for the landing has brought.
     fn source(self, job: &JobRecord) -> Source {
-        let for_landing = self.state.landing.as_ref().and_then(|request| request.upload.clone());
-        match for_landing.filter(|_| {
-            self.spec.source().upload().is_some()
-                && matches!(job.kind(), JobKind::Merge | JobKind::MergeCheck | JobKind::TargetCheck)
-        }) {
+        let for_landing = self.landing_of(job).and_then(|request| request.upload.clone());
+        match for_landing.filter(|_| self.spec.source().upload().is_some()) {
             Some(upload) => Source { location: Some(Location::Upload(upload)) },
             None => self.spec.source().clone(),
         }
@@ -111,7 +120,20 @@ impl TaskFacts<'_> {
             JobKind::BaseCheck | JobKind::TargetCheck => check(None),
             JobKind::MergeCheck => check(Some(self.merged()?.clone())),
             JobKind::Merge => {
-                Work::Merge(Merge { candidate, onto: self.state.landing.as_ref()?.onto.clone() })
+                let onto = self.state.landing.as_ref()?.onto.clone();
+                Work::Merge(Merge { candidate: self.to_merge(), onto })
+            }
+            JobKind::Resolve => {
+                let conflict = self.conflict(self.landing_stage(JobKind::Merge)?.failure()?)?;
+                Work::RunAgent(Conflict { winner: self.to_merge()?, ..conflict }.hand_to(
+                    RunAgent {
+                        prompt: self.prompt(self.winners_author()?),
+                        timeout: self.spec.agent_timeout,
+                        idle_timeout: self.spec.idle_timeout,
+                        inputs: self.task().inputs.clone(),
+                        ..RunAgent::default()
+                    },
+                ))
             }
             JobKind::Deliver => Work::Deliver(Deliver {
                 candidate,
@@ -146,23 +168,23 @@ impl TaskFacts<'_> {
         };
         let conflict = self.member().and_then(|member| member.conflict.as_ref());
         let is_repair = addition.purpose() == Purpose::Repair
-            || (addition.id.is_empty()
-                && (conflict.is_some() || self.task().kind() == TaskKind::Repair));
-        let is_diagnosed = self.told(&attempt.id).next().is_some();
+            || (addition.id.is_empty() && self.task().kind() == TaskKind::Repair);
+        let repaired = self.finished_work(&addition.repairs);
+        let inspection = repaired.and_then(|work| work.inspection.as_ref());
+        let was_refused = inspection.is_some_and(|found| found.about(Topic::Hook).next().is_some());
+        let logs = repaired.iter().flat_map(|work| &work.logs);
+        let refusals =
+            logs.filter(|log| was_refused && GitSettings::COMMIT_HOOKS.contains(&&*log.name));
+        // A hook and a merge each name the cause themselves.
+        let is_diagnosed =
+            self.told(&attempt.id).next().is_some() || was_refused || conflict.is_some();
         let settles_dispute = Judge::wrote_test(&attempt.id);
         let (session, sequel) = self.conversation(attempt).unzip();
-        RunAgent {
+        let orders = RunAgent {
             agent: attempt.agent().cloned(),
             prompt: match &self.task().item {
                 // It is a command for each item, and has its item on standard input wherever it runs.
-                Some(item)
-                    if !settles_dispute
-                        && self
-                            .spec
-                            .fanout
-                            .as_ref()
-                            .is_some_and(|fanout| !fanout.recipe().command.is_empty()) =>
-                {
+                Some(item) if !settles_dispute && self.runs_items_command() => {
                     format!("{}\n", item.json)
                 }
                 _ => self.prompt(attempt) + &self.history(&attempt.id),
@@ -174,11 +196,26 @@ impl TaskFacts<'_> {
             idle_timeout: self.spec.idle_timeout,
             kept: self.candidate(&attempt.id).or(self.candidate(&addition.repairs)).cloned(),
             shown: self.shown(&addition.exhibits),
-            failures: failed.logs.iter().filter(|log| has_failed(log)).cloned().collect(),
+            failures: failed
+                .logs
+                .iter()
+                .filter(|log| has_failed(log))
+                .chain(refusals)
+                .cloned()
+                .collect(),
             needs_hypothesis: is_repair && !is_diagnosed,
-            conflicting: conflict.map(|conflict| conflict.winner.clone()),
+            conflicting: None,
             inputs: self.task().inputs.clone(),
+        };
+        match conflict.filter(|_| addition.id.is_empty() || addition.purpose() == Purpose::Repair) {
+            Some(conflict) => conflict.hand_to(orders),
+            None => orders,
         }
+    }
+
+    /// Whether its agent is a fan-out's command, which is given its item in place of a prompt.
+    pub(super) fn runs_items_command(self) -> bool {
+        self.spec.fanout.as_ref().is_some_and(|fanout| !fanout.recipe().command.is_empty())
     }
 
     fn vote(self, job: &JobRecord, hearing: &Hearing) -> Vote {

@@ -2,13 +2,13 @@
 //! its first lines.
 
 use regatta_proto::{
-    AttemptSpec, DirectionKind, JobKind, JobRecord, Judge, Purpose, Session, TaskKind,
+    AttemptSpec, DirectionKind, JobKind, JobRecord, Judge, Purpose, Session, TaskKind, Topic,
 };
 
 use super::TaskFacts;
 use super::state::Directed;
 
-const MAX_TASK_CHARS: usize = 16 << 10;
+pub(super) const MAX_TASK_CHARS: usize = 16 << 10;
 const BUGFIX: &str = "This is a bug fix. Add a test, among those that the checks run, that fails without your change \
                       and passes with it. That is measured, and work without one cannot win.";
 const WITH_A_TEST: &str = "Where a test can show the change, add or update one, among those that the checks run, so \
@@ -17,6 +17,8 @@ const FAIR_PLAY: &str = "Where the task changes or removes what an existing test
     it. Do not weaken, skip or delete any other test, nor edit the checks' own settings, in order to pass. If you remove or \
     change an exported symbol and have to leave callers behind, end with a line `BREAKING: <symbol> <the reason>`. If you \
     cannot do the task, write {\"status\": \"failed\", \"summary\": \"WHY\"} to the file that $REGATTA_RESULT names.";
+const MESSAGE: &str = "End your last message with a commit message for your whole change, in a code block labelled \
+    commit-message. Write it in the style of this repository's `git log`, and say what changed and why.";
 const UNATTENDED: &str = "Work in the current directory and leave your changes there; there is no need to commit. Use \
     $TMPDIR for scratch files. Before you end, wait for or stop whatever you have started in the background. Decide for \
     yourself whatever you can. Only if you cannot go on without a person's answer, \
@@ -24,7 +26,7 @@ const UNATTENDED: &str = "Work in the current directory and leave your changes t
     message in a code block labelled regatta-result, and stop.\n";
 const DATABASE: &str = "`regatta sql 'STATEMENT'` runs SQL on the project's PostgreSQL database. That is read-only, unless \
     the user has granted writes.";
-const MOVED: &str =
+pub(super) const MOVED: &str =
     "Your working directory may have changed, so use no absolute path from before.\n";
 const FORKED: &str = "\nThe conversation so far was in the user's checkout. You are now alone in a copy of it, the current \
     directory, and cannot write to the paths from before.\n";
@@ -74,11 +76,17 @@ impl<'a> TaskFacts<'a> {
                     "Your work has to pass these checks, run on a clean checkout of it:\n{checks}"
                 )
             }));
-            parts.extend((!self.task().is_read_only()).then(|| FAIR_PLAY.to_owned()));
+            if !self.task().is_read_only() {
+                parts.extend([FAIR_PLAY, MESSAGE].map(str::to_owned));
+            }
         }
         parts.extend(
             self.spec.access.iter().filter(|access| access.sql).map(|_| DATABASE.to_owned()),
         );
+        let folder = Some(&self.spec.folder).filter(|folder| !folder.is_empty());
+        parts.extend(folder.map(|folder| {
+            format!("The user wrote the task in the folder {folder}/, so its paths may be from there. You start at the repository's root.")
+        }));
         parts.push(UNATTENDED.to_owned());
         self.after_the_task(&parts.join("\n\n"))
     }
@@ -112,7 +120,7 @@ impl<'a> TaskFacts<'a> {
             .iter()
             .enumerate()
             .rev()
-            .filter(|(_, job)| job.attempt_id == attempt_id);
+            .filter(|(_, job)| job.kind() == JobKind::Attempt && job.attempt_id == attempt_id);
         runs.find_map(|(index, job)| Some((index, job.result.as_ref()?.session.as_ref()?)))
     }
 
@@ -189,7 +197,13 @@ impl<'a> TaskFacts<'a> {
         let answers = self.delivered_directions().filter(is_for_the_judge).map(|answer| {
             format!("\nThe user has also settled this question: {}\n", answer.direction.text)
         });
-        own_words(told, attempt_id) + &answers.collect::<String>()
+        let earlier = self.state.jobs[..told.first_job as usize].iter().rev();
+        let mut runs =
+            earlier.filter(|job| (job.kind(), &*job.attempt_id) == (JobKind::Attempt, attempt_id));
+        let inspection = runs.next().and_then(|job| job.result.as_ref()?.inspection.as_ref());
+        let refusals = inspection.iter().flat_map(|found| found.about(Topic::Hook));
+        let refusals = refusals.map(|refusal| format!("\nYour work {}\n", refusal.message));
+        own_words(told, attempt_id) + &answers.chain(refusals).collect::<String>()
     }
 
     fn after_the_task(self, text: &str) -> String {

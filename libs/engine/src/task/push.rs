@@ -12,7 +12,10 @@ use crate::delivery::{self, Push};
 impl TaskFacts<'_> {
     /// Whether a cleared tree is waiting for, or in the hands of, the job that pushes it.
     pub fn is_pushing(self) -> bool {
-        self.spec.source().url().is_some() && self.landing_state() == Some(LandingState::Cleared)
+        let is_for_target = self.state.landing.iter().all(|asked| !asked.options.for_pull_request);
+        self.spec.source().url().is_some()
+            && is_for_target
+            && self.landing_state() == Some(LandingState::Cleared)
     }
 }
 
@@ -40,6 +43,7 @@ impl Step<'_> {
         else {
             return;
         };
+        let repaired = self.facts().repaired().cloned();
         let pushed = self.facts().landing().and_then(|(landing, _)| landing.candidate);
         let (Some(request), Some(pushed)) = (&mut self.state.landing, pushed) else { return };
         match (Push::of(&result), delivery::too_busy(&request.target, request.moves)) {
@@ -48,7 +52,7 @@ impl Step<'_> {
             (Push::Overtaken(_), Some(hold)) => request.hold = Some(hold),
             (Push::Overtaken(tip), None) => {
                 let (onto, moves) = (tip.to_owned(), request.moves + 1);
-                let again = LandingRequest { onto, moves, ..request.clone() };
+                let again = LandingRequest { onto, moves, repaired, ..request.clone() };
                 return self.request_landing(again);
             }
         }

@@ -11,10 +11,7 @@ const MAX_REFUSED_RETRIES: usize = 3;
 impl<'a> TaskFacts<'a> {
     /// Whose rate limit a job is under. Each `cmd:` agent counts as a provider of its own.
     pub fn provider(self, job: &JobRecord) -> Option<String> {
-        let agent = self
-            .attempt_spec(&job.attempt_id)?
-            .agent()
-            .filter(|_| job.kind() == JobKind::Attempt)?;
+        let agent = self.agent_of(job).filter(|_| job.kind() != JobKind::Vote)?;
         Some(match agent.command.as_str() {
             "" => agent.name.clone(),
             command => format!("{}-{:.12}", agent.name, hash::sha256(command)),

@@ -42,7 +42,9 @@ impl<'a> TaskFacts<'a> {
     pub(super) fn may_have_landed(self) -> bool {
         // A push that is held may have arrived all the same.
         self.state.jobs.iter().any(|job| job.kind() == JobKind::Land)
-            || self.landing_state().is_some_and(|state| state != LandingState::Held)
+            || self.landing().is_some_and(|(landing, _)| {
+                !landing.for_pull_request && landing.state() != LandingState::Held
+            })
     }
 
     /// The attempts that feedback is for.

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use regatta_proto::{
     Addition, Agent, AttemptSpec, Blob, Budget, Candidate, Direction, Event, Failure, Fit, Gather,
-    Integrate, JobRecord, JobResult, JobState, Land, Needs, RankedHost, TaskPhase, Ticket, Upload,
-    Verdict,
+    Integrate, JobRecord, JobResult, JobState, Land, Needs, RankedHost, Session, TaskPhase, Ticket,
+    Upload, Verdict,
 };
 
 /// All that has happened to a task.
@@ -170,6 +170,12 @@ pub struct Conflict {
     pub(crate) winner: Candidate,
     #[prost(message, required, tag = "2")]
     pub(crate) agent: Agent,
+    /// The conversation in which the agent wrote it.
+    #[prost(message, optional, tag = "3")]
+    pub(crate) session: Option<Session>,
+    /// What it conflicts with, and where.
+    #[prost(string, tag = "4")]
+    pub(crate) cause: String,
 }
 
 /// Jobs that a graph runs for itself, one after another.
@@ -254,6 +260,11 @@ pub struct LandingRequest {
     /// For a source URL: how often the target has been found to have moved.
     #[prost(uint32, tag = "7")]
     pub moves: u32,
+    #[prost(message, required, tag = "8")]
+    pub options: crate::delivery::Options,
+    /// What to merge in place of the winner: its repair for an earlier commit of the target.
+    #[prost(message, optional, tag = "9")]
+    pub repaired: Option<Candidate>,
 }
 
 /// Why no new work is issued.

@@ -17,6 +17,12 @@ impl<'a> TaskFacts<'a> {
         self.member()?.system_task.as_deref()
     }
 
+    /// Whether it makes a result's commits again in order to put them through the user's hooks.
+    pub(super) fn is_batch_for_hooks(self) -> bool {
+        let work = self.system_task().and_then(|system| system.work.as_ref());
+        matches!(work, Some(SystemWork::Batch(work)) if work.run_hooks)
+    }
+
     /// The jobs that it takes, as far as that is known yet.
     fn stages(self) -> Vec<JobKind> {
         use JobKind::{

@@ -70,7 +70,10 @@ impl TaskFacts<'_> {
             let none_survived = verdict.outcome() == Outcome::NoSurvivor;
             return plain(if none_survived { MissionState::NoWinner } else { waiting });
         };
-        match (self.landing(), delivery.failure()) {
+        // A pull request is a client's to open, and no landing waits for that.
+        let landing =
+            self.landing().filter(|(landing, hold)| !landing.for_pull_request || hold.is_some());
+        match (landing, delivery.failure()) {
             (Some((landing, _)), _) if landing.state() == LandingState::Landed => {
                 plain(MissionState::Complete)
             }
@@ -167,6 +170,8 @@ impl TaskFacts<'_> {
             agents: self
                 .attempt_specs()
                 .filter(|spec| !self.is_benched(&spec.id))
+                // It could not hear of a hook's refusal, so it runs again only if that is asked for.
+                .filter(|_| !self.runs_items_command() || self.spec.policy().repair)
                 .filter_map(|spec| Some((spec.id.clone(), spec.agent()?.clone())))
                 .collect(),
             read_only: self.task().is_read_only(),
@@ -267,8 +272,7 @@ impl TaskFacts<'_> {
 
     /// What an earlier round's candidate cost is counted with the attempt that made it.
     fn spending_of(self, attempt_id: &str) -> Option<Spending> {
-        let runs =
-            self.jobs(JobKind::Attempt, attempt_id).filter(|job| job.attempt_id == attempt_id);
+        let runs = self.state.jobs.iter().filter(|job| job.attempt_id == attempt_id);
         Spending::of(runs.flat_map(|job| &job.charges))
     }
 

@@ -162,7 +162,7 @@ impl Scheduler {
 }
 
 /// What agents are told is done in the holder's name, with their money and their conversation.
-fn require_own(caller: &Caller, holder: &str, verb: &str) -> Result<(), Problem> {
+pub(super) fn require_own(caller: &Caller, holder: &str, verb: &str) -> Result<(), Problem> {
     match caller.name == holder {
         true => Ok(()),
         false => auth::require(caller, &[Role::Admin], &format!("{verb} a mission of `{holder}`")),

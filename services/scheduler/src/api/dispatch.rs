@@ -6,8 +6,8 @@ use std::time::Duration;
 use regatta_proto::dispatch_service_server::DispatchService;
 use regatta_proto::{
     Caller, ClaimJobRequest, ExchangeItemRequest, Failure, FinishJobRequest, FinishJobResponse,
-    ItemRow, Job, JobRecord, JobState, ReadQueueRequest, ReadQueueResponse, RenewClaimRequest,
-    RenewClaimResponse, Ticket,
+    ItemRow, Job, JobKind, JobRecord, JobState, ReadQueueRequest, ReadQueueResponse,
+    RenewClaimRequest, RenewClaimResponse, Ticket,
 };
 use regatta_runtime::{Problem, auth};
 use tonic::{Request, Response, Result};
@@ -57,9 +57,11 @@ impl DispatchService for Scheduler {
         if facts.agent_of(job).is_some() && !facts.spec.price_version.is_empty() {
             orders.prices = Some(self.store.prices(&facts.spec.price_version).await?);
         }
+        // A merge takes no slot, but needs the user's git settings.
+        let needs_files = !ticket.light || job.kind() == JobKind::Integrate;
         if facts.spec.source().upload().is_some()
             && facts.task().elsewhere().is_none()
-            && !ticket.light
+            && needs_files
         {
             orders.included_files = self.store.included_files(&ticket.mission_id).await?;
         }

@@ -279,14 +279,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<BeginLandingRequest>,
     ) -> Result<Response<Mission>> {
-        let BeginLandingRequest { mission_id, target, onto, upload, included_files: files } =
-            request.into_inner();
-        admission::commit_id("onto", &onto)?;
-        admission::branch_name("target", &target)?;
-        upload.iter().try_for_each(|upload| source::check_upload("upload", upload))?;
-        source::check_included(files.as_ref())?;
-        self.steer_mission(mission_id, mission::Input::BeginLanding { target, onto, upload }, files)
-            .await
+        self.ask_to_land(&auth::caller(&request), request.into_inner()).await
     }
 
     async fn relocate_mission(
@@ -384,7 +377,7 @@ impl SchedulerService for Scheduler {
 }
 
 impl Scheduler {
-    async fn steer_mission(
+    pub(super) async fn steer_mission(
         &self,
         mission_id: String,
         input: mission::Input,

@@ -6,6 +6,7 @@ mod decisions;
 mod directions;
 mod dispatch;
 mod explain;
+mod landing;
 mod leaks;
 mod listing;
 mod missions;

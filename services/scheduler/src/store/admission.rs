@@ -132,6 +132,17 @@ impl Admission<'_> {
     }
 }
 
+/// Refuses the repair of a landing if the holder's budgets have no room for what it may spend.
+pub async fn fund_repair(
+    connection: &mut AnyConnection,
+    rules: &Rules,
+    record: &StoredTask,
+) -> Result<(), Error> {
+    let facts = record.facts();
+    accounts::lock(connection).await?;
+    require_funds(connection, rules, &facts.spec.holder, facts.reserved().unwrap_or_default()).await
+}
+
 /// A comparison has no worst case, and is let in while anything is left.
 async fn require_funds(
     connection: &mut AnyConnection,

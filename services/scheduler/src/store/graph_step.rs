@@ -164,9 +164,7 @@ impl<'a> GraphStep<'a> {
                 sqlx::query(sql).bind(id).execute(&mut *connection).await?;
             }
             included_files::set(connection, id, None).await?;
-        } else if files.is_some_and(|given| !given.files.is_empty())
-            && terms.source().upload().is_some()
-        {
+        } else if files.is_some() && terms.source().upload().is_some() {
             included_files::set(connection, id, files).await?;
         }
         if outcome.line != self.snapshot.line {

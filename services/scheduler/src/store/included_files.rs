@@ -22,7 +22,7 @@ pub async fn keep(
     record: &StoredTask,
     given: Option<&IncludedFiles>,
 ) -> Result<(), Error> {
-    match given.filter(|given| !given.files.is_empty()) {
+    match given {
         _ if record.facts().spec.source().upload().is_none()
             || record.facts().spec.graph.is_some() =>
         {

@@ -182,6 +182,9 @@ impl Store {
                         .pass(&mut transaction, &self.rules, id, record.facts().spec, worst_case)
                         .await?;
                 }
+                if matches!(input, Input::BeginLanding(request) if request.options.repair) {
+                    admission::fund_repair(&mut transaction, &self.rules, &record).await?;
+                }
                 admission::index(&mut transaction, &record, was_open).await?;
                 index(&mut transaction, &self.rules, &record, &before.jobs).await?;
                 accounts::keep_reservation(&mut transaction, &record).await?;

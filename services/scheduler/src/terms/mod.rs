@@ -57,6 +57,7 @@ fn digest(spec: &MissionSpec) -> String {
         *upload = Upload {
             bundles: Vec::new(),
             lfs_objects: Vec::new(),
+            branches: Default::default(),
             checkout: String::new(),
             ..upload.clone()
         };

@@ -336,7 +336,7 @@ fn worktree_bytes(folder: &std::path::Path) -> Option<u64> {
         fs_err::metadata(mirror.join(mirror::SOURCE)).and_then(|metadata| metadata.modified()).ok()
     };
     let latest = files::children(&folder.join("mirrors")).into_iter().max_by_key(used)?;
-    Some(files::size(files::children(&mirror::worktrees_folder(&latest)).first()?).max(1))
+    Some(files::size(mirror::worktrees(&latest).first()?).max(1))
 }
 
 impl Drop for Slot {

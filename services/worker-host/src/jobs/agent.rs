@@ -11,6 +11,7 @@ use regatta_proto::{
 };
 
 use super::conversation::{Conversation, kind_of};
+use super::message::Account;
 use super::structured::failure_in;
 use super::{AGENT_LOG, Error, Run};
 use crate::files;
@@ -20,6 +21,8 @@ use crate::worktree::{Builder, Worktree};
 
 /// A worktree's note of the latest candidate that its files hold or build on.
 const HOLDS: &str = "candidate";
+/// A job's file with its result, while the formatter and the hooks have the worktree that held the work.
+const FINISHED: &str = "finished";
 const MAX_QUESTION_CHARS: usize = 4000;
 const CARRY_ON: &str = "\nYour run at this task was interrupted. Whatever it had changed is still here: \
                         look at `git status`, and carry on from there.\n";
@@ -45,6 +48,13 @@ impl Run<'_> {
         let (worktree, mut state) = self.worktree(mirror).await?;
         let mut conversation =
             Conversation::new(&self.folder, AGENT_LOG, kind_of(work)?, &worktree);
+        if let Ok(earlier) = fs_err::read(self.folder.join(FINISHED)) {
+            // The claim that ran the agent has been charged for that.
+            let earlier = JobResult::decode(&*earlier).map_err(std::io::Error::other)?;
+            self.result = JobResult { charges: Vec::new(), ..earlier };
+            conversation.catch_up().await?;
+            return self.finish_candidate(mirror, Some(worktree), conversation.reply()?).await;
+        }
         let kept_commit = work.kept.as_ref().map_or("", |kept| &kept.commit);
         // The attempt has been on another host since it was here, and what it did there is newer.
         if work.kept.is_some()
@@ -109,10 +119,14 @@ impl Run<'_> {
         let operations = given
             .filter(|(result, _)| failure_in(result).is_none())
             .map_or(&[][..], |(_, parsed)| parsed);
-        let captured = self.capture(mirror, &worktree, work, operations).await;
+        let (said_last, result) =
+            (reply.as_deref().unwrap_or_default(), given.map(|(result, _)| result));
+        let account =
+            Account::of(conversation.kind, said_last, result, &worktree.own_messages().await);
+        let captured = self.capture(mirror, &worktree, work, operations, account).await;
         let concluded = self.conclude(&mut conversation).await;
         let concluded = concluded.and(self.keep_session(&conversation, &worktree).await);
-        let result = given.map(|(result, _)| result.clone());
+        let result = result.cloned();
         let question = result
             .as_ref()
             .filter(|result| result.status() == AgentStatus::Question)
@@ -150,7 +164,10 @@ impl Run<'_> {
         if work.settles_dispute {
             self.note_dispute(work, &reply).await?;
         }
-        self.inspect(mirror, reply).await
+        if self.has_commit_steps(mirror).await? {
+            files::replace(&self.folder.join(FINISHED), &self.result.encode_to_vec())?;
+        }
+        self.finish_candidate(mirror, Some(worktree), reply).await
     }
 
     /// Runs the agent in a fork of its latest session, or else with the whole prompt.
@@ -210,14 +227,19 @@ impl Run<'_> {
         state: State,
         work: &RunAgent,
     ) -> Result<(), Error> {
-        if state == State::Used {
+        let mut merged = None;
+        if let Some(winner) = work.conflicting.as_ref().filter(|_| work.kept.is_none()) {
+            self.fetch(worktree.mirror, winner).await?;
+            let commits = [&*winner.base, &*winner.commit, &*self.job.base];
+            merged = Some(self.merge_files(worktree.mirror, Some(worktree), commits).await?);
+        }
+        if state == State::Used || merged.is_some() {
             self.set_up(worktree, &self.job.base, Builder::Agent).await?;
         }
         if let Some(kept) = &work.kept {
             self.fetch(worktree.mirror, kept).await?;
             worktree.check_out(&worktree.mirror.flatten(&kept.commit).await?).await?;
-        } else if let Some(winner) = &work.conflicting {
-            let merged = self.merge_files(worktree.mirror, winner, &self.job.base).await?;
+        } else if let Some(merged) = merged {
             worktree.check_out(&merged.unwrap_or_else(|conflicted| conflicted.tree)).await?;
         }
         Ok(())
@@ -230,11 +252,14 @@ impl Run<'_> {
         worktree: &Worktree<'_>,
         work: &RunAgent,
         operations: &[Operation],
+        account: Account,
     ) -> Result<Option<Failure>, Error> {
         let misfit;
         self.result.kept_worktree = worktree.place_of_work().display().to_string();
-        (self.result.candidate, misfit) =
-            self.candidate_in(mirror, worktree, work, operations).await.map_err(|error| {
+        (self.result.candidate, misfit) = self
+            .candidate_in(mirror, worktree, work, operations, account)
+            .await
+            .map_err(|error| {
                 let kept = format!("the work is kept in {}", worktree.place_of_work().display());
                 match error {
                     Error::Failed(failure) => {
@@ -262,6 +287,7 @@ impl Run<'_> {
         worktree: &Worktree<'_>,
         work: &RunAgent,
         operations: &[Operation],
+        account: Account,
     ) -> Result<(Option<Candidate>, Option<Failure>), Error> {
         let base = &self.job.base;
         // Before git has spent minutes on reading them.
@@ -285,7 +311,8 @@ impl Run<'_> {
         );
         let tree = files.as_ref().unwrap_or(&captured.files);
         let tree = self.through_filters(mirror, tree, &earlier).await?;
-        let candidate = self.commit_candidate(mirror, base, &tree, &heads).await?;
+        let authorship = self.agents_authorship(mirror, &tree, work, account).await?;
+        let candidate = self.commit_candidate(mirror, base, &tree, &heads, authorship).await?;
         let notes = [captured.notes, new.notes].concat();
         Ok((candidate.map(|candidate| Candidate { notes, ..candidate }), files.err()))
     }

@@ -5,6 +5,7 @@ use prost::Message;
 use regatta_git::{Parcel, Submodule, lfs};
 use regatta_proto::{Blob, Candidate, Failure, FailureKind, LfsFile, SubmoduleChange};
 
+use super::message::Authorship;
 use super::{Error, Run};
 use crate::mirror::{Heads, Mirror};
 
@@ -19,11 +20,12 @@ impl Run<'_> {
         base: &str,
         files: &str,
         heads: &Heads,
+        authorship: Authorship,
     ) -> Result<Option<Candidate>, Error> {
-        let message = &self.job.commit_message;
+        let Authorship { author, message } = &authorship;
         let tree = mirror.fold(files, base, heads, message).await?;
-        let commit = mirror.commit(&tree, Some(base), message).await?;
-        self.store_candidate(mirror, base, &commit, &tree).await
+        let commit = mirror.commit_by(author, &tree, Some(base), message).await?;
+        self.store_candidate(mirror, base, &commit, &tree, authorship).await
     }
 
     /// Stores the change from `base` to its descendant `commit`; none if there is no change.
@@ -33,8 +35,10 @@ impl Run<'_> {
         base: &str,
         commit: &str,
         tree: &str,
+        Authorship { author, message }: Authorship,
     ) -> Result<Option<Candidate>, Error> {
-        let candidate = self.store_change(mirror, base, commit, tree).await?;
+        let candidate =
+            Candidate { author, message, ..self.store_change(mirror, base, commit, tree).await? };
         Ok(Some(candidate).filter(|candidate| candidate.stat.is_some_and(|stat| stat.files > 0)))
     }
 

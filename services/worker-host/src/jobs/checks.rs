@@ -5,11 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use prost::Message;
 use regatta_launcher::Ending;
-use regatta_proto::{AgentReport, CheckResult, JobResult, Prepare, RunChecks, time};
+use regatta_proto::{AgentReport, CheckResult, Failure, JobResult, Prepare, RunChecks, time};
 use regatta_runtime::ids;
 use tokio::sync::watch;
 
-use super::process::Finished;
+use super::process::{Finished, Patience};
 use super::{Error, Run, log_path};
 use crate::files;
 use crate::mirror::Mirror;
@@ -25,12 +25,19 @@ impl Run<'_> {
         self.result.checked_tree = mirror.tree(base).await?;
         if !work.probe_checks.is_empty() {
             self.set_up(&worktree, base, Builder::Checks).await?;
-            self.probe(&worktree, &work.probe_checks).await?;
+            match (self.probe(&worktree, &work.probe_checks).await, self.failed_setup()) {
+                (Err(Error::Failed(failure)), Some(cause)) => {
+                    let message = format!("{}; before that, {cause}", failure.message);
+                    return Err(Failure { message, ..failure }.into());
+                }
+                (probed, _) => probed?,
+            }
             self.note_byproducts(&worktree).await?;
             // Candidates are excused these failures and credited with mending them, so they must be real.
             if self.result.checks.iter().any(|check| !check.passed && check.tests.is_some()) {
                 self.confirm_failures(&worktree, base).await?;
             }
+            self.probe_commit(&worktree).await?;
         }
         self.set_up(&worktree, base, Builder::Agent).await?;
         self.mark(State::Ready).await
@@ -88,8 +95,8 @@ impl Run<'_> {
             if index > 0 {
                 worktree.restore(&files).await?;
             }
-            let (name, timeout) = (log_name(index) + suffix, time::to_std(self.job.check_timeout));
-            results.push(self.run_check(worktree, &name, command, timeout).await?.0);
+            let name = log_name(index) + suffix;
+            results.push(self.run_check(worktree, &name, command, self.patience()).await?.0);
         }
         Ok(results)
     }
@@ -126,13 +133,13 @@ impl Run<'_> {
         worktree: &Worktree<'_>,
         name: &str,
         command: &str,
-        timeout: Duration,
+        patience: Patience,
     ) -> Result<(CheckResult, Finished), Error> {
         // By the clock that dates files, which may be behind the system's.
         let mark = self.folder.join("started");
         fs_err::write(&mark, name)?;
         let started = fs_err::metadata(mark)?.modified()?;
-        let finished = self.shell(worktree, name, command, timeout).await?;
+        let finished = self.shell(worktree, name, command, patience).await?;
         let (places, log) =
             (worktree.report_places(self.temporary_folder()).await?, log_path(&self.folder, name));
         let read = move || {
@@ -155,7 +162,7 @@ impl Run<'_> {
             } else {
                 None
             },
-            timed_out: finished.exit.ending == Ending::TimedOut,
+            timed_out: matches!(finished.exit.ending, Ending::TimedOut | Ending::Silent(_)),
             duration: Some(finished.exit.duration.into()),
             last_line: finished.last_line(),
             tests: tokio::task::spawn_blocking(read).await.map_err(std::io::Error::from)??,

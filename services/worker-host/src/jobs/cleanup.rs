@@ -48,6 +48,7 @@ impl Run<'_> {
         if !work.mission_goes_on {
             self.host.knowledge.forget(&self.ticket.mission_id);
             files::remove(&self.byproducts_file())?;
+            files::remove(&self.failed_setup_file())?;
         } else if !self.is_time_to_tidy() {
             return Ok(());
         }

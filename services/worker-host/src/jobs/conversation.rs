@@ -97,6 +97,7 @@ impl<'a> Run<'a> {
         let mut process =
             self.agent_process(conversation, worktree, work, &prompt_file, invocation)?;
         if let Some(pane) = &pane {
+            process.env.remove("CI");
             process.terminal = Some(Terminal { device: pane.device.clone(), turn_ended });
             process.env.insert("TERM".to_owned(), PANE_TERM.into());
             process.idle_timeout = None;

@@ -3,7 +3,7 @@
 use regatta_graph::item::Fields;
 use regatta_graph::rows::evidence;
 use regatta_proto::probe::Test;
-use regatta_proto::{Item, RowEvidence, time};
+use regatta_proto::{Item, RowEvidence};
 use regatta_runtime::ids;
 
 use super::{Error, Run};
@@ -20,9 +20,8 @@ impl Run<'_> {
         for probe in &job.probes {
             let (holds, detail) = match &probe.test {
                 Some(Test::Command(command)) => {
-                    let (log, timeout) =
-                        (format!("evidence-{}", probe.name), time::to_std(job.check_timeout));
-                    let finished = self.shell(worktree, &log, command, timeout).await?;
+                    let log = format!("evidence-{}", probe.name);
+                    let finished = self.shell(worktree, &log, command, self.patience()).await?;
                     (finished.succeeded(), format!("its command {}", finished.describe()))
                 }
                 Some(test @ (Test::Ancestor(field) | Test::Commit(field))) => {

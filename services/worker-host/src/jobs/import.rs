@@ -1,10 +1,12 @@
-//! Candidates that come from git alone: a patch, a branch, or a winner merged with its target.
+//! Candidates that come from git alone: a patch or a branch.
 
 use std::path::Path;
 
-use regatta_graph::name_some;
-use regatta_proto::{Branch, Candidate, Failure, FailureKind, Merge, Patch};
+use regatta_proto::{Branch, Failure, FailureKind, Patch};
 
+use regatta_git::Commit;
+
+use super::message::Authorship;
 use super::{Error, Run, index, patch};
 use crate::files;
 use crate::mirror::{Heads, Mirror};
@@ -14,8 +16,13 @@ impl Run<'_> {
         let file = self.folder.join("given.patch");
         self.host.blobs.download(&work.diff.clone().unwrap_or_default(), &file).await?;
         let mut given = fs_err::read(&file)?;
-        if patch::is_encoded_mail(&given) {
-            given = self.decode_mail(mirror, &file).await?;
+        let mut mails = Vec::new();
+        if patch::is_mail(&given) {
+            let decoded;
+            (decoded, mails) = self.read_mail(mirror, &file).await?;
+            if patch::is_encoded_mail(&given) {
+                given = decoded;
+            }
         }
         if given.trim_ascii().is_empty() {
             return Ok(());
@@ -37,9 +44,13 @@ impl Run<'_> {
                     let tree = git.command(["write-tree"]).text().await?;
                     self.require_moved_submodules(mirror, &tree).await?;
                     let tree = self.through_filters(mirror, &tree, &[]).await?;
-                    self.result.candidate =
-                        self.commit_candidate(mirror, base, &tree, &Heads::new()).await?;
-                    return self.inspect(mirror, patch::message(&fs_err::read(&file)?)).await;
+                    let authorship = self.authorship_of(mirror, &tree, &mails).await?;
+                    self.result.candidate = self
+                        .commit_candidate(mirror, base, &tree, &Heads::new(), authorship)
+                        .await?;
+                    return self
+                        .finish_candidate(mirror, None, patch::message(&fs_err::read(&file)?))
+                        .await;
                 }
                 Err(regatta_git::Error::Failed { complaint: words, .. }) => {
                     complaint.get_or_insert(words)
@@ -50,20 +61,52 @@ impl Run<'_> {
         Err(patch::failure(&given, &complaint.unwrap_or_default()).into())
     }
 
-    async fn decode_mail(&self, mirror: &Mirror, mailbox: &Path) -> Result<Vec<u8>, Error> {
+    /// That of the commits that people made, or without any one that is written from the task.
+    async fn authorship_of(
+        &self,
+        mirror: &Mirror,
+        files: &str,
+        commits: &[Commit],
+    ) -> Result<Authorship, Error> {
+        match Authorship::of_all(commits) {
+            given if given.message.trim().is_empty() => {
+                self.describe(mirror, files, Default::default()).await
+            }
+            given => Ok(self.signed(given)),
+        }
+    }
+
+    /// The patches in a mailbox, decoded, and the author and the message of each.
+    async fn read_mail(
+        &self,
+        mirror: &Mirror,
+        mailbox: &Path,
+    ) -> Result<(Vec<u8>, Vec<Commit>), Error> {
         let (git, folder) = (mirror.git(), tempfile::tempdir_in(&self.folder)?);
         git.command(["mailsplit", "-b", &format!("-o{}", folder.path().display())])
             .arg(mailbox)
             .run()
             .await?;
-        let (mut mails, mut decoded) = (files::children(folder.path()), Vec::new());
+        let (mut mails, mut decoded, mut commits) =
+            (files::children(folder.path()), Vec::new(), Vec::new());
         mails.sort();
         for mail in mails {
             let [message, patch] = ["message", "patch"].map(|part| mail.with_extension(part));
-            git.command(["mailinfo"]).args([&message, &patch]).input_file(&mail)?.run().await?;
+            let read = git.command(["mailinfo"]).args([&message, &patch]).input_file(&mail)?;
+            let (headers, body) =
+                (read.text().await?, files::small_text(&message).unwrap_or_default());
+            let [name, email, subject] = ["Author: ", "Email: ", "Subject: "].map(|header| {
+                headers.lines().find_map(|line| line.strip_prefix(header)).unwrap_or_default()
+            });
+            let author = if name.is_empty() { String::new() } else { format!("{name} <{email}>") };
+            commits.push(Commit {
+                author,
+                message: format!("{subject}\n\n{body}"),
+                ..Commit::default()
+            });
             decoded.extend(fs_err::read(patch)?);
         }
-        Ok(decoded)
+        Ok((decoded, commits))
     }
 
     /// A submodule that a patch moves must not be checked empty for want of its new commit.
@@ -95,6 +138,10 @@ impl Run<'_> {
     ) -> Result<(), Error> {
         let (git, base) = (mirror.git(), &self.job.base);
         self.require_commit(mirror, &work.commit).await?;
+        let range = format!("{base}..{}", work.commit);
+        let commits = git.commits(&["--no-merges", "--max-count=100", &range]).await?;
+        let authorship =
+            self.authorship_of(mirror, &mirror.flatten(&work.commit).await?, &commits).await?;
         self.result.candidate = match git
             .command(["merge-base", base, &work.commit])
             .answer()
@@ -104,18 +151,24 @@ impl Run<'_> {
                 // Its commits are stored as they are, with whatever a later one took out again.
                 let history = self.folder.join("history.diff");
                 git.command(["log", "--patch", "--diff-merges=first-parent", "--format=From %H"])
-                    .arg(format!("{base}..{}", work.commit))
+                    .arg(&range)
                     .output_file(&history)?
                     .run()
                     .await?;
                 self.require_no_secret(&history).await?;
-                self.store_candidate(mirror, base, &work.commit, &git.tree(&work.commit).await?)
-                    .await?
+                self.store_candidate(
+                    mirror,
+                    base,
+                    &work.commit,
+                    &git.tree(&work.commit).await?,
+                    authorship,
+                )
+                .await?
             }
             Some(ancestor) => {
                 self.require_commit(mirror, &ancestor).await?;
-                let conflicts = |paths: &[String]| conflict("the branch", "the base", paths);
-                self.transplant(mirror, [&ancestor, &work.commit, base], conflicts).await?
+                let sides = ["the branch", "the base"];
+                self.transplant(mirror, [&ancestor, &work.commit, base], authorship, sides).await?
             }
             None => {
                 return Err(Failure::new(
@@ -125,47 +178,7 @@ impl Run<'_> {
                 .into());
             }
         };
-        let messages = git.command([
-            "log",
-            "--max-count=100",
-            "--format=%B",
-            &format!("{base}..{}", work.commit),
-        ]);
-        self.inspect(mirror, messages.text().await?).await
+        let remarks = commits.into_iter().map(|commit| commit.message).collect();
+        self.finish_candidate(mirror, None, remarks).await
     }
-
-    pub(super) async fn merge(&mut self, mirror: &Mirror, work: &Merge) -> Result<(), Error> {
-        let candidate = work.candidate.clone().unwrap_or_default();
-        self.require_commit(mirror, &work.onto).await?;
-        self.fetch(mirror, &candidate).await?;
-        let conflicts = |paths: &[String]| {
-            let branch = format!("regatta/{}", self.ticket.mission_id);
-            conflict("the winner", "the target", paths)
-                .with_hint(format!("merge {branch} by hand, or race again"))
-        };
-        self.result.candidate = self
-            .transplant(mirror, [&candidate.base, &candidate.commit, &work.onto], conflicts)
-            .await?;
-        Ok(())
-    }
-
-    async fn transplant(
-        &self,
-        mirror: &Mirror,
-        commits: [&str; 3],
-        conflicts: impl Fn(&[String]) -> Failure,
-    ) -> Result<Option<Candidate>, Error> {
-        let merged = self
-            .merge_commit(mirror, commits, &self.job.commit_message)
-            .await?
-            .map_err(|paths| conflicts(&paths))?;
-        self.store_candidate(mirror, commits[2], &merged.commit, &merged.tree).await
-    }
-}
-
-fn conflict(ours: &str, theirs: &str, paths: &[String]) -> Failure {
-    Failure::new(
-        FailureKind::Conflict,
-        format!("{ours} conflicts with {theirs} in {}", name_some(paths)),
-    )
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use regatta_git::Git;
 
-use super::{Run, patch};
+use super::{Error, Run, patch};
 use crate::files;
 use crate::mirror::Mirror;
 
@@ -14,6 +14,25 @@ impl Run<'_> {
         let index = self.folder.join("index");
         files::remove(&index.with_extension("lock"))?;
         Ok(mirror.git().with_env("GIT_INDEX_FILE", index).with_env("GIT_LITERAL_PATHSPECS", "1"))
+    }
+
+    /// A tree with these entries, which are in the form that `update-index -z --index-info` reads.
+    pub(super) async fn with_entries(
+        &self,
+        mirror: &Mirror,
+        tree: &str,
+        entries: Vec<u8>,
+    ) -> Result<String, Error> {
+        if entries.is_empty() {
+            return Ok(mirror.tree(tree).await?);
+        }
+        let git = self.own_index(mirror)?;
+        git.command(["read-tree", tree]).run().await?;
+        git.command(["update-index", "--replace", "-z", "--index-info"])
+            .input(entries)
+            .run()
+            .await?;
+        Ok(git.command(["write-tree"]).text().await?)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Three-way merges: a batch of the merge queue, a commit for each change, and a graph's whole result.
+//! A batch of the merge queue, with a commit for each change, and a graph's whole result.
 
 use prost::Message;
 use regatta_git::nul_separated;
@@ -7,23 +7,19 @@ use regatta_proto::{
     Candidate, Contribution, Failure, FailureKind, Gather, Integrate, LfsFile, Merged,
 };
 
+use super::commit::heads_in;
+use super::hooks::Verified;
+use super::merge::Made;
+use super::message::Authorship;
 use super::{Error, Run};
-use crate::mirror::{self, Heads, Mirror};
+use crate::mirror::Mirror;
 
 const MAX_CONFLICTS: usize = 100;
-
-/// A commit that a merge has made.
-pub struct Made {
-    pub commit: String,
-    pub tree: String,
-    /// Whether it took a remembered resolution.
-    resolved: bool,
-}
 
 /// The difference between two commits, to be made again elsewhere.
 struct Change {
     task_id: String,
-    message: String,
+    authorship: Authorship,
     from: String,
     to: String,
 }
@@ -43,16 +39,19 @@ impl Run<'_> {
         }
         let base = &self.job.base;
         let (mut tip, mut tree) = (base.clone(), mirror.git().tree(base).await?);
-        for Change { task_id, message, from, to } in changes {
+        for Change { task_id, authorship, from, to } in changes {
             let mut merged = Merged { task_id, ..Merged::default() };
-            match self.merge_commit(mirror, [&from, &to, &tip], &message).await? {
+            match self.merge_commit(mirror, [&from, &to, &tip], &authorship).await? {
                 Ok(made) if made.tree == tree => {}
-                Ok(made) => {
+                Ok(mut made) => {
+                    if work.run_hooks {
+                        made = self.verify_commit(mirror, &tip, made, &authorship).await?;
+                    }
                     (merged.commit, merged.resolved, tip, tree) =
                         (made.commit.clone(), made.resolved, made.commit, made.tree)
                 }
                 Err(paths) if work.all_or_none => {
-                    let subject = message.lines().next().unwrap_or_default();
+                    let subject = authorship.message.lines().next().unwrap_or_default();
                     return Err(Failure::new(
                         FailureKind::Conflict,
                         format!("`{subject}` conflicts in {}", name_some(&paths)),
@@ -78,24 +77,28 @@ impl Run<'_> {
     }
 
     async fn change_from(
-        &self,
+        &mut self,
         mirror: &Mirror,
         contribution: &Contribution,
     ) -> Result<Change, Error> {
         let Contribution { task_id, message, candidate, resolves, undo, undo_link } =
             contribution.clone();
+        let author = candidate.as_ref().map(|winner| winner.author.clone()).unwrap_or_default();
+        let authorship = Authorship { author, message };
         let Some(winner) = candidate else {
             self.fetch_link(mirror, &undo_link.unwrap_or_default()).await?;
             let parent = mirror.git().commit(&format!("{undo}^")).await?.unwrap_or_default();
-            return Ok(Change { task_id, message, from: undo, to: parent });
+            return Ok(Change { task_id, authorship, from: undo, to: parent });
         };
         self.fetch(mirror, &winner).await?;
-        if let Some(earlier) = resolves
-            && let Err(conflicted) = self.merge_files(mirror, &earlier, &winner.base).await?
-        {
-            mirror.remember(&conflicted, &mirror.flatten(&winner.commit).await?).await?;
+        if let Some(earlier) = resolves {
+            self.fetch(mirror, &earlier).await?;
+            let commits = [&*earlier.base, &*earlier.commit, &*winner.base];
+            if let Err(conflicted) = self.merge_files(mirror, None, commits).await? {
+                mirror.remember(&conflicted, &mirror.flatten(&winner.commit).await?).await?;
+            }
         }
-        Ok(Change { task_id, message, from: winner.base, to: winner.commit })
+        Ok(Change { task_id, authorship, from: winner.base, to: winner.commit })
     }
 
     async fn changes_in(&self, mirror: &Mirror, result: &Candidate) -> Result<Vec<Change>, Error> {
@@ -105,7 +108,7 @@ impl Run<'_> {
             let task_id = commit.trailer(regatta_git::TASK_TRAILER).unwrap_or_default().to_owned();
             changes.push(Change {
                 task_id,
-                message: commit.message,
+                authorship: Authorship { author: commit.author, message: commit.message },
                 from: commit.parent,
                 to: commit.id,
             });
@@ -113,45 +116,31 @@ impl Run<'_> {
         Ok(changes)
     }
 
-    /// The flattened files of `onto` with a candidate's change in them.
-    pub(super) async fn merge_files(
-        &self,
+    /// Puts a commit that a merge has made through the user's hooks, and makes it again as they left it.
+    async fn verify_commit(
+        &mut self,
         mirror: &Mirror,
-        candidate: &Candidate,
-        onto: &str,
-    ) -> Result<mirror::Merged, Error> {
-        self.fetch(mirror, candidate).await?;
-        merge_flattened(mirror, [&candidate.base, &candidate.commit, onto]).await
-    }
-
-    /// Commits the change between two commits on a third, inside submodules too; or names the paths that conflict.
-    pub(super) async fn merge_commit(
-        &self,
-        mirror: &Mirror,
-        [from, to, onto]: [&str; 3],
-        message: &str,
-    ) -> Result<Result<Made, Vec<String>>, Error> {
-        let (files, resolved) = match merge_flattened(mirror, [from, to, onto]).await? {
-            Ok(files) => (files, false),
-            Err(conflicted) => match mirror.resolve(&conflicted).await? {
-                Some(files) => (files, true),
-                None => return Ok(Err(conflicted.paths)),
-            },
-        };
-        // A submodule that only the change moves keeps the commit that the change gave it.
-        let heads = async |commit: &str| -> Result<Heads, Error> {
-            Ok(mirror
-                .submodules(commit)
-                .await?
-                .into_iter()
-                .map(|submodule| (submodule.path, submodule.commit))
-                .collect())
-        };
-        let (before, mut after, theirs) =
-            (heads(from).await?, heads(to).await?, heads(onto).await?);
-        after.retain(|path, _| before.get(path) == theirs.get(path));
-        let tree = mirror.fold(&files, onto, &after, message).await?;
-        Ok(Ok(Made { commit: mirror.commit(&tree, Some(onto), message).await?, tree, resolved }))
+        parent: &str,
+        made: Made,
+        by: &Authorship,
+    ) -> Result<Made, Error> {
+        let mut settings = mirror.git_settings(self.sent_settings()).await?;
+        // The message was prepared when the task's own commit was made.
+        settings.hooks.retain(|hook| !hook.path.ends_with("/prepare-commit-msg"));
+        let (worktree, _) = self.worktree(mirror).await?;
+        let Verified { files, message, refusal } =
+            self.verify(&worktree, &settings, [parent, &made.commit], &by.message).await?;
+        if let Some(refusal) = refusal {
+            return Err(refusal.failure(&self.ticket.mission_id).into());
+        }
+        let files = self.through_filters(mirror, &files, &[&made.commit]).await?;
+        let tree =
+            mirror.fold(&files, parent, &heads_in(mirror, &made.commit).await?, &message).await?;
+        Ok(Made {
+            commit: mirror.commit_by(&by.author, &tree, Some(parent), &message).await?,
+            tree,
+            ..made
+        })
     }
 
     pub(super) async fn gather(&mut self, mirror: &Mirror, work: &Gather) -> Result<(), Error> {
@@ -205,14 +194,4 @@ impl Run<'_> {
         }
         Ok(candidate)
     }
-}
-
-/// The flattened files of the third commit, with the change from the first to the second in them.
-async fn merge_flattened(
-    mirror: &Mirror,
-    [from, to, onto]: [&str; 3],
-) -> Result<mirror::Merged, Error> {
-    let (from, to, onto) =
-        tokio::try_join!(mirror.flatten(from), mirror.flatten(to), mirror.flatten(onto))?;
-    Ok(mirror.transplant(&from, &to, &onto).await?)
 }

@@ -5,17 +5,21 @@ mod ballot;
 mod candidate;
 mod checks;
 mod cleanup;
+mod commit;
 mod conversation;
 mod database;
 mod deliver;
 mod evidence;
 mod examine;
 mod filters;
+mod hooks;
 mod import;
 mod index;
 mod integrate;
 mod items;
 pub(crate) mod login;
+mod merge;
+mod message;
 mod metering;
 mod patch;
 mod probe;
@@ -28,10 +32,12 @@ mod session;
 mod source;
 mod structured;
 
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use regatta_proto::job::Work;
 use regatta_proto::{AgentReport, Failure, FailureKind, Job, JobResult, Ticket};
 use regatta_runtime::{FileLock, ids};
@@ -141,7 +147,9 @@ impl<'a> Run<'a> {
     }
 
     pub async fn execute(&mut self) -> JobResult {
-        match self.work().await {
+        // A job that never handed in a result would keep its mission waiting for ever.
+        let panicked = |_| Err(std::io::Error::other("the job hit a fault in Regatta").into());
+        match AssertUnwindSafe(self.work()).catch_unwind().await.unwrap_or_else(panicked) {
             Ok(()) => {}
             Err(Error::Stopped) => self.result.stopped = true,
             Err(Error::Failed(failure)) => self.result.failure = Some(failure),
@@ -245,6 +253,11 @@ impl<'a> Run<'a> {
     /// The private home of its agent. It outlives a crash, as the job's folder does.
     fn agent_home(&self) -> PathBuf {
         self.folder.join("home")
+    }
+
+    /// Says how the mission's optional setup failed on the base, if it did.
+    fn failed_setup_file(&self) -> PathBuf {
+        self.byproducts_file().with_extension("setup")
     }
 
     /// Holds patterns for what the mission's checks leave on the base, which is no agent's work.

@@ -64,6 +64,12 @@ pub fn message(saved: &[u8]) -> String {
     prose.map(String::from_utf8_lossy).collect()
 }
 
+/// Whether it is mail, as `git format-patch` writes it.
+pub fn is_mail(saved: &[u8]) -> bool {
+    lines(saved).take_while(|line| !is_header(line)).any(|line| line.starts_with(b"Subject: "))
+        || is_encoded_mail(saved)
+}
+
 /// Whether it is mail whose body has to be decoded first.
 pub fn is_encoded_mail(saved: &[u8]) -> bool {
     lines(saved).any(|line| {

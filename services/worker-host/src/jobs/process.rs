@@ -22,6 +22,13 @@ pub struct Finished {
     pub tail: String,
 }
 
+/// How long a process may take, and how long it may print nothing.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    pub timeout: Duration,
+    pub silence: Option<Duration>,
+}
+
 impl Finished {
     pub fn succeeded(&self) -> bool {
         self.exit.ending == Ending::Exited(0)
@@ -29,7 +36,11 @@ impl Finished {
 
     /// The last line that says something of its own.
     pub fn last_line(&self) -> String {
-        const BOILERPLATE: [&str; 9] = [
+        const BOILERPLATE: [&str; 13] = [
+            "info Visit https",
+            "error Command failed",
+            "error Found incompatible",
+            "ELIFECYCLE",
             "npm error",
             "npm ERR!",
             "npm notice",
@@ -76,13 +87,18 @@ pub fn describe(exit: &Exit) -> String {
 }
 
 impl Run<'_> {
+    /// That for the setup and for each check.
+    pub(super) fn patience(&self) -> Patience {
+        Patience { timeout: time::to_std(self.job.check_timeout), silence: None }
+    }
+
     /// Runs a shell command at the worktree's root, and keeps its output as the log `name`.
     pub(super) async fn shell(
         &mut self,
         worktree: &Worktree<'_>,
         name: &str,
         command: &str,
-        timeout: Duration,
+        Patience { timeout, silence }: Patience,
     ) -> Result<Finished, Error> {
         if self.stop.is_cancelled() {
             return Err(Error::Stopped);
@@ -92,6 +108,7 @@ impl Run<'_> {
         let purpose = if name == "setup" { Purpose::Setup } else { Purpose::Check };
         let mut process =
             self.process(worktree, (purpose, name), Kind::Command.program(), invocation, timeout)?;
+        process.idle_timeout = silence;
         // Otherwise pytest names only the tests that fail.
         process.env.entry("PYTEST_ADDOPTS".to_owned()).or_default().push(" -rfEp");
         files::remove(&process.log)?;
@@ -146,9 +163,13 @@ impl Run<'_> {
         if let Origin::Local(source) = &worktree.mirror.origin {
             let checkouts = source.checkouts();
             redirect::paths(env, &checkouts, &root);
-            redirect::python(env, &checkouts, &root, &worktree.note("python"))?;
+            redirect::python(env, &checkouts, &root, &worktree.note(redirect::PYTHON_FILES))?;
+            env.insert("REGATTA_CHECKOUT".to_owned(), source.root.clone().into());
         }
         redirect::cargo(env, &self.host.settings.environment, &root);
+        if !self.job.setup.is_empty() {
+            redirect::virtual_environment(env, &[root.join(&self.job.folder), root.clone()]);
+        }
         let port = match &self.ports {
             Some(ports) => ports.first,
             None => self.ports.insert(Ports::take()?).first,

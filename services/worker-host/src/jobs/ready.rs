@@ -2,19 +2,43 @@
 
 use std::collections::HashSet;
 
-use regatta_proto::{Failure, FailureKind, time};
+use regatta_proto::{Failure, FailureKind};
 use regatta_runtime::ids;
 
 use super::{Error, Run};
 use crate::mirror::Origin;
 use crate::pool::State;
-use crate::surroundings;
 use crate::worktree::{Builder, Contents, Included, Worktree};
+use crate::{files, surroundings};
 
 impl Run<'_> {
     /// Leaves exactly `commit` in the worktree, and then what the setup makes of it. Returns the
     /// commit flattened.
     pub(super) async fn set_up(
+        &mut self,
+        worktree: &Worktree<'_>,
+        commit: &str,
+        builder: Builder,
+    ) -> Result<String, Error> {
+        match self.try_to_set_up(worktree, commit, builder).await {
+            Err(Error::Failed(failure))
+                if failure.kind() == FailureKind::Setup
+                    && self.job.setup_is_optional
+                    && commit == self.job.base =>
+            {
+                files::replace(&self.failed_setup_file(), failure.message.as_bytes())?;
+                self.try_to_set_up(worktree, commit, builder).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// How an optional setup failed, if the mission goes on without that.
+    pub(super) fn failed_setup(&self) -> Option<String> {
+        self.job.setup_is_optional.then(|| files::small_text(&self.failed_setup_file())).flatten()
+    }
+
+    async fn try_to_set_up(
         &mut self,
         worktree: &Worktree<'_>,
         commit: &str,
@@ -34,10 +58,14 @@ impl Run<'_> {
             }
             None => None,
         };
+        let checks = job.standards.iter().flat_map(|standards| &standards.checks);
+        let commands =
+            Vec::from_iter(checks.chain([&job.setup, &job.format, &job.branch]).cloned()).join(" ");
         let nothing = HashSet::new();
         let fresh = Contents {
             commit,
             base: &job.base,
+            commands: &commands,
             is_in_source: job.link.is_none(),
             files: &files,
             keep: &nothing,
@@ -58,6 +86,7 @@ impl Run<'_> {
             reused = None;
         }
 
+        worktree.link_siblings(&self.siblings(worktree))?;
         self.warm_caches(worktree).await?;
         worktree.hand_to(builder)?;
         if reused.is_none() && !(job.setup.is_empty() && included.is_empty()) {
@@ -87,15 +116,14 @@ impl Run<'_> {
 
     async fn run_setup(&mut self, worktree: &Worktree<'_>) -> Result<(), Error> {
         let job = self.job;
-        if job.setup.is_empty() {
+        if job.setup.is_empty() || self.failed_setup().is_some() {
             return Ok(());
         }
-        let finished =
-            self.shell(worktree, "setup", &job.setup, time::to_std(job.check_timeout)).await?;
+        let finished = self.shell(worktree, "setup", &job.setup, self.patience()).await?;
         if finished.succeeded() {
             return Ok(());
         }
-        let hint = "the setup runs in a clean worktree and writes only there; `regatta logs` shows its output";
+        let hint = "the setup runs in a clean worktree and writes only there; `regatta logs` shows its output, and --setup replaces it";
         Err(Failure::new(FailureKind::Setup, format!("the setup {}", finished.describe()))
             .with_hint(hint)
             .into())
@@ -117,8 +145,9 @@ impl Run<'_> {
             surroundings::variables(host, job.access.iter().flat_map(|access| &access.env));
         // What it downloaded is in the caches of one kind of sandbox.
         let kind = self.containment();
+        let setup = Some(&job.setup).filter(|_| self.failed_setup().is_none());
         let given =
-            format!("{:?}", (&job.setup, &job.setup_inputs, &job.build_folders, variables, kind));
+            format!("{:?}", (setup, &job.setup_inputs, &job.build_folders, variables, kind));
         ids::sha256([given.as_bytes(), &included.fingerprint()].concat())
     }
 }

@@ -10,8 +10,8 @@ use regatta_proto::{Access, Failure, FailureKind, Job, Permissions};
 
 use super::{Error, Run};
 use crate::mirror::Origin;
-use crate::surroundings::{caches, ports, private, temporary};
-use crate::worktree::Worktree;
+use crate::surroundings::{caches, ports, private, redirect, temporary};
+use crate::worktree::{Sibling, Worktree};
 use crate::{Host, Serves, Settings};
 
 /// The folder of a job's layers, and of a worktree's.
@@ -143,6 +143,18 @@ impl Run<'_> {
         })
     }
 
+    /// The folders beside the checkout that the project depends on. A repository could name any, so
+    /// none may lead to what the sandbox hides.
+    pub(super) fn siblings(&self, worktree: &Worktree) -> Vec<Sibling> {
+        let is_open = |sibling: &Sibling| {
+            private::hidden(&self.host.settings).iter().all(|path| {
+                let path = fs_err::canonicalize(path).unwrap_or(path.clone());
+                !path.starts_with(&sibling.target) && !sibling.target.starts_with(path)
+            })
+        };
+        self.job.siblings.iter().filter_map(|path| worktree.sibling(path)).filter(is_open).collect()
+    }
+
     pub(super) fn containment(&self) -> Containment {
         Containment::of(self.host, self.job)
     }
@@ -231,9 +243,10 @@ impl Run<'_> {
             .writable
             .extend(own_caches.into_iter().chain((!is_read_only).then(|| root.clone())));
         sandbox.writable.extend(access.writable.iter().map(PathBuf::from));
-        sandbox
-            .readable
-            .extend(worktree.lenders().into_iter().chain([root, worktree.note("python")]));
+        sandbox.readable.extend(
+            worktree.lenders().into_iter().chain([root, worktree.note(redirect::PYTHON_FILES)]),
+        );
+        sandbox.readable.extend(self.siblings(worktree).into_iter().map(|sibling| sibling.link));
         sandbox
             .readable
             .extend(access.readable.iter().map(PathBuf::from).chain(invocation.readable.clone()));

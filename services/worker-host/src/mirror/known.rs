@@ -15,7 +15,7 @@ const KEPT_FOR: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Known {
     pub repository: OnceCell<Repository>,
-    pub tags: OnceCell<Vec<u8>>,
+    pub git_settings: OnceCell<regatta_proto::GitSettings>,
     pub excludes: OnceCell<Vec<u8>>,
     pub normalizes_line_ends: OnceCell<bool>,
     pub untracked: OnceCell<Vec<PathBuf>>,
@@ -24,6 +24,10 @@ pub struct Known {
     pub names_filters: Memo<String, bool>,
     /// By commit or tree.
     pub lists_submodules: Memo<String, bool>,
+    /// By commit.
+    pub refs: Memo<String, String>,
+    /// By commit.
+    pub subjects: Memo<String, Vec<String>>,
     /// By commit.
     pub trees: Memo<String, String>,
     /// By two trees.

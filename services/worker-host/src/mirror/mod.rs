@@ -7,6 +7,8 @@
 mod change;
 mod known;
 mod lending;
+mod merging;
+mod refs;
 mod remote;
 mod resolutions;
 mod submodules;
@@ -21,12 +23,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use regatta_agents::Checkout;
-use regatta_git::{Error, Git, Repository, nul_separated};
-use regatta_proto::Upload;
+use regatta_git::{Error, Git, Repository};
+use regatta_proto::{GitSettings, Upload};
 use regatta_runtime::{FileLock, ids};
 
 use crate::files;
 pub use known::{Knowledge, Known};
+pub use merging::{Conflicted, Driven, Merged};
 pub use remote::Remote;
 pub use submodules::Heads;
 use trees::is_id;
@@ -52,18 +55,16 @@ pub enum Origin {
     Upload(Upload),
 }
 
-/// A merge's tree, unless it has conflicts.
-pub type Merged = Result<String, Conflicted>;
-
-/// A merge that is not clean.
-pub struct Conflicted {
-    /// With conflict markers in its files.
-    pub tree: String,
-    pub paths: Vec<String>,
-}
-
 pub fn lock_path(folder: &Path) -> PathBuf {
     folder.with_extension("lock")
+}
+
+/// The worktrees of the mirror at `folder`. A link among them is a project's sibling.
+pub fn worktrees(folder: &Path) -> Vec<PathBuf> {
+    files::children(&worktrees_folder(folder))
+        .into_iter()
+        .filter(|path| !path.is_symlink())
+        .collect()
 }
 
 pub fn worktrees_folder(folder: &Path) -> PathBuf {
@@ -204,26 +205,6 @@ impl Mirror {
         }
     }
 
-    /// The tags of the source, or of the submodule at `path`, as `packed-refs` has them.
-    pub async fn tags(&self, path: &str) -> Result<Vec<u8>, Error> {
-        let git = match &self.origin {
-            Origin::Local(source) if path.is_empty() => source.git(),
-            Origin::Local(source) if source.root.join(path).join(".git").exists() => {
-                Git::user(source.root.join(path))
-            }
-            Origin::Url(_) if path.is_empty() => self.git(),
-            _ => return Ok(Vec::new()),
-        };
-        let list = || {
-            git.command(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"]).run()
-        };
-        if path.is_empty() {
-            self.known.tags.get_or_try_init(list).await.cloned()
-        } else {
-            list().await
-        }
-    }
-
     /// What the source's user ignores besides `.gitignore`.
     pub async fn excludes(&self) -> Result<Vec<u8>, Error> {
         match &self.origin {
@@ -247,6 +228,14 @@ impl Mirror {
             Origin::Url(_) => Ok(false),
             Origin::Upload(upload) => Ok(upload.normalize_line_ends),
         }
+    }
+
+    /// The hooks, merge drivers and attributes of the source's user. An upload's come as `sent`.
+    pub async fn git_settings(&self, sent: Option<&GitSettings>) -> Result<GitSettings, Error> {
+        let Origin::Local(source) = &self.origin else {
+            return Ok(sent.cloned().unwrap_or_default());
+        };
+        self.known.git_settings.get_or_try_init(|| source.git_settings()).await.cloned()
     }
 
     /// The clean filters that the source's user has set up, if they can be run here.
@@ -278,8 +267,20 @@ impl Mirror {
         Git::isolated(&self.folder).with_env("GIT_DIR", self.git_dir())
     }
 
+    /// A commit by Regatta.
     pub async fn commit(
         &self,
+        tree: &str,
+        parent: Option<&str>,
+        message: &str,
+    ) -> Result<String, Error> {
+        self.commit_by("", tree, parent, message).await
+    }
+
+    /// A commit by `author`, or if that is empty by Regatta.
+    pub async fn commit_by(
+        &self,
+        author: &str,
         tree: &str,
         parent: Option<&str>,
         message: &str,
@@ -287,6 +288,7 @@ impl Mirror {
         let parents = parent.into_iter().flat_map(|parent| ["-p", parent]);
         let commit = self
             .git()
+            .with_author(author)
             .command(["commit-tree", tree].into_iter().chain(parents))
             .input(message)
             .text()
@@ -295,37 +297,6 @@ impl Mirror {
             self.known.trees.set(commit.clone(), tree.to_owned());
         }
         Ok(commit)
-    }
-
-    /// Merges two commits from their common ancestor.
-    async fn merge(&self, ours: &str, theirs: &str) -> Result<Merged, Error> {
-        let args =
-            ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs];
-        let output = self.git().command(args).output().await?;
-        let fields: Vec<String> = nul_separated(&output.stdout)
-            .map(|field| field.to_string_lossy().into_owned())
-            .collect();
-        match (output.code, fields.as_slice()) {
-            (Some(0), [tree, ..]) => Ok(Ok(tree.clone())),
-            (Some(1), [tree, paths @ ..]) => {
-                Ok(Err(Conflicted { tree: tree.clone(), paths: paths.to_vec() }))
-            }
-            _ => Err(Error::failed("merge-tree", &output.stderr)),
-        }
-    }
-
-    /// Applies the change between two trees to a third, whatever their history. Each may be named
-    /// by a commit.
-    pub async fn transplant(&self, from: &str, to: &str, onto: &str) -> Result<Merged, Error> {
-        if from == onto {
-            return self.git().tree(to).await.map(Ok);
-        }
-        // `merge-tree --merge-base` would do, but needs a newer git than Debian 12 has.
-        let tree = |name: &str| format!("{name}^{{tree}}");
-        let ancestor = self.commit(&tree(from), None, "from").await?;
-        let ours = self.commit(&tree(onto), Some(&ancestor), "onto").await?;
-        let theirs = self.commit(&tree(to), Some(&ancestor), "to").await?;
-        self.merge(&ours, &theirs).await
     }
 }
 

@@ -60,6 +60,20 @@ impl Mirror {
             .collect())
     }
 
+    /// The subjects of the latest commits that people made up to `commit`.
+    pub async fn subjects(&self, commit: &str) -> Result<Vec<String>, Error> {
+        let ask = async {
+            let latest = self.git().commits(&["--no-merges", "--max-count=30", commit]).await?;
+            let by_people = latest
+                .iter()
+                .filter(|commit| !commit.author.is_empty() && !commit.author.contains("[bot]"));
+            Ok(by_people
+                .filter_map(|commit| Some(commit.message.lines().next()?.to_owned()))
+                .collect())
+        };
+        self.known.subjects.get_or(commit.to_owned(), ask).await
+    }
+
     /// What `ls-tree -r -t -z` prints of a tree.
     pub async fn entries(&self, tree: &str) -> Result<Vec<u8>, Error> {
         self.git().command(["ls-tree", "-r", "-t", "-z", tree]).run().await

@@ -32,7 +32,7 @@ const fn cache(
 }
 
 const IS_MACOS: bool = cfg!(target_os = "macos");
-const CACHES: [Cache; 13] = [
+const CACHES: [Cache; 14] = [
     cache("cache", "sh", "XDG_CACHE_HOME", if IS_MACOS { "Library/Caches" } else { ".cache" }),
     cache("cargo", "cargo", "CARGO_HOME", ".cargo"),
     cache("npm", "npm", "", ".npm"),
@@ -44,12 +44,13 @@ const CACHES: [Cache; 13] = [
     cache("go-build", "", "GOCACHE", ".cache/go-build"),
     cache("maven", "java", "", ".m2"),
     cache("gradle", "java", "", ".gradle"),
-    cache("nuget", "dotnet", "", ".nuget/packages"),
+    cache("nuget", "dotnet", "", ".nuget"),
+    cache("dotnet", "dotnet", "", ".dotnet"),
     cache("ccache", "", "", ".ccache"),
 ];
 
 /// What points each tool at Regatta's own caches. On macOS few of them heed `XDG_CACHE_HOME`.
-const VARIABLES: [(&str, &str); 23] = [
+const VARIABLES: [(&str, &str); 24] = [
     ("XDG_CACHE_HOME", "cache"),
     ("CLANG_MODULE_CACHE_PATH", "cache/clang"),
     ("xcrun_db", "xcrun_db"),
@@ -71,7 +72,8 @@ const VARIABLES: [(&str, &str); 23] = [
     ("GOCACHE", "go-build"),
     ("MAVEN_USER_HOME", "maven"),
     ("GRADLE_USER_HOME", "gradle"),
-    ("NUGET_PACKAGES", "nuget"),
+    ("NUGET_PACKAGES", "nuget/packages"),
+    ("DOTNET_CLI_HOME", "dotnet"),
     ("CCACHE_DIR", "ccache"),
 ];
 /// What Regatta's own caches start as a copy of, if the repository has one of these files at its root.

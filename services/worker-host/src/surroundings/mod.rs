@@ -18,21 +18,31 @@ const VARIABLES: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE TZ \
     SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS PIP_CERT GIT_SSL_CAINFO \
     CC CXX CFLAGS CXXFLAGS LDFLAGS LD_LIBRARY_PATH PKG_CONFIG_PATH SDKROOT DEVELOPER_DIR \
     CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOROOT GOPATH GOCACHE GOMODCACHE GOFLAGS JAVA_HOME PNPM_HOME \
-    VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION PYTHONDONTWRITEBYTECODE NVM_DIR VOLTA_HOME ASDF_DIR ASDF_DATA_DIR";
+    VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION PYTHONDONTWRITEBYTECODE NVM_DIR VOLTA_HOME ASDF_DIR ASDF_DATA_DIR \
+    GOENV GOTOOLCHAIN CGO_ENABLED UV_PYTHON UV_NATIVE_TLS GEM_HOME GEM_PATH RBENV_ROOT RBENV_VERSION MAVEN_HOME DOTNET_ROOT";
+/// Where packages come from. One that holds a login is passed on only if it is asked for.
+const REGISTRIES: &str = "PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX \
+    UV_DEFAULT_INDEX UV_INDEX UV_INDEX_URL UV_EXTRA_INDEX_URL UV_FIND_LINKS UV_NO_INDEX UV_OFFLINE \
+    npm_config_registry NPM_CONFIG_REGISTRY COREPACK_NPM_REGISTRY YARN_NPM_REGISTRY_SERVER \
+    GOPROXY GOPRIVATE GOSUMDB GONOSUMDB";
+/// No person is watching. Without `CI`, many test runners wait for files to change.
+const UNATTENDED: [(&str, &str); 3] = [("CI", "true"), ("TERM", "dumb"), ("NO_COLOR", "1")];
 
 /// The allow-listed part of the host's environment, and the `extra` variables.
 pub fn variables<'a>(host: &Environment, extra: impl Iterator<Item = &'a String>) -> Environment {
     let extra: Vec<&String> = extra.collect();
-    let allowed = |name: &String| {
-        VARIABLES.split(' ').any(|allowed| allowed == name)
+    let allowed = |(name, value): &(&String, &std::ffi::OsString)| {
+        let is_in = |names: &str| names.split(' ').any(|listed| listed == *name);
+        is_in(VARIABLES)
+            || (is_in(REGISTRIES) && !private::has_login(&value.to_string_lossy()))
             || name.starts_with("LC_")
-            || extra.contains(&name)
+            || extra.contains(name)
     };
-    let plain_output =
-        [("TERM", "dumb"), ("NO_COLOR", "1")].map(|(name, value)| (name.to_owned(), value.into()));
-    plain_output
+    let given = host.iter().filter(allowed).map(|(name, value)| (name.clone(), value.clone()));
+    UNATTENDED
+        .map(|(name, value)| (name.to_owned(), value.into()))
         .into_iter()
-        .chain(host.iter().filter(|(name, _)| allowed(name)).map(|(k, v)| (k.clone(), v.clone())))
+        .chain(given)
         .collect()
 }
 
@@ -62,7 +72,7 @@ mod tests {
         let passed = variables(&host, ["DATABASE_URL".to_owned()].iter());
         assert_eq!(
             passed.keys().collect::<Vec<_>>(),
-            ["DATABASE_URL", "LC_ALL", "NO_COLOR", "PATH", "TERM"]
+            ["CI", "DATABASE_URL", "LC_ALL", "NO_COLOR", "PATH", "TERM"]
         );
     }
 }

@@ -103,7 +103,7 @@ pub fn registry_logins(env: &Environment, untracked: &[PathBuf]) -> Vec<PathBuf>
 }
 
 /// Whether it has a setting such as `_authToken`, or a URL with a user in it.
-fn has_login(settings: &str) -> bool {
+pub fn has_login(settings: &str) -> bool {
     let has_user = |rest: &str| {
         rest.split(['/', ' ', '\n']).next().is_some_and(|authority| authority.contains('@'))
     };

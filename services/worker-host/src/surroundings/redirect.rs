@@ -16,6 +16,9 @@ const CARGO_PLACES: [(&[&str], &str); 2] = [
     (&["CARGO_BUILD_BUILD_DIR"], "build-dir"),
 ];
 
+/// The name of the folder for [`python`], beside a worktree.
+pub const PYTHON_FILES: &str = "sitecustomize";
+
 /// Moves each path in `env` that is inside one of `checkouts`, if the worktree has the same.
 pub fn paths(env: &mut Environment, checkouts: &[PathBuf], root: &Path) {
     let moved = |path: PathBuf| {
@@ -48,6 +51,18 @@ pub fn python(
     fs_err::write(folder.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
     env.insert("PYTHONPATH".to_owned(), search_path);
     Ok(())
+}
+
+/// Activates the virtual environment that a setup has left in the first of these folders.
+pub fn virtual_environment(env: &mut Environment, folders: &[PathBuf]) {
+    let places = folders.iter().flat_map(|folder| [".venv", "venv"].map(|name| folder.join(name)));
+    let Some(place) = places.into_iter().find(|place| place.join("pyvenv.cfg").exists()) else {
+        return;
+    };
+    let given = env.get("PATH").into_iter().flat_map(split_paths);
+    if let Ok(path) = join_paths([place.join("bin")].into_iter().chain(given)) {
+        env.extend([("PATH".to_owned(), path), ("VIRTUAL_ENV".to_owned(), place.into())]);
+    }
 }
 
 /// Has Cargo build inside the worktree, if the `host`'s settings or the repository's say elsewhere.

@@ -1,4 +1,4 @@
-"""Makes Python import a job's worktree where an editable install points at the user's checkout.
+"""Makes Python import a job's worktree where an install came from the user's checkout.
 
 Python runs this at start-up because its folder is on PYTHONPATH. The file `places` beside it
 holds the worktree's path and then the checkouts', separated by NULs.
@@ -6,6 +6,7 @@ holds the worktree's path and then the checkouts', separated by NULs.
 
 from __future__ import annotations
 
+import glob
 import importlib.util
 import os
 import sys
@@ -52,13 +53,31 @@ class Redirect:
         return importlib.util.spec_from_file_location(name, moved(spec.origin))
 
 
+def copied_sources() -> list[str]:
+    """The worktree's sources of the projects that were installed from the checkout as copies."""
+    found = []
+    for folder in (path for path in sys.path if path.endswith("-packages")):
+        for record in glob.glob(os.path.join(glob.escape(folder), "*.dist-info", "direct_url.json")):
+            import json
+            from urllib.parse import unquote
+
+            with open(record, "rb") as file:
+                origin = json.load(file)
+            project = unquote(origin.get("url", ""))[len("file://") :]
+            is_copy = "dir_info" in origin and not origin["dir_info"].get("editable")
+            if is_copy and moved(project) != project:
+                src = os.path.join(moved(project), "src")
+                found.append(src if os.path.isdir(src) else moved(project))
+    return found
+
+
 def run_the_hidden_sitecustomize() -> None:
     spec = PathFinder.find_spec("sitecustomize")
     if spec is not None and spec.loader is not None:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
-sys.path[:] = [moved(it) for it in sys.path if os.path.abspath(it) != HERE]
+sys.path[:] = copied_sources() + [moved(it) for it in sys.path if os.path.abspath(it) != HERE]
 if sys.meta_path[-1] is not PathFinder:
     # After Python's own finders, as the editable installs are, and so still behind sys.path.
     sys.meta_path.insert(sys.meta_path.index(PathFinder) + 1, Redirect)  # type: ignore[arg-type]

@@ -88,12 +88,12 @@ impl Worktree<'_> {
         &self,
         contents: &Contents<'_>,
     ) -> Result<(), Error> {
-        let Contents { commit, files, base, is_in_source, .. } = *contents;
+        let Contents { commit, files, base, commands, is_in_source, .. } = *contents;
         let lenders = self.mirror.lend(base, is_in_source).await?;
         fs_err::write(self.note(LENDERS), &lenders)?;
-        // Builds ask `git describe` for their version.
-        let (tags, excludes, normalizes) = tokio::try_join!(
-            self.mirror.tags(""),
+        // Builds ask `git describe` for their version, and checks compare with a branch.
+        let (refs, excludes, normalizes) = tokio::try_join!(
+            self.mirror.refs(base, commands),
             self.mirror.excludes(),
             self.mirror.normalizes_line_ends()
         )?;
@@ -103,7 +103,7 @@ impl Worktree<'_> {
         if self.mirror.lfs_store().exists() {
             config += LFS_CONFIG;
         }
-        let write = |path: &str, commit: &str, tags: Vec<u8>| {
+        let write = |path: &str, commit: &str, refs: String| {
             let git_dir = self.job_repository(path).0;
             for folder in ["objects/info", "refs/heads", "info", "hooks"] {
                 fs_err::create_dir_all(git_dir.join(folder))?;
@@ -111,7 +111,7 @@ impl Worktree<'_> {
             fs_err::write(git_dir.join("objects/info/alternates"), &lenders)?;
             fs_err::write(git_dir.join("HEAD"), format!("{commit}\n"))?;
             fs_err::write(git_dir.join("config"), &config)?;
-            fs_err::write(git_dir.join("packed-refs"), tags)?;
+            fs_err::write(git_dir.join("packed-refs"), refs)?;
             fs_err::write(git_dir.join("info/exclude"), &excludes)?;
             let shallow = files::read_or_empty(&self.mirror.git_dir().join("shallow"))?;
             if shallow.is_empty() {
@@ -120,7 +120,7 @@ impl Worktree<'_> {
                 fs_err::write(git_dir.join("shallow"), shallow)
             }
         };
-        write("", commit, tags)?;
+        write("", commit, refs)?;
         let store = |path: &str| self.job_repository(path).0.join("objects");
         self.mirror.copy_objects(commit, base, &store("")).await?;
         fs_err::copy(self.note(super::INDEX), self.job_repository("").0.join("index"))?;
@@ -129,7 +129,11 @@ impl Worktree<'_> {
         }
         self.write_job_index("", commit).await?;
         for submodule in self.mirror.submodules(commit).await? {
-            write(&submodule.path, &submodule.commit, self.mirror.tags(&submodule.path).await?)?;
+            write(
+                &submodule.path,
+                &submodule.commit,
+                self.mirror.submodule_tags(&submodule.path).await?,
+            )?;
             self.mirror.copy_objects(commit, base, &store(&submodule.path)).await?;
             self.write_job_index(&submodule.path, &submodule.commit).await?;
         }

@@ -34,7 +34,7 @@ impl Layer {
 
     /// The mirror's layers that no worktree is on.
     pub fn unused(mirror: &Path) -> Vec<PathBuf> {
-        let worktrees = files::children(&mirror::worktrees_folder(mirror));
+        let worktrees = mirror::worktrees(mirror);
         let used: Vec<Self> = worktrees.iter().filter_map(|folder| Self::under(folder)).collect();
         let mut layers = files::children(&layers_folder(mirror));
         layers.retain(|folder| used.iter().all(|layer| layer.0 != *folder));

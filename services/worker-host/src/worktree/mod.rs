@@ -18,6 +18,7 @@ mod reads;
 mod reports;
 mod salvage;
 mod setup;
+mod siblings;
 mod stamps;
 mod strays;
 mod touched;
@@ -39,6 +40,7 @@ pub use included::Included;
 use layers::Layer;
 use overlay::Overlay;
 pub use reports::junit_reports;
+pub use siblings::Sibling;
 use touched::Touched;
 
 /// Patterns for what the user ignores.
@@ -63,6 +65,8 @@ pub struct Contents<'a> {
     pub commit: &'a str,
     /// The job's base, which other jobs may read too.
     pub base: &'a str,
+    /// The user's commands, which may name branches.
+    pub commands: &'a str,
     /// Whether the source has the base.
     pub is_in_source: bool,
     /// The tree to check out: the commit flattened, perhaps with a setup's edits.
@@ -242,6 +246,10 @@ impl<'a> Worktree<'a> {
 
     /// A file that the host keeps about the worktree, out of the jobs' reach.
     pub fn note(&self, name: &str) -> PathBuf {
+        debug_assert!(
+            siblings::RESERVED.contains(name),
+            "a sibling could take the place of {name}"
+        );
         self.folder.join(name)
     }
 

@@ -24,6 +24,23 @@ impl Worktree<'_> {
             .ok()?
     }
 
+    /// The messages of the commits that the agent made, oldest first.
+    pub async fn own_messages(&self) -> Vec<String> {
+        let Some((base, last)) = self.base().ok().zip(self.job_repository("").last_commit()) else {
+            return Vec::new();
+        };
+        // A repository that cannot be read has none.
+        let commits = self.with_jobs_objects().commits_between(&base, &last).await;
+        commits.into_iter().flatten().map(|commit| commit.message).collect()
+    }
+
+    fn with_jobs_objects(&self) -> Git {
+        self.mirror
+            .git()
+            .with_objects(&self.job_repository("").0.join("objects"))
+            .with_timeout(PATIENCE)
+    }
+
     async fn try_salvage(
         &self,
         git: &Git,
@@ -38,13 +55,7 @@ impl Worktree<'_> {
         if rebased.is_none() && stash.is_none() && last_commit.is_none() {
             return Ok(None);
         }
-        let objects = repository.0.join("objects").display().to_string();
-        let quoted = format!("\"{}\"", objects.replace('\\', "\\\\").replace('"', "\\\""));
-        let both = self
-            .mirror
-            .git()
-            .with_env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted)
-            .with_timeout(PATIENCE);
+        let both = self.with_jobs_objects();
         let (base, edited) = (self.base()?, paths(both.differences(start, files, &[]).await?));
         // The setup's edits, and git's undoing of them, are not the agent's.
         let edits_since = async |commit: String| {

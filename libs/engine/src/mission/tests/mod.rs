@@ -112,9 +112,7 @@ impl World {
     /// Says where the target is.
     fn aim(&mut self) -> Result<(), Refusal> {
         let onto = self.repository.target.clone();
-        self.store
-            .command(&Input::BeginLanding { target: "main".into(), onto, upload: None })
-            .map(drop)
+        self.store.command(&Input::BeginLanding(crate::task::tests::landing_on(&onto))).map(drop)
     }
 
     /// Plays the client. Returns its report, which it may send again.

@@ -254,3 +254,7 @@ impl World {
         self.flush();
     }
 }
+
+pub fn landing_on(onto: &str) -> crate::delivery::Request {
+    crate::delivery::Request { target: "main".into(), onto: onto.into(), ..Default::default() }
+}

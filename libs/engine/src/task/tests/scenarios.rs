@@ -39,7 +39,7 @@ fn judged(pick: PickMode) -> World {
 }
 
 fn begin_landing(onto: &str) -> Input {
-    Input::BeginLanding { target: "main".into(), onto: onto.into(), upload: None }
+    Input::BeginLanding(landing_on(onto))
 }
 
 #[test]
@@ -135,6 +135,49 @@ fn a_moved_target_is_cleared_only_once_the_merge_passes() {
         (world.status(), world.apply(begin_landing("third"))),
         (MissionState::Complete, Err(Refusal::AlreadyLanded))
     );
+}
+
+#[test]
+fn each_way_through_a_landing_is_cleared_only_by_checks_on_its_own_tree() {
+    use JobKind::Resolve;
+    use LandingState::{Cleared, Held};
+    let (conflict, refused) = (|| failed(FailureKind::Conflict), || failed(FailureKind::Hook));
+    let question = JobResult { question: "Which?".into(), ..produced("half") };
+    let base = spec(2).base;
+    // Where the target is, whether a repair is asked for, each job with its result, and the outcome.
+    for (onto, repair, jobs, expected) in [
+        (&*base, false, vec![(Merge, produced("cmd-1"))], Cleared),
+        (&base, true, vec![(Merge, refused())], Held),
+        (
+            &base,
+            false,
+            vec![(Merge, produced("hooked")), (MergeCheck, checked("hooked", false))],
+            Held,
+        ),
+        ("moved", false, vec![(Merge, conflict())], Held),
+        ("moved", true, vec![(Merge, conflict()), (Resolve, done())], Held),
+        ("moved", true, vec![(Merge, conflict()), (Resolve, question)], Held),
+        (
+            "moved",
+            true,
+            vec![
+                (Merge, conflict()),
+                (Resolve, produced("both")),
+                (MergeCheck, checked("both", true)),
+            ],
+            Cleared,
+        ),
+    ] {
+        let (mut world, mut request) = (judged(PickMode::Auto), landing_on(onto));
+        (request.options.run_hooks, request.options.repair) = (true, repair);
+        world.apply(Input::BeginLanding(request)).unwrap();
+        for (kind, result) in jobs.clone() {
+            assert_eq!(world.facts().landing_state(), Some(LandingState::Checking));
+            world.finish(kind, "cmd-1", result);
+        }
+        assert_eq!(world.running(), [(Cleanup, "")], "{jobs:?}");
+        assert_eq!(world.facts().landing_state(), Some(expected), "{jobs:?}");
+    }
 }
 
 #[test]

@@ -139,7 +139,12 @@ impl Simulation {
             Move::Land => {
                 let onto = [world.spec.base.as_str(), "moved"][dice % 2].to_owned();
                 Some(match dice % 3 {
-                    0 => Input::BeginLanding { target: "main".into(), onto, upload: None },
+                    0 => {
+                        let mut request = landing_on(&onto);
+                        request.options.run_hooks = dice.is_multiple_of(5);
+                        request.options.repair = !dice.is_multiple_of(7);
+                        Input::BeginLanding(request)
+                    }
                     _ => Input::FinishLanding { onto, outcome: Ok(format!("landed-{dice}")) },
                 })
             }
@@ -229,6 +234,9 @@ impl World {
             }
             Some(Work::RunAgent(_)) if dice.is_multiple_of(6) => {
                 JobResult { question: "Which?".into(), ..produced(&job.id) }
+            }
+            Some(Work::Merge(_)) if dice.is_multiple_of(3) => {
+                JobResult { failure: Some(Failure::new(FailureKind::Conflict, "")), ..plain }
             }
             Some(Work::RunAgent(_) | Work::Merge(_)) => produced(&job.id),
             Some(Work::RunChecks(run)) if self.spec.checks == [RED] => {
