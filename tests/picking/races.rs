@@ -39,7 +39,8 @@ fn run_all(project: &str, world: impl Fn() -> World, misses: &[&str]) {
         world.commit("Add a project");
         let agents: Vec<String> =
             wrong.iter().chain(right).map(|script| format!("--agent=cmd:{script}")).collect();
-        let args = ["race", task, "--json", "--check", &check]
+        // These projects need nothing installed, and pip is slow to give up with no network.
+        let args = ["race", task, "--json", "--setup", "true", "--check", &check]
             .into_iter()
             .chain(agents.iter().map(String::as_str));
         let mission = world.regatta(&args.collect::<Vec<_>>()).mission();

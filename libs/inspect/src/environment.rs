@@ -56,7 +56,7 @@ fn lack_in(line: &str) -> Option<Lack<'_>> {
         r"requires rustc \d|go\.mod requires go >=|requires a different Python|JAVA_HOME (environment variable )?is not (set|defined)|invalid (target|source) release: |release version \d+ not supported|Unsupported class file major version|Your Ruby version is .* but your Gemfile|A compatible \.NET SDK was not found|linker `\w+` not found"
     );
     let registry = pattern!(
-        r#"Could not transfer artifact |: Get "https://(proxy|sum)\.golang\.org/|failed to download from `|Could not (GET|HEAD) 'https?:|UnknownHostException: services\.gradle\.org|error NU1301|in offline mode and the artifact"#
+        r#"Could not (transfer artifact|create local repository at) |: Get "https://(proxy|sum)\.golang\.org/|failed to download from `|Could not (GET|HEAD) 'https?:|UnknownHostException: services\.gradle\.org|error NU1301|in offline mode and the artifact"#
     );
     let server = pattern!(
         r"connection to server (at|on socket) .* failed: (Connection refused|No such file)|Can't connect to (local )?MySQL server|Cannot connect to the Docker daemon|Could not find a valid Docker environment|ECONNREFUSED \S+:(5432|3306|6379|27017)\b|connecting to \S+:6379\. Connection refused"
@@ -185,6 +185,7 @@ mod tests {
                 "[ERROR] Could not transfer artifact junit:junit:pom:4 from/to central",
                 Some(Registry),
             ),
+            ("[ERROR] Could not create local repository at /a/.m2/repository", Some(Registry)),
             ("Error: connect ECONNREFUSED 127.0.0.1:5432", Some(Server)),
             ("Error: connect ECONNREFUSED 127.0.0.1:3000", None),
             ("make: ./app: No such file or directory", Some(File)),

@@ -66,7 +66,7 @@ impl Refusal {
     /// The hold on a landing.
     pub fn failure(&self, mission_id: &str) -> Failure {
         let remedy = match self.is_about_message() {
-            true => format!("`regatta land {mission_id} --edit` or `-m` gives a race another"),
+            true => format!("`regatta land {mission_id} --edit` rewords a race's message"),
             false => format!("`regatta logs {mission_id}` has its output"),
         };
         Failure::new(FailureKind::Hook, format!("the commit {}", self.describe()))

@@ -36,7 +36,9 @@ impl Finished {
 
     /// The last line that says something of its own.
     pub fn last_line(&self) -> String {
-        const BOILERPLATE: [&str; 13] = [
+        const BOILERPLATE: [&str; 15] = [
+            "husky - ",
+            "[ERROR] [Help",
             "info Visit https",
             "error Command failed",
             "error Found incompatible",
@@ -51,12 +53,9 @@ impl Finished {
             "make: *** [",
             "note: run with",
         ];
+        let plain = console::strip_ansi_codes(&self.tail);
         let lines = || {
-            self.tail
-                .lines()
-                .rev()
-                .map(one_line)
-                .filter(|line| line.contains(char::is_alphanumeric))
+            plain.lines().rev().map(one_line).filter(|line| line.contains(char::is_alphanumeric))
         };
         let telling = lines().find(|line| !BOILERPLATE.iter().any(|start| line.starts_with(start)));
         telling
