@@ -42,8 +42,12 @@ const USUAL: [Benchmark; 13] = [
     ("proxy", proxy::run),
     ("sandbox", sandbox::run),
 ];
-const ONLY_BY_NAME: [Benchmark; 3] =
-    [("soak", soak::run), ("alarms", sandbox::alarms), ("pick", pick::run)];
+const ONLY_BY_NAME: [Benchmark; 4] = [
+    ("soak", soak::run),
+    ("alarms", sandbox::alarms),
+    ("pick", pick::run),
+    ("escalate", pick::escalation::run),
+];
 
 fn main() -> ExitCode {
     regatta_runtime::transport::install_crypto();

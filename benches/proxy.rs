@@ -25,10 +25,21 @@ pub async fn run(_: &[String]) -> Result {
             let said = vec![Turn::Say("Hello.".into())];
             let model = ScriptedModel::start(said.clone(), said);
             let plenty = Some(Amount { micro_usd: Some(Amount::MAX), tokens: None });
-            let upstream =
-                Upstream { base_url: model.url().into(), key: Some(ScriptedModel::KEY.into()) };
+            let upstream = Upstream {
+                base_url: model.url().into(),
+                key: Some(ScriptedModel::KEY.into()),
+                helper: None,
+            };
             let limit = Limit { share: plenty, reservation: plenty };
-            let proxy = Proxy::start(upstream, regatta_money::built_in(), Some(limit)).await?;
+            let proxy = Proxy::start(
+                upstream,
+                regatta_money::built_in(),
+                Some(
+                    regatta_meter::Allowance::new(limit, Box::new(|_| Box::pin(async { None })))
+                        .into(),
+                ),
+            )
+            .await?;
 
             let message =
                 json!({"role": "user", "content": "let x = \"y\";\n".repeat(MESSAGE_BYTES / 16)});

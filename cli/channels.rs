@@ -1,6 +1,7 @@
 //! The ways in which a scheduler reaches a person: a signed webhook, and a command.
 
 use std::io::{Seek, Write};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +41,44 @@ pub fn of(config: &Config, home: Option<&Home>) -> Result<Vec<Arc<dyn Channel>>>
     if let Some(line) = config.notify_command.clone().filter(|line| !line.trim().is_empty()) {
         channels.push(Arc::new(Shell(line)));
     }
-    Ok(channels)
+    let linked = |channel| -> Arc<dyn Channel> {
+        let url = config.console_url.as_ref().map(|url| url.0.to_string());
+        Arc::new(Linked { channel, url, address_file: home.map(Home::address_path) })
+    };
+    Ok(channels.into_iter().map(linked).collect())
+}
+
+/// Adds a link to the console to what another channel sends.
+struct Linked {
+    channel: Arc<dyn Channel>,
+    /// As the settings have it.
+    url: Option<String>,
+    /// Has the address of `regatta up` while that runs. A cluster has none.
+    address_file: Option<PathBuf>,
+}
+
+#[tonic::async_trait]
+impl Channel for Linked {
+    fn name(&self) -> &'static str {
+        self.channel.name()
+    }
+
+    async fn send(&self, notification: &Notification) -> Result<(), String> {
+        let local = self.address_file.as_ref().map(|file| {
+            fs_err::read_to_string(file)
+                .unwrap_or(format!("http://127.0.0.1:{}", crate::serving::PORT))
+        });
+        let Some(console) = self.url.clone().or(local) else {
+            return self.channel.send(notification).await;
+        };
+        let page = match notification.mission_id.as_str() {
+            "" => "inbox".to_owned(),
+            id => format!("missions/{id}"),
+        };
+        let url = format!("{}/#/{page}", console.trim().trim_end_matches('/'));
+        let text = format!("{} {url}", notification.text);
+        self.channel.send(&Notification { text, url, ..notification.clone() }).await
+    }
 }
 
 /// Posts JSON, signed as the Standard Webhooks specification says.

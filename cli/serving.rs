@@ -14,6 +14,9 @@ use crate::interrupts::Interrupts;
 use regatta_client::config::Timeout;
 use regatta_client::error::{Error, Result};
 
+/// Where a scheduler listens unless it is told otherwise.
+pub const PORT: u16 = 7420;
+
 const READINESS_EVERY: Duration = Duration::from_secs(1);
 /// Hosts' renewals are stored once a second, so a much shorter timeout would void live claims.
 const MIN_CLAIM_TIMEOUT: Duration = Duration::from_secs(3);

@@ -44,7 +44,7 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           CODEX_API_KEY: ${{ secrets.CODEX_API_KEY }}
-        run: regatta race --issue "$ISSUE" --budget 60 --land pr
+        run: regatta race --issue "$ISSUE" --budget 10 --land pr
 
       - name: Report
         if: always()

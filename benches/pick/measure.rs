@@ -63,7 +63,7 @@ impl Estimate {
 }
 
 /// The sum of the first terms over the sum of the second.
-fn ratio(terms: Vec<[f64; 2]>) -> Estimate {
+pub fn ratio(terms: Vec<[f64; 2]>) -> Estimate {
     let of = |chosen: &mut dyn Iterator<Item = [f64; 2]>| {
         let [above, below] =
             chosen.fold([0.0; 2], |sum, term| [sum[0] + term[0], sum[1] + term[1]]);

@@ -1,6 +1,7 @@
 //! How often the pick is right, on patches whose rightness is known. `docs/accuracy.md` has the method.
 
 mod cases;
+pub mod escalation;
 mod fitting;
 mod measure;
 mod races;

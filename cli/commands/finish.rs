@@ -5,7 +5,7 @@ use crate::follow::Follower;
 use regatta_client::error::{Exit, Result};
 use regatta_client::selection::Selection;
 
-/// Stop waiting for the agents that are still at work or asking, and score what there is
+/// Stop waiting for the agents that are still at work, asking or parked, and score what there is
 #[derive(clap::Args)]
 pub struct Args {
     /// The mission, by its id or the start of that

@@ -140,6 +140,8 @@ fn template(agents: &[&str], detected: &Detected) -> String {
          # Who races: \"claude\" or \"codex\", with \":MODEL\" if you like, or \"cmd:\" and a shell command.\n\
          {agents}\n\n\
          # Attempts for each agent.\n# attempts = 1\n\n\
+         # Start this many attempts, in that order, and as many more only while none is tested or judged.\n\
+         # Leave it out to start all at once, which is quicker and costs more.\nescalate = 1\n\n\
          # What a candidate must pass, run in order at the root of a clean worktree.\n\
          {checks}\n\n\
          # Readies a clean worktree. It runs again only when its inputs change.\n\

@@ -5,7 +5,7 @@ use crate::context::Context;
 use crate::ui::{Table, text};
 use regatta_client::error::{Exit, Result};
 
-/// Show what models cost, and what each needs in reserve under a budget
+/// Show what models cost
 #[derive(clap::Args)]
 pub struct Args {}
 
@@ -24,7 +24,7 @@ pub async fn run(context: &mut Context, _: Args) -> Result<Exit> {
     ];
     let rows = prices.models.iter().map(|(model, price)| row(&prices, model, price));
     let report = format!(
-        "Prices {}, in US dollars for a million tokens. A reserve is the model's costliest single call.\n\n{}",
+        "Prices {}, in US dollars for a million tokens. A reserve is the model's costliest single call, by which an agent may overrun --attempt-budget.\n\n{}",
         text::safe(&prices.version),
         Table::with_headings(&headings, rows).render("")
     );

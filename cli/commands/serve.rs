@@ -139,7 +139,7 @@ impl Serving<'_> {
             self.connect(&self.context.server(), "server")?,
             Some(self.token.clone()),
         );
-        let server = self.listen(up::PORT, routes, &[name], authenticator).await?;
+        let server = self.listen(crate::serving::PORT, routes, &[name], authenticator).await?;
         serving::until_signal(&server, &mut self.interrupts, is_ready).await;
         server.stop().await;
         Ok(())
@@ -175,7 +175,8 @@ impl Serving<'_> {
             root_token: self.token.clone(),
             local: false,
         };
-        let server = self.listen(up::PORT, routes, &up::SERVICES[..5], gatekeeper).await?;
+        let server =
+            self.listen(crate::serving::PORT, routes, &up::SERVICES[..5], gatekeeper).await?;
         serving::until_signal(&server, &mut self.interrupts, async || scheduler.is_ready().await)
             .await;
         server.stop().await;

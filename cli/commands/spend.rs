@@ -90,7 +90,7 @@ fn table(names: &[&str], report: &GetSpendingResponse) -> String {
 /// An empty cell would add up as zero, so what is not known says so.
 fn csv(names: &[&str], report: &GetSpendingResponse) -> Result<String> {
     let rows = report.rows.iter().map(|row| {
-        let Spending { measured, unknown, assumed } = row.spending.unwrap_or_default();
+        let Spending { measured, unknown, assumed, .. } = row.spending.unwrap_or_default();
         let [measured, assumed] = [measured, assumed].map(Option::unwrap_or_default);
         let figures = [
             measured.micro_usd.map_or(UNKNOWN.to_owned(), exact_dollars),

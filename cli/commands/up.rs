@@ -11,12 +11,12 @@ use serde_json::json;
 use crate::context::Context;
 use crate::interrupts::Interrupts;
 use crate::services::Services;
+use crate::serving::PORT;
 use crate::serving::{self, ListenArgs, StorageArgs};
 use regatta_client::error::{Error, Exit, Result};
 use regatta_client::home::Home;
 use regatta_console::Owner;
 
-pub const PORT: u16 = 7420;
 /// What a scheduler's address serves comes first.
 pub const SERVICES: [&str; 7] = [
     scheduler_service_server::SERVICE_NAME,

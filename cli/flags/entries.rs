@@ -11,7 +11,7 @@ const FLAGS: [(&str, &str, &str); 3] = [
     (
         "agent",
         "NAME[:MODEL]",
-        "An agent to race: claude, codex, gemini, opencode, aider, qwen, copilot, goose, kimi, vibe, ollama, openai, one of your own, `acp:COMMAND` or `cmd:SHELL` [default: those on PATH]",
+        "An agent to race: claude, codex, gemini, opencode, aider, qwen, copilot, goose, kimi, vibe, ollama, openai, one of your own, `acp:COMMAND` or `cmd:SHELL`. Options follow the name or the model, as in claude:opus,effort=high,permissions=unrestricted [default: those on PATH]",
     ),
     ("patch", "FILE", "A ready-made candidate, as a diff against the base"),
     ("branch", "REF", "A ready-made candidate, as a branch or commit"),

@@ -31,6 +31,9 @@ pub struct MissionArgs {
     /// The time limit for each agent, such as 90s or 20m [default: 30m]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Timeout>,
+    /// Start N attempts, in the order given, and N more only while there is no tested or judged winner [default: all at once]
+    #[arg(long, value_name = "N")]
+    escalate: Option<std::num::NonZeroU32>,
     /// Print the mission's id and leave it to the server
     #[arg(long)]
     pub detach: bool,
@@ -49,6 +52,7 @@ impl MissionArgs {
         }
         let flags = Config {
             timeout: self.timeout,
+            escalate: self.escalate,
             draft: self.draft.then_some(true),
             no_verify: self.no_verify.then_some(true),
             ..self.budget.layer()

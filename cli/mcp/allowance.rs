@@ -2,7 +2,9 @@
 //! allowed beforehand waits for one.
 
 use regatta_agents::{Kind, can_be_capped};
-use regatta_proto::{Amount, Mission, MissionSpec, MissionState, Spending, SubmitMissionRequest};
+use regatta_proto::{
+    Agent, Amount, Mission, MissionSpec, MissionState, Permissions, Spending, SubmitMissionRequest,
+};
 
 use regatta_client::client::Client;
 use regatta_client::draft;
@@ -58,6 +60,9 @@ impl Allowance {
         let (left, hosts) = (self.left(client).await?, client.hosts().await?);
         let why = match uncapped {
             _ if draft::lacks_sandbox(spec, &hosts) => "it would run without a sandbox".to_owned(),
+            _ if spec.agents().any(has_own_permissions) => {
+                "it gives an agent permissions of its own".to_owned()
+            }
             _ if !can_spend(spec) => return Ok(()),
             Some(agent) => format!("what {agent} spends cannot be capped"),
             None if self.total.is_empty() => "`regatta mcp` was given no --budget".to_owned(),
@@ -107,6 +112,10 @@ fn budget(mission: &Mission) -> Amount {
 
 fn charged(mission: &Mission) -> Amount {
     mission.spending.map(Spending::charged).unwrap_or_default()
+}
+
+fn has_own_permissions(agent: &Agent) -> bool {
+    matches!(agent.permissions(), Permissions::Workspace | Permissions::Unrestricted)
 }
 
 /// A `cmd:` agent that is passed no key has no more to spend than a check has.

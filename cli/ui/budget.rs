@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use regatta_agents::can_be_capped;
-use regatta_proto::{Agent, Budget, Host, Mission, MissionSpec};
+use regatta_proto::{
+    Agent, AttemptState, Budget, Estimate, Host, Mission, MissionSpec, Purpose, dollars,
+};
 
 use super::sheet::LABEL_WIDTH;
 use super::text;
@@ -12,16 +14,7 @@ use super::text;
 pub fn limits(spec: &MissionSpec, hosts: &[Host]) -> Vec<String> {
     let heading = match &spec.budget {
         _ if spec.agents().next().is_none() => return Vec::new(),
-        Some(budget) => match &spec.policy().judge {
-            Some(judge) => {
-                let share = budget
-                    .share
-                    .unwrap_or_default()
-                    .map(|measure| measure * judge.half_shares() / 2);
-                format!("{}, and the judge at {share}", shares(budget))
-            }
-            None => shares(budget),
-        },
+        Some(budget) => shares(budget),
         None if spec.agents().all(can_be_capped) => {
             return vec![
                 "none: only the clock bounds what the agents spend; --budget caps it".to_owned(),
@@ -32,16 +25,11 @@ pub fn limits(spec: &MissionSpec, hosts: &[Host]) -> Vec<String> {
     let agents: BTreeSet<String> = spec
         .agents()
         .map(|agent| match &spec.budget {
-            Some(budget) => {
-                let reserve =
-                    |agent: &Agent| budget.reserves.get(&agent.model).copied().unwrap_or_default();
-                let reserve = reserve(agent).zip(reserve(&agent.repairer()), Option::max);
-                format!(
-                    "{} has {reserve} in reserve; {}",
-                    text::clipped(&agent.label(), LABEL_WIDTH),
-                    enforcement(agent, hosts)
-                )
-            }
+            Some(_) => format!(
+                "{}: {}",
+                text::clipped(&agent.label(), LABEL_WIDTH),
+                enforcement(agent, hosts)
+            ),
             None if can_be_capped(agent) => {
                 format!("{} is not capped, since another agent cannot be", agent.name)
             }
@@ -54,11 +42,60 @@ pub fn limits(spec: &MissionSpec, hosts: &[Host]) -> Vec<String> {
 }
 
 pub fn shares(budget: &Budget) -> String {
-    format!(
-        "{} in all; each agent is stopped at {}",
-        budget.total.unwrap_or_default(),
-        budget.share.unwrap_or_default()
-    )
+    let total = budget.total.unwrap_or_default();
+    match budget.attempt {
+        Some(attempt) => format!("at most {total}; each agent is stopped at {attempt}"),
+        None => {
+            // To the cent.
+            let share = budget.share.unwrap_or_default();
+            let parts = [
+                share.micro_usd.map(dollars),
+                share.tokens.map(|count| format!("{} tokens", text::thousands(count))),
+            ];
+            let share = Vec::from_iter(parts.into_iter().flatten()).join(" and ");
+            format!("at most {total}; each attempt has {share}, and may use what others leave")
+        }
+    }
+}
+
+/// What a race is likely to cost, beside the most that it can.
+pub fn price(spec: &MissionSpec, estimate: Option<Estimate>) -> Option<String> {
+    let worst_case = spec.budget.as_ref().and_then(|budget| budget.worst_case);
+    let worst_case =
+        worst_case.map_or("no upper limit".to_owned(), |most| format!("at most {most}"));
+    let likely = match estimate {
+        Some(Estimate { micro_usd, races }) => {
+            format!(
+                "likely {}, going by {} here",
+                dollars(micro_usd),
+                text::count(races as usize, "earlier race")
+            )
+        }
+        None => "no earlier race of these agents here to go by".to_owned(),
+    };
+    (spec.graph.is_none() && !spec.price_version.is_empty())
+        .then(|| format!("{likely}; {worst_case}"))
+}
+
+/// The attempts that escalating made needless, at the mean cost of those that ran.
+pub fn saved(mission: &Mission) -> Option<String> {
+    let decided = mission.tasks.iter().filter(|task| !task.winner.is_empty());
+    let attempts = decided.flat_map(|task| &task.attempts);
+    let skipped =
+        attempts.clone().filter(|attempt| attempt.state() == AttemptState::Skipped).count();
+    let entered = attempts.filter(|attempt| attempt.purpose() == Purpose::Unspecified);
+    let costs = Vec::from_iter(entered.filter_map(|attempt| attempt.spending?.measured?.micro_usd));
+    let mean = costs.iter().sum::<u64>().checked_div(costs.len() as u64);
+    let worth = mean.map(|mean| {
+        format!(": about {}, at the cost of those that ran", dollars(mean * skipped as u64))
+    });
+    (skipped > 0).then(|| {
+        format!(
+            "Escalating saved {}{}.",
+            text::count(skipped, "attempt"),
+            worth.unwrap_or_default()
+        )
+    })
 }
 
 fn enforcement(agent: &Agent, hosts: &[Host]) -> &'static str {
@@ -66,8 +103,10 @@ fn enforcement(agent: &Agent, hosts: &[Host]) -> &'static str {
     let (proxied, direct): (Vec<_>, Vec<_>) =
         hosts.partition(|host| host.proxied.contains(&agent.name));
     match (proxied.len(), direct.len()) {
-        (0, _) => "best effort: it has no API key, so it is stopped by its own account",
-        (_, 0) => "a metering proxy refuses the call that could break that",
+        (0, _) => {
+            "best effort, since it has no API key for a proxy to hold; it is stopped by its own count"
+        }
+        (_, 0) => "a metering proxy refuses the call that could break the budget",
         _ => "a metering proxy holds it, but on hosts without an API key that is best effort",
     }
 }
@@ -83,9 +122,10 @@ pub fn spent(mission: &Mission) -> Option<String> {
         .and_then(|budget| budget.total)
         .map(|total| format!(" The budget is {total}."));
     Some(format!(
-        "Tokens: {}. Cost: {}.{}",
+        "Tokens: {}. Cost: {}{}.{}",
         text::tokens_spent(spending),
         text::spent(spending),
+        if spending.self_reported { ", by the agents' own count" } else { "" },
         of.unwrap_or_default()
     ))
 }

@@ -16,9 +16,13 @@ pub fn render(mission: &Mission, scorecards: &str) -> String {
         sections.extend(attempts(task));
         sections.push(scorecards.to_owned());
         sections.push(
-            [verdict(task), Vec::from_iter(budget::spent(mission)), whereabouts(mission)]
-                .concat()
-                .join("\n"),
+            [
+                verdict(task),
+                Vec::from_iter(budget::spent(mission).into_iter().chain(budget::saved(mission))),
+                whereabouts(mission),
+            ]
+            .concat()
+            .join("\n"),
         );
         sections.extend(is_waiting(mission).then(|| waiting(mission, task).join("\n")));
     }
@@ -67,8 +71,11 @@ fn next_steps(mission: &Mission, offers_scorecards: bool) -> Table {
     let no_change =
         unchanged.and_then(|attempt| step("pick", &attempt.id, "agree that no change was needed"));
 
+    let has_parked = mission.attempts().any(|attempt| attempt.state() == AttemptState::Parked);
+    let without_parked =
+        step("finish", "", "decide without those that are parked").filter(|_| has_parked);
     let steps = match mission.state() {
-        MissionState::Running => vec![answer, logs, step("cancel", "", "stop it")],
+        MissionState::Running => vec![answer, without_parked, logs, step("cancel", "", "stop it")],
         MissionState::AwaitingAnswer if verdict.is_some() => {
             vec![answer, diffs, again, step("abandon", "", "choose none")]
         }

@@ -6,7 +6,7 @@ use console::{Term, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use regatta_proto::{Attempt, AttemptState, Mission, time};
 
-use super::scoreboard::{attempt_state, colour};
+use super::scoreboard::{attempt_state, colour, parked};
 use super::{Printer, text};
 
 const STATE_WIDTH: usize = "unverified".len();
@@ -17,6 +17,7 @@ pub struct RaceProgress {
     printer: Printer,
     /// It was made for no attempts, and shows none that come later.
     is_quiet: bool,
+    has_told_of_finish: bool,
     started: Instant,
     id_width: usize,
     /// The state and last action that each attempt was last shown with.
@@ -36,6 +37,7 @@ impl RaceProgress {
         Self {
             printer,
             is_quiet: mission.attempts().next().is_none(),
+            has_told_of_finish: false,
             started: Instant::now(),
             id_width: mission.attempts().map(|attempt| attempt.id.len()).max().unwrap_or_default(),
             shown: mission
@@ -77,6 +79,13 @@ impl RaceProgress {
                 self.shown[index] = (attempt.state(), action);
             }
         }
+        let has_parked = mission.attempts().any(|attempt| attempt.state() == AttemptState::Parked);
+        if has_parked && !self.is_quiet && !std::mem::replace(&mut self.has_told_of_finish, true) {
+            self.say(&format!(
+                "`regatta finish {}` decides without the attempts that are parked.",
+                mission.id
+            ));
+        }
     }
 
     /// Prints a line without tearing the live ones.
@@ -109,6 +118,7 @@ pub fn last_action(attempt: &Attempt) -> String {
         _ if !attempt.question.is_empty() => {
             format!("{} (see `regatta answer`)", text::clipped(&attempt.question, QUESTION_WIDTH))
         }
+        _ if let Some(parked) = parked(attempt) => parked,
         _ if !attempt.activity.is_empty() => attempt.activity.clone(),
         (None, Some(report)) if attempt.state() == AttemptState::Working => {
             report.last_action.clone()

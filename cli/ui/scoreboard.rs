@@ -104,7 +104,9 @@ pub fn colour<D>(attempt: &Attempt, text: StyledObject<D>) -> StyledObject<D> {
         AttemptState::Unverified
         | AttemptState::Unchanged
         | AttemptState::Stopped
+        | AttemptState::Parked
         | AttemptState::Asking => text.yellow(),
+        AttemptState::Skipped => text.dim(),
         _ => text.cyan(),
     }
 }
@@ -118,7 +120,8 @@ pub fn in_ranked_order(task: &Task) -> impl Iterator<Item = &Attempt> {
         task.verdict.as_ref().map(|verdict| verdict.standings.as_slice()).unwrap_or_default();
     let mut attempts: Vec<&Attempt> = task.attempts.iter().collect();
     attempts.sort_by_key(|attempt| {
-        standings.iter().position(|standing| standing.attempt_id == attempt.id)
+        let place = standings.iter().position(|standing| standing.attempt_id == attempt.id);
+        place.unwrap_or(usize::MAX)
     });
     attempts.into_iter()
 }
@@ -185,7 +188,11 @@ pub fn cost<'a>(attempts: impl IntoIterator<Item = &'a Attempt> + Copy) -> Optio
 }
 
 fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
-    let mut lines = Vec::from_iter(fault_of(attempt));
+    let mut lines = Vec::from_iter(fault_of(attempt).or(parked(attempt)));
+    let reason = standing(attempt, task).map_or("", |standing| &standing.reason);
+    if attempt.stopped_by_budget && !reason.contains("stopped by its budget") {
+        lines.push("was stopped by its budget".to_owned());
+    }
     if attempt.state() == AttemptState::Ineligible {
         lines.extend(
             standing(attempt, task)
@@ -213,6 +220,12 @@ fn remarks(attempt: &Attempt, task: &Task) -> Vec<String> {
         format!("was denied {calls} of {} ({})", denial.tool, denial.hint)
     }));
     lines.iter().map(|words| format!("  {}: {}", attempt.id, text::safe(words))).collect()
+}
+
+/// Until when an attempt is parked, and why.
+pub fn parked(attempt: &Attempt) -> Option<String> {
+    let limit = attempt.retrying_after.as_ref()?;
+    Some(format!("waits until {}: {}", text::local_time(limit.reset_time?), limit.message))
 }
 
 /// What went wrong for an attempt, if anything did.

@@ -33,6 +33,7 @@ pub fn announce(printer: Printer, mission: &Mission, hosts: &[Host], detected: &
         .map_or(usize::MAX, |(_, columns)| usize::from(columns).saturating_sub(INDENT));
     sheet.add("lineup", lineup.render("").lines().map(|line| text::clipped(line, width)));
     conditions(&mut sheet, spec, hosts, detected, LABEL_WIDTH);
+    sheet.add("cost", budget::price(spec, mission.estimate));
     sheet.add("landing", spec.land.then(|| format!("on {}", spec.target)).or(publication(spec)));
     printer.notes(&format!(
         "Mission {}: {}\n{}\n",
@@ -50,6 +51,7 @@ pub fn terms(terms: &Terms, hosts: &[Host]) -> String {
     sheet.add("goal", spec.graph.iter().map(|graph| &graph.objective));
     spec.tasks.iter().for_each(|each| task(&mut sheet, each, spec.graph.is_some()));
     conditions(&mut sheet, spec, hosts, &Detected::default(), usize::MAX);
+    sheet.add("cost", budget::price(spec, terms.estimate));
     let access = spec.access.clone().unwrap_or_default();
     let env = access.env.iter().map(|name| format!("the variable {name}"));
     let writes = access.writable.iter().map(|path| format!("writing to {path}"));
@@ -280,6 +282,9 @@ fn policy(policy: &Policy, label: impl Fn(&Agent) -> String) -> Vec<String> {
     let judge = judge
         .or(policy.judge_unfunded.then(|| "no judge: the budget has no room for one".to_owned()));
     let lines = [
+        (policy.escalate > 0).then(|| {
+            format!("attempts start {} at a time, until one is tested or judged", policy.escalate)
+        }),
         policy.test_writer.as_ref().map(|writer| format!("{} writes tests", label(writer))),
         judge,
         policy.repair.then(|| "if none survives, each agent gets one more try".to_owned()),

@@ -58,6 +58,11 @@ impl Amount {
         self.zip(other, |a, b| a.into_iter().chain(b).min())
     }
 
+    /// As much of it as is `wanted`, which is none of a measure that is not asked for.
+    pub fn up_to(self, wanted: Self) -> Self {
+        self.zip(wanted, |has, wanted| Some(has?.min(wanted.unwrap_or(0))))
+    }
+
     /// Only those of its measures that `other` has too.
     pub fn in_measures_of(self, other: Self) -> Self {
         self.zip(other, |a, b| b.and(a))
@@ -110,11 +115,12 @@ impl Charge {
 impl From<&Charge> for Spending {
     fn from(charge: &Charge) -> Self {
         match charge.unknown {
-            true => Self { measured: None, unknown: 1, assumed: charge.amount },
+            true => Self { unknown: 1, assumed: charge.amount, ..Self::default() },
             false => Self {
                 measured: charge.amount,
                 unknown: charge.amount().micro_usd.is_none().into(),
                 assumed: None,
+                self_reported: charge.self_reported,
             },
         }
     }
@@ -133,6 +139,7 @@ impl Spending {
             measured: sum(self.measured, other.measured),
             unknown: self.unknown.saturating_add(other.unknown),
             assumed: sum(self.assumed, other.assumed),
+            self_reported: self.self_reported || other.self_reported,
         }
     }
 

@@ -13,7 +13,7 @@ use crate::{
 impl Failure {
     /// A failure without a hint.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind: kind.into(), message: message.into(), hint: String::new() }
+        Self { kind: kind.into(), message: message.into(), ..Self::default() }
     }
 
     /// The same failure, with a kind that this build does not know made unspecified: JSON, and so
@@ -29,6 +29,11 @@ impl Failure {
 }
 
 impl Source {
+    /// What stands for its repository, from one mission to the next.
+    pub fn repository(&self) -> &str {
+        self.upload().map_or(self.place(), |upload| &upload.repository)
+    }
+
     /// The repository's path, if it is on the host's own machine.
     pub fn path(&self) -> Option<&str> {
         match self.location.as_ref()? {
@@ -199,10 +204,14 @@ impl Agent {
     /// As it is given on the command line.
     pub fn label(&self) -> String {
         let command = if self.alias.is_empty() { self.command.as_str() } else { "" };
-        match (command, self.model.as_str()) {
+        let name = match (command, self.model.as_str()) {
             ("", "") => self.known_as().to_owned(),
             ("", detail) | (detail, _) => format!("{}:{detail}", self.known_as()),
-        }
+        };
+        let effort = (!self.effort.is_empty()).then(|| format!(",effort={}", self.effort));
+        let permissions = (self.permissions() != crate::Permissions::Unspecified)
+            .then(|| format!(",permissions={}", self.permissions().name()));
+        name + &effort.unwrap_or_default() + &permissions.unwrap_or_default()
     }
 
     /// The name that the user has for it.
@@ -210,10 +219,26 @@ impl Agent {
         if self.alias.is_empty() { &self.name } else { &self.alias }
     }
 
+    /// Its model, or where it chooses that itself its own name, by which a price table knows its default.
+    pub fn priced_as(&self) -> &str {
+        if self.model.is_empty() { &self.name } else { &self.model }
+    }
+
     /// The agent that repairs this one's work.
     pub fn repairer(&self) -> Self {
         let model = if self.repair_model.is_empty() { &self.model } else { &self.repair_model };
         Self { model: model.clone(), ..self.clone() }
+    }
+}
+
+impl crate::Permissions {
+    /// As settings and flags have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "read-only",
+            Self::Unspecified | Self::Workspace => "workspace",
+            Self::Unrestricted => "unrestricted",
+        }
     }
 }
 
@@ -359,6 +384,7 @@ impl Usage {
             cache_read_tokens: with(self.cache_read_tokens, other.cache_read_tokens),
             cache_write_tokens: with(self.cache_write_tokens, other.cache_write_tokens),
             cache_write_1h_tokens: with(self.cache_write_1h_tokens, other.cache_write_1h_tokens),
+            web_searches: with(self.web_searches, other.web_searches),
             cost_micro_usd: self.cost_micro_usd.zip(other.cost_micro_usd).map(|(a, b)| with(a, b)),
         }
     }

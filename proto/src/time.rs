@@ -52,6 +52,12 @@ pub fn day(time: Timestamp) -> String {
     humantime::format_rfc3339_seconds(time).to_string()[..10].to_owned()
 }
 
+/// A time in UTC to the minute, as `2026-12-31 15:04 UTC`.
+pub fn to_minute(time: Timestamp) -> String {
+    let minute = time.seconds.rem_euclid(24 * 3600) / 60;
+    format!("{} {:02}:{:02} UTC", day(time), minute / 60, minute % 60)
+}
+
 /// Whether `text` is a day as [`day`] writes it.
 pub fn is_day(text: &str) -> bool {
     humantime::parse_rfc3339(&format!("{text}T00:00:00Z")).is_ok()

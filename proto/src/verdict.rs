@@ -29,6 +29,11 @@ impl Assurance {
         }
     }
 
+    /// Whether it gives a reason to think that the task is done.
+    pub fn vouches(self) -> bool {
+        matches!(self, Self::Tested | Self::Judged)
+    }
+
     /// A name that is missing or unknown vouches for nothing.
     pub fn named(name: &str) -> Self {
         Self::ALL.into_iter().find(|known| known.name() == name).unwrap_or(Self::Unverified)
@@ -112,8 +117,8 @@ impl Judge {
         self.agent.iter().chain(&self.alternates)
     }
 
-    /// Its share of a budget, in halves of an attempt's. Reading a patch takes less than writing one.
-    pub fn half_shares(&self) -> u64 {
+    /// How many readings a budget sets money aside for.
+    pub fn funded_readings(&self) -> u64 {
         self.votes.max(1).into()
     }
 

@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
+use regatta_testkit::wait_for;
+
 use super::*;
 
 const LINEUP: [&str; 2] = ["claude:m-claude", "codex:m-codex"];
 /// At a dollar for a million tokens, so that the model server's count is in millionths too.
 const CALL: u64 = 4050;
-const RESERVE: u64 = 200_000;
-/// Leaves each of two agents a share of three calls.
+/// Leaves each of two agents room for the worst case of a call, and a few calls.
 const TOTAL: &str = "0.424";
 
 fn endless() -> ScriptedModel {
@@ -33,66 +34,221 @@ fn micro_usd(amount: &Value) -> u64 {
 fn assert_stopped(world: &World, mission: &Mission) {
     for index in [0, 1] {
         let attempt = mission.attempt(index);
-        assert_eq!(attempt["failure"]["kind"], "FAILURE_KIND_BUDGET", "{attempt}");
+        assert_eq!(attempt["stoppedByBudget"], true, "{attempt}");
         world.regatta(&["diff", mission.id(), text(&attempt["id"])]).says("+step");
     }
 }
 
-#[test]
-#[ignore = "needs the agent programs"]
-fn the_proxy_stops_them_at_their_share_and_keeps_the_key_from_them() {
-    let model = endless();
-    let mut world = with_prices(&model);
-    world.set("REGATTA_NOTIFY_COMMAND", r#"echo "$REGATTA_TEXT" >> "$MARKS/told""#);
-    let ran = race(&world, &LINEUP, &["--budget", TOTAL]).expect(1);
-    let mission = ran.says("a metering proxy refuses").mission();
-    assert_stopped(&world, &mission);
-    assert_eq!([model.tokens("m-claude"), model.tokens("m-codex")], [3 * CALL; 2]);
-    assert_eq!(micro_usd(&mission.0["spending"]["measured"]), 6 * CALL);
-    for attempt in ["claude-1", "codex-2"] {
-        assert!(!world.await_mark(&format!("env-{attempt}")).concat().contains(ScriptedModel::KEY));
-    }
-    assert_eq!(
-        world.await_mark("told").iter().filter(|line| line.contains("spent its share")).count(),
-        2
-    );
-    world
-        .regatta(&["spend", "--by", "agent,model", "--csv"])
-        .says("claude,m-claude,0.01215,12150,0");
+/// What the model server would bill for its calls of the models whose names start so, in dollars.
+fn billed(model: &ScriptedModel, name: &str) -> f64 {
+    let prices = regatta_money::built_in();
+    let cost = |(model, input_tokens, output_tokens): (String, u64, u64)| {
+        let usage = regatta_proto::Usage { input_tokens, output_tokens, ..Default::default() };
+        regatta_money::Tariff::of(&prices, &model).cost(usage).unwrap()
+    };
+    model.calls().into_iter().filter(|call| call.0.starts_with(name)).map(cost).sum::<u64>() as f64
+        / 1e6
+}
 
-    world
-        .regatta(&["continue", mission.id(), "More"])
-        .expect(2)
-        .says("too little of the budget is left");
-    world
-        .regatta(&["continue", mission.id(), "More", "--attempt", "1", "--budget", "0.228"])
-        .expect(1);
-    assert_eq!(model.tokens("m"), 7 * CALL);
+fn verdict_of_one() -> Vec<Turn> {
+    let mark = serde_json::json!({"score": 90, "comment": "Done.", "tests_called_for": null});
+    vec![Turn::Give(serde_json::json!({"A": mark, "differ": false})), done()]
 }
 
 #[test]
 #[ignore = "needs the agent programs"]
-fn without_a_key_their_own_account_stops_them_and_that_is_called_best_effort() {
-    let model = endless();
-    let mut world = with_prices(&model);
-    // Credentials of kinds that are no API key, as a subscription's are not.
+fn agents_that_never_stop_use_most_of_a_budget_at_list_prices_and_never_more() {
+    // With the last, every reply is as long as it is allowed to be.
+    for (budget, output_tokens, least) in [(5, 8000, 0.5), (20, 20_000, 0.8), (5, u64::MAX, 0.5)] {
+        let model = both(vec![shell("echo step >> work")]).billing(output_tokens);
+        let mut world = with_agents(&model);
+        world.unset("REGATTA_JUDGE");
+
+        let ran = race(&world, &["claude", "codex"], &["--budget", &budget.to_string()]).expect(1);
+
+        let (mission, billed) = (ran.says("claude or codex judges").mission(), billed(&model, ""));
+        eprintln!("${billed} of ${budget} in {} calls", model.calls().len());
+        assert!(
+            (least..=1.0).contains(&(billed / f64::from(budget))),
+            "${billed} of ${budget}: {mission:?}"
+        );
+        assert_eq!(micro_usd(&mission.0["spending"]["measured"]) as f64 / 1e6, billed);
+    }
+}
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn an_attempt_that_its_budget_stopped_is_judged_and_can_win() {
+    let model = both(vec![shell("echo right > answer")])
+        .when("You are judging", verdict_of_one())
+        .billing(6000);
+    let mut world = with_agents(&model);
+    world
+        .unset("REGATTA_JUDGE")
+        .set("REGATTA_NOTIFY_COMMAND", r#"echo "$REGATTA_TEXT" >> "$MARKS/told""#);
+
+    let mission =
+        race(&world, &["claude"], &["--budget", "5", "--check", "true"]).expect(0).mission();
+
+    assert_eq!(mission.assurance(), "judged");
+    world.regatta(&["show", mission.id()]).says("claude-1: was stopped by its budget");
+    assert!(world.await_mark("told")[0].contains("spent its share") && billed(&model, "") <= 5.0);
+    world.set("REGATTA_JUDGE", "none");
+    race(&world, &["claude"], &["--budget", "1", "--check", "true"])
+        .expect(1)
+        .says("neither a test nor a judge has found its work complete");
+}
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn what_one_leaves_goes_to_the_other_and_then_to_another_round() {
+    let work = shell(r#"until [ -e "$MARKS/checked" ]; do sleep 0.1; done; echo step >> work"#);
+    let model = ScriptedModel::start(vec![create("notes"), done()], vec![work]).billing(8000);
+    let world = with_agents(&model);
+    let check = r#"[ ! -e notes ] || touch "$MARKS/checked"; false"#;
+
+    let mission = race(&world, &["claude", "codex"], &["--budget", "5", "--check", check])
+        .expect(1)
+        .mission();
+
+    assert!(billed(&model, "gpt") > 3.5 && billed(&model, "") <= 5.0, "{:?}", model.calls());
+    world.regatta(&["continue", mission.id(), "More"]).expect(1);
+    assert!(billed(&model, "") <= 5.0);
+    let before = model.calls().len();
+    world.regatta(&["continue", mission.id(), "More", "--attempt", "1", "--budget", "6"]).expect(1);
+    assert!(model.calls().len() > before && billed(&model, "") <= 6.0);
+}
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn a_budget_keeps_the_users_models_and_the_next_race_is_told_its_likely_cost() {
+    let model = both(vec![shell("echo right > answer"), done()]).billing(1000);
+    let world = with_agents(&model);
+    world.write("../home/.claude/settings.json", r#"{"model": "sonnet"}"#);
+    let config = world.read("../home/.codex/config.toml");
+    world.write("../home/.codex/config.toml", format!("model = 'gpt-6.2-sol'\n{config}"));
+    let flags = ["--budget", "5"];
+
+    race(&world, &["claude", "codex,effort=low"], &flags).expect(0).says("no earlier race");
+
+    let models =
+        std::collections::BTreeSet::from_iter(model.calls().into_iter().map(|call| call.0));
+    assert_eq!(Vec::from_iter(models), ["claude-sonnet-5-6", "gpt-6.2-sol"]);
+    assert!(model.requests().iter().any(|request| request["reasoning"]["effort"] == "low"));
+    let likely =
+        format!("likely ${:.2}, going by 1 earlier race here; at most $5.00", billed(&model, ""));
+    let again = race(&world, &["claude", "codex,effort=low"], &flags).expect(0);
+    again.says(&likely);
+    let escalating =
+        ["race", "Again", "--agent", "claude", "-n", "3", "--escalate", "1", "--check", CHECK];
+    world.regatta(&escalating).expect(0).says("Escalating saved 2 attempts: about $0.");
+}
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn every_way_of_giving_a_key_goes_through_the_proxy_and_keeps_the_key_from_the_job() {
+    let key = ScriptedModel::KEY;
+    let login = format!(r#"{{"OPENAI_API_KEY": "{key}"}}"#);
+    for (claude_file, claude, codex) in [
+        (
+            ".claude/settings.json",
+            format!(r#"{{"apiKeyHelper": "echo {key}"}}"#),
+            format!("auth = {{ command = 'sh', args = ['-c', 'echo {key}'] }}"),
+        ),
+        (
+            ".claude.json",
+            format!(r#"{{"primaryApiKey": "{key}"}}"#),
+            "requires_openai_auth = true".to_owned(),
+        ),
+        (
+            ".claude/settings.json",
+            format!(r#"{{"env": {{"ANTHROPIC_AUTH_TOKEN": "{key}"}}}}"#),
+            format!("http_headers = {{ Authorization = 'Bearer {key}' }}"),
+        ),
+    ] {
+        let look = r#"echo step >> work; { env; cat "$CLAUDE_CONFIG_DIR"/*.json "$CODEX_HOME"/*.toml; } > "$MARKS/seen-$REGATTA_ATTEMPT_ID""#;
+        let model = both(vec![shell(look)]).billing(10_000);
+        let mut world = with_agents(&model);
+        world.unset("ANTHROPIC_API_KEY").unset("SCRIPTED_KEY");
+        world.write(&format!("../home/{claude_file}"), &claude);
+        world.write("../home/.codex/auth.json", &login);
+        let config =
+            world.read("../home/.codex/config.toml").replace("env_key = 'SCRIPTED_KEY'", &codex);
+        world.write("../home/.codex/config.toml", config);
+
+        let ran = race(&world, &["claude", "codex"], &["--budget", "3"]).expect(1);
+
+        assert!(!ran.stderr.contains("best effort"), "{}", ran.stderr);
+        let mission = ran.mission();
+        assert_stopped(&world, &mission);
+        assert_eq!(micro_usd(&mission.0["spending"]["measured"]) as f64 / 1e6, billed(&model, ""));
+        assert!(
+            billed(&model, "") <= 3.0 && mission.0["spending"]["selfReported"] == false,
+            "{claude}"
+        );
+        for attempt in ["claude-1", "codex-2"] {
+            assert!(
+                !world.read(&format!("../marks/seen-{attempt}")).contains(key),
+                "{claude} {codex}"
+            );
+        }
+        world.regatta(&["spend", "--by", "agent,model", "--csv"]).says("claude,claude-opus-5-6,");
+    }
+}
+
+/// Gives both agents credentials of kinds that are no API key, as a subscription's are not.
+fn subscribe(world: &mut World) {
     world.unset("ANTHROPIC_API_KEY").set("CLAUDE_CODE_OAUTH_TOKEN", ScriptedModel::KEY);
     let login = serde_json::json!({"OPENAI_API_KEY": null, "tokens": {
         "id_token": "e30.e30.e30", "access_token": ScriptedModel::KEY, "refresh_token": "", "account_id": "a",
     }, "last_refresh": "2999-01-01T00:00:00Z"});
     world.write("../home/.codex/auth.json", login.to_string());
     let config = world.read("../home/.codex/config.toml");
-    world.write(
-        "../home/.codex/config.toml",
-        config.replace("env_key = 'SCRIPTED_KEY'", "requires_openai_auth = true"),
-    );
+    let config = config.replace("env_key = 'SCRIPTED_KEY'", "requires_openai_auth = true");
+    world.write("../home/.codex/config.toml", config);
+}
 
-    let ran = race(&world, &LINEUP, &["--token-budget", "424k"]).expect(1);
+#[test]
+#[ignore = "needs the agent programs"]
+fn without_a_key_their_own_count_stops_them_and_that_is_called_best_effort() {
+    let model = endless();
+    let mut world = with_prices(&model);
+    subscribe(&mut world);
+
+    let ran = race(&world, &LINEUP, &["--token-budget", "50k"]).expect(1);
+
     assert!(!ran.stderr.contains("metering proxy"), "{}", ran.stderr);
-    assert_stopped(&world, &ran.says("best effort").mission());
-    for name in ["m-claude", "m-codex"] {
-        assert!((3 * CALL..=12_000 + RESERVE).contains(&model.tokens(name)), "{name}");
+    let mission = ran.says("best effort").mission();
+    assert_stopped(&world, &mission);
+    world.regatta(&["show", mission.id()]).says("by the agents' own count");
+    assert!((8 * CALL..=100_000).contains(&model.tokens("m")), "{}", model.tokens("m"));
+}
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn a_subscriptions_limit_parks_each_until_the_time_that_it_names() {
+    // On the minute, since Codex tells no seconds.
+    let reset = (regatta_proto::time::now().seconds / 60 + 2 * 24 * 60) * 60;
+    let model =
+        both(vec![shell("echo right > answer"), Turn::LimitedUntil(reset as u64, String::new())]);
+    let mut world = with_agents(&model);
+    subscribe(&mut world);
+    world.set("TZ", "Asia/Kolkata");
+
+    let running = world.start(&race_args(&["claude", "codex"], &[]));
+
+    let id = latest(&world);
+    let parked = wait_for("both to be parked", || {
+        Some(show(&world, &id)).filter(|mission| mission.states() == ["PARKED"; 2])
+    });
+    for index in [0, 1] {
+        let told = parked.attempt(index)["retryingAfter"]["resetTime"].clone();
+        assert_eq!(
+            serde_json::from_value::<regatta_proto::time::Timestamp>(told).unwrap().seconds,
+            reset
+        );
     }
+    drop(running);
 }
 
 #[test]
@@ -121,53 +277,64 @@ fn after_a_crash_only_the_one_that_had_started_is_charged_and_the_holders_day_co
 
 #[test]
 #[ignore = "needs the agent programs"]
-fn a_graph_pays_for_a_follow_up_only_from_what_is_left() {
-    let result = r#"{"status": "done", "follow_ups": [{"id": "more", "prompt": "More"}]}"#;
-    let model = both(vec![
+fn a_graph_pays_for_a_follow_up_and_for_a_hungry_task_only_from_what_is_left() {
+    let result =
+        r#"{"status": "done", "follow_ups": [{"id": "more", "prompt": "Go on for ever"}]}"#;
+    let first = vec![
         shell("touch $REGATTA_TASK_ID"),
         Turn::Say(format!("```regatta-result\n{result}\n```")),
-    ]);
-    let world = with_prices(&model);
-    let tasks = ["[[tasks]]\nid = 'first'\nprompt = 'Go'\nagents = 'codex:m-codex'\n".to_owned()];
-    let tight = run(&world, "budget = 0.206", &tasks, &[]).expect(1).mission();
-    assert!(tight.failure("more").starts_with("too little of the budget is left"), "{tight:?}");
-    assert_eq!(model.tokens("m"), 2 * CALL);
-    assert_eq!(
-        run(&world, "budget = 0.3", &tasks, &[]).expect(0).mission().changed(&world),
-        ["first", "more"]
-    );
+    ];
+    let endless = vec![shell("echo step >> work")];
+    let model = both(first).when("Go on for ever", endless).billing(8000);
+    let task = |id, more| format!("[[tasks]]\nid = '{id}'\nagents = 'codex'\n{more}\n");
+
+    let follow_up = run(&with_agents(&model), "budget = 3", &[task("first", "prompt = 'Go'")], &[])
+        .expect(1)
+        .mission();
+
+    assert_eq!(follow_up.phases(), ["DONE", "FAILED"]);
+    let spent = billed(&model, "");
+    assert!((2.0..=3.0).contains(&spent), "{spent}");
+    let tasks = [task("a", "prompt = 'Go'"), task("b", "prompt = 'Go on for ever'\nneeds = 'a'")];
+    run(&with_agents(&model), "budget = 5\nmax_follow_ups = 0", &tasks, &[]).expect(1);
+    assert!((4.0..=5.0).contains(&(billed(&model, "") - spent)), "{:?}", model.calls());
 }
 
 #[test]
 #[ignore = "needs the agent programs"]
 fn an_agent_that_is_stopped_while_its_subagent_works_has_not_passed() {
     let order = serde_json::json!({"description": "Help", "prompt": "Be the helper", "run_in_background": true});
-    for (helper, flags, kind) in [
-        ("sleep 100", ["--timeout", "20s"], "FAILURE_KIND_TIMEOUT"),
-        ("sleep 1", ["--attempt-budget", "0.03"], "FAILURE_KIND_BUDGET"),
+    for (helper, flags, field, value) in [
+        ("sleep 100", ["--timeout", "20s"], "/failure/kind", Value::from("FAILURE_KIND_TIMEOUT")),
+        ("sleep 1", ["--attempt-budget", "0.03"], "/stoppedByBudget", true.into()),
     ] {
         let main = vec![shell("echo right > answer"), call("Agent", order.clone()), done()];
         let model = both(vec![shell(helper)]).when("Give the right answer", main);
-        let mission = race(&with_prices(&model), &LINEUP[..1], &flags).expect(1).mission();
-        assert_eq!(mission.attempt(0)["failure"]["kind"], kind, "{mission:?}");
+        let mission =
+            race(&with_prices(&model), &LINEUP[..1], &[&flags[..], &["--check", "true"]].concat())
+                .expect(1)
+                .mission();
+        assert_eq!(mission.attempt(0).pointer(field), Some(&value), "{mission:?}");
     }
 }
 
 #[test]
 #[ignore = "needs the agent programs"]
 fn a_fan_outs_retries_and_a_pull_requests_missions_draw_on_one_budget() {
-    let model = endless();
-    let (world, forge) = crate::delivery::pulls::with_forge(with_prices(&model));
+    let model = both(vec![shell("echo step >> work")]).billing(8000);
+    let (world, forge) = crate::delivery::pulls::with_forge(with_agents(&model));
     world.write("regatta.toml", "judge = 'none'");
-    let flags = ["--agent", LINEUP[0], "--budget", "0.216"];
+    let flags = ["--agent", "codex", "--budget", "2"];
+
     let first = fanout(&world, "a\n", &[&["Work"], &flags[..]].concat()).expect(1).mission();
-    // Its four calls have left less than the reserve for another.
-    world.regatta(&["retry", first.id()]).expect(2).says("with $0.1998 to spend");
+    world.regatta(&["retry", first.id()]).expect(2).says("the budget is too small");
+    let spent = billed(&model, "");
+    assert!((1.5..=2.0).contains(&spent), "{spent}");
 
     open_pull(&world, &forge, "a", "touch a", true);
     let tend =
         [&["tend", "--adopt", "1", "--reviewer", "none", "--check", CHECK], &flags[..]].concat();
     world.regatta(&tend).expect(1).says("no repair passed");
-    world.regatta(&tend).expect(1).says("with $0.1998 to spend");
-    assert_eq!(model.tokens("m"), 8 * CALL);
+    world.regatta(&tend).expect(1);
+    assert!((1.5..=2.0).contains(&(billed(&model, "") - spent)));
 }

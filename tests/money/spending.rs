@@ -9,11 +9,11 @@ fn a_budget_that_cannot_hold_is_refused_with_the_reason() {
     for (agents, flags, words) in [
         (
             &["claude", "codex"][..],
-            &["--budget", "30"][..],
-            "comes to $36.68, with $30.00 to spend",
+            &["--budget", "0.4"][..],
+            "each attempt would have $0.20, and one call of `codex` needs at least $0.24",
         ),
-        (&["claude:haiku"], &["--budget", "$1", "--attempt-budget", "1"], "with $1.00 to spend"),
-        (&["claude"], &["--token-budget", "1M"], "1178000 tokens"),
+        (&["claude:haiku"], &["--budget", "$1", "--attempt-budget", "2"], "with $1.00 to spend"),
+        (&["claude"], &["--token-budget", "10k"], "at least 21000 tokens"),
         (&["codex:my-own"], &["--budget", "99"], "`my-own` has no price"),
         (&["claude", FIX], &["--budget", "99"], "cannot be held to a budget"),
         (&["claude"], &["--budget", "0"], "more than zero"),
@@ -32,13 +32,13 @@ fn users_add_prices_and_a_repository_can_only_lower_their_budget() {
     world.write("../home/.config/regatta/config.toml", config);
     world.regatta(&["prices"]).expect(0).says("my-own");
     let first = terms();
-    assert_eq!(first["budget"]["share"]["microUsd"], "5833333");
+    assert_eq!(first["budget"]["share"]["microUsd"], "8000000");
 
     world.write("regatta.toml", "budget = 500");
     assert_eq!(terms(), first);
     world.write("regatta.toml", "budget = 2");
     world.write("../home/.config/regatta/config.toml", config.replace("2.5", "3"));
-    assert_eq!(terms()["budget"]["share"]["microUsd"], "1160000");
+    assert_eq!(terms()["budget"]["share"]["microUsd"], "1777777");
     assert_ne!(terms()["priceVersion"], first["priceVersion"]);
 }
 
@@ -60,7 +60,10 @@ fn what_is_unknown_is_never_shown_as_zero() {
     agent,model,measured_usd,measured_tokens,unknown_charges,assumed_usd,assumed_tokens
     cmd,unknown,unknown,unknown,2,,
     ");
-    assert_eq!(spend(&["--json"]).json()["total"], serde_json::json!({"unknown": 2}));
+    assert_eq!(
+        spend(&["--json"]).json()["total"],
+        serde_json::json!({"unknown": 2, "selfReported": false})
+    );
     spend(&["--until", "2001-01-01"]).says("Nothing has been charged.");
     spend(&["--since", "yesterday"]).expect(2).says("2026-12-31");
 }

@@ -61,10 +61,16 @@ async fn a_webhook_is_signed_and_tried_again_and_its_text_is_safe_for_slack() {
 }
 
 #[test]
-fn each_cause_is_told_once_and_a_race_that_needs_nobody_not_at_all() {
+fn each_cause_is_told_once_with_a_link_to_the_console() {
     let mut world = laptop();
     world.set("REGATTA_NOTIFY_COMMAND", KEEP);
-    race(&world, &[FIX], &[]).expect(0);
+    let won = race(&world, &[FIX], &[]).expect(0).mission();
+    let sent: Value = serde_json::from_str(&world.await_mark("told")[0]).unwrap();
+    assert_eq!(sent["url"], format!("http://127.0.0.1:7420/#/missions/{}", won.id()));
+    assert!(
+        text(&sent["text"]).contains("cmd-1 has won, and is tested")
+            && text(&sent["text"]).ends_with(text(&sent["url"]))
+    );
     let waiting = race(&world, &[FIX], &["--pick", "manual"]).expect(3).mission();
     world.regatta(&["resume", waiting.id()]).expect(3);
     race(&world, &[WRONG], &[]).expect(1);
@@ -74,7 +80,14 @@ fn each_cause_is_told_once_and_a_race_that_needs_nobody_not_at_all() {
     (0..2).for_each(|_| drop(race(&world, &[FIX], &[]).expect(3)));
     assert_eq!(
         told(&world),
-        ["PICK_NEEDED", "NOTHING_PICKABLE", "WORKTREE_KEPT", "APPROVAL_NEEDED"]
+        [
+            "FINISHED",
+            "PICK_NEEDED",
+            "NOTHING_PICKABLE",
+            "WORKTREE_KEPT",
+            "FINISHED",
+            "APPROVAL_NEEDED"
+        ]
     );
 }
 
@@ -91,6 +104,7 @@ fn only_a_decision_that_is_still_open_is_told_once_more_and_it_stays_open() {
     let left = race(&world, &[FIX], &["--pick", "manual"]).expect(3).mission();
 
     wait_for("a reminder", || told(&world).contains(&"PICK_NEEDED again".to_owned()).then_some(()));
-    assert_eq!(told(&world), ["ANSWER_NEEDED", "PICK_NEEDED", "PICK_NEEDED again"]);
+    assert_eq!(told(&world), ["ANSWER_NEEDED", "FINISHED", "PICK_NEEDED", "PICK_NEEDED again"]);
+    assert!(world.await_mark("told")[0].contains(&format!("{}/#/missions/", up.url)));
     assert_eq!(show(&world, left.id()).state(), "AWAITING_PICK");
 }

@@ -15,6 +15,7 @@ mod login;
 mod opencode;
 mod qwen;
 mod refusal;
+mod reset;
 pub mod session;
 mod setup;
 mod tally;
@@ -28,7 +29,7 @@ use regatta_proto::{Agent, JobKind, JobRecord, Mission};
 
 pub use invocation::{InPane, Invocation, Route, Surroundings};
 pub use login::Login;
-pub use setup::{Checkout, Provider, Setup};
+pub use setup::{Checkout, KeyCommand, Provider, Setup};
 pub use tally::SessionLog;
 pub use transcript::{Transcript, one_line};
 
@@ -118,7 +119,7 @@ impl Kind {
                 attempt.map_or(&job.attempt_id, |attempt| &attempt.label)
             }
         };
-        let name = label.split([':', '-']).next()?;
+        let name = label.split([':', '-', ',']).next()?;
         let is_it = |agent: &&Agent| agent.known_as() == name;
         Self::named(mission.spec.as_ref()?.agents().find(is_it).map_or(name, |agent| &agent.name))
     }

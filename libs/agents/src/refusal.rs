@@ -1,15 +1,16 @@
 //! A provider's refusals, and the words by which agents tell of them.
 
-use regatta_proto::{Failure, FailureKind};
+use regatta_proto::{Failure, FailureKind, time};
 
-use crate::Kind;
+use crate::{Kind, one_line, reset};
 
 /// In lower case, with `_` and `-` as spaces.
 const SIGNS: [(u64, &str); 2] = [
     (
         429,
         "rate limit exceeded|rate limit reached|rate limit error|rate limit hit|ratelimiterror|rate limited|\
-         too many requests|usage limit|hit your limit|quota exceeded|exceeded your current quota|\
+         too many requests|usage limit|hit your limit|hit your session limit|hit your weekly limit|\
+         hour limit reached|weekly limit reached|exhausted your capacity|quota exceeded|exceeded your current quota|\
          resource exhausted|overloaded error|error: 429|error: rate limit",
     ),
     (
@@ -28,13 +29,17 @@ pub fn status_in(message: &str) -> Option<u64> {
 }
 
 /// What it is to an agent of this kind that its provider answered with `status`.
-pub fn failure(status: u64, message: &str, kind: Kind) -> Failure {
+pub fn failure(status: u64, whole_message: &str, kind: Kind) -> Failure {
+    let message = Some(one_line(whole_message)).filter(|line| !line.is_empty());
+    let message = message.unwrap_or_else(|| "the agent reported an error".to_owned());
     match status {
         401 | 403 => Failure::new(FailureKind::Login, message).with_hint(kind.login_hint()),
         // The second is Anthropic's "overloaded".
-        429 | 529 => {
-            Failure::new(FailureKind::RateLimit, message).with_hint("wait, or race fewer attempts")
-        }
+        429 | 529 => Failure {
+            reset_time: reset::time_in(whole_message).map(time::at),
+            ..Failure::new(FailureKind::RateLimit, message)
+                .with_hint("wait, or race fewer attempts")
+        },
         _ => Failure::new(FailureKind::Agent, message),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use regatta_proto::Agent;
 
@@ -18,6 +19,24 @@ pub struct Provider {
     pub base_url: String,
     /// Absent for a server that asks for none.
     pub key: Option<String>,
+}
+
+/// A command of the user's that prints a provider's key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyCommand {
+    /// The program, and its arguments.
+    pub words: Vec<String>,
+    /// Where it runs.
+    pub folder: PathBuf,
+    /// How long a key is used for.
+    pub lifetime: Duration,
+}
+
+impl KeyCommand {
+    /// Both Claude Code and Codex keep a key for five minutes, unless they are set to do otherwise.
+    pub(crate) fn lifetime_of(millis: Option<u64>) -> Duration {
+        Duration::from_millis(millis.unwrap_or(300_000))
+    }
 }
 
 /// The user's checkout of the repository, if the host has one.
@@ -80,7 +99,7 @@ impl Setup {
         let (program, env) = (Program::of(kind, agent), host.clone());
         let mut setup = Self { kind, agent: agent.clone(), checkout, env, providers: Vec::new() };
         setup.env.extend(match program {
-            Program::Claude => claude::home::variables(&setup),
+            Program::Claude => claude::keys::variables(&setup),
             Program::Codex => codex::home::variables(host),
             Program::Gemini => gemini::variables(host),
             Program::Aider => aider::variables(host),
@@ -91,7 +110,7 @@ impl Setup {
             Vec::from_iter(provider.map(|provider| (String::new(), provider)))
         };
         setup.providers = match (program, kind) {
-            (Program::Claude, _) => only(claude::home::provider(&setup.env)),
+            (Program::Claude, _) => only(claude::keys::provider(&setup)),
             (Program::Codex, _) => only(codex::home::provider(&setup)),
             (Program::Gemini, _) => gemini::providers(&setup.env),
             (Program::OpenCode, _) => opencode::home::providers(host, &agent.model),
@@ -102,6 +121,15 @@ impl Setup {
             _ => Vec::new(),
         };
         setup
+    }
+
+    /// The command that gives its provider's key, where it has no fixed one.
+    pub fn key_command(&self) -> Option<KeyCommand> {
+        match self.kind {
+            Kind::Claude => claude::keys::command(self),
+            Kind::Codex => codex::home::key_command(self),
+            _ => None,
+        }
     }
 
     /// The arguments with which its program exits 0 if it is logged in, without calling its provider.

@@ -52,6 +52,7 @@ impl Transcript {
             model: model.to_owned(),
             amount: Some(usage.into()),
             unknown: false,
+            self_reported: true,
         };
         self.by_model(prices).into_iter().map(charge).collect()
     }

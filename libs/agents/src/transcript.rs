@@ -25,6 +25,8 @@ pub struct Transcript {
     pub(crate) failure: Option<Failure>,
     /// Set by any failure, even one of a subagent's that the run went on from.
     has_erred: bool,
+    /// When the usage limit that it has reached is reset, if an event has said.
+    pub(crate) reset_time: Option<regatta_proto::time::Timestamp>,
     pub(crate) tally: Tally,
     /// The run goes on from an earlier session, whose usage some of its figures include.
     pub(crate) is_forked: bool,
@@ -50,6 +52,7 @@ impl Transcript {
             report: AgentReport::default(),
             failure: None,
             has_erred: false,
+            reset_time: None,
             tally: Tally::default(),
             is_forked: false,
             started: false,
@@ -200,10 +203,14 @@ impl Transcript {
 
     pub(crate) fn fail(&mut self, http_status: Option<u64>, message: &str) {
         let status = http_status.or_else(|| refusal::status_in(message));
-        let message = Some(one_line(message)).filter(|line| !line.is_empty());
-        let message = message.unwrap_or_else(|| "the agent reported an error".to_owned());
         self.has_erred = true;
-        self.failure = Some(refusal::failure(status.unwrap_or_default(), &message, self.kind));
+        let mut failure = refusal::failure(status.unwrap_or_default(), message, self.kind);
+        if failure.kind() == regatta_proto::FailureKind::RateLimit {
+            // An event has it to the second, and an earlier message may have been longer.
+            let earlier = self.failure.as_ref().and_then(|earlier| earlier.reset_time);
+            failure.reset_time = self.reset_time.or(failure.reset_time).or(earlier);
+        }
+        self.failure = Some(failure);
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Written {
     agents: Option<List>,
     /// Attempts for each of a task's agents.
     attempts: Option<NonZeroU32>,
+    /// Start this many of a task's attempts, and as many more only while there is no tested or judged winner.
+    escalate: Option<NonZeroU32>,
     /// An agent that has to read the whole result against the objective and accept it.
     reviewer: Option<String>,
     /// Paths or globs that the final commit must have.
@@ -92,7 +94,7 @@ struct Role {
     /// For agents that name none.
     #[serde(default)]
     model: String,
-    /// The reasoning effort, in the agent's own terms, such as `high`.
+    /// For agents that name none: the reasoning effort, in the agent's own terms, such as `high`.
     #[serde(default)]
     effort: String,
 }
@@ -167,6 +169,7 @@ impl MissionFile {
             setup: written.setup.clone(),
             agents: written.agents.clone(),
             attempts: written.attempts,
+            escalate: written.escalate,
             repair: written.repair,
             pick: written.pick,
             timeout: written.timeout,
@@ -267,10 +270,10 @@ impl MissionFile {
         }
         let mut attempts = Vec::new();
         for (at, agent) in agents.iter().enumerate() {
-            let mut agent = Agent {
-                effort: role.effort.clone(),
-                ..self.agent(&format!("{source}[{at}]"), agent, config)?
-            };
+            let mut agent = self.agent(&format!("{source}[{at}]"), agent, config)?;
+            if agent.effort.is_empty() {
+                agent.effort.clone_from(&role.effort);
+            }
             if agent.model.is_empty() {
                 agent.model.clone_from(&role.model);
             }

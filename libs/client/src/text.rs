@@ -71,7 +71,7 @@ pub fn cost(usage: Usage) -> String {
 }
 
 /// The money that was measured, and what is not known beside it.
-pub fn spent(Spending { measured, unknown, assumed }: Spending) -> String {
+pub fn spent(Spending { measured, unknown, assumed, .. }: Spending) -> String {
     let charged = assumed.map(|amount| format!(" (charged {amount})")).unwrap_or_default();
     match measured.and_then(|amount| amount.micro_usd) {
         Some(money) if unknown == 0 => dollars(money),
@@ -83,6 +83,12 @@ pub fn spent(Spending { measured, unknown, assumed }: Spending) -> String {
 /// The tokens that were measured, or `unknown`.
 pub fn tokens_spent(spending: Spending) -> String {
     spending.measured.and_then(|amount| amount.tokens).map_or("unknown".to_owned(), thousands)
+}
+
+/// A time on the user's own clock, such as `Thu 31 Dec 15:04 CET`.
+pub fn local_time(time: regatta_proto::time::Timestamp) -> String {
+    let time = jiff::Timestamp::from_second(time.seconds).unwrap_or_default();
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%a %-d %b %H:%M %Z").to_string()
 }
 
 /// A failure's cause, and what to do about it.

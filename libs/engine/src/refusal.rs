@@ -34,8 +34,8 @@ pub enum Refusal {
     NotAsking(String),
     #[error("that is not one of the answers, which are {0}")]
     NoSuchChoice(String),
-    #[error("too little of the budget is left for another round: {0}")]
-    TooLittleLeft(String),
+    #[error("the mission has spent its budget of {0}")]
+    BudgetSpent(regatta_proto::Amount),
     #[error("{0} was already picked")]
     AlreadyPicked(String),
     #[error("the mission's winner has landed, or is landing")]

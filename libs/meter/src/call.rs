@@ -1,14 +1,13 @@
 //! What a request says of how much it can cost.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 
-use regex::bytes::Regex;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-/// For what a provider puts around a request's text, such as its instructions on tools.
-const FRAMING_TOKENS: u64 = 4096;
+/// The fields in which the three protocols limit a reply.
+const OUTPUT_LIMITS: [&str; 3] = ["max_tokens", "max_output_tokens", "max_completion_tokens"];
 /// Tools that run at the provider, where they have fees and add input of their own.
 const SERVER_TOOLS: [&str; 7] = [
     "web_search",
@@ -19,16 +18,9 @@ const SERVER_TOOLS: [&str; 7] = [
     "image_generation",
     "advisor",
 ];
-/// Inside a JSON string the quotes are escaped, so this finds only blocks that are not text.
-static MEDIA: LazyLock<Regex> = LazyLock::new(|| {
-    let kinds = "image|document|file|image_url|input_image|input_file|input_audio|item_reference|compaction";
-    Regex::new(&format!(r#"(?-u)"type"\s*:\s*"(?:{kinds})""#)).expect("the pattern is valid")
-});
-
 pub struct Call {
     pub model: String,
     /// Absent where only the model's own limit holds.
-    pub max_input: Option<u64>,
     pub max_output: Option<u64>,
     /// Something that it asks for which the price table does not cover.
     pub extra: Option<String>,
@@ -49,8 +41,6 @@ struct Request {
     speed: Option<String>,
     inference_geo: Option<String>,
     background: Option<bool>,
-    previous_response_id: Option<IgnoredAny>,
-    conversation: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -80,12 +70,10 @@ impl Call {
             request.n.filter(|n| *n > 1).map(|_| "more than one choice".to_owned()),
             request.background.filter(|is_on| *is_on).map(|_| "a background call".to_owned()),
         ];
-        // No token of text is shorter than a byte.
-        let is_all_here = request.previous_response_id.or(request.conversation).is_none();
-        let is_text = is_all_here && !MEDIA.is_match(body);
+
         Ok(Self {
             model: request.model,
-            max_input: is_text.then(|| body.len() as u64 + FRAMING_TOKENS),
+
             max_output: request
                 .max_tokens
                 .max(request.max_output_tokens)
@@ -98,26 +86,34 @@ impl Call {
 
 /// A streamed Chat Completions request, changed so that its reply says what it used.
 pub fn asking_for_usage(body: &[u8]) -> serde_json::Result<Vec<u8>> {
-    let mut request: serde_json::Map<String, Value> = serde_json::from_slice(body)?;
-    request.insert("stream_options".to_owned(), json!({"include_usage": true}));
+    let mut request: Fields = serde_json::from_slice(body)?;
+    request.insert("stream_options".to_owned(), to_raw_value(&json!({"include_usage": true}))?);
     serde_json::to_vec(&request)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_text_is_bounded_by_its_length() {
-        let is_bounded = |more: Value| {
-            let body = json!({"model": "m", "messages": [more]}).to_string();
-            Call::read(body.as_bytes()).unwrap().max_input.is_some()
-        };
-        assert!(is_bounded(json!({"type": "text", "text": r#"{"type": "image"}"#})));
-        assert!(!is_bounded(json!({"type": "image", "source": {"type": "url"}})));
-        assert_eq!(
-            Call::read(br#"{"model": "m", "previous_response_id": "r"}"#).unwrap().max_input,
-            None
-        );
+/// A request, changed so that its reply has at most `tokens`. That goes in the field which the
+/// request has for it, or else in `usual_field`.
+pub fn with_output_limit(
+    body: &[u8],
+    usual_field: &str,
+    tokens: u64,
+) -> serde_json::Result<Vec<u8>> {
+    let mut request: Fields = serde_json::from_slice(body)?;
+    let given =
+        Vec::from_iter(OUTPUT_LIMITS.into_iter().filter(|name| request.contains_key(*name)));
+    for name in if given.is_empty() { vec![usual_field] } else { given } {
+        request.insert(name.to_owned(), to_raw_value(&tokens)?);
     }
+    // Anthropic refuses a request that may think for as long as it may reply.
+    if let Some(field) = request.get_mut("thinking") {
+        let mut thinking: Value = serde_json::from_str(field.get())?;
+        if thinking["budget_tokens"].as_u64() >= Some(tokens) {
+            thinking["budget_tokens"] = (tokens / 2).into();
+            *field = to_raw_value(&thinking)?;
+        }
+    }
+    serde_json::to_vec(&request)
 }
+
+/// The values stay as they were written, since a provider's cache goes by their very bytes.
+type Fields = BTreeMap<String, Box<RawValue>>;

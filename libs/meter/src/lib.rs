@@ -2,11 +2,14 @@
 //! and counts what each call cost.
 //!
 //! Before a call is sent, the most that it could cost is set aside. A call for which that is not
-//! left is refused, so spending stays within the reservation however many run at once. A call whose
-//! usage never arrives is charged all that was set aside for it.
+//! left gets a lower output limit, or is refused, so spending stays within the reservation however
+//! many run at once. A call whose usage never arrives is charged all that was set aside for it.
 
 mod account;
+mod allowance;
 mod call;
+mod helper;
+mod input;
 mod relay;
 mod reply;
 
@@ -15,22 +18,26 @@ use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::serve::ListenerExt;
-use regatta_proto::{Amount, Charge, Limit, PriceTable, Usage};
+use regatta_proto::{Amount, Charge, PriceTable, Usage};
 use regatta_runtime::ids;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use account::Account;
+pub use allowance::{Allowance, Raise};
+pub use helper::KeyHelper;
 use relay::Relay;
 
 const KEY_LENGTH: usize = 40;
 
 /// Where calls really go.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Upstream {
     /// The path of each call is added to this.
     pub base_url: String,
     /// Sent in whichever header the agent put its throwaway key. A local model needs none.
     pub key: Option<String>,
+    /// Gives the key, where there is no fixed one.
+    pub helper: Option<Arc<KeyHelper>>,
 }
 
 /// A proxy on loopback, which serves until it is dropped.
@@ -50,13 +57,13 @@ pub struct Bill {
 }
 
 impl Proxy {
-    /// Starts one that passes on only what it can count. Without a limit it refuses no such call.
+    /// Starts one that passes on only what it can count. Without an allowance it refuses no such call.
     pub async fn start(
         upstream: Upstream,
         prices: PriceTable,
-        limit: Option<Limit>,
+        allowance: Option<Arc<Allowance>>,
     ) -> io::Result<Self> {
-        Self::serve(vec![(String::new(), upstream)], Account::new(prices, limit), true).await
+        Self::serve(vec![(String::new(), upstream)], Account::new(prices, allowance), true).await
     }
 
     /// Starts one for an agent that has several providers and no budget. It changes no request, and
@@ -114,6 +121,11 @@ impl Proxy {
     /// Whether it has refused a call because too little was left.
     pub fn has_refused(&self) -> bool {
         self.relay.account.has_refused()
+    }
+
+    /// Whether the latest reply was cut short by an output limit that it lowered.
+    pub fn has_cut_short(&self) -> bool {
+        self.relay.account.was_cut_short()
     }
 
     /// What the calls that have ended used.

@@ -82,7 +82,7 @@ impl Relay {
             .ok_or_else(|| {
                 Denial(StatusCode::NOT_FOUND, format!("no provider is at {}", uri.path()))
             })?;
-        self.swap_key(&mut headers, upstream)?;
+        self.swap_key(&mut headers, upstream).await?;
         let is = |ends: &[&str]| ends.iter().any(|end| uri.path().ends_with(end));
         let is_metered = method == Method::POST && is(&METERED);
         if headers.contains_key(header::UPGRADE) {
@@ -110,13 +110,24 @@ impl Relay {
             if self.counts_all && call.is_streamed && is(&[CHAT]) {
                 body = call::asking_for_usage(&body)?.into();
             }
-            hold = Some(self.account.hold(&call).await?);
+            let limit_field = output_limit_field(uri.path(), upstream);
+            let held = self.account.hold(&call, &body, limit_field.is_some()).await?;
+            if let Some((field, tokens)) = limit_field.zip(held.lowered_to) {
+                body = call::with_output_limit(&body, field, tokens)?.into();
+            }
+            hold = Some(held);
         }
 
         OWN_HEADERS.iter().for_each(|name| drop(headers.remove(name)));
         let url = format!("{}{path}", upstream.base_url.trim_end_matches('/'));
         match self.client.request(method, url).headers(headers).body(body).send().await {
-            Ok(reply) => Ok(self.pass_back(reply, hold)),
+            Ok(reply) => {
+                if let (Some(helper), StatusCode::UNAUTHORIZED) = (&upstream.helper, reply.status())
+                {
+                    helper.forget().await;
+                }
+                Ok(self.pass_back(reply, hold))
+            }
             Err(error) => {
                 if let Some(hold) = hold.filter(|_| error.is_connect() || error.is_builder()) {
                     hold.settle(None);
@@ -131,27 +142,36 @@ impl Relay {
     }
 
     /// Puts the real key wherever the throwaway one is.
-    fn swap_key(&self, headers: &mut HeaderMap, upstream: &Upstream) -> Result<(), Denial> {
-        let mut is_known = false;
-        for (name, scheme) in KEY_HEADERS {
+    async fn swap_key(&self, headers: &mut HeaderMap, upstream: &Upstream) -> Result<(), Denial> {
+        let has_throwaway = |(name, scheme): &(HeaderName, &str)| {
             let given =
-                headers.get(&name).and_then(|value| value.to_str().ok()?.strip_prefix(scheme));
-            if given.is_some_and(|given| auth::same_token(given, &self.key)) {
-                is_known = true;
-                headers.remove(&name);
-                if let Some(key) = &upstream.key {
-                    let real = HeaderValue::try_from(format!("{scheme}{}", key.trim()));
-                    let unfit = "the host's API key has characters that no key has";
-                    headers.insert(
-                        name,
-                        real.map_err(|_| Denial(StatusCode::UNAUTHORIZED, unfit.to_owned()))?,
-                    );
-                }
+                headers.get(name).and_then(|value| value.to_str().ok()?.strip_prefix(scheme));
+            given.is_some_and(|given| auth::same_token(given, &self.key))
+        };
+        let mut places = Vec::from_iter(KEY_HEADERS.into_iter().filter(has_throwaway));
+        let refused = |why: String| Denial(StatusCode::UNAUTHORIZED, why);
+        if places.is_empty() {
+            return Err(refused("that is not this job's key".to_owned()));
+        }
+        let mut key = upstream.key.clone();
+        if let Some(helper) = &upstream.helper {
+            // Claude Code sends a helper's key both ways, and a gateway may read only this one.
+            places.push((header::AUTHORIZATION, "Bearer "));
+            let given = helper.key().await;
+            key =
+                Some(given.map_err(|why| {
+                    refused(format!("the command that gives the key failed: {why}"))
+                })?);
+        }
+        for (name, scheme) in places {
+            headers.remove(&name);
+            if let Some(key) = &key {
+                let real = HeaderValue::try_from(format!("{scheme}{}", key.trim()));
+                let unfit = "the host's API key has characters that no key has";
+                headers.insert(name, real.map_err(|_| refused(unfit.to_owned()))?);
             }
         }
-        is_known
-            .then_some(())
-            .ok_or(Denial(StatusCode::UNAUTHORIZED, "that is not this job's key".to_owned()))
+        Ok(())
     }
 
     fn pass_back(&self, reply: reqwest::Response, mut hold: Option<Hold>) -> Response {
@@ -176,6 +196,17 @@ impl Relay {
             },
         );
         (status, headers, Body::from_stream(pieces)).into_response()
+    }
+}
+
+/// The field that limits the output of a call to `path`. Compacting a conversation takes none.
+fn output_limit_field(path: &str, upstream: &Upstream) -> Option<&'static str> {
+    match path.rsplit('/').next()? {
+        "compact" => None,
+        "responses" => Some("max_output_tokens"),
+        // OpenAI's reasoning models refuse the older field, and other servers ignore the newer one.
+        "completions" if upstream.base_url.contains(".openai.") => Some("max_completion_tokens"),
+        _ => Some("max_tokens"),
     }
 }
 

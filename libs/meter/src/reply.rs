@@ -64,6 +64,13 @@ impl Reader {
         for usage in [&event["usage"], &event["message"]["usage"], &event["response"]["usage"]] {
             self.note(usage);
         }
+        if let (Some(usage), Some(output)) =
+            (&mut self.usage, event["response"]["output"].as_array())
+        {
+            // OpenAI lists its searches, where Anthropic counts them.
+            let searches = output.iter().filter(|item| item["type"] == "web_search_call");
+            usage.web_searches = searches.count() as u64;
+        }
         match event["type"].as_str().unwrap_or_default() {
             "message_stop" | "response.completed" | "response.incomplete" => self.settle_if_known(),
             "message_delta" if event["delta"]["stop_reason"].is_string() => self.settle_if_known(),

@@ -11,6 +11,10 @@ pub use table::{Entry, built_in, extended};
 pub use usage::reported;
 
 const MILLION: u128 = 1_000_000;
+/// Anthropic and OpenAI both charge ten dollars for a thousand searches. Rates are for a million.
+const WEB_SEARCH_RATE: u64 = 10_000_000_000;
+/// No coding agent's first call has less input and output than this.
+const SMALLEST_CALL: (u64, u64) = (20_000, 1000);
 /// Taken for a model that no table has. They are the largest of any that the built-in one has.
 const UNLISTED: Price =
     Price { rates: None, context: 1_050_000, max_output: 128_000, long_rates: None, long_from: 0 };
@@ -61,6 +65,7 @@ impl Tariff {
             (usage.cache_read_tokens, rates.cache_read),
             (usage.cache_write_tokens - for_an_hour, rates.cache_write),
             (for_an_hour, rates.cache_write_1h),
+            (usage.web_searches, WEB_SEARCH_RATE),
         ]))
     }
 
@@ -78,6 +83,39 @@ impl Tariff {
             micro_usd: self.rates(input).into_iter().chain(self.0.rates).map(dearest).max(),
             tokens: Some(input.saturating_add(output)),
         }
+    }
+
+    /// The most output, up to `asked`, with which a call of this input is sure to fit `available`.
+    pub fn affordable_output(self, input: Option<u64>, asked: u64, available: Amount) -> u64 {
+        let (mut affordable, mut too_much) = (0, asked.saturating_add(1));
+        while too_much - affordable > 1 {
+            let middle = affordable + (too_much - affordable) / 2;
+            match self.at_most(input, Some(middle)).fits(available) {
+                true => affordable = middle,
+                false => too_much = middle,
+            }
+        }
+        affordable
+    }
+
+    /// The most tokens that a call's output can have.
+    pub fn max_output(self) -> u64 {
+        self.0.max_output
+    }
+
+    /// For a call that does not ask for its input to be cached for an hour, which costs most.
+    pub fn without_hour_cache(self) -> Self {
+        let brief = |rates: Rates| Rates { cache_write_1h: 0, ..rates };
+        Self(Price {
+            rates: self.0.rates.map(brief),
+            long_rates: self.0.long_rates.map(brief),
+            ..self.0
+        })
+    }
+
+    /// What an agent needs in order to make even one call.
+    pub fn smallest_call(self) -> Amount {
+        self.without_hour_cache().at_most(Some(SMALLEST_CALL.0), Some(SMALLEST_CALL.1))
     }
 
     /// The model's costliest single call.

@@ -27,6 +27,7 @@ pub fn reported(usage: &Value) -> Usage {
         cache_read_tokens: read.max(count(&["/cache_read_input_tokens"])),
         cache_write_tokens: written.max(count(&["/cache_creation_input_tokens"])),
         cache_write_1h_tokens: count(&["/cache_creation/ephemeral_1h_input_tokens"]),
+        web_searches: count(&["/server_tool_use/web_search_requests"]),
         cost_micro_usd: None,
     }
 }

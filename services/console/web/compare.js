@@ -2,7 +2,7 @@
 
 import { split, unified } from './diff.js';
 import { facts, fill, h, keeper, later, problem, prose, section, sentence } from './dom.js';
-import { change, count, duration, pill, questionOf, spent, tokens, toneOf, words } from './format.js';
+import { change, count, duration, pill, questionOf, spent, tokens, toneOf, words, setbackOf } from './format.js';
 
 /**
  * `diffOf(left, right)` loads the difference between two diffs, of which the first may be null.
@@ -67,6 +67,7 @@ function candidate({ data, task, attempt, standing, diffOf, hands, keep }) {
     ]),
     h('.account',
       attempt.question && h('.notice.warn', h('p.said', attempt.question)),
+      setbackOf(attempt) && h('p.note', setbackOf(attempt)),
       attempt.failure ? problem(attempt.failure) : standing && h('p', sentence(`It ${standing.reason}`)),
       doing && h('p.note.clipped', doing),
       marks.length > 0 && h('blockquote', h('.note', 'The judge'), [...new Set(marks.map((it) => it.comment))].map((it) => h('p', it))),

@@ -8,7 +8,7 @@ export const words = (name = '') => name.split('_').slice(2).join(' ').toLowerCa
 const TONES = {
   good: 'complete, landed, passed, done, finished, tested, judged',
   bad: 'no winner, failed, refused, rejected, ineligible, blocked',
-  warn: 'awaiting pick, awaiting landing, awaiting answer, held, hold, interrupted, asking, unverified, disputed',
+  warn: 'awaiting pick, awaiting landing, awaiting answer, held, hold, interrupted, asking, parked, unverified, disputed',
   busy: 'running, working, preparing, checking, merging, queued',
 };
 
@@ -63,6 +63,10 @@ export function ago(time) {
 }
 
 export const change = (stat) => stat && h('span.change', h('b.plus', `+${stat.insertions}`), ' ', h('b.minus', `−${stat.deletions}`));
+
+/** Until when an attempt waits for a usage limit, or that its budget stopped it. */
+export const setbackOf = ({ retryingAfter, stoppedByBudget }) =>
+  (retryingAfter?.resetTime ? `Waits until ${new Date(retryingAfter.resetTime).toLocaleString()}: ${retryingAfter.message}` : stoppedByBudget && 'Its budget stopped it.');
 
 export const labelOf = (agent) => [agent.alias || agent.name, (agent.alias ? '' : agent.command) || agent.model].filter(Boolean).join(':');
 

@@ -47,7 +47,7 @@ function buttons(mission, refresh) {
   };
   return [
     me.submits && !mission.graph && isIn('running', 'awaiting answer') && !mission.tasks[0].verdict &&
-      button('Finish now', 'caution', 'Score what there is?', 'Agents that are still at work or asking are stopped, and cannot win.', () => call('finish_round', { missionId })),
+      button('Finish now', 'caution', 'Score what there is?', 'Agents that are still at work, asking or parked are stopped, and cannot win.', () => call('finish_round', { missionId })),
     me.submits && isIn('running') &&
       button('Stop', 'danger', 'Stop this mission for good?', 'Its work so far stays readable.', () => call('cancel_mission', { missionId })),
     me.approves && isIn('awaiting pick', 'awaiting answer', 'awaiting landing', 'held', 'interrupted', 'failed', 'no winner') &&

@@ -2,7 +2,7 @@
 
 import { call, pages } from './api.js';
 import { h, later, live, meter, section, table } from './dom.js';
-import { amount, count, number, pill, spent, toneOf, words } from './format.js';
+import { amount, count, number, pill, spent, toneOf, words, setbackOf } from './format.js';
 import { frame } from './frame.js';
 import { jobsView } from './timeline.js';
 
@@ -61,7 +61,7 @@ function queue({ graph, tasks }) {
 
 const attempts = ({ tasks: [task] }) =>
   table(['Attempt', 'State', 'Latest', 'Cost'], task.attempts.map((it) =>
-    [h('strong', it.id), pill(words(it.state)), h('span.clipped', it.question || it.activity || it.failure?.message || it.report?.lastAction), spent(it.spending)]));
+    [h('strong', it.id), pill(words(it.state)), h('span.clipped', it.question || it.activity || it.failure?.message || setbackOf(it) || it.report?.lastAction), spent(it.spending)]));
 
 /** Each task stands to the right of all that it needs. Of a large graph, those that are furthest from done are drawn. */
 function graph(mission) {

@@ -7,7 +7,7 @@ function worstCase({ budget, agentTimeout }) {
   return h('.worst',
     h('.eyebrow', 'Worst case'),
     h('strong', amount(budget?.worstCase) || 'No limit on cost'),
-    h('p.note', budget ? `Each agent is stopped at ${amount(budget.share)}, and may overrun that by one call.` : `Without a budget, only the clock stops an agent: ${duration(agentTimeout)} for each.`));
+    h('p.note', budget ? (budget.attempt ? `Each agent is stopped at ${amount(budget.attempt)}.` : `Each attempt has ${amount(budget.share)}, and may use what others leave.`) : `Without a budget, only the clock stops an agent: ${duration(agentTimeout)} for each.`));
 }
 
 export function terms(spec) {

@@ -106,9 +106,9 @@ impl From<Error> for Status {
                 Refusal::NoNote => precondition("NO_NOTE", "one that was delivered cannot be taken back; send another"),
                 Refusal::NotAsking(_) => precondition("NOT_ASKING", "`regatta show` has the open questions"),
                 Refusal::NoSuchChoice(_) => problem(Code::InvalidArgument, "NO_SUCH_CHOICE", "give one of those, or ask for something else with `regatta continue`"),
-                Refusal::TooLittleLeft(_) => precondition(
+                Refusal::BudgetSpent(_) => precondition(
                     "BUDGET_TOO_SMALL",
-                    "raise the mission's total with --budget, or continue fewer attempts",
+                    "raise the mission's total with --budget",
                 ),
                 Refusal::AlreadyPicked(_) => precondition("ALREADY_DECIDED", "look again with `regatta show`; `regatta take` applies any other candidate"),
                 Refusal::AlreadyLanded => {

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use regatta_proto::{Fit, JobState, RankedHost};
+use regatta_proto::{Fit, JobState, RankedHost, time};
 use regatta_runtime::{metrics, trace};
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
@@ -103,9 +103,14 @@ impl Scheduler {
 
     async fn tend_queued(&self) -> Result<(), Error> {
         let mut to_offer = Vec::new();
-        for job in
-            self.store.jobs_in(JobState::Queued).await?.into_iter().filter(|job| job.age > PATIENCE)
-        {
+        let is_parked = |job: &LiveJob| {
+            job.place
+                .ticket
+                .not_before
+                .is_some_and(|reset| time::to_micros(reset) > time::now_micros())
+        };
+        let queued = self.store.jobs_in(JobState::Queued).await?.into_iter();
+        for job in queued.filter(|job| job.age > PATIENCE && !is_parked(job)) {
             match reason_to_move(&job, &self.rank(&job.place, &job.host, false).await?) {
                 Some(cause) => {
                     self.take_back(&job, JobState::Queued, cause).await?;

@@ -13,6 +13,9 @@ use crate::{agreement, count};
 /// A binary file has no lines, yet must not look like the smallest possible change.
 const LINES_PER_BINARY_FILE: u64 = 100;
 
+const NOT_FOUND_COMPLETE: &str =
+    "was stopped by its budget, and neither a test nor a judge has found its work complete";
+
 pub struct Assessment<'a> {
     pub attempt: &'a Attempt,
     pub form: Form<'a>,
@@ -81,6 +84,9 @@ impl<'a> Assessment<'a> {
             agreement: None,
             equals: 0,
         };
+        if attempt.stopped_by_budget {
+            assessment.warnings.push("was stopped by its budget".to_owned());
+        }
         assessment.bent = assessment.bent_tests(evidence);
         assessment.fixes_red =
             assessment.bent.is_empty() && !exams::fixes(evidence, attempt.checks()).is_empty();
@@ -169,10 +175,17 @@ impl<'a> Assessment<'a> {
             Some((mark, lowest)) if mark < DONE_MARK => {
                 Some(Form::NotDone(mark, lowest.comment.clone()))
             }
+            None if self.attempt.stopped_by_budget && !self.is_complete_by_tests() => {
+                Some(Form::NeedsJudge(NOT_FOUND_COMPLETE.to_owned()))
+            }
             _ => doubts
                 .find(|doubt| !is_excused(doubt))
                 .map(|doubt| Form::NeedsJudge(doubt.message.clone())),
         }
+    }
+
+    fn is_complete_by_tests(&self) -> bool {
+        (self.fixes_red || matches!(self.proof, Proof::Shown(_))) && self.objection().is_none()
     }
 
     /// Whether it only adds code that nothing uses, which may or may not be what the task wants.

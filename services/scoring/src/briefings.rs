@@ -12,6 +12,9 @@ pub const REWRITE_ID: &str = "judge-rewrite";
 const TESTS: &str = "Do not carry out the task. Others are doing so, and your tests will be run on their work. Write \
     tests, beside the project's own and in their style, that fail now and will pass once the task is done. Test only \
     what the task itself says, through interfaces that exist or that it names, so that every right solution passes.";
+const EARLIER_ATTEMPTS: &str =
+    "Earlier attempts at this task fell short. You start afresh, without their changes.";
+
 const REWRITE: &str = "Several candidates for this task follow, and each passed the checks. Write the best solution that \
     you can: take the best parts of each, correct what they get wrong, and leave out what is not needed.";
 const READING: &str = "Do not carry out the task. You are judging the candidates for it that follow. None failed a check, \
@@ -67,6 +70,34 @@ pub fn repair(entry: &Assessment, field: &Field) -> Option<Addition> {
         repairs: id.clone(),
         ..addition(repair_id(id), Purpose::Repair, Some(agent), &briefing)
     })
+}
+
+/// Why the attempts so far fell short. It shows none of their code, so that a later attempt which
+/// agrees with one has come to that by itself.
+pub fn escalation(field: &Field) -> String {
+    let shortfall = |entry: &Assessment| {
+        let what = match &entry.form {
+            Form::Examiner | Form::Unfinished => return None,
+            Form::Survivor | Form::Unverified if entry.assurance().vouches() => {
+                "behaved differently from another, and no test showed which is right".to_owned()
+            }
+            Form::Survivor | Form::Unverified => match entry.objection() {
+                Some(objection) => objection.to_owned(),
+                None => "failed no check, but no test showed that it does the task".to_owned(),
+            },
+            Form::FailedCheck(check) => match check.tests.as_ref().map(|tests| &tests.failures[..])
+            {
+                None | Some([]) => entry.form.describe(),
+                Some(names) => format!("{}, in {}", entry.form.describe(), names.join(", ")),
+            },
+            // Its program's last words may quote its code.
+            Form::Failed(_) => "did not finish its work".to_owned(),
+            form => form.describe(),
+        };
+        Some(format!("\n- One {what}."))
+    };
+    let shortfalls: String = field.ranked.iter().filter_map(shortfall).collect();
+    format!("{EARLIER_ATTEMPTS}{shortfalls}")
 }
 
 pub fn rewrite(judge: &Judge, best: &[&Assessment], field: &Field) -> Addition {

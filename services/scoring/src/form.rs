@@ -126,9 +126,9 @@ impl<'a> Form<'a> {
 }
 
 pub fn is_unfinished(attempt: &Attempt) -> bool {
-    use AttemptState::{Asking, Preparing, Stopped, Waiting, Working};
+    use AttemptState::{Asking, Parked, Preparing, Stopped, Waiting, Working};
     attempt.failure.is_none()
-        && matches!(attempt.state(), Waiting | Preparing | Working | Asking | Stopped)
+        && matches!(attempt.state(), Waiting | Parked | Preparing | Working | Asking | Stopped)
 }
 
 /// Catches by their results the ways of skipping a test that reading the diff did not.

@@ -1,9 +1,10 @@
 //! Which evidence is still worth gathering: the cheapest first, and none that can change neither the
 //! winner nor its assurance.
 
-use regatta_proto::{Assurance, Evidence, Plan, Purpose};
+use regatta_proto::{Assurance, Attempt, AttemptState, Evidence, Plan, Purpose};
 
 use crate::briefings;
+use crate::dispute;
 use crate::field::Field;
 use crate::form::{self, Form};
 use crate::judge::{self, Request};
@@ -29,6 +30,8 @@ pub fn plan(evidence: &Evidence) -> Plan {
                 plan.check_attempts.push(entry.attempt.id.clone())
             }
             Form::Awaiting(exam) => plan.exams.push(exam.clone()),
+            // Where one winner is enough, the next attempts stand in for one that is parked.
+            Form::Unfinished if policy.escalate > 0 && is_parked(entry.attempt) => {}
             Form::Unfinished => is_racing = true,
             _ => {}
         }
@@ -42,8 +45,10 @@ pub fn plan(evidence: &Evidence) -> Plan {
     let is_won = policy.first
         && field.ranked.iter().any(|entry| entry.form.is_survivor() && entry.off_task.is_empty());
     // Only an agent that writes tests can still be at work.
-    let awaits_tests =
-        evidence.attempts.iter().any(form::is_unfinished) && needs_more_tests(&field);
+    let is_at_work = |attempt: &Attempt| {
+        form::is_unfinished(attempt) && (attempt.purpose() == Purpose::Tests || !is_parked(attempt))
+    };
+    let awaits_tests = evidence.attempts.iter().any(is_at_work) && needs_more_tests(&field);
     let awaits_judge = evidence.attempts.iter().any(|attempt| {
         form::is_unfinished(attempt) && regatta_proto::Judge::wrote_test(&attempt.id)
     });
@@ -60,6 +65,14 @@ pub fn plan(evidence: &Evidence) -> Plan {
             Request::Reading(hearing) => plan.hearings.push(hearing),
             Request::Attempt(addition) => plan.additions.push(addition),
         }
+    } else if !is_won
+        && policy.escalate > 0
+        && !has_sure_winner(&field)
+        && has_more_to_come(evidence)
+    {
+        if evidence.can_escalate {
+            plan.escalation = briefings::escalation(&field);
+        }
     } else {
         let needs_repair = may_add(Purpose::Repair) && field.eligible().next().is_none();
         // An agent at the user's terminal would have heard of a hook's refusal too.
@@ -73,6 +86,21 @@ pub fn plan(evidence: &Evidence) -> Plan {
         plan.settled = plan.additions.is_empty();
     }
     plan
+}
+
+fn is_parked(attempt: &Attempt) -> bool {
+    attempt.state() == AttemptState::Parked
+}
+
+fn has_more_to_come(evidence: &Evidence) -> bool {
+    evidence.can_escalate || evidence.attempts.iter().any(is_parked)
+}
+
+/// Whether the leader is tested or judged, and undisputed. A report has nothing to be held to.
+fn has_sure_winner(field: &Field) -> bool {
+    field.eligible().next().is_some_and(|leader| {
+        field.evidence.read_only || (leader.assurance().vouches() && dispute::of(field).is_none())
+    })
 }
 
 /// The base says which checks a candidate has fixed, and why all have failed. Where only its exit

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use regatta_proto::{
     AgentReport, ClaimJobRequest, Delivery, FinishJobRequest, ReadQueueRequest, RenewClaimRequest,
-    Ticket,
+    Ticket, time,
 };
 use regatta_runtime::{Problem, trace};
 use tokio::sync::watch;
@@ -75,6 +75,10 @@ async fn wait_and_serve(host: &Host, ticket: Ticket, delivery: Delivery) {
     let acquire = || async { Ok(host.governor.acquire(&ticket).await.map_err(Problem::storage)?) };
     let admitted = async {
         let (folder, limits) = (host.cooldowns_folder(), host.settings.limits);
+        // By the wall clock, since a timer stands still while a laptop sleeps.
+        while ticket.not_before.is_some_and(|reset| !time::between(time::now(), reset).is_zero()) {
+            tokio::time::sleep(HEARTBEAT).await;
+        }
         loop {
             let turn = Turn::wait(&folder, &ticket.provider, limits.cooldown).await;
             let slot = if ticket.light { None } else { insist("take a slot", acquire).await };
@@ -134,7 +138,7 @@ async fn renew(
             .renew_claim(RenewClaimRequest {
                 ticket: Some(ticket.clone()),
                 progress,
-                spending: false,
+                ..Default::default()
             })
             .await
         {

@@ -1,21 +1,17 @@
-//! Claude Code's settings and key, and what a job gets of them.
+//! Claude Code's settings, and what a job gets of them.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::cloud;
-use super::login::{LOGIN, hide_keychain, log_in};
+use super::keys::{API, BASE_URL, KEYS};
+use super::login::{hide_keychain, log_in};
 use crate::home::{self, DETOURS, variable};
-use crate::json::{self, items, merge, object, remove, text, variables_in};
-use crate::{Environment, Invocation, Kind, Provider, Setup, Surroundings};
+use crate::json::{items, merge, object, remove, text, variables_in};
+use crate::{Environment, Invocation, Kind, Setup, Surroundings};
 
-const BASE_URL: &str = "ANTHROPIC_BASE_URL";
-/// In the order in which it prefers them.
-const KEYS: [&str; 2] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"];
 const SHARED: [&str; 5] = ["agents", "commands", "hooks", "output-styles", "skills"];
-const API: &str = "https://api.anthropic.com";
 /// A project's settings and instructions, each of which a user may keep out of git.
 const PROJECT_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 const INSTRUCTIONS: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
@@ -28,40 +24,9 @@ const OF_PROJECT: [&str; 5] = [
     "disabledMcpjsonServers",
 ];
 
-/// Those that its settings set, which come before its environment, and a key that its login has saved.
-pub fn variables(setup: &Setup) -> Environment {
-    let (host, layers) = (&setup.env, [users_settings(&setup.env), local_settings(setup)]);
-    let mut set: Environment =
-        layers.iter().flat_map(|settings| variables_in(&settings["env"])).collect();
-    let others = [KEYS[0], KEYS[1], "CLAUDE_CODE_OAUTH_TOKEN"];
-    if !others.iter().any(|name| host.contains_key(*name) || set.contains_key(*name))
-        && layers.iter().all(|settings| settings["apiKeyHelper"].is_null())
-    {
-        set.extend(saved_key(host).map(|key| (KEYS[1].to_owned(), key.into())));
-    }
-    set
-}
-
-/// That of a Console account, unless there is a subscription too.
-fn saved_key(env: &Environment) -> Option<String> {
-    // The file is large, and seldom has one.
-    let state = Some(home::read(&state_file(env))).filter(|text| text.contains("primaryApiKey"))?;
-    let scopes = &object(&Kind::Claude.users_home(env)?.join(LOGIN))["claudeAiOauth"]["scopes"];
-    let has_subscription = items(scopes).contains(&json!("user:inference"));
-    json::parse_object(state)["primaryApiKey"]
-        .as_str()
-        .filter(|_| !has_subscription)
-        .map(str::to_owned)
-}
-
-fn state_file(env: &Environment) -> PathBuf {
+pub fn state_file(env: &Environment) -> PathBuf {
     let beside = variable(env, "CLAUDE_CONFIG_DIR").or(variable(env, "HOME")).unwrap_or_default();
     Path::new(&beside).join(".claude.json")
-}
-
-pub fn provider(env: &Environment) -> Option<Provider> {
-    let provider = KEYS.iter().find_map(|key| home::keyed(env, key, &[BASE_URL], API));
-    provider.filter(|_| cloud::in_use(env).is_none())
 }
 
 pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<Invocation> {
@@ -72,7 +37,10 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
     invocation.env.extend(variables_of_allowed_servers(around, [&settings, &pinned], &state));
     match around.route() {
         Some(route) => {
-            let names = KEYS.iter().filter(|name| variable(env, name).is_some());
+            let has_helper = around.setup.key_command().is_some();
+            let names = KEYS
+                .iter()
+                .filter(|name| variable(env, name).is_some() || (has_helper && **name == KEYS[1]));
             invocation.set.extend(names.map(|name| ((*name).to_owned(), route.key.into())));
             invocation.set.insert(BASE_URL.to_owned(), route.url.into());
             for layer in [&mut settings, &mut pinned] {
@@ -233,7 +201,7 @@ pub fn users_settings(env: &Environment) -> Value {
 }
 
 /// The user's own for this project.
-fn local_settings(setup: &Setup) -> Value {
+pub fn local_settings(setup: &Setup) -> Value {
     let mut settings = json!({});
     for file in PROJECT_SETTINGS.iter().filter_map(|name| setup.checkout.own_file(name)) {
         merge(&mut settings, object(&file));
@@ -244,6 +212,8 @@ fn local_settings(setup: &Setup) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Provider;
+    use crate::claude::login::LOGIN;
     use crate::setup::{proxied, user};
 
     #[test]
@@ -279,7 +249,9 @@ mod tests {
     #[test]
     fn a_login_or_a_cloud_has_no_proxy() {
         let has_proxy = |names: &[&str]| {
-            provider(&names.iter().map(|name| (name.to_string(), "1".into())).collect()).is_some()
+            Kind::Claude
+                .provider(&names.iter().map(|name| (name.to_string(), "1".into())).collect())
+                .is_some()
         };
         let found = [&[KEYS[0]][..], &[], &[KEYS[1], "CLAUDE_CODE_USE_BEDROCK"]].map(has_proxy);
         assert_eq!(found, [true, false, false]);

@@ -28,23 +28,32 @@ pub fn log_in(
     if cloud::in_use(env).is_some() {
         return Ok(());
     }
-    let moved = variable(env, Login::CLAUDES_FOLDER).or(variable(env, "CLAUDE_CONFIG_DIR"));
-    let suffix = moved.as_ref().map(|path| format!("-{:.8}", hex::encode(Sha256::digest(path))));
-    let in_keychain = |name: &str| {
-        let service = format!("{name}{}", suffix.as_deref().unwrap_or_default());
-        let item = keychain::Item::named(env, &service, None)?;
-        Some((item.read()?, item))
-    };
+    let moved = moved_to(env);
     let folder = moved.clone().map(Into::into).or(Kind::Claude.users_home(env)).unwrap_or_default();
-    invocation.login = in_keychain("Claude Code-credentials")
+    invocation.login = in_keychain(env, "Claude Code-credentials")
         .map(|(_, item)| Login { file_name: LOGIN, store: Store::Keychain(item) })
         .or(Login::in_file(folder.clone(), LOGIN));
-    if let Some((key, _)) = in_keychain("Claude Code") {
+    if let Some((key, _)) = in_keychain(env, "Claude Code") {
         state["primaryApiKey"] = key.into();
     }
     // In a sandbox, the host points both of these at a copy.
     invocation.set.insert(Login::CLAUDES_FOLDER.to_owned(), moved.unwrap_or_default().into());
     home::link(&folder, around.home, |name| name == LOGIN)
+}
+
+/// The folder with its login, if that is not the usual one.
+fn moved_to(env: &crate::Environment) -> Option<String> {
+    variable(env, Login::CLAUDES_FOLDER).or(variable(env, "CLAUDE_CONFIG_DIR"))
+}
+
+/// One of its passwords in the Keychain, with the item that has it.
+pub(super) fn in_keychain(
+    env: &crate::Environment,
+    name: &str,
+) -> Option<(String, keychain::Item)> {
+    let suffix = moved_to(env).map(|path| format!("-{:.8}", hex::encode(Sha256::digest(path))));
+    let item = keychain::Item::named(env, &format!("{name}{}", suffix.unwrap_or_default()), None)?;
+    Some((item.read()?, item))
 }
 
 /// It uses its file only if `security` says that the Keychain has no login, and not if that fails.

@@ -2,9 +2,11 @@
 
 pub mod cloud;
 pub mod home;
+pub mod keys;
 mod login;
 
 use regatta_money::reported;
+use regatta_proto::time::{self, Timestamp};
 use regatta_proto::{Agent, Permissions, Usage};
 use serde_json::Value;
 
@@ -120,6 +122,13 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<String> {
             }
             notes
         }
+        ("rate_limit_event", _) => {
+            let limit = &event["rate_limit_info"];
+            let seconds = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+            let reset = seconds.map(|seconds| Timestamp { seconds, nanos: 0 });
+            transcript.reset_time = reset.filter(|reset| reset.seconds > time::now().seconds);
+            Vec::new()
+        }
         ("result", _) => result(transcript, event),
         _ => Vec::new(),
     }
@@ -198,6 +207,7 @@ fn by_model(models: &Value) -> Option<Usage> {
         cache_read_tokens: count(&model["cacheReadInputTokens"]),
         cache_write_tokens: count(&model["cacheCreationInputTokens"]),
         cache_write_1h_tokens: count(&model["cacheCreationEphemeral1hInputTokens"]),
+        web_searches: count(&model["webSearchRequests"]),
         cost_micro_usd: cost(&model["costUSD"]),
     };
     models.as_object()?.values().map(usage).reduce(Usage::plus)

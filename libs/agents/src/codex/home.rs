@@ -6,15 +6,13 @@ use std::path::Path;
 use toml::{Table, Value};
 
 use crate::home::{self, variable};
-use crate::{Environment, Invocation, Kind, Login, Provider, Setup, Surroundings};
+use crate::{Environment, Invocation, KeyCommand, Kind, Login, Provider, Setup, Surroundings};
 
 const KEY: &str = "CODEX_API_KEY";
 const LOGIN: &str = "auth.json";
 const SHARED: [&str; 6] = ["agents", "hooks", "hooks.json", "plugins", "prompts", "rules"];
 /// It reads the first of these that a folder has.
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
-/// Ways for a provider to get a key that a proxy cannot take over.
-const OTHER_KEYS: [&str; 4] = ["auth", "aws", "env_http_headers", "requires_openai_auth"];
 
 /// Those of the `.env` in its home, which beat its environment. It takes none of its own from there.
 pub fn variables(host: &Environment) -> Environment {
@@ -26,7 +24,9 @@ pub fn variables(host: &Environment) -> Environment {
 /// Whether it would use a key from its environment, and so need no login.
 pub fn has_key(setup: &Setup) -> bool {
     let named = variables_named_in(&config(setup), "model_providers");
-    setup.env.contains_key(KEY) || named.iter().any(|name| setup.env.contains_key(name))
+    setup.env.contains_key(KEY)
+        || key_command(setup).is_some()
+        || named.iter().any(|name| setup.env.contains_key(name))
 }
 
 /// The variables that the user has given it, its providers or its MCP servers.
@@ -59,13 +59,45 @@ pub fn provider(setup: &Setup) -> Option<Provider> {
         return Some(Provider { base_url, key: Some(key) });
     };
     let own = config.get("model_providers")?.get(name)?.as_table()?;
-    let is_used = |key: &&str| own.get(*key).is_some_and(|value| value.as_bool() != Some(false));
     let key = match text(own, "env_key") {
         Some(name) => Some(variable(env, &name)?),
-        None if OTHER_KEYS.iter().any(is_used) || own.contains_key("http_headers") => return None,
-        None => text(own, "experimental_bearer_token"),
+        // Each request is signed for its host.
+        None if own.contains_key("aws") => return None,
+        None if own.get("requires_openai_auth") == Some(&true.into()) => {
+            Some(variable(env, KEY).or_else(|| key_of_login(env))?)
+        }
+        None => {
+            match (authorization(own, "env_http_headers"), authorization(own, "http_headers")) {
+                (Some(name), _) => Some(variable(env, name)?.strip_prefix("Bearer ")?.to_owned()),
+                (_, Some(value)) => Some(value.strip_prefix("Bearer ")?.to_owned()),
+                _ => text(own, "experimental_bearer_token"),
+            }
+        }
     };
     Some(Provider { base_url: text(own, "base_url")?, key })
+}
+
+/// What one of a provider's tables of headers has for `Authorization`.
+fn authorization<'a>(provider: &'a Table, table: &str) -> Option<&'a str> {
+    let mut headers = provider.get(table)?.as_table()?.iter();
+    headers.find(|(name, _)| name.eq_ignore_ascii_case("authorization"))?.1.as_str()
+}
+
+/// The `auth` of the provider that is in use.
+pub fn key_command(setup: &Setup) -> Option<KeyCommand> {
+    let config = config(setup);
+    let auth = config.get("model_providers")?.get(provider_name(&config)?)?.get("auth")?;
+    let args = auth.get("args").and_then(Value::as_array).into_iter().flatten();
+    let words = [auth.get("command")?].into_iter().chain(args).filter_map(Value::as_str);
+    let folder = auth.get("cwd").and_then(Value::as_str).unwrap_or_default();
+    Some(KeyCommand {
+        words: words.map(str::to_owned).collect(),
+        folder: Kind::Codex.users_home(&setup.env)?.join(folder),
+        lifetime: match auth.get("refresh_interval_ms").and_then(Value::as_integer) {
+            Some(0) => std::time::Duration::MAX,
+            millis => KeyCommand::lifetime_of(millis.map(i64::unsigned_abs)),
+        },
+    })
 }
 
 pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<Invocation> {
@@ -96,7 +128,14 @@ pub fn furnish(around: &Surroundings, mut invocation: Invocation) -> io::Result<
             let variable =
                 provider.get("env_key").and_then(Value::as_str).unwrap_or("REGATTA_PROXY_KEY");
             let variable = variable.to_owned();
-            provider.remove("experimental_bearer_token");
+            provider.retain(|name, _| {
+                !["experimental_bearer_token", "auth", "requires_openai_auth"].contains(&name)
+            });
+            for table in ["http_headers", "env_http_headers"] {
+                if let Some(Value::Table(headers)) = provider.get_mut(table) {
+                    headers.retain(|name, _| !name.eq_ignore_ascii_case("authorization"));
+                }
+            }
             provider.insert("base_url".to_owned(), route.url.into());
             provider.insert("env_key".to_owned(), variable.clone().into());
             invocation.set.insert(variable, route.key.into());

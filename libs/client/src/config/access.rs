@@ -22,6 +22,16 @@ pub enum Permissions {
 
 choices!(Permissions: "read-only" ReadOnly, "workspace" Workspace, "unrestricted" Unrestricted);
 
+impl From<Permissions> for regatta_proto::Permissions {
+    fn from(permissions: Permissions) -> Self {
+        match permissions {
+            Permissions::ReadOnly => Self::ReadOnly,
+            Permissions::Workspace => Self::Workspace,
+            Permissions::Unrestricted => Self::Unrestricted,
+        }
+    }
+}
+
 /// `open`, `none` or hosts: for every kind of job, or for each.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(
@@ -74,11 +84,8 @@ impl Config {
             Some(Networks::All(all)) => [(); 3].map(|()| network(Some(all.clone()))),
             Some(Networks::Each { agent, setup, check }) => [agent, setup, check].map(network),
         };
-        let permissions = match self.permissions {
-            Some(Permissions::ReadOnly) => regatta_proto::Permissions::ReadOnly,
-            Some(Permissions::Unrestricted) => regatta_proto::Permissions::Unrestricted,
-            Some(Permissions::Workspace) | None => regatta_proto::Permissions::Workspace,
-        };
+        let permissions =
+            regatta_proto::Permissions::from(self.permissions.unwrap_or(Permissions::Workspace));
         Ok(Access {
             env,
             writable: absolute(&places.writable)?,

@@ -4,7 +4,7 @@ use regatta_agents::{Kind, acp};
 use regatta_proto::Agent;
 use serde::Deserialize;
 
-use super::{Config, List};
+use super::{Config, List, Permissions};
 use crate::error::{Error, Result};
 
 /// Any program, under a name of its own.
@@ -20,9 +20,45 @@ pub struct CustomAgent {
 }
 
 impl Config {
-    /// From `NAME`, `NAME:MODEL`, `acp:SHELL` or `cmd:SHELL`.
+    /// From `NAME`, `NAME:MODEL`, `acp:SHELL` or `cmd:SHELL`. Options such as `,effort=high` follow
+    /// the name or the model. All that follows `cmd:` or `acp:` is the command.
     pub fn agent(&self, text: &str) -> Result<Agent> {
         let (name, detail) = text.split_once(':').unwrap_or((text, ""));
+        let (name, mut options) = without_options(name);
+        let detail = match Kind::named(&name.trim().to_lowercase()) {
+            Some(kind) if kind.takes_command() => detail,
+            _ => {
+                let (model, more) = without_options(detail);
+                options.extend(more);
+                model
+            }
+        };
+        let mut agent = self.agent_named(name, detail)?;
+        for option in options {
+            let unknown = |why: String| {
+                Error::bad_input(format!("`{option}` is not an option of an agent's{why}")).with_hint(
+                    "write it as claude:opus,effort=high,permissions=read-only; give each agent an --agent of its own",
+                )
+            };
+            match option
+                .to_lowercase()
+                .split_once('=')
+                .map(|(key, value)| (key.trim(), value.trim()))
+            {
+                Some(("effort", effort)) if !effort.is_empty() => {
+                    effort.clone_into(&mut agent.effort)
+                }
+                Some(("permissions", name)) => {
+                    let given = Permissions::try_from(name.to_owned());
+                    agent.set_permissions(given.map_err(|why| unknown(format!(": {why}")))?.into());
+                }
+                _ => return Err(unknown(String::new())),
+            }
+        }
+        Ok(agent)
+    }
+
+    fn agent_named(&self, name: &str, detail: &str) -> Result<Agent> {
         let (name, model) = (name.trim().to_lowercase(), detail.trim().to_owned());
         let custom = || self.custom_agents.iter().flatten();
         match (Kind::named(&name), custom().find(|custom| custom.0.to_lowercase() == name)) {
@@ -76,7 +112,7 @@ impl Config {
         self
     }
 
-    /// The settings that let an agent without a budget use keys or logins, each with what to say of its value.
+    /// The settings that give an agent permissions, or keys or logins without a budget, each with what to say of its value.
     pub(super) fn giving_keys(&self) -> impl Iterator<Item = (String, String)> {
         let given = self.custom_agents.iter().flatten().filter(|custom| custom.1.env.is_some());
         let lineup =
@@ -85,6 +121,15 @@ impl Config {
         let unmetered = lineup.chain(helpers).filter_map(|(key, text)| {
             let agent = self.agent(&text?).ok()?;
             let kind = Kind::named(&agent.name)?;
+            if matches!(
+                agent.permissions(),
+                regatta_proto::Permissions::Workspace | regatta_proto::Permissions::Unrestricted
+            ) {
+                return Some((
+                    key.to_owned(),
+                    format!(" to give {} permissions of its own", agent.known_as()),
+                ));
+            }
             let value = format!(" to {}, which uses your keys with no budget", agent.known_as());
             (kind != Kind::Command && !kind.can_be_capped()).then(|| (key.to_owned(), value))
         });
@@ -92,4 +137,10 @@ impl Config {
             .map(|custom| (format!("custom_agents.{}.env", custom.0), String::new()))
             .chain(unmetered)
     }
+}
+
+/// What comes before the first comma, and what comes after each.
+fn without_options(text: &str) -> (&str, Vec<&str>) {
+    let mut parts = text.split(',');
+    (parts.next().unwrap_or_default(), parts.map(str::trim).collect())
 }

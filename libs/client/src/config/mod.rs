@@ -69,6 +69,7 @@ const USER_ONLY: &[&str] = &[
     "webhook",
     "webhook_secret",
     "notify_command",
+    "console_url",
     "remind_after",
 ];
 
@@ -102,6 +103,7 @@ settings! {
     agents: List = list,
     custom_agents: BTreeMap<String, CustomAgent>,
     attempts: NonZeroU32 = count,
+    escalate: NonZeroU32 = count,
     approaches: List = list,
     checks: List = list,
     setup: String = text,
@@ -169,6 +171,7 @@ settings! {
     webhook: Url = str::parse,
     webhook_secret: SigningKey = str::parse,
     notify_command: String = text,
+    console_url: Url = str::parse,
     remind_after: Timeout = str::parse,
 }
 

@@ -131,6 +131,7 @@ impl Config {
             judge: Some(judge).filter(|judge| !no_judge && *judge != Judge::default()),
             no_judge,
             judge_unfunded: false,
+            escalate: self.escalate.map_or(0, Into::into),
             reuse_results: self.reuse_results.map(|age| age.0.into()),
         })
     }

@@ -1,7 +1,7 @@
 //! Paying for a graph's tasks. Those that it is admitted with have their money set aside then.
 //! Whatever starts beyond those, such as a follow-up or a retry, is paid from what others have left.
 
-use regatta_proto::{Budget, Failure, FailureKind, TaskSpec};
+use regatta_proto::{Amount, Budget, Failure, FailureKind, TaskPhase, TaskSpec};
 
 use super::Stop;
 use super::{Step, final_review};
@@ -32,14 +32,42 @@ impl Step<'_> {
         }
         self.rows.reserve(&task.task.id, None);
         let free = self.rows.free_funds(budget.total.unwrap_or_default())?;
-        task.state.budget =
-            purses.split(&Budget { attempt: Some(share), ..budget }, free).map(Box::new);
+        let available = free.least(purses.worst_case(share));
+        let funded = purses
+            .split(&budget, available)
+            .map(|funded| Budget { share: funded.share.map(|even| even.least(share)), ..funded });
+        task.state.budget = funded.map(Box::new);
         Ok(task.state.budget.as_ref().map(drop).ok_or_else(|| {
-            let message =
-                format!("too little of the budget is left to start it: {}", purses.shortfall(free));
-            Failure::new(FailureKind::Budget, message).with_hint(
-                "retry it once the other tasks have ended, or run it as a mission of its own",
-            )
+            Failure::new(FailureKind::Budget, "nothing of the budget is left to start it with")
+                .with_hint(
+                    "retry it once the other tasks have ended, or run it as a mission of its own",
+                )
         }))
+    }
+
+    /// Adds up to `wanted` to a running task's money, from what finished tasks have left.
+    pub(super) fn lend(&mut self, task_id: &str, wanted: Amount) -> Result<(), Stop> {
+        let (mut task, budget) =
+            (self.rows.task(task_id)?, self.terms().budget.clone().unwrap_or_default());
+        let Some(reserved) = task.facts().reserved() else { return Ok(()) };
+        // Nothing is set aside for a fan-out's items until they start, but they keep their shares.
+        let unstarted = match self.terms().fanout {
+            Some(_) => {
+                self.items_left()
+                    + self.state().count(&[TaskPhase::Ready, TaskPhase::AwaitingLease])
+            }
+            None => 0,
+        };
+        let kept = task
+            .facts()
+            .purses()
+            .for_items(unstarted as u64, 0)
+            .shares(budget.share.unwrap_or_default());
+        let more =
+            self.rows.free_funds(budget.total.unwrap_or_default())?.minus(kept).up_to(wanted);
+        task.state.lent = task.state.lent.plus(more);
+        self.rows.reserve(task_id, Some(reserved.plus(more)));
+        self.rows.save(task);
+        Ok(())
     }
 }

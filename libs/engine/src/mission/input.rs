@@ -50,6 +50,13 @@ pub enum Input {
         /// Where the target is now, or why it was not moved.
         outcome: Result<Landed, Failure>,
     },
+    /// A task of a graph has run out of money.
+    Lend {
+        /// The task.
+        task_id: String,
+        /// How much more it would like.
+        wanted: regatta_proto::Amount,
+    },
     /// One of a fan-out's lanes wants an item.
     ExchangeItem {
         /// The lane's job.
@@ -85,7 +92,7 @@ impl Input {
             Self::FinishLanding { onto, outcome } => {
                 task::Input::FinishLanding { onto, outcome: outcome.map(|landed| landed.commit) }
             }
-            Self::ExchangeItem { .. } => return Err(Refusal::StaleTicket),
+            Self::ExchangeItem { .. } | Self::Lend { .. } => return Err(Refusal::StaleTicket),
             Self::Start { .. } | Self::Review(_) | Self::Retry(_) | Self::Revert { .. } => {
                 let message = "that is for a mission from `regatta run`, and this is a race";
                 return Err(Refusal::NotNow(message.to_owned()));

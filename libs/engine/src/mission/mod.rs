@@ -62,7 +62,10 @@ pub fn step(snapshot: &Snapshot, input: &Input, now: Timestamp) -> Result<Outcom
     let wakes = match input {
         Input::BeginLanding(_) => !is_idle,
         Input::Recover | Input::Interrupt => before == MissionState::Running,
-        Input::Start { .. } | Input::Review(_) | Input::ExchangeItem { .. } => false,
+        Input::Start { .. }
+        | Input::Review(_)
+        | Input::ExchangeItem { .. }
+        | Input::Lend { .. } => false,
         _ => true,
     };
     step.apply(input)?;
@@ -115,6 +118,7 @@ impl Step<'_> {
                 self.start(tasks, admitted, *is_detached)
             }
             Input::Review(ids) => self.review(ids),
+            Input::Lend { task_id, wanted } => self.lend(task_id, *wanted),
             Input::Recover => self.recover(),
             Input::Interrupt => self.halt(Halt::Interrupted),
             Input::Cancel => self.halt(Halt::Cancelled),

@@ -81,6 +81,7 @@ impl Whole {
             tally,
             rows: Vec::new(),
             pull: None,
+            estimate: None,
             id: id.clone(),
             state: mission_state.into(),
             title: objective.unwrap_or_else(|| {

@@ -122,6 +122,7 @@ impl TaskFacts<'_> {
         let (kind, attempts): (_, Vec<_>) = if self.under_way() {
             let ready = self.attempt_specs().filter(|spec| {
                 let is_held = self.is_left_behind(&spec.id)
+                    || self.is_held_back(&spec.id)
                     || self.holds_for_note()
                     || !self.has_free_purse(&spec.id);
                 !is_held && self.stage(JobKind::Prepare, &spec.id).failure().is_none()

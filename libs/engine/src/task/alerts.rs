@@ -1,9 +1,14 @@
 //! What a person should hear of. Each has an id that follows from its cause, so it is sent once.
 
 use regatta_proto::hash;
-use regatta_proto::{Cause, FailureKind, JobKind, Notification, Outcome};
+use std::time::Duration;
+
+use regatta_proto::{Cause, FailureKind, JobKind, MissionState, Notification, Outcome, time};
 
 use super::{Halt, TaskFacts, title};
+
+/// A shorter wait for a usage limit is not worth a notification.
+const LONG_WAIT: Duration = Duration::from_secs(60);
 
 /// A notification whose id stands for `occasion`.
 pub fn alert(cause: Cause, occasion: &str, text: String) -> Notification {
@@ -72,6 +77,9 @@ impl TaskFacts<'_> {
             },
             None => {}
         }
+        if let Some((cause, what)) = self.ending() {
+            add(cause, &format!("{round} {what}"), "", what);
+        }
         for attempt in self.attempt_specs().map(|spec| &spec.id) {
             if let Some((question, job)) =
                 self.question(attempt).zip(self.jobs(JobKind::Attempt, attempt).next_back())
@@ -89,8 +97,19 @@ impl TaskFacts<'_> {
         let jobs = self.state.jobs.iter().skip(self.round_start());
         for (job, result) in jobs.filter_map(|job| Some((job, job.result.as_ref()?))) {
             let attempt = &job.attempt_id;
-            if result.failure.as_ref().is_some_and(|failure| failure.kind() == FailureKind::Budget)
+            let failure = result.failure.clone().unwrap_or_default();
+            let wait = failure.reset_time.zip(job.finish_time);
+            if let Some((reset, _)) =
+                wait.filter(|(reset, now)| time::between(*now, *reset) > LONG_WAIT)
             {
+                let (reset, task) = (time::to_minute(reset), task.trim_end_matches('/'));
+                let task = if task.is_empty() { String::new() } else { format!(" --task {task}") };
+                let text = format!(
+                    "{attempt} has reached a usage limit, and waits until {reset}. `regatta finish {id}{task}` decides without it."
+                );
+                add(Cause::Parked, &job.id, attempt, text);
+            }
+            if result.stopped_by_budget || failure.kind() == FailureKind::Budget {
                 let occasion = format!("{round} {}", self.purse(attempt));
                 add(
                     Cause::BudgetReached,
@@ -119,5 +138,25 @@ impl TaskFacts<'_> {
             add(Cause::BudgetReached, &round, "", format!("{}.", failure.message));
         }
         alerts
+    }
+
+    /// How a race has ended or got stuck, unless the person who would be told has just picked its winner.
+    fn ending(self) -> Option<(Cause, String)> {
+        let id = self.member().is_none().then_some(self.mission_id)?;
+        match self.status() {
+            (MissionState::Complete, _) => {
+                let winner = &self.state.pick.as_ref().filter(|pick| !pick.by_person)?.attempt_id;
+                let assurance = self.state.verdict.as_ref()?.assurance(winner, false).0.name();
+                Some((
+                    Cause::Finished,
+                    format!("{winner} has won, and is {assurance}. See `regatta show {id}`."),
+                ))
+            }
+            (MissionState::Held | MissionState::Failed, Some(hold)) => {
+                let cause = title(&hold.message).unwrap_or_default();
+                Some((Cause::Held, format!("it cannot go on: {cause}. See `regatta show {id}`.")))
+            }
+            _ => None,
+        }
     }
 }

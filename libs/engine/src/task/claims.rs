@@ -76,12 +76,13 @@ impl Step<'_> {
 
     pub(super) fn claim(&mut self, ticket: &Ticket, host: &str) -> Result<(), Refusal> {
         let index = self.facts().claimed(ticket, JobState::Queued)?;
+        let granted = self.facts().first_grant(&self.state.jobs[index]);
         let job = &mut self.state.jobs[index];
         if job.host != host {
             return Err(Refusal::StaleTicket);
         }
         job.set_state(JobState::Running);
-        job.start_time = Some(self.now);
+        (job.start_time, job.granted) = (Some(self.now), granted);
         self.record_job(index, Detail::JobStarted(self.claim_of(index)));
         Ok(())
     }

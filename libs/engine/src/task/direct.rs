@@ -4,9 +4,8 @@
 //! start of another run. A note waits until no agent is running, and one step then delivers it to all.
 
 use regatta_proto::event::Detail;
-use regatta_proto::{Amount, Direction, DirectionKind, DirectionState, JobKind, JobRecord};
+use regatta_proto::{Direction, DirectionKind, DirectionState, JobKind};
 
-use super::facts::Stage;
 use super::state::{Directed, Halt};
 use super::{Refusal, Step, TaskFacts};
 
@@ -165,18 +164,12 @@ impl Step<'_> {
         let facts = self.facts();
         let Some(at) = facts.pending_note() else { return };
         let racers = facts.racers();
-        let is_due = |id: &String| matches!(facts.stage(JobKind::Attempt, id), Stage::Due);
+        let is_due =
+            |id: &String| facts.stage(JobKind::Attempt, id).is_due() && !facts.is_held_back(id);
         let is_owed_a_run =
             !facts.holds_for_note() && facts.under_way() && racers.iter().any(is_due);
-        let is_broke = |attempt_id: &&String| {
-            let next = JobRecord {
-                kind: JobKind::Attempt.into(),
-                attempt_id: (*attempt_id).clone(),
-                ..JobRecord::default()
-            };
-            facts.limit(&next).and_then(|limit| limit.share).is_some_and(Amount::is_used_up)
-        };
-        let why_not = match racers.iter().find(is_broke) {
+
+        let why_not = match racers.iter().find(|id| facts.has_run_out(id)) {
             _ if !facts.is_open() => "the mission ended first".to_owned(),
             _ if facts.state.halt() != Halt::None || is_owed_a_run => return,
             _ if facts.live_jobs().any(|(_, job)| is_in_the_way(job.kind())) => return,

@@ -75,6 +75,7 @@ impl<'a> TaskFacts<'a> {
                 )
                 || (job.kind() == JobKind::Integrate && !self.is_batch_for_hooks()),
             provider: self.provider(job).filter(|_| !job.stop).unwrap_or_default(),
+            not_before: self.parked_until(job).filter(|_| !job.stop),
             priority: self.task().priority,
             // How many items run at once is the user's to say, and not to be cut down to the cores.
             agent: self.agent_of(job).is_some() || job.kind() == JobKind::Items,
@@ -170,16 +171,24 @@ impl<'a> TaskFacts<'a> {
     /// The attempt in whose worktree the checks are first tried: an agent's, since those are
     /// readied in any case.
     pub fn first_to_check(self) -> &'a AttemptSpec {
-        let attempts = &self.task().attempts;
-        attempts.iter().find(|attempt| attempt.agent().is_some()).unwrap_or(&attempts[0])
+        let agents = self.first_attempts().find(|attempt| attempt.agent().is_some());
+        agents.unwrap_or(&self.task().attempts[0])
+    }
+
+    /// Those that start whatever becomes of the others.
+    fn first_attempts(self) -> impl Iterator<Item = &'a AttemptSpec> {
+        self.task()
+            .attempts
+            .iter()
+            .take_while(move |attempt| self.escalations_before(&attempt.id) == 0)
     }
 
     /// The attempts whose worktrees are readied before anything is spent. A graph tries the setup
     /// and the checks once, for all its tasks.
     pub fn preparers(self) -> impl Iterator<Item = &'a AttemptSpec> {
-        self.task().attempts.iter().filter(move |_| self.member().is_none()).filter(
-            move |attempt| attempt.agent().is_some() || attempt.id == self.first_to_check().id,
-        )
+        self.first_attempts().filter(move |_| self.member().is_none()).filter(move |attempt| {
+            attempt.agent().is_some() || attempt.id == self.first_to_check().id
+        })
     }
 
     /// Whether every worktree is ready or has failed, and the race may go on.
@@ -230,7 +239,9 @@ impl<'a> TaskFacts<'a> {
         let [prepare, work] =
             [JobKind::Prepare, JobKind::Attempt].map(|kind| self.stage(kind, attempt_id));
         let failure = prepare.failure().filter(|_| self.refusal().is_none()).or(work.failure());
-        let is_left = self.is_left_behind(attempt_id) && !matches!(work, Stage::Live(_));
+        let is_left = self.is_left_behind(attempt_id)
+            && !self.is_held_back(attempt_id)
+            && !matches!(work, Stage::Live(_));
         let left =
             || Failure::new(FailureKind::LeftBehind, "the round was scored without waiting for it");
         failure
@@ -293,6 +304,7 @@ impl<'a> TaskFacts<'a> {
         earlier_jobs.len() + jobs.len() - self.live_jobs().count()
             + steered
             + usize::from(*base_is_overdue)
+            + self.state.escalations.len()
     }
 
     pub(crate) fn winner(self) -> Option<(&'a str, &'a Candidate)> {

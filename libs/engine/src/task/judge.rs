@@ -48,6 +48,9 @@ impl Step<'_> {
         plan.exams.iter().for_each(|exam| self.set_exam(exam));
         plan.hearings.iter().for_each(|hearing| self.hold_hearing(hearing));
         plan.additions.iter().for_each(|addition| self.add_attempt(addition));
+        if !plan.escalation.is_empty() {
+            self.escalate(&plan.escalation);
+        }
     }
 
     fn settle(&mut self, verdict: &Verdict) {

@@ -12,6 +12,8 @@ mod conflict;
 mod decide;
 mod direct;
 mod earlier;
+mod escalation;
+mod estimate;
 mod evidence;
 mod facts;
 mod judge;
@@ -20,6 +22,7 @@ mod member;
 mod money;
 mod orders;
 mod prompts;
+mod purses;
 mod push;
 mod record;
 mod retry;
@@ -41,9 +44,10 @@ use regatta_proto::{
 use crate::{Refusal, delivery};
 pub use alerts::alert;
 pub use decide::digest_of;
+pub use estimate::estimate;
 pub use facts::TaskFacts;
 pub use member::spec_of;
-pub use money::Purses;
+pub use purses::Purses;
 pub use record::TaskRecord;
 pub use state::{
     About, Action, Conflict, Effect, Enqueue, Halt, Member, Place, SystemTask, SystemWork,
@@ -75,6 +79,8 @@ pub enum Input {
         /// An agent is about to start.
         spending: bool,
     },
+    /// A running job would like to be allowed to spend this much in all.
+    AskForMoney { ticket: Ticket, wanted: Amount },
     /// A host hands in a job's result.
     Finish { ticket: Ticket, host: String, result: Box<JobResult> },
     /// Whoever ran the mission before is gone, with its claims and its queue.
@@ -148,6 +154,9 @@ pub fn step(facts: TaskFacts, input: &Input, now: Timestamp) -> Result<Outcome, 
         Input::Claim { ticket, host } => step.claim(ticket, host)?,
         Input::Progress { ticket, report, spending } => {
             step.note_progress(ticket, report.as_deref(), *spending)?
+        }
+        Input::AskForMoney { ticket, wanted } => {
+            step.raise_grant(facts.claimed(ticket, regatta_proto::JobState::Running)?, *wanted)
         }
         Input::Finish { ticket, host, result } => step.finish(ticket, host, result)?,
         Input::Recover => step.recover(),

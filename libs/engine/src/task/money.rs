@@ -1,84 +1,17 @@
-//! A task's budget: who has a share, what is left of it, and what a silent claim is charged.
+//! What a task's jobs may spend, and what they are charged.
 //!
-//! Each attempt has a *purse*, with a share and a reserve, and the judge one with half a share. One job at a time draws on
-//! a purse, and is given only what its earlier jobs have left. So no purse is ever overdrawn by a
-//! job that keeps to its limit, whatever became of the others.
-
-use std::collections::BTreeMap;
+//! A claim is *granted* an amount, which its host keeps it within. A grant comes only out of what
+//! is neither charged nor granted already, so the round's money is never overdrawn, whatever
+//! becomes of the other claims. A claim starts with what is left in its purse, and can ask for more
+//! from what is *spare*: the money that no unfinished attempt, and no judge, has a share in.
 
 use regatta_proto::event::Detail;
 use regatta_proto::{
     Agent, Amount, Budget, Charge, JobKind, JobRecord, JobState, Judge, Limit, MissionState,
-    Purpose, Spending, TaskPhase,
+    Spending, TaskPhase,
 };
 
 use super::{Halt, Member, Step, TaskFacts};
-
-/// One purse, or several together.
-#[derive(Clone, Copy, Default)]
-pub struct Purses {
-    pub(crate) count: u64,
-    /// Their shares, in halves of an attempt's.
-    halves: u64,
-    pub(crate) reserves: Amount,
-}
-
-impl Purses {
-    fn one(reserves: Amount) -> Self {
-        Self { count: 1, halves: 2, reserves }
-    }
-
-    /// Both together.
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            count: self.count + other.count,
-            halves: self.halves + other.halves,
-            reserves: self.reserves.plus(other.reserves),
-        }
-    }
-
-    /// For so many items, of which only those that run `at_once` can overrun, so that the reserves
-    /// pass from one to the next.
-    pub fn for_items(self, items: u64, at_once: u64) -> Self {
-        let reserves = self.reserves.map(|reserve| reserve.saturating_mul(items.min(at_once)));
-        Self { count: self.count * items, halves: self.halves * items, reserves }
-    }
-
-    /// Theirs, where an attempt's is `share`.
-    fn shares(self, share: Amount) -> Amount {
-        share.map(|measure| measure.saturating_mul(self.halves) / 2)
-    }
-
-    /// The most that they can spend, where an attempt's share is `share`.
-    pub fn worst_case(self, share: Amount) -> Amount {
-        self.shares(share).plus(self.reserves)
-    }
-
-    /// `budget`, with what is `available` shared out after the reserves. None if that leaves nothing.
-    pub fn split(self, budget: &Budget, available: Amount) -> Option<Budget> {
-        let even =
-            available.minus(self.reserves).map(|left| left.saturating_mul(2) / self.halves.max(2));
-        let share = even.least(budget.attempt.unwrap_or_default());
-        let worst_case = Some(self.worst_case(share));
-        (self.count == 0 || !share.is_used_up()).then(|| Budget {
-            share: Some(share),
-            worst_case,
-            ..budget.clone()
-        })
-    }
-
-    /// Why [`Self::split`] gave nothing.
-    pub fn shortfall(self, available: Amount) -> String {
-        let short =
-            self.reserves.map(|reserve| reserve.saturating_add(self.count)).beyond(available);
-        let whose = match self.count {
-            1 => "the agent can overrun its share by one call".to_owned(),
-            count => format!("each of {count} agents can overrun its share by one call"),
-        };
-        let (worst, has) = (self.reserves.in_measures_of(short), available.in_measures_of(short));
-        format!("{whose}, and in the worst case that alone comes to {worst}, with {has} to spend")
-    }
-}
 
 impl<'a> TaskFacts<'a> {
     /// This round's.
@@ -99,87 +32,91 @@ impl<'a> TaskFacts<'a> {
         }
     }
 
-    /// All of this round's together.
-    pub fn purses(self) -> Purses {
-        self.purses_by_name().into_values().fold(Purses::default(), Purses::plus)
-    }
-
-    /// This round's, each by the id of the attempt that it is for, or as the judge's.
-    fn purses_by_name(self) -> BTreeMap<String, Purses> {
-        let (Some(budget), policy) =
-            (self.budget().filter(|_| self.system_task().is_none()), self.spec.policy())
-        else {
-            return BTreeMap::new();
-        };
-        let reserve =
-            |agent: &Agent| budget.reserves.get(&agent.model).copied().unwrap_or_default();
-        // Scoring cannot add a purse by adding an attempt. Those of its helpers follow from the policy.
-        let own = self.attempt_specs().filter(|spec| {
-            self.purse(&spec.id) == spec.id
-                && self
-                    .addition(&spec.id)
-                    .is_none_or(|addition| addition.purpose() == Purpose::Repair)
-        });
-        let mut purses: BTreeMap<String, Purses> = own
-            .filter_map(|spec| {
-                let agent = spec.agent()?;
-                let dearest = if policy.repair { &agent.repairer() } else { agent };
-                Some((
-                    spec.id.clone(),
-                    Purses::one(reserve(agent).zip(reserve(dearest), Option::max)),
-                ))
-            })
-            .collect();
-        purses.extend(
-            policy
-                .test_writer
-                .iter()
-                .map(|writer| ("test-writer".to_owned(), Purses::one(reserve(writer)))),
-        );
-        if let Some(judge) = &policy.judge {
-            let reserves =
-                judge.agents().map(reserve).fold(Amount::default(), |a, b| a.zip(b, Option::max));
-            let readings = Purses { halves: judge.half_shares(), ..Purses::one(reserves) };
-            purses.insert(Judge::PURSE.to_owned(), readings);
-            purses
-                .extend(judge.rewrite.then(|| ("judge-rewrite".to_owned(), Purses::one(reserves))));
-        }
-        purses.retain(|id, _| !self.is_benched(id));
-        purses
-    }
-
-    /// A repair draws on the purse of what it repairs, until a round continues it by name.
-    pub(super) fn purse<'i>(self, attempt_id: &'i str) -> &'i str
-    where
-        'a: 'i,
-    {
-        if attempt_id.starts_with("judge-vote-") || Judge::wrote_test(attempt_id) {
-            return Judge::PURSE;
-        }
-        let attempt_id = self.made_by(attempt_id).unwrap_or(attempt_id);
-        let is_named = self
-            .round()
-            .is_some_and(|round| round.direction.attempt_ids.iter().any(|id| id == attempt_id));
-        let repair = self
-            .addition(attempt_id)
-            .filter(|addition| addition.purpose() == Purpose::Repair && !is_named);
-        repair.map_or(attempt_id, |addition| &addition.repairs)
-    }
-
-    /// What a job that runs an agent may still spend, under a budget.
+    /// What a running job may spend, if it runs an agent under a budget.
     pub fn limit(self, job: &JobRecord) -> Option<Limit> {
+        let share = self.left_of_attempt_budget(self.purse(&job.attempt_id));
+        Some(Limit { share, reservation: Some(self.granted(job)?) })
+    }
+
+    /// What is left of the budget for each attempt, if there is one. A reading has half of it.
+    fn left_of_attempt_budget(self, purse: &str) -> Option<Amount> {
+        let halves = match &self.spec.policy().judge {
+            Some(judge) if purse == Judge::PURSE => judge.funded_readings(),
+            _ => 2,
+        };
+        let whole = self.budget()?.attempt?.map(|measure| measure.saturating_mul(halves) / 2);
+        Some(whole.minus(self.drawn(purse)))
+    }
+
+    fn granted(self, job: &JobRecord) -> Option<Amount> {
         self.agent_of(job)?;
-        let (budget, name) = (self.budget()?, self.purse(&job.attempt_id));
-        let share = budget.share?;
-        // A stored mission may have been admitted with no money for a judge of its one attempt.
-        let is_funded = name != Judge::PURSE
-            || self.purses().worst_case(share).fits(budget.worst_case.unwrap_or_default());
-        let purse = self.purses_by_name().remove(name).filter(|_| is_funded).unwrap_or_default();
-        let spent = self.drawn(name);
-        Some(Limit {
-            share: Some(purse.shares(share).minus(spent)),
-            reservation: Some(purse.worst_case(share).minus(spent)),
-        })
+        let share = self.budget()?.share?;
+        // A claim from format 1 has no grant on record, and was given all that its purse had.
+        Some(job.granted.unwrap_or_else(|| {
+            let name = self.purse(&job.attempt_id);
+            let purse = self.purses_by_name().remove(name).unwrap_or_default();
+            purse.worst_case(share).minus(self.drawn(name))
+        }))
+    }
+
+    /// What a claim of a job that is not running would start with.
+    pub(super) fn first_grant(self, job: &JobRecord) -> Option<Amount> {
+        self.agent_of(job)?;
+        let name = self.purse(&job.attempt_id);
+        let purse = self.purses_by_name().remove(name).unwrap_or_default();
+        Some(purse.shares(self.budget()?.share?).minus(self.drawn(name)).least(self.ungranted()?))
+    }
+
+    /// Whether another run of an attempt would have nothing to spend.
+    pub(super) fn has_run_out(self, attempt_id: &str) -> bool {
+        let next = JobRecord {
+            kind: JobKind::Attempt.into(),
+            attempt_id: attempt_id.to_owned(),
+            ..JobRecord::default()
+        };
+        let in_reach = self.first_grant(&next).map(|first| first.plus(self.spare()));
+        let mut limits =
+            in_reach.into_iter().chain(self.left_of_attempt_budget(self.purse(attempt_id)));
+        limits.any(Amount::is_used_up)
+    }
+
+    /// What this round has, less what it has been charged.
+    fn unspent(self) -> Option<Amount> {
+        let budget = self.budget()?;
+        // Unless a graph's task has a budget of its own, the worst case is that of the whole graph.
+        let admitted = match (self.member(), &self.state.budget) {
+            (Some(_), None) => self.purses().worst_case(budget.share?).least(budget.worst_case?),
+            _ => budget.worst_case?,
+        };
+        let charges = self.state.jobs.iter().skip(self.round_start()).flat_map(|job| &job.charges);
+        Some(admitted.plus(self.state.lent).minus(charges.map(Charge::amount).sum()))
+    }
+
+    fn running_jobs(self) -> impl Iterator<Item = &'a JobRecord> {
+        self.state.jobs.iter().filter(|job| job.state() == JobState::Running)
+    }
+
+    fn ungranted(self) -> Option<Amount> {
+        Some(self.unspent()?.minus(self.running_jobs().filter_map(|job| self.granted(job)).sum()))
+    }
+
+    fn spare(self) -> Amount {
+        let share = self.budget().and_then(|budget| budget.share).unwrap_or_default();
+        let is_drawn_on = |name: &str| {
+            self.running_jobs()
+                .any(|job| self.agent_of(job).is_some() && self.purse(&job.attempt_id) == name)
+        };
+        let has_ended = |name: &str| {
+            self.state.verdict.is_some()
+                || self.finished_work(name).is_some()
+                || self.failure_of(name).is_some()
+        };
+        let waiting = self
+            .purses_by_name()
+            .into_iter()
+            .filter(|(name, _)| !has_ended(name) && !is_drawn_on(name));
+        let set_aside = waiting.map(|(name, purse)| purse.shares(share).minus(self.drawn(&name)));
+        self.ungranted().unwrap_or_default().minus(set_aside.sum())
     }
 
     /// The judge's jobs take turns, as an attempt's do by themselves.
@@ -199,7 +136,6 @@ impl<'a> TaskFacts<'a> {
 
     /// The most that it can yet spend without being admitted again.
     pub fn reserved(self) -> Option<Amount> {
-        let share = self.budget()?.share?;
         let is_at_work =
             self.may_resolve() || self.live_jobs().any(|(_, job)| self.agent_of(job).is_some());
         // A graph pays anew for a task that it starts anew.
@@ -207,10 +143,7 @@ impl<'a> TaskFacts<'a> {
             matches!(member.phase(), TaskPhase::Running | TaskPhase::AwaitingAnswer)
                 || self.state.halt() == Halt::Interrupted
         });
-        let left =
-            |(name, purse): (String, Purses)| purse.worst_case(share).minus(self.drawn(&name));
-        (is_at_work || (self.is_open() && is_under_way))
-            .then(|| self.purses_by_name().into_iter().map(left).sum())
+        self.unspent().filter(|_| is_at_work || (self.is_open() && is_under_way))
     }
 
     /// Whether [`Self::reserved`] is what is set aside for it. A graph's task that has not started
@@ -236,6 +169,14 @@ impl<'a> TaskFacts<'a> {
 }
 
 impl Step<'_> {
+    /// Raises the grant of the running job at `index` towards `wanted`, as far as money is spare.
+    pub(super) fn raise_grant(&mut self, index: usize, wanted: Amount) {
+        let facts = self.facts();
+        let Some(granted) = facts.granted(&self.state.jobs[index]) else { return };
+        let more = facts.spare().up_to(wanted.minus(granted));
+        self.state.jobs[index].granted = Some(granted.plus(more));
+    }
+
     /// Ends the present claim's account with what its host reports.
     pub(super) fn charge(&mut self, index: usize, charges: &[Charge]) {
         let job = &mut self.state.jobs[index];
@@ -256,6 +197,7 @@ impl Step<'_> {
                 model: agent.model.clone(),
                 amount: limit.and_then(|limit| limit.reservation),
                 unknown: true,
+                self_reported: false,
             };
             self.charge(index, std::slice::from_ref(&charge));
             self.record_job(index, Detail::Charged(charge));

@@ -28,7 +28,7 @@ impl TaskFacts<'_> {
             worktree_key: self.worktree_key(job),
             setup: self.spec.setup.clone(),
             check_timeout: self.check_timeout(job),
-            access: self.spec.access.clone(),
+            access: self.access(job),
             stop: job.stop,
             commit_message: self.task_as_written(),
             trailers: self.trailers(&job.attempt_id),
@@ -69,6 +69,15 @@ impl TaskFacts<'_> {
                 .system_task()
                 .map_or_else(|| self.work(job), |system_task| self.system_work(system_task, job)),
         }
+    }
+
+    /// The mission's, with the permissions that the job's agent has of its own.
+    fn access(self, job: &JobRecord) -> Option<regatta_proto::Access> {
+        let Some(agent) = self.agent_of(job).filter(|agent| agent.permissions != 0) else {
+            return self.spec.access.clone();
+        };
+        let access = self.spec.access.clone().unwrap_or_default();
+        Some(regatta_proto::Access { permissions: agent.permissions, ..access })
     }
 
     /// The same for all of an attempt's jobs. Jobs on the base have the empty attempt's.

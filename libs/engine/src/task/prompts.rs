@@ -44,6 +44,7 @@ impl<'a> TaskFacts<'a> {
         let checks = checks.join("\n");
         let mut parts: Vec<String> =
             addition.iter().map(|addition| addition.briefing.clone()).collect();
+        parts.extend(self.earlier_shortfalls(&attempt.id).cloned());
         parts.extend(
             self.member()
                 .map(|member| member.briefing.clone())

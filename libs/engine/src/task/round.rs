@@ -102,7 +102,10 @@ impl<'a> TaskFacts<'a> {
             self.addition(id).is_some_and(|addition| addition.purpose() != Purpose::Repair)
         };
         let agents = self.attempt_specs().filter(|spec| spec.agent().is_some());
-        agents.map(|spec| spec.id.clone()).filter(|id| !is_repaired(id) && !is_helper(id)).collect()
+        agents
+            .map(|spec| spec.id.clone())
+            .filter(|id| !is_repaired(id) && !is_helper(id) && !self.is_held_back(id))
+            .collect()
     }
 }
 
@@ -181,7 +184,7 @@ impl Step<'_> {
         let (total, purses) = (changed.zip(before, Option::or), facts.purses());
         let left = total.minus(facts.spending().map(Spending::charged).unwrap_or_default());
         let funded = purses.split(&Budget { total: Some(total), ..budget.clone() }, left);
-        funded.map(Some).ok_or_else(|| Refusal::TooLittleLeft(purses.shortfall(left)))
+        funded.map(Some).ok_or(Refusal::BudgetSpent(total))
     }
 
     pub(super) fn call_round(&mut self, by: &str) -> Result<(), Refusal> {

@@ -67,6 +67,12 @@ pub struct TaskState {
     /// The checks have run far longer on the base than they took on a candidate.
     #[prost(bool, tag = "18")]
     pub base_is_overdue: bool,
+    /// What its graph has added to this round's money.
+    #[prost(message, required, tag = "20")]
+    pub(crate) lent: regatta_proto::Amount,
+    /// For each time that more attempts were started: what they were told of the earlier ones.
+    #[prost(string, repeated, tag = "21")]
+    pub(crate) escalations: Vec<String>,
 }
 
 impl TaskState {

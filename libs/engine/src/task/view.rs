@@ -125,7 +125,7 @@ impl TaskFacts<'_> {
         let pick = self.state.pick.clone().unwrap_or_default();
         let mut task = Task {
             id: self.task().id.clone(),
-            attempts: self.attempts(),
+            attempts: self.attempts().collect(),
             winner: pick.attempt_id,
             picked_by_person: pick.by_person,
             verdict: self.state.verdict.clone(),
@@ -160,7 +160,8 @@ impl TaskFacts<'_> {
             base: self.spec.base.clone(),
             checks: self.spec.checks.clone(),
             checks_digest: self.checks_digest(),
-            attempts: self.attempts(),
+            attempts: self.attempts().filter(|attempt| !self.is_held_back(&attempt.id)).collect(),
+            can_escalate: self.can_escalate(),
             base_scorecard: self.base_scorecard(),
             await_base: self.spec.await_base,
             policy: self.spec.policy.clone(),
@@ -187,9 +188,9 @@ impl TaskFacts<'_> {
         title(&self.task().prompt).unwrap_or("Apply the best of the given candidates".to_owned())
     }
 
-    fn attempts(self) -> Vec<Attempt> {
-        let listed = self.attempt_specs().filter(|spec| !self.is_repeated(&spec.id));
-        listed.map(|spec| self.attempt(spec)).collect()
+    fn attempts(self) -> impl Iterator<Item = Attempt> {
+        let listed = self.attempt_specs().filter(move |spec| !self.is_repeated(&spec.id));
+        listed.map(move |spec| self.attempt(spec))
     }
 
     fn attempt(self, spec: &AttemptSpec) -> Attempt {
@@ -215,7 +216,12 @@ impl TaskFacts<'_> {
         let mut standings = self.state.verdict.iter().flat_map(|verdict| &verdict.standings);
         let is_out = standings.any(|standing| standing.attempt_id == spec.id && !standing.survivor);
 
+        let is_held_back = self.is_held_back(&spec.id);
+        let is_over = self.state.verdict.is_some() || self.state.halt() == Halt::Cancelled;
+        let rate_limit = self.last_rate_limit(&spec.id);
         let state = match (work, &scorecard) {
+            _ if is_held_back && (is_over || !self.can_escalate()) => AttemptState::Skipped,
+            _ if is_held_back => AttemptState::Waiting,
             _ if failure
                 .as_ref()
                 .is_some_and(|failure| failure.kind() == FailureKind::LeftBehind) =>
@@ -237,6 +243,7 @@ impl TaskFacts<'_> {
             _ if running(&work).is_some() => AttemptState::Working,
             _ if halted && running(&check).is_none() => AttemptState::Stopped,
             (Stage::Done(_), None) => AttemptState::Checking,
+            _ if rate_limit.is_some_and(|limit| limit.reset_time.is_some()) => AttemptState::Parked,
             _ => AttemptState::Waiting,
         };
         let runs = self.jobs(JobKind::Attempt, &spec.id);
@@ -261,11 +268,16 @@ impl TaskFacts<'_> {
             inspection: work.result().and_then(|result| result.inspection.clone()),
             purpose: purpose.into(),
             made_by: self.made_by(&spec.id).unwrap_or_default().to_owned(),
-            activity: self.activity(&spec.id).unwrap_or_default(),
+            activity: match state {
+                AttemptState::Waiting if is_held_back => {
+                    "starts only if those before it give no winner".to_owned()
+                }
+                _ => self.activity(&spec.id).unwrap_or_default(),
+            },
+            stopped_by_budget: work.result().is_some_and(|result| result.stopped_by_budget),
             duration: duration.map(Into::into),
-            retrying_after: self
-                .last_rate_limit(&spec.id)
-                .filter(|_| state == AttemptState::Waiting)
+            retrying_after: rate_limit
+                .filter(|_| matches!(state, AttemptState::Waiting | AttemptState::Parked))
                 .cloned(),
         }
     }

@@ -4,12 +4,14 @@
 //! comes next, so any number of agents can use it at once.
 
 mod anthropic;
+mod billing;
 mod chat;
 mod gemini;
 mod openai;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::UNIX_EPOCH;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
@@ -46,6 +48,8 @@ pub enum Turn {
     Give(Value),
     /// Answer with this HTTP status.
     Fail(u16),
+    /// Refuse as a subscription does whose limit is reset at this many seconds since 1970; from then on, say this.
+    LimitedUntil(u64, String),
     /// Break the reply off before it has said all that it used.
     Cut,
     /// End with a message, but not before this many requests have come.
@@ -66,6 +70,7 @@ struct Shared {
     requests: watch::Sender<Vec<Value>>,
     /// By model: the tokens that a provider would charge for.
     tokens: Mutex<BTreeMap<String, u64>>,
+    billing: Mutex<Option<billing::Billing>>,
 }
 
 impl ScriptedModel {
@@ -81,6 +86,7 @@ impl ScriptedModel {
             special: Mutex::default(),
             requests,
             tokens: Mutex::default(),
+            billing: Mutex::default(),
         });
         let router = Router::new()
             .route("/v1/messages", post(reply))
@@ -96,6 +102,18 @@ impl ScriptedModel {
     pub fn when(self, text: &str, script: Vec<Turn>) -> Self {
         self.shared.special.lock().unwrap().push((text.to_owned(), script));
         self
+    }
+
+    /// Counts a request's input by its length, and has each reply want this many tokens.
+    pub fn billing(self, output_tokens: u64) -> Self {
+        *self.shared.billing.lock().unwrap() =
+            Some(billing::Billing { output_tokens, calls: Vec::new() });
+        self
+    }
+
+    /// With [`Self::billing`]: each call's model, and its tokens of input and of output.
+    pub fn calls(&self) -> Vec<(String, u64, u64)> {
+        self.shared.billing.lock().unwrap().as_ref().unwrap().calls.clone()
     }
 
     /// Its address, without `/v1`.
@@ -149,6 +167,10 @@ async fn reply(
             let error = json!({"type": "error", "error": {"type": "api_error", "message": "scripted failure"}});
             return (StatusCode::from_u16(*status).unwrap(), Json(error)).into_response();
         }
+        Turn::LimitedUntil(reset, _) if UNIX_EPOCH.elapsed().unwrap().as_secs() < *reset => {
+            return billing::usage_limit(path, *reset);
+        }
+        Turn::LimitedUntil(_, text) => &Turn::Say(text.clone()),
         Turn::Together(count) => {
             shared.requests.subscribe().wait_for(|all| all.len() >= *count).await.unwrap();
             &Turn::Say("Together.".to_owned())
@@ -161,7 +183,7 @@ async fn reply(
     let model = request["model"].as_str().unwrap_or_default().to_owned();
     *shared.tokens.lock().unwrap().entry(model).or_default() +=
         INPUT_TOKENS + CACHED_TOKENS + OUTPUT_TOKENS;
-    let events = match path {
+    let mut events = match path {
         _ if is_bedrock => return Json(anthropic::whole(said, serial, &request)).into_response(),
         "/v1/messages" => anthropic::events(said, serial, &request),
         "/v1/responses" => openai::events(said, serial),
@@ -169,6 +191,9 @@ async fn reply(
         "/v1/chat/completions" => return Json(chat::whole(said, serial)).into_response(),
         _ => gemini::events(said),
     };
+    if let Some(billing) = shared.billing.lock().unwrap().as_mut() {
+        billing.charge(&request, &mut events);
+    }
     let frame = |event: &Value| match (event["type"].as_str(), event.as_str()) {
         (Some(name), _) => format!("event: {name}\ndata: {event}\n\n"),
         (None, Some(bare)) => format!("data: {bare}\n\n"),

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use regatta_proto::dispatch_service_server::DispatchService;
 use regatta_proto::{
-    Caller, ClaimJobRequest, ExchangeItemRequest, Failure, FinishJobRequest, FinishJobResponse,
-    ItemRow, Job, JobKind, JobRecord, JobState, ReadQueueRequest, ReadQueueResponse,
-    RenewClaimRequest, RenewClaimResponse, Ticket,
+    Amount, Caller, ClaimJobRequest, ExchangeItemRequest, Failure, FinishJobRequest,
+    FinishJobResponse, ItemRow, Job, JobKind, JobRecord, JobState, ReadQueueRequest,
+    ReadQueueResponse, RenewClaimRequest, RenewClaimResponse, Ticket,
 };
 use regatta_runtime::{Problem, auth};
 use tonic::{Request, Response, Result};
@@ -73,7 +73,7 @@ impl DispatchService for Scheduler {
         request: Request<RenewClaimRequest>,
     ) -> Result<Response<RenewClaimResponse>> {
         let caller = auth::caller(&request);
-        let RenewClaimRequest { ticket, progress, spending } = request.into_inner();
+        let RenewClaimRequest { ticket, progress, spending, wanted } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
         let job = self.held(&caller, &ticket).await?;
         if self.drivers.is_shared() && job.silence > TOUCH_EVERY {
@@ -91,7 +91,11 @@ impl DispatchService for Scheduler {
             )
             .await?;
         }
-        Ok(Response::new(RenewClaimResponse { stop: job.stop }))
+        let granted = match wanted {
+            Some(wanted) => self.grant(&ticket, wanted).await?,
+            None => None,
+        };
+        Ok(Response::new(RenewClaimResponse { stop: job.stop, granted }))
     }
 
     async fn exchange_item(
@@ -147,6 +151,28 @@ impl DispatchService for Scheduler {
 }
 
 impl Scheduler {
+    /// Raises what a claim may spend towards `wanted`: from its own task's money, and then its graph's.
+    async fn grant(&self, ticket: &Ticket, wanted: Amount) -> Result<Option<Amount>, Error> {
+        let (id, task_id) = (&ticket.mission_id, &ticket.task_id);
+        let ask = async || {
+            let input = Input::AskForMoney { ticket: ticket.clone(), wanted };
+            let record = self.apply(id, task_id, input).await?;
+            let granted = job(&record, ticket, JobState::Running)?.granted;
+            Ok::<_, Error>((granted, record.facts().member().is_some()))
+        };
+        match ask().await? {
+            (Some(granted), true) if !wanted.fits(granted) => {
+                let lend = mission::Input::Lend {
+                    task_id: task_id.clone(),
+                    wanted: wanted.minus(granted),
+                };
+                self.command(id, lend, Extras::default()).await?;
+                Ok(ask().await?.0)
+            }
+            (granted, _) => Ok(granted),
+        }
+    }
+
     /// The running job that a ticket holds, if the caller is its host.
     pub(super) async fn held(&self, caller: &Caller, ticket: &Ticket) -> Result<LiveJob> {
         let running = self.store.running_job(&ticket.job_id).await?;

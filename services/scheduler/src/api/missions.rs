@@ -52,8 +52,10 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<SubmitMissionRequest>,
     ) -> Result<Response<Terms>> {
-        self.terms(&auth::caller(&request), request.into_inner().spec.unwrap_or_default())
-            .map(Response::new)
+        let terms =
+            self.terms(&auth::caller(&request), request.into_inner().spec.unwrap_or_default())?;
+        let estimate = self.store.estimate(&terms.spec.clone().unwrap_or_default()).await?;
+        Ok(Response::new(Terms { estimate, ..terms }))
     }
 
     async fn list_proposals(

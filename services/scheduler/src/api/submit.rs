@@ -98,7 +98,7 @@ impl Scheduler {
             self.store.remember_upload(&caller.name, upload).await?;
         }
 
-        let id = ids::random(ID_LENGTH);
+        let (id, estimate) = (ids::random(ID_LENGTH), self.store.estimate(&spec).await?);
         let needs_approval =
             Some(terms.needs_approval.clone()).filter(|why| !why.is_empty() && !spec.is_inert());
         let admission = &Admission { needs_approval, probes, drivers: &self.drivers };
@@ -116,7 +116,10 @@ impl Scheduler {
         if earlier.is_none() {
             self.drive(&id, lock);
         }
-        Ok(self.mission(earlier.as_ref().unwrap_or(&id), Extent::All).await?)
+        Ok(Mission {
+            estimate,
+            ..self.mission(earlier.as_ref().unwrap_or(&id), Extent::All).await?
+        })
     }
 
     /// Stores an admitted graph, unless the request was seen before: then that mission's id is returned.

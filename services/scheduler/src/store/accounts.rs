@@ -233,6 +233,7 @@ impl Store {
                 measured: sum(0)?,
                 assumed: sum(2)?,
                 unknown: row.try_get::<i64, _>(4)? as u32,
+                self_reported: false,
             };
             let keys = (5..row.len()).map(|at| row.try_get(at)).collect::<Result<_, _>>()?;
             rows.push(SpendingRow { keys, spending: Some(spending) });

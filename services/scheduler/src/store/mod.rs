@@ -8,6 +8,7 @@ mod grants;
 mod graph_rows;
 mod graph_step;
 mod graphs;
+mod history;
 mod included_files;
 mod items;
 mod live_jobs;

@@ -27,7 +27,7 @@ pub fn appoint(
     };
     // A judge is no use if it leaves the attempts too little to finish with.
     let least = share(&without).map(|measure| measure / 2);
-    // Where all together do not fit, the one with the smallest reserve may.
+    // Where all together do not fit, the one with the cheapest model may.
     for agents in std::iter::once(&able[..]).chain(able.chunks(1)) {
         let Some((first, others)) = agents.split_first() else { continue };
         spec.policy.get_or_insert_default().judge = Some(Judge {

@@ -5,9 +5,8 @@ mod judge;
 use prost::Message;
 use regatta_agents::{Kind, can_be_capped};
 use regatta_money::Tariff;
-use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::source::Location;
-use regatta_proto::{Agent, Amount, Budget, MissionSpec, PriceTable, Upload};
+use regatta_proto::{Amount, Budget, MissionSpec, PriceTable, Upload};
 use regatta_runtime::{Problem, ids};
 
 use crate::rules::Rules;
@@ -73,8 +72,7 @@ fn digest(spec: &MissionSpec) -> String {
 
 /// Stands for a race's task in its repository.
 pub fn task_identity(spec: &MissionSpec) -> String {
-    let repository =
-        spec.source().upload().map_or(spec.source().place(), |upload| &upload.repository);
+    let repository = spec.source().repository();
     let entrants: Vec<_> =
         spec.tasks[0].attempts.iter().map(|attempt| attempt.encode_to_vec()).collect();
     ids::sha256(match spec.task_key.as_str() {
@@ -110,40 +108,50 @@ fn share_out(spec: &mut MissionSpec, given: &Budget, prices: &PriceTable) -> Che
     }
 
     let mut budget = Budget { total: given.total, attempt: given.attempt, ..Budget::default() };
-    for agent in agents_mut(spec) {
-        // What an agent would choose by itself, or mean by an alias, cannot be priced in advance.
-        if measures.micro_usd.is_some() {
-            let named = if agent.model.is_empty() { &agent.name } else { &agent.model };
-            agent.model = regatta_money::model(prices, named).to_owned();
-            agent.repair_model = regatta_money::model(prices, &agent.repair_model).to_owned();
-        }
-        for model in [agent.model.clone(), agent.repairer().model] {
-            let tariff = Tariff::of(prices, &model);
-            if measures.micro_usd.is_some() && !tariff.has_rates() {
-                let message = format!(
-                    "the model `{model}` has no price, so it cannot be given a budget in dollars"
-                );
-                return Err(refused("NO_PRICE", message)
-                    .with_hint(format!("add [prices.\"{model}\"] to your own config, or cap its tokens with --token-budget")));
-            }
-            budget.reserves.insert(model, tariff.reserve().in_measures_of(measures));
+    // A total is kept call by call. Without one, an agent's last call comes on top of its own budget.
+    let untotalled = attempt.zip(total, |each, total| each.filter(|_| total.is_none()));
+    for agent in spec.agents().flat_map(|agent| [agent.clone(), agent.repairer()]) {
+        let tariff = Tariff::of(prices, agent.priced_as());
+        if measures.micro_usd.is_some() && !tariff.has_rates() {
+            let model = &agent.model;
+            let message = format!(
+                "the model `{model}` has no price, so it cannot be given a budget in dollars"
+            );
+            return Err(refused("NO_PRICE", message).with_hint(format!(
+                "add [prices.\"{model}\"] to your own config, or cap its tokens with --token-budget"
+            )));
+        } else if !untotalled.is_empty() {
+            let reserve = tariff.reserve().in_measures_of(untotalled);
+            budget.reserves.insert(agent.priced_as().to_owned(), reserve);
         }
     }
-
     spec.budget = Some(budget.clone());
     let purses = purses(spec);
     let too_small = |why: String| {
-        refused("BUDGET_TOO_SMALL", format!("the budget does not cover the worst case: {why}"))
-            .with_hint("raise it, or enter fewer attempts or cheaper models; `regatta prices` has each model's reserve")
+        refused("BUDGET_TOO_SMALL", format!("the budget is too small: {why}"))
+            .with_hint("raise it, or enter fewer attempts or cheaper models")
     };
-    let asked = purses.worst_case(attempt).in_measures_of(attempt).beyond(total);
+    let asked = purses.shares(attempt).beyond(total);
     if !asked.is_empty() {
         let has = total.in_measures_of(asked);
         return Err(too_small(format!(
-            "the attempts' budgets and their reserves come to {asked}, with {has} to spend"
+            "the attempts' budgets come to {asked}, with {has} to spend"
         )));
     }
-    budget = purses.split(&budget, total).ok_or_else(|| too_small(purses.shortfall(total)))?;
+    let shared = purses.split(&Budget::default(), total);
+    let each = shared.and_then(|shared| shared.share).unwrap_or(Amount::ZERO.in_measures_of(total));
+    for agent in spec.agents() {
+        let lacking = Tariff::of(prices, agent.priced_as()).smallest_call().beyond(each);
+        if !lacking.is_empty() {
+            let (label, has) = (agent.label(), each.in_measures_of(lacking));
+            return Err(too_small(format!(
+                "each attempt would have {has}, and one call of `{label}` needs at least {lacking}"
+            )));
+        }
+    }
+    budget = purses
+        .split(&budget, total)
+        .ok_or_else(|| too_small("a share would be nothing".to_owned()))?;
     let total = total.zip(budget.worst_case.unwrap_or_default(), Option::or);
     require(
         total.map(|figure| figure.min(Amount::MAX)) == total,
@@ -209,33 +217,23 @@ pub fn needs_approval(spec: &MissionSpec, total: Amount, rules: &Rules) -> Optio
     Some(format!("the mission {could_cost}, and policy wants an approval above {above}"))
 }
 
-fn agents_mut(spec: &mut MissionSpec) -> impl Iterator<Item = &mut Agent> {
-    let attempts = spec.tasks.iter_mut().flat_map(|task| &mut task.attempts);
-    let attempts = attempts.chain(spec.fanout.iter_mut().flat_map(|fanout| &mut fanout.attempts));
-    let entrants = attempts.filter_map(|attempt| match &mut attempt.entrant {
-        Some(Entrant::Agent(agent)) => Some(agent),
-        _ => None,
-    });
-    let helpers = spec.policy.iter_mut().flat_map(|policy| {
-        policy.test_writer.iter_mut().chain(
-            policy
-                .judge
-                .iter_mut()
-                .flat_map(|judge| judge.agent.iter_mut().chain(&mut judge.alternates)),
-        )
-    });
-    entrants.chain(helpers).chain(spec.graph.iter_mut().flat_map(|graph| &mut graph.reviewer))
-}
-
 #[cfg(test)]
 mod tests {
-    use regatta_proto::{Bundle, Judge, Source};
+    use regatta_proto::attempt_spec::Entrant;
+    use regatta_proto::{Agent, Bundle, Judge, Source};
 
     use super::*;
     use regatta_testkit::specs::{budgeted, dollars, spec};
 
     fn settled(spec: MissionSpec) -> Result<MissionSpec, Problem> {
         settle(regatta_admission::admit(spec)?, "root", &Rules::default())
+    }
+
+    fn agents_mut(spec: &mut MissionSpec) -> impl Iterator<Item = &mut Agent> {
+        spec.tasks[0].attempts.iter_mut().filter_map(|attempt| match &mut attempt.entrant {
+            Some(Entrant::Agent(agent)) => Some(agent),
+            _ => None,
+        })
     }
 
     fn unjudged(mut spec: MissionSpec) -> MissionSpec {
@@ -253,9 +251,8 @@ mod tests {
                 policy.judge.iter().flat_map(Judge::agents).map(|agent| &*agent.name).collect();
             (judges.join(" "), policy.judge_unfunded)
         };
-        assert_eq!(judges(&["codex", "claude", "claude"], 500), ("claude codex".into(), false));
-        assert_eq!(judges(&["codex", "claude"], 70), ("claude".into(), false));
-        assert_eq!(judges(&["codex", "claude"], 50), (String::new(), true));
+        assert_eq!(judges(&["codex", "claude", "claude"], 5), ("claude codex".into(), false));
+        assert_eq!(judges(&["codex"; 4], 1), (String::new(), true));
         for without in [spec(2), unjudged(budgeted(&["opus"], 500))] {
             let policy = settled(without).unwrap().policy.unwrap();
             assert_eq!((policy.judge, policy.judge_unfunded), (None, false));
@@ -270,22 +267,29 @@ mod tests {
     }
 
     #[test]
-    fn the_total_is_split_evenly_after_the_reserves_of_all_who_may_run() {
-        // The costliest call to this model is $0.72.
-        let haiku = || unjudged(budgeted(&["claude-haiku-4-5"; 2], 10));
-        assert_eq!(share(haiku()), "$4.28");
+    fn all_of_the_total_is_shared_out_and_the_judge_has_a_ninth() {
+        assert_eq!(share(unjudged(budgeted(&["opus"; 2], 5))), "$2.50");
+        assert_eq!(share(budgeted(&["opus"; 2], 9)), "$4.00");
+        assert_eq!(share(budgeted(&["opus"], 9)), "$8.00");
 
-        assert_eq!(share(budgeted(&["claude-haiku-4-5"; 2], 10)), "$3.136");
-
-        let mut repaired = unjudged(budgeted(&["claude-haiku-4-5"], 11));
-        repaired.policy.get_or_insert_default().repair = true;
-        agents_mut(&mut repaired).for_each(|agent| agent.repair_model = "opus".into());
-        assert_eq!(share(repaired), "$0.44");
-
-        let mut each = haiku();
+        let mut each = unjudged(budgeted(&["opus"; 2], 9));
         each.budget.as_mut().unwrap().attempt = Some(dollars(5));
-        assert!(share(each).ends_with("come to $11.44, with $10.00 to spend"));
-        assert!(share(budgeted(&["", ""], 10)).ends_with("comes to $21.12, with $10.00 to spend"));
+        assert!(share(each).ends_with("come to $10.00, with $9.00 to spend"));
+        assert!(share(budgeted(&["opus"; 10], 1)).ends_with("`claude:opus` needs at least $0.12"));
+    }
+
+    #[test]
+    fn without_a_total_each_agents_last_call_comes_on_top_of_its_own_budget() {
+        // The costliest call to this model is $0.72.
+        let mut spec = unjudged(budgeted(&["claude-haiku-4-5"; 2], 0));
+        spec.budget = Some(Budget { attempt: Some(dollars(1)), ..Budget::default() });
+        assert_eq!(settled(spec).unwrap().budget.unwrap().total.unwrap().to_string(), "$3.44");
+    }
+
+    #[test]
+    fn a_budget_changes_no_model() {
+        let spec = settled(budgeted(&["", "sonnet"], 5)).unwrap();
+        assert_eq!(Vec::from_iter(spec.agents().map(|agent| &*agent.model)), ["", "sonnet", ""]);
     }
 
     #[test]

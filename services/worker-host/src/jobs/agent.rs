@@ -35,7 +35,10 @@ impl Run<'_> {
     ) -> Result<(), Error> {
         let outcome = self.attempt(mirror, work).await;
         match &outcome {
-            Err(Error::Failed(failure)) if failure.kind() == FailureKind::RateLimit => {
+            // A limit that names its reset is one account's, and holds back only the attempt that met it.
+            Err(Error::Failed(failure))
+                if failure.kind() == FailureKind::RateLimit && failure.reset_time.is_none() =>
+            {
                 self.turn.limited()
             }
             Err(Error::Stopped) => {}
@@ -145,6 +148,12 @@ impl Run<'_> {
         match (conversation.outcome(exit?, trees[0] != trees[1]), owned_up) {
             (Err(Error::Stopped), _) => return Err(Error::Stopped),
             (_, Some(failure)) => return Err(failure.into()),
+            // Its work may be complete all the same, which is for a test or the judge to find.
+            (Err(Error::Failed(failure)), None)
+                if failure.kind() == FailureKind::Budget && self.can_be_judged(work) =>
+            {
+                self.result.stopped_by_budget = true
+            }
             (outcome, None) => outcome?,
         }
         if let Some(failure) = said.err().or(misfit) {
@@ -154,7 +163,9 @@ impl Run<'_> {
             self.result.question = question.trim().chars().take(MAX_QUESTION_CHARS).collect();
             return Ok(());
         }
-        if let Some(failure) = conversation.left_unfinished() {
+        if let Some(failure) =
+            conversation.left_unfinished().filter(|_| !self.result.stopped_by_budget)
+        {
             return Err(failure.into());
         }
         if work.conflicting.is_some() {
@@ -168,6 +179,12 @@ impl Run<'_> {
             files::replace(&self.folder.join(FINISHED), &self.result.encode_to_vec())?;
         }
         self.finish_candidate(mirror, Some(worktree), reply).await
+    }
+
+    /// Whether the run has left a change that will be set beside the task. A conflict's resolution
+    /// and a judge's test are taken on trust, and so only if their agent has finished.
+    fn can_be_judged(&self, work: &RunAgent) -> bool {
+        self.result.candidate.is_some() && work.conflicting.is_none() && !work.settles_dispute
     }
 
     /// Runs the agent in a fork of its latest session, or else with the whole prompt.

@@ -71,7 +71,7 @@ impl<'a> Run<'a> {
         let mut transcript = Transcript::new(kind, Some(&worktree.root()));
         transcript.expect(&agent.model, fork.is_some());
         let setup = Setup::read(kind, &agent, &settings.environment, worktree.mirror.checkout());
-        let mut meter = self.meter(kind, &setup, &mut transcript).await?;
+        let mut meter = self.meter((kind, &agent), &setup, &mut transcript).await?;
         let (prompt_file, turn_ended) =
             (self.temporary_folder().join("prompt"), home.join("turn-ended"));
         for stale in [&prompt_file, &turn_ended] {
@@ -134,9 +134,9 @@ impl<'a> Run<'a> {
             conversation.transcript.read_session(&home, &root);
         }
         // It, or a subagent of its, may have given up by itself when it was refused.
-        if meter.read(&mut conversation.transcript).1 && !conversation.transcript.went_smoothly() {
-            conversation.overspent =
-                Some(self.out_of_budget("it was stopped at its share of the budget"));
+        let is_spent = meter.read(&mut conversation.transcript).await.1 || meter.has_cut_short();
+        if is_spent && !conversation.transcript.went_smoothly() {
+            conversation.overspent = Some(self.out_of_budget("it was stopped by its budget"));
         }
         if !matches!(exit, Ok(Exit { ending: Ending::NotStarted(_), .. })) {
             let (usage, charges) = meter.close(&conversation.transcript);
@@ -247,7 +247,7 @@ impl<'a> Run<'a> {
             }
             // A log that cannot be read is reported once the agent has ended.
             behind = conversation.read_some().unwrap_or(false);
-            let (usage, is_spent) = meter.read(&mut conversation.transcript);
+            let (usage, is_spent) = meter.read(&mut conversation.transcript).await;
             let transcript = &conversation.transcript;
             if transcript.was_answered() {
                 self.turn.answered();

@@ -1,5 +1,7 @@
 //! Drives one task by hand: a test plays the hosts, parent-host and scoring.
 
+mod escalation;
+mod money;
 mod scenarios;
 mod simulation;
 
@@ -65,10 +67,9 @@ pub fn dollars(whole: u64) -> Amount {
     Amount { micro_usd: Some(whole * 1_000_000), tokens: None }
 }
 
-/// Gives a spec a budget of $300, with a reserve of $10 for each agent, shared among its `purses`.
+/// Gives a spec a budget of $300, shared among its `purses`.
 pub fn fund(spec: &mut MissionSpec, purses: impl Fn(&MissionSpec) -> Purses) {
-    let reserves = [(String::new(), dollars(10))].into();
-    let budget = Budget { total: Some(dollars(300)), reserves, ..Budget::default() };
+    let budget = Budget { total: Some(dollars(300)), ..Budget::default() };
     spec.budget = Some(budget.clone());
     spec.budget = Some(purses(spec).split(&budget, dollars(300)).unwrap());
 }
@@ -120,13 +121,24 @@ pub fn advice(facts: TaskFacts) -> Input {
     let settled = check_attempts.is_empty()
         && !(check_base && facts.spec.checks == ["red"])
         && exams.len() + hearings.len() + additions.len() == 0
-        && ids(&[AttemptState::Waiting, AttemptState::Working]).is_empty();
+        && ids(&[AttemptState::Waiting, AttemptState::Parked, AttemptState::Working]).is_empty();
     let leader = ids(&[AttemptState::Passed]).into_iter().next().unwrap_or_default();
+    let escalates = settled && leader.is_empty() && evidence.can_escalate;
+    let (settled, escalation) =
+        (settled && !escalates, if escalates { "None passed." } else { "" }.to_owned());
     let outcome =
         if leader.is_empty() { VerdictOutcome::NoSurvivor } else { VerdictOutcome::OnlySurvivor };
     Input::Advice {
         revision: facts.revision(),
-        plan: Box::new(Plan { check_attempts, check_base, settled, exams, hearings, additions }),
+        plan: Box::new(Plan {
+            check_attempts,
+            check_base,
+            settled,
+            exams,
+            hearings,
+            additions,
+            escalation,
+        }),
         verdict: settled.then(|| Verdict { outcome: outcome.into(), leader, ..Verdict::default() }),
     }
 }

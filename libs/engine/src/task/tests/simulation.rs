@@ -25,6 +25,7 @@ enum Move {
     Deliver,
     DeliverTwice,
     Announce,
+    AskForMoney,
     Finish,
     FinishLate,
     LoseHost,
@@ -50,6 +51,7 @@ fn moves() -> impl Strategy<Value = Vec<(Move, usize)>> {
         (400, Deliver),
         (40, DeliverTwice),
         (40, Announce),
+        (40, AskForMoney),
         (200, Finish),
         (25, FinishLate),
         (30, LoseHost),
@@ -100,6 +102,12 @@ impl Simulation {
                 report: None,
                 spending: true,
             }),
+            Move::AskForMoney => {
+                world.job_in(JobState::Running, dice).map(|job| Input::AskForMoney {
+                    ticket: world.facts().ticket(job),
+                    wanted: dollars(dice as u64),
+                })
+            }
             Move::Finish => {
                 world.job_in(JobState::Running, dice).map(|job| world.result(job, dice))
             }
@@ -230,7 +238,14 @@ impl World {
                 JobResult { failure: Some(Failure::new(FailureKind::Host, "")), ..plain }
             }
             Some(Work::RunAgent(_)) if dice.is_multiple_of(7) => {
-                JobResult { failure: Some(Failure::new(FailureKind::RateLimit, "")), ..plain }
+                let reset_time = dice.is_multiple_of(2).then(Timestamp::default);
+                JobResult {
+                    failure: Some(Failure {
+                        reset_time,
+                        ..Failure::new(FailureKind::RateLimit, "")
+                    }),
+                    ..plain
+                }
             }
             Some(Work::RunAgent(_)) if dice.is_multiple_of(6) => {
                 JobResult { question: "Which?".into(), ..produced(&job.id) }
@@ -284,6 +299,11 @@ impl World {
                 facts.live_jobs().filter(|(_, job)| job.attempt_id == attempt.id).count() <= 1,
                 "a worktree is shared"
             );
+            assert!(
+                !facts.is_held_back(&attempt.id)
+                    || self.state.jobs.iter().all(|job| job.attempt_id != attempt.id),
+                "an attempt started before its turn"
+            );
         }
         let judging =
             facts.live_jobs().filter(|(_, job)| facts.purse(&job.attempt_id) == Judge::PURSE);
@@ -309,6 +329,10 @@ impl World {
             .chain(facts.reserved())
             .sum::<Amount>();
         let total = facts.budget().and_then(|budget| budget.total).unwrap_or_default();
+        let running = self.state.jobs.iter().filter(|job| job.state() == JobState::Running);
+        let granted = running.filter_map(|job| facts.limit(job)?.reservation);
+        let promised: Amount = granted.chain(facts.spending().map(Spending::charged)).sum();
+        assert!(promised.fits(total), "{promised} is spent or granted, of {total}");
         assert!(committed.fits(total), "{committed} is spent or reserved, of {total}");
         assert!(facts.is_open() || facts.pending_note().is_none(), "a note outlived its round");
 
@@ -343,8 +367,8 @@ impl World {
 #[test]
 fn whatever_happens_every_mission_ends_once() {
     let outcome = seeded().run(
-        &(1..4usize, any::<[bool; 4]>(), moves()),
-        |(attempts, [by_url, judged, has_budget, is_red], moves)| {
+        &(1..4usize, any::<[bool; 5]>(), moves()),
+        |(attempts, [by_url, judged, has_budget, is_red, escalates], moves)| {
             let mut spec = if by_url {
                 MissionSpec { land: true, ..url_spec(attempts) }
             } else {
@@ -357,6 +381,7 @@ fn whatever_happens_every_mission_ends_once() {
             let agent = spec.tasks[0].attempts[0].agent().cloned();
             spec.policy.get_or_insert_default().judge =
                 judged.then(|| Judge { agent, ..Judge::default() });
+            spec.policy.get_or_insert_default().escalate = escalates.into();
             if has_budget {
                 fund(&mut spec, |spec| {
                     TaskFacts { mission_id: "", spec, state: &TaskState::default() }.purses()

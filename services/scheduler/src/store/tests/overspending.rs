@@ -67,8 +67,7 @@ impl Run<'_> {
         let (id, models) = (format!("s{}m{number}", self.seed), models(number));
         let models: Vec<&str> =
             models.iter().map(String::as_str).take(1 + self.roll(2) as usize).collect();
-        let purse = RESERVE + 1 + self.roll(12_000);
-        let total = purse * models.len() as u64;
+        let total = (RESERVE + 1 + self.roll(12_000)) * models.len() as u64;
         let mut spec = MissionSpec { task_key: id.clone(), ..budgeted(&models, 0) };
         spec.budget.get_or_insert_default().total = Some(money(total));
         let spec = settle(
@@ -110,7 +109,9 @@ impl Run<'_> {
         let charged =
             spending.map(Spending::charged).and_then(|amount| amount.micro_usd).unwrap_or(0);
         assert!(served <= charged && charged <= total, "seed {seed}: {served}, {charged}, {total}");
-        assert!(models.iter().all(|model| self.model.tokens(model) <= purse), "seed {seed}");
+        if models.iter().any(|model| self.model.tokens(model) > total / models.len() as u64) {
+            self.note("a share that was exceeded with another's money");
+        }
         if spending.is_some_and(|spending| spending.unknown > 0) {
             self.note("an unknown charge");
         }
@@ -140,9 +141,11 @@ impl Run<'_> {
             let upstream = Upstream {
                 base_url: self.model.url().into(),
                 key: Some(ScriptedModel::KEY.into()),
+                helper: None,
             };
+            let allowance = limit.map(|limit| Arc::new(self.allowance(ticket(), limit)));
             let proxy =
-                Proxy::start(upstream, self.store.rules.prices.clone(), limit).await.unwrap();
+                Proxy::start(upstream, self.store.rules.prices.clone(), allowance).await.unwrap();
             let mut ending = FailureKind::Budget;
             while !proxy.has_refused() {
                 join_all((0..=self.roll(3)).map(|_| self.call(&proxy, model))).await;
@@ -160,6 +163,21 @@ impl Run<'_> {
         }
         self.step(id, Input::Finish { ticket: ticket(), host: host(), result: result.into() })
             .await;
+    }
+
+    /// One that asks the engine for more, as a host's does.
+    fn allowance(&self, ticket: Ticket, limit: regatta_proto::Limit) -> regatta_meter::Allowance {
+        let store = self.store.clone();
+        let raise = move |wanted| {
+            let (store, ticket) = (store.clone(), ticket.clone());
+            Box::pin(async move {
+                let input = Input::AskForMoney { ticket: ticket.clone(), wanted };
+                let (record, _) =
+                    store.update(&ticket.mission_id, "", &input, Extras::default()).await.ok()?;
+                record.facts().held_by(&ticket)?.1.granted
+            }) as _
+        };
+        regatta_meter::Allowance::new(limit, Box::new(raise))
     }
 
     /// Now and then the job's host goes silent, or the whole process dies and another takes over.
@@ -216,6 +234,12 @@ async fn the_model_server_never_counts_more_than_a_budget() {
     assert_eq!(store.reserved("").await.unwrap(), Amount::default());
     assert_eq!(
         Vec::from_iter(seen.take()),
-        ["a refusal", "a retry", "a stop at the cap", "an unknown charge"]
+        [
+            "a refusal",
+            "a retry",
+            "a share that was exceeded with another's money",
+            "a stop at the cap",
+            "an unknown charge"
+        ]
     );
 }
