@@ -5,6 +5,7 @@ pub mod escalation;
 mod fitting;
 mod measure;
 mod races;
+mod records;
 mod selectors;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -87,6 +88,7 @@ fn measure(args: Args) -> Result<(), Box<dyn Error>> {
         cases.iter().zip(&held_out).map(|(case, (fitted, _))| (&case.repo, fitted)).collect();
     weights.iter().for_each(|(repo, fitted)| println!("without {repo:36}{fitted:?}"));
     by_assurance(&field);
+    records::print(&field);
 
     println!("\n{:44}{:22}points that it adds", "without", "gap closed");
     for signal in Signal::ALL

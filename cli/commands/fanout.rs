@@ -155,6 +155,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         concurrency: args.concurrency.get(),
         hosts: args.hosts,
         retry_of: String::new(),
+        replay: None,
     });
     client
         .scheduler()

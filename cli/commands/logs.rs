@@ -162,6 +162,7 @@ fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
         JobKind::MergeCheck => format!("{}, merged with the target", job.attempt_id),
         JobKind::Merge => format!("{}, landing", job.attempt_id),
         JobKind::Resolve => format!("{}, resolving conflicts", job.attempt_id),
+        JobKind::Label => "the commit's own tests".to_owned(),
         JobKind::TargetCheck => "the target".to_owned(),
         JobKind::Exam => match job.exam.clone().unwrap_or_default() {
             Exam { subject, donor, .. } if donor.is_empty() => {

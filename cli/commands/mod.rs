@@ -31,6 +31,7 @@ mod plan;
 mod prices;
 mod proof;
 mod race;
+mod replay;
 mod report;
 mod resume;
 mod retry;
@@ -92,6 +93,7 @@ pub enum Command {
     Proof(proof::Args),
     Spend(spend::Args),
     Prices(prices::Args),
+    Replay(Box<replay::Args>),
     Stats(stats::Args),
     Verify(verify::Args),
     Gc(gc::Args),
@@ -167,6 +169,7 @@ impl Command {
             Self::Gate(args) => gate::run(context, args).await,
             Self::Proof(args) => proof::run(context, args).await,
             Self::Schema(args) => schema::run(args),
+            Self::Replay(args) => replay::run(context, *args).await,
             Self::Stats(args) => stats::run(context, args).await,
             Self::Verify(args) => verify::run(context, args).await,
             Self::Gc(args) => gc::run(context, args).await,

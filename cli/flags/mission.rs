@@ -22,6 +22,9 @@ pub struct MissionArgs {
     /// Also commit the result to the branch that the mission starts from; `--land pr` opens a pull request instead
     #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "branch", hide_possible_values = true)]
     pub land: Option<Land>,
+    /// Land unattended only where this repository's replays show such verdicts to be wrong less often than this, such as 10%
+    #[arg(long, value_name = "PERCENT")]
+    max_risk: Option<regatta_client::config::Risk>,
     /// Open that pull request as a draft
     #[arg(long, requires = "land")]
     draft: bool,
@@ -52,6 +55,7 @@ impl MissionArgs {
         }
         let flags = Config {
             timeout: self.timeout,
+            max_risk: self.max_risk,
             escalate: self.escalate,
             draft: self.draft.then_some(true),
             no_verify: self.no_verify.then_some(true),

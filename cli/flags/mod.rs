@@ -9,6 +9,7 @@ mod policy;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use regatta_client::config::{self, Choice};
 
+pub use access::AccessArgs;
 pub use budget::BudgetArgs;
 pub use entries::Entries;
 pub use mission::{MissionArgs, TermsArgs, join_land};

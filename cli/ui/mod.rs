@@ -14,6 +14,7 @@ pub mod pull_request;
 mod race;
 mod race_progress;
 mod rehearsal;
+pub mod replay;
 pub mod rows;
 mod scoreboard;
 mod scorecard;

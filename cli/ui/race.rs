@@ -38,8 +38,14 @@ fn is_waiting(mission: &Mission) -> bool {
 fn waiting(mission: &Mission, task: &Task) -> Vec<String> {
     let is_to_land = mission.spec.as_ref().is_some_and(MissionSpec::is_to_land);
     let is_held = is_to_land && !task.winner.is_empty() && !task.picked_by_person;
+    let standing = task.verdict.as_ref().and_then(|verdict| verdict.standing(&task.winner));
     let held =
-        is_held.then(|| format!("It has not landed, since the winner is {}.", task.assurance));
+        is_held.then(|| match standing.is_some_and(|standing| !standing.too_risky.is_empty()) {
+            true => {
+                "It has not landed, since the risk is not shown to be under --max-risk.".to_owned()
+            }
+            false => format!("It has not landed, since the winner is {}.", task.assurance),
+        });
     held.into_iter().chain(question(task)).collect()
 }
 

@@ -93,6 +93,23 @@ impl MissionSpec {
         self.fanout.as_ref().is_some_and(|fanout| !(fanout.execute && has_work(fanout)))
     }
 
+    /// Present if it is a replay.
+    pub fn replay(&self) -> Option<&crate::Replay> {
+        self.fanout.as_ref()?.replay.as_ref()
+    }
+
+    /// Stands for its setup and its checks.
+    pub fn checks_digest(&self) -> String {
+        // Admission lets no NUL into a command.
+        let commands = std::iter::once(&self.setup).chain(&self.checks);
+        crate::hash::sha256(commands.map(String::as_str).collect::<Vec<_>>().join("\0"))
+    }
+
+    /// The label of each agent that may judge.
+    pub fn judges(&self) -> Vec<String> {
+        self.policy().judge.iter().flat_map(Judge::agents).map(Agent::label).collect()
+    }
+
     /// Every agent that it names: the entrants in order, and then the helpers.
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
         let entrants = self.tasks.iter().flat_map(|task| &task.attempts);
@@ -318,7 +335,15 @@ impl TaskSpec {
             Some(Entrant::Patch(patch)) => patch.diff.as_ref(),
             _ => None,
         });
-        diffs.chain(self.inputs.iter().flat_map(|input| &input.content))
+        let own_source =
+            self.case().and(self.item.as_ref()).and_then(|item| item.source.as_ref()?.upload());
+        let inputs = self.inputs.iter().flat_map(|input| &input.content);
+        diffs.chain(inputs).chain(own_source.into_iter().flat_map(Upload::blobs))
+    }
+
+    /// In a replay: the commit that it stands for.
+    pub fn case(&self) -> Option<&crate::Case> {
+        self.item.as_ref()?.case.as_ref()
     }
 }
 

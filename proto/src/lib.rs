@@ -4,6 +4,7 @@ mod amount;
 mod evidence;
 mod facts;
 pub mod hash;
+mod score;
 pub mod time;
 mod verdict;
 

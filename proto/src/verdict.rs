@@ -58,6 +58,12 @@ impl Verdict {
     /// Whether a person has to look before an attempt that nobody picked may land.
     pub fn doubts(&self, attempt_id: &str) -> bool {
         match self.assurance(attempt_id, false).0 {
+            _ if self
+                .standing(attempt_id)
+                .is_some_and(|standing| !standing.too_risky.is_empty()) =>
+            {
+                true
+            }
             Assurance::Tested | Assurance::Judged => false,
             Assurance::Unverified => self.lacks_judge,
             Assurance::Disputed => true,

@@ -215,13 +215,13 @@ fn without_a_key_their_own_count_stops_them_and_that_is_called_best_effort() {
     let mut world = with_prices(&model);
     subscribe(&mut world);
 
-    let ran = race(&world, &LINEUP, &["--token-budget", "50k"]).expect(1);
+    let ran = race(&world, &LINEUP, &["--token-budget", "130k"]).expect(1);
 
     assert!(!ran.stderr.contains("metering proxy"), "{}", ran.stderr);
     let mission = ran.says("best effort").mission();
     assert_stopped(&world, &mission);
     world.regatta(&["show", mission.id()]).says("by the agents' own count");
-    assert!((8 * CALL..=100_000).contains(&model.tokens("m")), "{}", model.tokens("m"));
+    assert!((100_000..=180_000).contains(&model.tokens("m")), "{}", model.tokens("m"));
 }
 
 #[test]

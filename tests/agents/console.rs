@@ -4,6 +4,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::picking::replay;
 use crate::servers::api::up;
 
 const DATES: &str = r#"from datetime import date
@@ -120,6 +121,11 @@ fn every_page_works_and_each_decision_can_be_made() {
     start("Colour the weekends", &["--check", CHECK, "--agent", &asker]).finish().expect(3);
     let compared = compared.finish().expect(3).mission();
     world.regatta(&["report", compared.id(), "--output", "../report.html"]).expect(0);
+
+    let mut measured = laptop();
+    measured.set("REGATTA_HOME", world.path("state"));
+    replay::history(&measured, 2);
+    replay::replay(&measured, &[&replay::writing("$n"), &replay::writing("1")], &[]).expect(0);
 
     let mut world = crate::picking::assurance::project(world);
     crate::picking::assurance::disputed_race(&world, r#""What is <b>the</b> name?""#, &[])

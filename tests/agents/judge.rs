@@ -91,18 +91,14 @@ fn a_judge_is_paid_from_the_budget_or_left_out_and_then_nothing_unverified_lands
     let model =
         both(vec![shell("echo right > answer"), done()]).when(READING, vec![marks(&[80]), done()]);
     let within = |world: &World, budget| {
-        race(
-            world,
-            &["claude:claude-haiku-4-5"],
-            &["--check", "true", "--land", "--budget", budget],
-        )
+        race(world, &["claude:claude-opus-5-6"], &["--check", "true", "--land", "--budget", budget])
     };
-    let held = within(&by_default(&model), "1").expect(3).says("the budget has no room for one");
+    let held = within(&by_default(&model), "0.38").expect(3).says("the budget has no room for one");
     assert_eq!((held.mission().assurance(), readers(&model, READING).len()), ("unverified", 0));
 
     let before = model.tokens("claude");
     let judged =
-        within(&by_default(&model), "10").expect(0).says("and the judge at $2.85").mission();
+        within(&by_default(&model), "10").expect(0).says("each attempt has $8.89").mission();
     assert_eq!(judged.assurance(), "judged");
     assert_eq!(
         text(&judged.0["spending"]["measured"]["tokens"]),

@@ -130,9 +130,8 @@ fn codex_is_lent_a_copy_of_its_login_and_only_a_refresh_reaches_the_user() {
         ]);
         let world = with_agents(&model);
         let config = world.read("../home/.codex/config.toml");
-        // A key in a header is one that no proxy takes over.
-        let header =
-            format!("http_headers = {{ Authorization = 'Bearer {}' }}", ScriptedModel::KEY);
+        // A header with no scheme is one that no proxy takes over.
+        let header = format!("http_headers = {{ Authorization = '{}' }}", ScriptedModel::KEY);
         world.write(
             "../home/.codex/config.toml",
             config.replace("env_key = 'SCRIPTED_KEY'", &header),

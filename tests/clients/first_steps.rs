@@ -20,7 +20,12 @@ fn init_writes_what_it_detects_and_every_line_of_it_is_a_setting() {
         written.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     assert_eq!(
         settings,
-        [r#"agents = ["codex"]"#, r#"checks = ["npm test"]"#, r#"setup = "npm ci""#]
+        [
+            r#"agents = ["codex"]"#,
+            "escalate = 1",
+            r#"checks = ["npm test"]"#,
+            r#"setup = "npm ci""#
+        ]
     );
 
     let uncommented = written

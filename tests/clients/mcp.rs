@@ -103,7 +103,7 @@ fn it_spends_only_its_allowance_and_the_rest_waits_for_a_person() {
     world
         .set("OPENAI_BASE_URL", format!("{}/v1", model.url()))
         .set("OPENAI_API_KEY", ScriptedModel::KEY);
-    // A call costs $4.05, and $20 at the most.
+    // A race makes two calls of $4.05, one of them to judge, and none starts with less than $12.
     let prices = "[prices.dear]\ninput = 1000\ncache_read = 1000\noutput = 1000\ncontext = 10000\nmax_output = 10000\n";
     world.write("../home/.config/regatta/config.toml", prices);
     let race = |task: &str, budget: Option<u32>| json!(["race", {"task": task, "agents": ["openai:dear"], "checks": [CHECK], "budget": budget}]);
@@ -115,12 +115,12 @@ fn it_spends_only_its_allowance_and_the_rest_waits_for_a_person() {
     assert_eq!(model.requests().len(), 0);
 
     let calls = json!([race("Greedy", Some(99)), race("One", None), race("Two", None), race("Three", None), ["continue_race", {"id": "latest", "text": "More"}]]);
-    let results = &call(&world, &[regatta, "mcp", "--budget", "28"], calls)["results"];
-    refused(&results[0], "it wants $99.00, and $28.00 of its allowance is left");
+    let results = &call(&world, &[regatta, "mcp", "--budget", "27"], calls)["results"];
+    refused(&results[0], "it wants $99.00, and $27.00 of its allowance is left");
     assert_eq!([&results[1]["state"], &results[2]["state"]], ["complete"; 2], "{results}");
-    refused(&results[3], "with $19.90 to spend");
-    refused(&results[4], "too little of the budget is left");
-    assert_eq!(model.requests().len(), 2);
+    refused(&results[3], "each attempt would have $10.80");
+    assert!(text(&results[4]["scoreboard"]).contains("The budget is $18.90"), "{results}");
+    assert_eq!(model.requests().len(), 5);
 
     let waiting = world.regatta(&["approve", "--json"]).json();
     assert_eq!(waiting["proposals"].as_array().unwrap().len(), 2);

@@ -9,11 +9,11 @@ fn a_budget_that_cannot_hold_is_refused_with_the_reason() {
     for (agents, flags, words) in [
         (
             &["claude", "codex"][..],
-            &["--budget", "0.4"][..],
-            "each attempt would have $0.20, and one call of `codex` needs at least $0.24",
+            &["--budget", "1"][..],
+            "each attempt would have $0.50, and one call of `codex` needs at least $0.68",
         ),
         (&["claude:haiku"], &["--budget", "$1", "--attempt-budget", "2"], "with $1.00 to spend"),
-        (&["claude"], &["--token-budget", "10k"], "at least 21000 tokens"),
+        (&["claude"], &["--token-budget", "10k"], "at least 62048 tokens"),
         (&["codex:my-own"], &["--budget", "99"], "`my-own` has no price"),
         (&["claude", FIX], &["--budget", "99"], "cannot be held to a budget"),
         (&["claude"], &["--budget", "0"], "more than zero"),

@@ -6,5 +6,6 @@ mod decisions;
 mod evidence;
 mod judge;
 mod races;
+pub mod replay;
 mod rounds;
 mod runners;

@@ -78,6 +78,14 @@ pub fn admit(spec: &mut MissionSpec) -> Checked {
         graph::task("spec.fanout", &mut sample, &spec.checks)?;
         fanout.attempts = sample.attempts;
     }
+    if fanout.replay.is_some() {
+        let is_sound = has_tasks && !spec.checks.is_empty() && !spec.land && spec.grant.is_none();
+        require(
+            is_sound,
+            field("replay"),
+            "a replay needs attempts and checks, and lands nothing",
+        )?;
+    }
     let graph = spec.graph.get_or_insert_default();
     require(graph.reviewer.is_none(), "spec.graph.reviewer", "a fan-out has no final review")?;
     (graph.parallel, graph.max_follow_ups) = (fanout.concurrency, Some(0));
@@ -163,6 +171,16 @@ fn item(item: &Item, caller: &Caller) -> Checked {
         field,
         format!("the item `{}` is no JSON object of at most 64 KiB", item.id),
     )?;
+    if let Some(case) = &item.case {
+        commit_id(field, &case.commit)?;
+        require(item.source.is_some(), field, "a case needs a source and a base of its own")?;
+        let mut diffs = case.kept.values().map(|work| &work.diff);
+        require(
+            diffs.all(|diff| diff.as_ref().is_some_and(is_stored)),
+            field,
+            "kept work needs a diff",
+        )?;
+    }
     if item.source.is_some() {
         super::source::check(
             &MissionSpec { source: item.source.clone(), ..MissionSpec::default() },

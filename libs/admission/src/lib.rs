@@ -35,6 +35,7 @@ const MAX_RULES: usize = 100;
 const MAX_HOSTS: usize = 256;
 const MAX_VARIABLES: usize = 256;
 const MAX_IMAGE_BYTES: usize = 512;
+const MAX_WITHHELD: usize = 1024;
 
 /// The spec with its defaults filled in, or the first thing that is wrong with it.
 pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
@@ -132,6 +133,12 @@ pub fn is_sibling(path: &str) -> bool {
 
 fn access(access: &mut Access) -> Checked {
     let field = |name: &str| format!("spec.access.{name}");
+    if let Some(withheld) = &access.withheld {
+        let is_sound = withheld.paths.iter().all(|path| path.starts_with('/'))
+            && withheld.paths.len() + withheld.packages.len() <= MAX_WITHHELD;
+        let message = format!("at most {MAX_WITHHELD} absolute paths and packages can be withheld");
+        require(is_sound, field("withheld"), message)?;
+    }
     for (name, paths) in [("writable", &access.writable), ("readable", &access.readable)] {
         require(
             paths.len() <= MAX_PATHS,
@@ -217,6 +224,7 @@ fn policy(policy: &mut Policy) -> Checked {
         regatta_inspect::check_rule(rule)
             .map_err(|cause| Problem::invalid(field("rules"), cause))?;
     }
+    require((0.0..=1.0).contains(&policy.max_risk), field("max_risk"), "a risk is from 0 to 1")?;
     if let Some(writer) = &policy.test_writer {
         agent(&field("test_writer"), writer)?;
     }

@@ -46,6 +46,8 @@ pub struct Surroundings<'a> {
     pub routes: Vec<Route<'a>>,
     /// Whether it has a budget, which the provider's own tools would get round.
     pub is_limited: bool,
+    /// Whether its provider may search the web, or a forge, for it. A closed network does not stop that.
+    pub may_look_up: bool,
     /// The id of a session in `home` to fork.
     pub fork: Option<&'a str>,
     /// A file with its prompt.
@@ -83,6 +85,7 @@ impl<'a> Surroundings<'a> {
             home,
             routes: Vec::new(),
             is_limited: false,
+            may_look_up: true,
             fork: None,
             prompt_file: home,
             pane: None,

@@ -173,6 +173,20 @@ impl Client {
         .await
     }
 
+    /// Those of a repository, or with an empty name all, newest first.
+    pub async fn trials(&self, repository: &str) -> Result<Vec<regatta_proto::Trial>> {
+        pages(usize::MAX, async |page_size, page_token| {
+            let request = regatta_proto::ListTrialsRequest {
+                repository: repository.to_owned(),
+                page_size,
+                page_token,
+            };
+            let page = self.scheduler().list_trials(request).await?.into_inner();
+            Ok((page.trials, page.next_page_token))
+        })
+        .await
+    }
+
     /// Hands over one at a time, since a fan-out may have more than memory should hold.
     pub async fn each_row(
         &self,

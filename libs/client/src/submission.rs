@@ -93,7 +93,10 @@ impl Submission {
         });
         let commits: Vec<String> =
             [self.base.clone()].into_iter().chain(branches).chain(self.commits.clone()).collect();
-        let source = self.origin.source(client, &commits).await?;
+        let (source, reverted_missions) = tokio::try_join!(
+            self.origin.source(client, &commits),
+            self.origin.reverted_missions(&self.base)
+        )?;
         // A cluster's hosts have their own paths, which the user's config knows nothing of.
         let access =
             config.access(if source.path().is_some() || !remote { config } else { flagged })?;
@@ -139,6 +142,7 @@ impl Submission {
         Ok(SubmitMissionRequest {
             spec: Some(spec),
             included_files,
+            reverted_missions,
             ..SubmitMissionRequest::default()
         })
     }

@@ -8,5 +8,6 @@ pub mod delivery;
 pub mod mission;
 mod refusal;
 pub mod task;
+pub mod track_record;
 
 pub use refusal::Refusal;

@@ -22,6 +22,7 @@ mod fixtures;
 mod giving_up;
 mod harness;
 mod highlight;
+pub mod history;
 mod impact;
 mod lexer;
 mod overlay;

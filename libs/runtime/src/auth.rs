@@ -108,7 +108,7 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
             "SchedulerService",
             "VerifyMission" | "GetGate" | "ExportProof" | "GetEvidence" | "ExplainPlacement"
             | "GetUpload" | "ListProposals" | "GetSpending" | "GetPrices" | "ListGrants"
-            | "ListRows" | "ListPulls",
+            | "ListRows" | "ListPulls" | "ListTrials",
         )
         | ("LedgerService", "ListEntries" | "VerifyChain")
         | ("ParentHostService", "ListHosts")

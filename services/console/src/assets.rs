@@ -12,7 +12,7 @@ macro_rules! files {
 pub const FILES: &[(&str, &str)] = files! {
     "index.html" "icon.svg" "style.css"
     "agents.js" "api.js" "app.js" "compare.js" "decide.js" "diff.js" "dom.js" "format.js" "frame.js" "hosts.js"
-    "inbox.js" "ledger.js" "login.js" "mission.js" "missions.js" "race.js" "report.js" "rows.js" "terms.js" "timeline.js"
+    "inbox.js" "ledger.js" "login.js" "mission.js" "missions.js" "race.js" "replays.js" "report.js" "rows.js" "terms.js" "timeline.js"
 };
 
 pub fn file(name: &str) -> Option<&'static str> {

@@ -77,6 +77,10 @@ pub async fn view(
             json!({"name": caller.name, "submits": submits, "approves": approves, "folder": std::env::current_dir().ok().filter(|_| caller.name == console.owner.name).map(|path| path.display().to_string())})
         }
         "compare" => json!(compare::to_decide_on(&api.0, &mission_id, &task_id).await?),
+        "stats" => {
+            let stats = async move || regatta_client::stats::of(&Client(api.0), usize::MAX).await;
+            json!(forms::on_own_thread(stats).await.map_err(Problem::from)?)
+        }
         "diff" => json!(compare::diff(&api.0, sides.each_ref().map(Option::as_ref)).await?),
         "log" => json!(logs::ends(&api.0, &mission, &job, LOG_BYTES).await?),
         _ => return Err(unknown()),

@@ -1,43 +1,26 @@
 // How each agent has done, and what it has cost.
 
-import { call, pages } from './api.js';
+import { call, view } from './api.js';
 import { empty, h, later, meter, section } from './dom.js';
-import { count, dollars, labelOf, spent } from './format.js';
+import { count, dollars, spent } from './format.js';
 
-const [MISSIONS, DAYS] = [1000, 30];
+const DAYS = 30;
 
 export function agentsPage() {
   const days = Array.from({ length: DAYS }, (_, at) => new Date(Date.now() - (DAYS - 1 - at) * 864e5).toISOString().slice(0, 10));
-  const load = () => Promise.all([pages('list_missions', 'missions', {}, MISSIONS), call('get_spending', { by: ['DIMENSION_DAY'], firstDay: days[0] })]);
-  const draw = ([{ items }, spending]) => {
-    const all = records(items);
-    if (!all.length) return h('.card', empty('No race has been decided yet', 'Wins and costs show up here after the first.'));
-    const dearest = Math.max(...all.map((it) => it.micros));
-    const cost = ({ micros, unknown, wins }) => (unknown ? (micros ? `${dollars(micros)} + unknown` : 'unknown') : dollars(micros) + (wins ? `, ${dollars(micros / wins)} a win` : ''));
+  const load = () => Promise.all([view('stats', {}), call('get_spending', { by: ['DIMENSION_DAY'], firstDay: days[0] })]);
+  const draw = ([{ agents, picks, overruled }, spending]) => {
+    if (!agents.length) return h('.card', empty('No race has been decided yet', 'Wins and costs show up here after the first.'));
+    const dearest = Math.max(...agents.map((agent) => agent.costPerWinMicroUsd));
+    const cost = ({ costPerWinMicroUsd, wins }) => (costPerWinMicroUsd === null ? (wins ? 'unknown' : 'no win') : dollars(costPerWinMicroUsd));
     return [
       h('.halves',
-        section('Wins', `In the newest ${count(items.length, 'mission')}.`, bars(all, (it) => it.wins / it.attempts, (it) => `${it.wins} of ${count(it.attempts, 'attempt')}`, 'good')),
-        section('Cost', 'Of those attempts.', bars(all, (it) => it.micros / dearest, cost, ''))),
+        section('Wins', `A person overruled ${overruled} of ${count(picks, 'pick')}.`, bars(agents, (agent) => agent.wins / agent.attempts, (agent) => `${agent.wins} of ${count(agent.attempts, 'attempt')}`, 'good')),
+        section('Cost per win', 'Of all its attempts.', bars(agents, (agent) => agent.costPerWinMicroUsd / dearest, cost, ''))),
       section('Spending by day', `${spent(spending.total) || 'Nothing'} in ${DAYS} days, by UTC.`, columns(days, spending.rows)),
     ];
   };
   return [h('header.heading', h('h1', 'Agents')), later(load, draw)];
-}
-
-/** Most wins first. A repair counts for the agent whose work it is. */
-function records(missions) {
-  const runs = missions.flatMap(({ tasks, spec }) => tasks.filter((task) => task.verdict).flatMap((task) => task.attempts.flatMap((attempt) => {
-    const agent = spec.tasks.find((it) => it.id === task.id)?.attempts.find((it) => it.id === attempt.id.replace(/-repair$/, ''))?.agent;
-    return agent ? [{ name: labelOf({ ...agent, command: '', model: agent.model || attempt.report?.model }), won: task.attempts.some((it) => it.id === task.winner && [it.id, it.madeBy].includes(attempt.id)), spending: attempt.spending }] : [];
-  })));
-  const record = ([name, own]) => ({
-    name,
-    attempts: own.length,
-    wins: own.filter((it) => it.won).length,
-    micros: own.reduce((sum, it) => sum + Number(it.spending?.measured?.microUsd ?? 0), 0),
-    unknown: own.some((it) => it.spending?.unknown),
-  });
-  return [...Map.groupBy(runs, (it) => it.name)].map(record).sort((a, b) => b.wins - a.wins);
 }
 
 const bars = (all, share, figure, tone) =>

@@ -11,9 +11,10 @@ import { loginPage } from './login.js';
 import { missionPage, livePage } from './mission.js';
 import { missionsPage } from './missions.js';
 import { racePage } from './race.js';
+import { replaysPage } from './replays.js';
 import { rowsPage } from './rows.js';
 
-const PAGES = { inbox: inboxPage, missions: missionsPage, hosts: hostsPage, agents: agentsPage, race: racePage };
+const PAGES = { inbox: inboxPage, missions: missionsPage, hosts: hostsPage, agents: agentsPage, replays: replaysPage, race: racePage };
 const OF_MISSION = { compare: comparePage, live: livePage, rows: rowsPage, ledger: ledgerPage };
 const [top, main] = ['.top', 'main'].map((it) => document.querySelector(it));
 
@@ -26,7 +27,7 @@ function bar(current) {
   const link = (name) => h('a', { href: `#/${name.toLowerCase()}`, 'aria-current': name.toLowerCase() === current && 'page' }, name);
   return [
     h('a.brand', { href: '#/inbox' }, h('img', { src: 'icon.svg', alt: '' }), 'Regatta'),
-    me.name && h('nav', { 'aria-label': 'Main' }, ['Inbox', 'Missions', 'Hosts', 'Agents'].map(link)),
+    me.name && h('nav', { 'aria-label': 'Main' }, ['Inbox', 'Missions', 'Hosts', 'Agents', 'Replays'].map(link)),
     h('.actions',
       me.folder && me.submits && h('a.button.primary', { href: '#/race' }, 'New race'),
       h('button.quiet', { onclick: switchTheme, 'aria-label': 'Switch between light and dark' }, '◐'),

@@ -3,7 +3,7 @@
 /** An element from 'tag.class.class', its attributes and `on…` listeners if any, and its children. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split('.');
-  const isDrawn = ['svg', 'path'].includes(tag);
+  const isDrawn = ['svg', 'path', 'circle', 'text', 'title'].includes(tag);
   const element = isDrawn ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag || 'div');
   element.classList.add(...classes.filter(Boolean));
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};

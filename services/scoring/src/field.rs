@@ -224,7 +224,14 @@ impl<'a> Field<'a> {
             is_flaky: entry.is_flaky(),
             warnings: entry.warnings.len() as u32,
             predates_feedback: attempt.purpose() == Purpose::EarlierRound,
+            agents_lead: self.agents_lead(entry).unwrap_or(0),
         }
+    }
+
+    fn agents_lead(&self, entry: &Assessment) -> Option<i32> {
+        let agent = self.evidence.agents.get(entry.author());
+        let label = agent.map_or(entry.attempt.label.clone(), regatta_proto::Agent::label);
+        self.evidence.policy().record.as_ref()?.leads.get(&label).copied()
     }
 
     /// How many of the race's new tests it passes, and how many any contender does.

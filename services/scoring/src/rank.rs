@@ -1,6 +1,6 @@
 //! The verdict: the attempts in order, why the first is first, and how sure that is.
 
-use regatta_proto::{Assurance, Evidence, Outcome, Standing, Usage, Verdict};
+use regatta_proto::{Assurance, Evidence, Outcome, Policy, Standing, Usage, Verdict};
 
 use crate::assessment::Assessment;
 use crate::exams::{self, Proof};
@@ -87,7 +87,31 @@ fn standing(field: &Field, entry: &Assessment) -> Standing {
         assurance: entry.assurance().name().to_owned(),
         grounds: grounds(field, entry),
         points: entry.points,
+        too_risky: too_risky(field.evidence.policy(), entry.assurance()).unwrap_or_default(),
     }
+}
+
+/// Why a winner of this assurance may not land unattended, if the policy's limit on risk forbids that.
+fn too_risky(policy: &Policy, assurance: Assurance) -> Option<String> {
+    let known = policy.record.as_ref().and_then(|record| record.verdicts.get(assurance.name()));
+    let (score, limit) = (known.copied().unwrap_or_default(), policy.max_risk);
+    let lacking = score.lacking_for(Some(limit).filter(|limit| *limit > 0.0 && *limit < 1.0)?);
+    let remedy = match lacking {
+        Some(0) => return None,
+        Some(cases) => format!(
+            "that lacks at least {}, which `regatta replay` can give",
+            count(cases, "more right case")
+        ),
+        None => "no number of cases within reach would show that".to_owned(),
+    };
+    Some(format!(
+        "{} winners were right in {} of {} here, so up to {:.1} % may be wrong, and --max-risk wants under {} %: {remedy}",
+        assurance.name(),
+        score.right,
+        count(score.cases, "case"),
+        100.0 * score.risk(),
+        (limit * 1e4).round() / 100.0
+    ))
 }
 
 /// What an attempt's assurance rests on.
@@ -188,6 +212,9 @@ fn margin(field: &Field, best: &Assessment, next: &Assessment) -> String {
                 "its change is the most like the others, {}% to {id}'s {}%",
                 best.signals.agreement, next.signals.agreement
             )
+        }
+        Some(Factor::TrackRecord) => {
+            format!("its agent has been right more often in this repository than {id}'s")
         }
         Some(Factor::Warnings) => format!("{id} {}", next.warnings.join(", ")),
         Some(Factor::OwnTest) => {

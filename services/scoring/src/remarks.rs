@@ -94,6 +94,7 @@ fn points(entry: &Assessment, field: &Field) -> Option<String> {
             Factor::BentTests => "bent tests",
             Factor::JudgesTest => "the judge's test",
             Factor::Judge => "the judge",
+            Factor::TrackRecord => "its agent's record here",
             Factor::MissedTests => "tests that a rival passes",
             Factor::Shown => "passes what the base fails",
             Factor::EarlierRound => "from before the feedback",

@@ -35,6 +35,8 @@ pub struct Signals {
     pub is_flaky: bool,
     pub warnings: u32,
     pub predates_feedback: bool,
+    /// In how many more cases of 1,000 its agent has been right in this repository than its rivals.
+    pub agents_lead: i32,
 }
 
 /// A kind of evidence.
@@ -52,6 +54,7 @@ pub enum Factor {
     Flaky,
     TaskTerms,
     Agreement,
+    TrackRecord,
     Warnings,
     OwnTest,
 }
@@ -74,7 +77,7 @@ impl Default for Fitted {
 }
 
 /// The points that each kind of evidence gives or takes.
-pub fn weigh(signals: &Signals, fitted: Fitted) -> [(Factor, i32); 14] {
+pub fn weigh(signals: &Signals, fitted: Fitted) -> [(Factor, i32); 15] {
     let when = |holds: bool, points: i32| if holds { points } else { 0 };
     let missed = |share: &u32| fitted.missed_tests * (200 + *share as i32) / 200;
     [
@@ -102,6 +105,8 @@ pub fn weigh(signals: &Signals, fitted: Fitted) -> [(Factor, i32); 14] {
         (Factor::TaskTerms, 30 * signals.task_terms.min(3) as i32),
         // There are more ways to be wrong than right, but agents of one generation err alike.
         (Factor::Agreement, fitted.agreement * signals.agreement as i32 / 100),
+        // It says nothing of this very change, so the best record leads the worst by no more than one missed test.
+        (Factor::TrackRecord, signals.agents_lead.clamp(-CLEAR_LEAD / 2, CLEAR_LEAD / 2)),
         // Untidiness says little about being right.
         (Factor::Warnings, -fitted.warning * signals.warnings.min(3) as i32),
         // Just enough that, of two equal changes, the one with a test is kept and not the smaller.

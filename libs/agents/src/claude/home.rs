@@ -179,6 +179,10 @@ fn overrides(around: &Surroundings) -> Value {
     for name in set.filter(is_detour) {
         pinned["env"][&name] = variable(env, &name).unwrap_or_default().into();
     }
+    if !around.may_look_up {
+        pinned["permissions"] = json!({"deny": ["WebSearch", "WebFetch"]});
+        pinned["env"]["ENABLE_CLAUDEAI_MCP_SERVERS"] = "false".into();
+    }
     if around.confined {
         // Its own sandbox cannot start inside another.
         pinned["sandbox"] = json!({"enabled": false});

@@ -47,6 +47,9 @@ pub fn invocation(around: &Surroundings) -> Invocation {
     args.extend(["--sandbox", sandbox, "-c", r#"approval_policy="never""#]);
     // A job has a temporary folder of its own.
     args.extend(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]);
+    if !around.may_look_up {
+        args.extend(["-c", r#"web_search="disabled""#, "-c", "features.apps=false"]);
+    }
     if !model.is_empty() {
         args.extend(["--model", model]);
     }

@@ -94,6 +94,7 @@ impl Config {
             setup_network,
             check_network,
             permissions: permissions.into(),
+            withheld: None,
             job_memory: self.job_memory.map_or(0, |size| size.0.max(1)),
             job_processes: self.job_processes.map_or(0, |count| count.get().into()),
             job_disk: self.job_disk.map_or(0, |size| size.0.max(1)),

@@ -24,7 +24,7 @@ use crate::toml_file::TomlFile;
 pub use access::{Networks, Permissions};
 use agents::CustomAgent;
 pub use money::{Holder, amount};
-pub use policy::{CloseCalls, JudgeMode, Ranking};
+pub use policy::{CloseCalls, JudgeMode, Ranking, Risk};
 use policy::{Rule, Weights};
 use publishing::PullGrant;
 pub use values::{
@@ -123,6 +123,7 @@ settings! {
     weights: Weights,
     rules: Vec<Rule>,
     close_calls: CloseCalls = choice,
+    max_risk: Risk = str::parse,
     first: bool = switch,
     repair: bool = switch,
     repair_models: List = list,

@@ -33,12 +33,13 @@ impl Config {
         total.or(attempt).map(|_| Budget { total, attempt, ..Budget::default() })
     }
 
-    /// A repository can lower the user's own budgets, and not raise them.
+    /// A repository can lower the user's own budgets and limit on risk, and not raise them.
     pub(super) fn within_budgets_of(self, users: &Self) -> Self {
         fn lower<T: Ord>(own: Option<T>, users: Option<T>) -> Option<T> {
             own.into_iter().chain(users).min()
         }
         Self {
+            max_risk: lower(self.max_risk, users.max_risk),
             budget: lower(self.budget, users.budget),
             token_budget: lower(self.token_budget, users.token_budget),
             attempt_budget: lower(self.attempt_budget, users.attempt_budget),

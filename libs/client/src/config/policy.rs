@@ -26,6 +26,34 @@ pub enum CloseCalls {
     Ask,
 }
 
+/// A chance of being wrong, in hundredths of a percent. It is written as `10%`, or as `0.1`.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(try_from = "toml::Value")]
+pub struct Risk(u32);
+
+impl std::str::FromStr for Risk {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A whole number without its sign could be meant either way.
+        let share = match text.trim().strip_suffix('%') {
+            Some(percent) => percent.trim().parse().ok().map(|percent: f64| percent / 100.0),
+            None => text.trim().parse().ok().filter(|share| *share < 1.0),
+        };
+        let risk = share.filter(|share| (0.0001..=1.0).contains(share));
+        risk.map(|share| Self((share * 1e4).round() as u32))
+            .ok_or_else(|| format!("`{text}` is not a risk such as 10%, from 0.01% to 100%"))
+    }
+}
+
+impl TryFrom<toml::Value> for Risk {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        value.as_str().map_or(value.to_string(), str::to_owned).parse()
+    }
+}
+
 /// What the judge does.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(try_from = "String")]
@@ -131,6 +159,8 @@ impl Config {
             judge: Some(judge).filter(|judge| !no_judge && *judge != Judge::default()),
             no_judge,
             judge_unfunded: false,
+            max_risk: self.max_risk.map_or(0.0, |risk| f64::from(risk.0) / 1e4),
+            record: None,
             escalate: self.escalate.map_or(0, Into::into),
             reuse_results: self.reuse_results.map(|age| age.0.into()),
         })

@@ -17,7 +17,7 @@ pub use checkouts::{checkout_for, move_here, worktree_for};
 pub(crate) use checkouts::{relocate, repository_for};
 pub(crate) use snapshot::is_dirty;
 pub use snapshot::snapshot;
-pub use upload::{included_files, included_files_for, leave_branch, upload};
+pub use upload::{included_files, included_files_for, leave_branch, upload, upload_alone};
 
 /// A repository that has been opened.
 pub enum Origin {
@@ -183,6 +183,35 @@ impl Origin {
                 name_some(&empty)
             )
         }))
+    }
+
+    /// The missions whose commits have been reverted in the half year before `base`.
+    pub async fn reverted_missions(&self, base: &str) -> Result<Vec<String>> {
+        let Some(git) = self.checkout().map(Repository::git) else { return Ok(Vec::new()) };
+        let log = || git.command(["log", "--no-show-signature"]);
+        let reverts =
+            ["--since=6.months", "--grep=This reverts commit", "--format=%B%x00", base, "--"];
+        let messages = log().args(reverts).text().await?;
+        let reverted = messages.split('\0').filter_map(regatta_inspect::history::reverted_by);
+        let reverted: String =
+            reverted.filter(|id| !id.is_empty()).map(|id| format!("{id}\n")).collect();
+        if reverted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let trailers = [
+            "--no-walk",
+            "--ignore-missing",
+            "--format=%(trailers:key=Regatta-Mission,valueonly)",
+            "--stdin",
+        ];
+        Ok(log()
+            .args(trailers)
+            .input(reverted)
+            .text()
+            .await?
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect())
     }
 
     /// The folder of the checkout that the user is in or has named, from its root.

@@ -83,6 +83,36 @@ pub async fn upload(
     })
 }
 
+/// An upload of one commit without its history, which builds on no other upload.
+pub async fn upload_alone(
+    client: &Client,
+    repository: &Repository,
+    commit: &str,
+) -> Result<Upload> {
+    let commits = [commit.to_owned()];
+    let parts = parts(repository, &commits).await?;
+    let tips: Vec<String> = parts.iter().map(|(_, commit)| commit.clone()).collect();
+    let (boundary, scratch) = (tips.join("\n") + "\n", tempfile::tempdir()?);
+    let (git, file) =
+        (as_one(&parts, &boundary, scratch.path()).await?, scratch.path().join("pack"));
+    let pack =
+        git.command(["pack-objects", "--quiet", "--delta-base-offset", "--stdout", "--revs"]);
+    pack.input(boundary.clone()).output_file(&file)?.run().await?;
+    Ok(Upload {
+        repository: ids::sha256(format!("alone {boundary}")),
+        bundles: vec![Bundle {
+            pack: Some(client.blobs().upload(&file).await?),
+            tips: tips.clone(),
+        }],
+        shallow: tips,
+        checkout: super::utf8(&repository.root)?,
+        excludes: String::from_utf8_lossy(&repository.excludes().await?).into_owned(),
+        lfs_objects: lfs_objects(client, repository, &commits, &[]).await?,
+        branches: BTreeMap::new(),
+        normalize_line_ends: repository.normalizes_line_ends().await?,
+    })
+}
+
 /// A tag's own object is in no upload, so only branches go with one.
 async fn branches(repository: &Repository, base: &str) -> Result<BTreeMap<String, String>> {
     let refs = repository.git().refs_at(base, "").await?;

@@ -98,7 +98,9 @@ impl Step<'_> {
     /// Carries on with a round that was interrupted, or else starts one from the tip.
     fn launch(&mut self, mut task: TaskRecord) -> Result<(), Stop> {
         if task.state.halt() != Halt::Interrupted {
-            let briefing = self.brief(&task)?;
+            // A case is to look like any race.
+            let briefing =
+                if task.task.case().is_some() { String::new() } else { self.brief(&task)? };
             let mut start = match task.task.elsewhere() {
                 Some(item) => Tip::in_source(&item.base, None),
                 None => self.state().tip.clone(),

@@ -6,7 +6,7 @@
 use regatta_graph::rows::{self, evidence};
 use regatta_proto::event::Detail;
 use regatta_proto::{
-    FailureKind, Fanout, Item, ItemRow, JobKind, Row, TaskPhase, TaskSpec, Ticket, hash,
+    FailureKind, Fanout, Item, ItemRow, JobKind, Row, SkipReason, TaskPhase, TaskSpec, Ticket, hash,
 };
 
 use super::{Step, Stop, items};
@@ -206,7 +206,20 @@ impl Step<'_> {
                 member.failure.map(|failure| failure.message).unwrap_or_default(),
             )
         };
-        if phase == TaskPhase::Done || needed_nothing {
+        if let Some(trial) = item.case.as_ref().and_then(|_| facts.trial(false)) {
+            let right = trial.attempts.iter().filter(|attempt| attempt.right()).count();
+            row.reason = match trial.skip_reason() {
+                SkipReason::Unspecified if trial.attempts.is_empty() => {
+                    "it can be replayed".to_owned()
+                }
+                SkipReason::Unspecified => {
+                    format!("{right} of {} attempts are right", trial.attempts.len())
+                }
+                _ => trial.detail,
+            };
+            row.kind.clear();
+            row.evidence.push(evidence(rows::EXIT, true, "its tests were run"));
+        } else if phase == TaskPhase::Done || needed_nothing {
             row.kind = if needed_nothing { rows::UNCHANGED.to_owned() } else { said.row };
             row.evidence.push(evidence(rows::EXIT, true, "it finished"));
             row.evidence.extend(rows::review(&said.summary));

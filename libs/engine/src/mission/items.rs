@@ -2,7 +2,8 @@
 
 use regatta_graph::item::Fields;
 use regatta_graph::rows;
-use regatta_proto::{Fanout, Item, Row, TaskSpec};
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::{Fanout, Item, Patch, Row, TaskSpec};
 
 use super::AdmitTask;
 
@@ -41,6 +42,17 @@ pub(super) fn task(
     let (recipe, fields) =
         (fanout.recipe(), Fields::of(&item).ok_or("the item is no JSON object")?);
     let mut task = template(fanout, position);
+    if let Some(case) = &item.case {
+        task.prompt.clone_from(&case.prompt);
+        admit(&mut task, checks)?;
+        for attempt in &mut task.attempts {
+            if let Some(kept) = case.kept.get(&attempt.id) {
+                let name = format!("of {}, from an earlier replay", attempt.label());
+                attempt.entrant = Some(Entrant::Patch(Patch { name, diff: kept.diff.clone() }));
+            }
+        }
+        return Ok(TaskSpec { item: Some(item), ..task });
+    }
     // A lease is on the mission's own repository.
     task.writes.take_if(|_| recipe.keeps_changes() && item.source.is_some());
     for path in task.writes.iter_mut().flat_map(|paths| &mut paths.patterns) {

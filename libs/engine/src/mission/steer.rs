@@ -188,6 +188,10 @@ impl Step<'_> {
         let target = &mut self.state().target;
         target.moved = onto.filter(|_| target.is_wanted).or(target.moved.take());
         tasks.sort_by_key(|task| -task.turn());
+        for mut task in tasks.clone() {
+            task.member().was_reverted = task.task.id == id;
+            self.rows.save(task);
+        }
         self.state().reverting = tasks.into_iter().map(|task| task.task.id).collect();
         Ok(())
     }

@@ -17,7 +17,8 @@ impl Step<'_> {
             return self.advance_system_task();
         }
         let halted = facts.state.halt() != Halt::None;
-        let decided = facts.state.verdict.is_some() || facts.refusal().is_some();
+        let decided =
+            facts.state.verdict.is_some() || facts.refusal().is_some() || facts.is_screening();
         let cleaning = facts.live_jobs().any(|(_, job)| job.kind() == JobKind::Cleanup);
         if !halted && !decided && !cleaning {
             for (kind, attempt_id) in facts.due_in_race() {
@@ -34,7 +35,7 @@ impl Step<'_> {
             self.begin_push();
         }
         let facts = self.facts();
-        if let Some((kind, attempt_id)) = facts.due_for_winner().filter(|_| !halted) {
+        if let Some((kind, attempt_id)) = facts.due_after_verdict().filter(|_| !halted) {
             self.issue(kind, &attempt_id);
         } else if decided || facts.state.halt() == Halt::Cancelled {
             self.clean_up();
@@ -138,7 +139,10 @@ impl TaskFacts<'_> {
             .collect()
     }
 
-    fn due_for_winner(self) -> Option<(JobKind, String)> {
+    fn due_after_verdict(self) -> Option<(JobKind, String)> {
+        if let Some(labelling) = self.labelling() {
+            return labelling.is_due().then(|| (JobKind::Label, super::trial::LABELS.to_owned()));
+        }
         let delivery = self.delivery().is_some_and(Stage::is_due).then_some(JobKind::Deliver);
         Some((delivery.or_else(|| self.due_for_landing())?, self.winner()?.0.to_owned()))
     }

@@ -25,7 +25,8 @@ impl TaskFacts<'_> {
         let mut alerts = Vec::new();
         let is_undecided = (self.state.pick.is_none() || self.awaits_person())
             && self.state.halt() != Halt::Cancelled;
-        let undecided = self.state.verdict.as_ref().filter(|_| is_undecided);
+        let undecided =
+            self.state.verdict.as_ref().filter(|_| is_undecided && self.task().case().is_none());
         let view = undecided.map(|_| self.view()).unwrap_or_default();
         let mut add = |cause, occasion: &str, attempt_id: &str, what: String| {
             let text = format!("Regatta mission {id} ({}): {what}", self.title());

@@ -45,7 +45,9 @@ impl<'a> TaskFacts<'a> {
     /// What an attempt has stopped to ask, while an answer can still be of use.
     pub fn question(self, attempt_id: &str) -> Option<&'a str> {
         let asked = &self.stage(JobKind::Attempt, attempt_id).result()?.question;
-        let is_over = self.state.verdict.is_some() || self.state.halt() == Halt::Cancelled;
+        let is_over = self.state.verdict.is_some()
+            || self.task().case().is_some()
+            || self.state.halt() == Halt::Cancelled;
         (!asked.is_empty() && !is_over && !self.is_left_behind(attempt_id)).then_some(asked)
     }
 

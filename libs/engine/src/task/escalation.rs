@@ -1,16 +1,30 @@
 //! Starting a task's attempts a few at a time, for as long as scoring finds no winner among them.
 
-use regatta_proto::DirectionKind;
+use std::num::NonZeroUsize;
+
 use regatta_proto::event::Detail;
+use regatta_proto::{AttemptSpec, DirectionKind, MissionSpec};
 
 use super::{Step, TaskFacts};
+
+/// A task's attempts in the order given, or in that of their agents' record if it has one. Patches
+/// and branches cost nothing, and then come first.
+pub(super) fn start_order(spec: &MissionSpec) -> Vec<&AttemptSpec> {
+    let order = spec.policy().record.as_ref().map_or(&[][..], |record| &record.order);
+    let mut attempts = Vec::from_iter(&spec.tasks[0].attempts);
+    attempts.sort_by_cached_key(|attempt| order.iter().position(|agent| *agent == attempt.label()));
+    attempts
+}
 
 impl<'a> TaskFacts<'a> {
     /// How many escalations come before an attempt starts.
     pub(super) fn escalations_before(self, attempt_id: &str) -> usize {
-        let position = self.task().attempts.iter().position(|attempt| attempt.id == attempt_id);
         let at_a_time = self.spec.policy().escalate as usize;
-        position.and_then(|position| position.checked_div(at_a_time)).unwrap_or(0)
+        let position =
+            || start_order(self.spec).iter().position(|attempt| attempt.id == attempt_id);
+        NonZeroUsize::new(at_a_time)
+            .and_then(|at_a_time| Some(position()? / at_a_time))
+            .unwrap_or(0)
     }
 
     /// Whether an attempt's turn has not come, and no feedback has named it either.
@@ -21,10 +35,9 @@ impl<'a> TaskFacts<'a> {
 
     /// A later round has only the attempts that its feedback is for.
     pub(super) fn can_escalate(self) -> bool {
-        let last = self.task().attempts.last();
         self.round().is_none()
             && !self.state.is_called
-            && last.is_some_and(|attempt| self.is_held_back(&attempt.id))
+            && self.task().attempts.iter().any(|attempt| self.is_held_back(&attempt.id))
     }
 
     /// What an attempt is told of those that came before it.

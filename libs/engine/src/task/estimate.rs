@@ -5,6 +5,7 @@ use regatta_proto::{
 };
 
 use super::TaskFacts;
+use super::escalation::start_order;
 
 /// For a race on the terms of `spec`. None unless each of its agents has finished a priced run in
 /// one of the `earlier` races.
@@ -24,7 +25,7 @@ pub fn estimate(spec: &MissionSpec, earlier: &[TaskFacts]) -> Option<Estimate> {
         None => None,
     };
     let mut likely = 0.0;
-    for (position, attempt) in spec.tasks.first()?.attempts.iter().enumerate() {
+    for (position, attempt) in start_order(spec).into_iter().enumerate() {
         let run = match attempt.agent() {
             Some(agent) => mean(decided.iter().flat_map(|race| race.costs_of(agent)))?,
             None => 0.0,
@@ -68,7 +69,7 @@ impl TaskFacts<'_> {
     /// Whether one of its first `count` attempts was tested or judged.
     fn had_winner_among(self, count: usize) -> bool {
         let standing = |attempt: &AttemptSpec| self.state.verdict.as_ref()?.standing(&attempt.id);
-        let mut standings = self.task().attempts.iter().take(count).filter_map(standing);
+        let mut standings = start_order(self.spec).into_iter().take(count).filter_map(standing);
         standings.any(|standing| Assurance::named(&standing.assurance).vouches())
     }
 }

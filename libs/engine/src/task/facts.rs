@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use regatta_proto::hash;
 use regatta_proto::{
     AttemptSpec, Candidate, Failure, FailureKind, JobKind, JobRecord, JobResult, JobState,
     MissionSpec, Scorecard, TaskSpec, Ticket,
@@ -172,15 +171,12 @@ impl<'a> TaskFacts<'a> {
     /// readied in any case.
     pub fn first_to_check(self) -> &'a AttemptSpec {
         let agents = self.first_attempts().find(|attempt| attempt.agent().is_some());
-        agents.unwrap_or(&self.task().attempts[0])
+        agents.or(self.first_attempts().next()).unwrap_or(&self.task().attempts[0])
     }
 
     /// Those that start whatever becomes of the others.
     fn first_attempts(self) -> impl Iterator<Item = &'a AttemptSpec> {
-        self.task()
-            .attempts
-            .iter()
-            .take_while(move |attempt| self.escalations_before(&attempt.id) == 0)
+        self.task().attempts.iter().filter(move |attempt| self.escalations_before(&attempt.id) == 0)
     }
 
     /// The attempts whose worktrees are readied before anything is spent. A graph tries the setup
@@ -244,15 +240,22 @@ impl<'a> TaskFacts<'a> {
             && !matches!(work, Stage::Live(_));
         let left =
             || Failure::new(FailureKind::LeftBehind, "the round was scored without waiting for it");
+        let has_asked =
+            self.task().case().and(work.result()).is_some_and(|run| !run.question.is_empty());
+        let unanswered = || {
+            Failure::new(
+                FailureKind::Blocked,
+                "it asked a question, and in a replay nobody answers",
+            )
+        };
         failure
             .cloned()
+            .or_else(|| has_asked.then(unanswered))
             .or_else(|| (is_left && self.finished_work(attempt_id).is_none()).then(left))
     }
 
     pub(crate) fn checks_digest(self) -> String {
-        // Admission lets no NUL into a command.
-        let commands = std::iter::once(&self.spec.setup).chain(&self.spec.checks);
-        hash::sha256(commands.map(String::as_str).collect::<Vec<_>>().join("\0"))
+        self.spec.checks_digest()
     }
 
     /// What a job that ran the checks on a change from `base` found, with no failure excused.

@@ -15,6 +15,7 @@ impl TaskFacts<'_> {
             && self.under_way()
             && self.pending_note().is_none()
             && self.system_task().is_none()
+            && !self.is_screening()
     }
 }
 
@@ -66,6 +67,8 @@ impl Step<'_> {
             Some(kept) => (kept.winner.clone(), kept.is_the_same),
             None => (verdict.leader.clone(), false),
         };
+        let risk = verdict.standing(&winner).map(|standing| standing.too_risky.clone());
+        verdict.notes.splice(..0, risk.filter(|risk| !risk.is_empty() && self.spec.is_to_land()));
         let is_in_doubt = !by_person
             && (verdict.question.is_some() || (self.spec.is_to_land() && verdict.doubts(&winner)));
         let is_left_to_a_person = is_manual

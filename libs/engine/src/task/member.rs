@@ -21,6 +21,9 @@ pub fn spec_of(terms: &MissionSpec, task: &TaskSpec, state: &TaskState) -> Missi
     if let Some(item) = task.elsewhere() {
         spec.source.clone_from(&item.source);
     }
+    if let Some(replay) = spec.fanout.as_mut().and_then(|fanout| fanout.replay.as_mut()) {
+        replay.history.clone_from(&terms.source);
+    }
     if let Some(conflict) = state.member.as_ref().and_then(|member| member.conflict.as_ref()) {
         let entrant = Some(Entrant::Agent(conflict.agent.repairer()));
         task.attempts =
@@ -51,6 +54,16 @@ impl<'a> TaskFacts<'a> {
     /// The phase that its own race puts it in, with the reason if it has failed.
     pub fn progress(self) -> (TaskPhase, Option<Failure>) {
         let verdict = self.state.verdict.as_ref();
+        if let Some(labelling) = self.labelling() {
+            return match labelling.result().map(|result| result.failure.clone()) {
+                Some(None) => (TaskPhase::Done, None),
+                Some(failure) => (TaskPhase::Failed, failure),
+                None if self.state.halt() != Halt::None && !self.has_live_jobs() => {
+                    (TaskPhase::Ready, None)
+                }
+                None => (TaskPhase::Running, None),
+            };
+        }
         match self.status() {
             // Its lease has to last until the agents that lost have stopped.
             _ if self.live_jobs().any(|(_, job)| job.kind() == JobKind::Attempt) => {
@@ -83,7 +96,8 @@ impl<'a> TaskFacts<'a> {
 
     /// All that its graph has to hear of when it changes.
     pub(super) fn news(self) -> (i32, usize) {
-        let is_decided = self.state.verdict.is_some() || self.state.halt() != Halt::None;
+        let is_decided =
+            self.state.verdict.is_some() || self.is_screening() || self.state.halt() != Halt::None;
         match self.system_task() {
             Some(_) => (0, self.revision()),
             None => (self.progress().0.into(), (is_decided && !self.has_live_jobs()).into()),

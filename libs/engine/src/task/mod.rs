@@ -32,6 +32,7 @@ mod stop;
 mod system;
 #[cfg(test)]
 pub(crate) mod tests;
+mod trial;
 mod view;
 
 use regatta_proto::event::Detail;

@@ -45,7 +45,8 @@ impl TaskFacts<'_> {
             included_files: None,
             prices: None,
             limit: self.limit(job),
-            item: self.task().item.clone(),
+            // A case's item names the commit that has the answer.
+            item: self.task().item.clone().filter(|item| item.case.is_none()),
             probes: self
                 .spec
                 .fanout
@@ -102,7 +103,13 @@ impl TaskFacts<'_> {
         let for_landing = self.landing_of(job).and_then(|request| request.upload.clone());
         match for_landing.filter(|_| self.spec.source().upload().is_some()) {
             Some(upload) => Source { location: Some(Location::Upload(upload)) },
-            None => self.spec.source().clone(),
+            None => {
+                let history = self.spec.replay().and_then(|replay| replay.history.as_ref());
+                history
+                    .filter(|_| job.kind() == JobKind::Label)
+                    .unwrap_or(self.spec.source())
+                    .clone()
+            }
         }
     }
 
@@ -156,6 +163,7 @@ impl TaskFacts<'_> {
                 let (landing, _) = self.landing()?;
                 Work::Land(Land { candidate: landing.candidate, target: landing.target })
             }
+            JobKind::Label => Work::Label(self.label_orders()?),
             JobKind::Exam => Work::Examine(self.examine(job.exam.as_ref()?)),
             JobKind::Vote => Work::Vote(self.vote(job, job.hearing.as_ref()?)),
             JobKind::Cleanup => {

@@ -134,6 +134,9 @@ pub struct Member {
     pub(crate) notes: Vec<String>,
     #[prost(message, optional, boxed, tag = "13")]
     pub(crate) system_task: Option<Box<SystemTask>>,
+    /// The latest revert was asked for it, and not for a task that it needs.
+    #[prost(bool, tag = "14")]
+    pub(crate) was_reverted: bool,
 }
 
 /// A commit that work can start from, with what any host needs in order to get it.

@@ -11,7 +11,8 @@ impl Step<'_> {
     pub(super) fn interrupt(&mut self) {
         let facts = self.facts();
         let racing = facts.state.verdict.is_none() && facts.refusal().is_none();
-        let checking = facts.landing_state() == Some(LandingState::Checking);
+        let checking = facts.landing_state() == Some(LandingState::Checking)
+            || facts.labelling().is_some_and(|labelling| labelling.result().is_none());
         // Anything else is over in a moment, and is better finished.
         if facts.state.halt() == Halt::None && (racing || checking) {
             self.halt(Halt::Interrupted);

@@ -246,10 +246,7 @@ impl TaskFacts<'_> {
             _ if rate_limit.is_some_and(|limit| limit.reset_time.is_some()) => AttemptState::Parked,
             _ => AttemptState::Waiting,
         };
-        let runs = self.jobs(JobKind::Attempt, &spec.id);
-        let duration = runs
-            .filter_map(|job| Some(time::between(job.start_time?, job.finish_time?)))
-            .reduce(|a, b| a + b);
+
         Attempt {
             id: spec.id.clone(),
             label: match self.made_by(&spec.id).and_then(|author| self.attempt_spec(author)) {
@@ -275,15 +272,21 @@ impl TaskFacts<'_> {
                 _ => self.activity(&spec.id).unwrap_or_default(),
             },
             stopped_by_budget: work.result().is_some_and(|result| result.stopped_by_budget),
-            duration: duration.map(Into::into),
+            duration: self.duration_of(&spec.id).map(Into::into),
             retrying_after: rate_limit
                 .filter(|_| matches!(state, AttemptState::Waiting | AttemptState::Parked))
                 .cloned(),
         }
     }
 
+    pub(super) fn duration_of(self, attempt_id: &str) -> Option<std::time::Duration> {
+        let runs = self.jobs(JobKind::Attempt, attempt_id);
+        runs.filter_map(|job| Some(time::between(job.start_time?, job.finish_time?)))
+            .reduce(|a, b| a + b)
+    }
+
     /// What an earlier round's candidate cost is counted with the attempt that made it.
-    fn spending_of(self, attempt_id: &str) -> Option<Spending> {
+    pub(super) fn spending_of(self, attempt_id: &str) -> Option<Spending> {
         let runs = self.state.jobs.iter().filter(|job| job.attempt_id == attempt_id);
         Spending::of(runs.flat_map(|job| &job.charges))
     }

@@ -50,6 +50,20 @@ pub(crate) fn names_at_risk(change: &Change) -> BTreeSet<String> {
     at_risk(&definitions(change)).iter().map(|risk| risk.symbol.name.clone()).collect()
 }
 
+/// Each name that a file declares, in order, with its declaration on one line.
+pub(crate) fn declarations(path: &str, text: &str) -> Option<Vec<(String, String)>> {
+    let mut symbols = Parsed::new(path, text)?.symbols();
+    symbols.sort_by_key(|symbol| symbol.head.start);
+    let declaration = |symbol: Symbol| {
+        // A comment before a Python function's first statement belongs to its body.
+        let lines =
+            text[symbol.head].lines().filter(|line| !line.trim_start().starts_with(['#', '/']));
+        let head = Vec::from_iter(lines.flat_map(str::split_whitespace)).join(" ");
+        (symbol.name, symbol.owner.map_or(head.clone(), |owner| format!("in {owner}, {head}")))
+    };
+    Some(symbols.into_iter().map(declaration).collect())
+}
+
 pub(crate) fn is_supported(path: &str) -> bool {
     Language::of(path).is_some()
 }

@@ -26,6 +26,8 @@ pub struct Symbol {
     pub owner: Option<String>,
     pub is_exported: bool,
     pub signature: Option<Signature>,
+    /// The bytes of its declaration, up to its body or its value.
+    pub head: std::ops::Range<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -65,6 +67,19 @@ impl Signature {
     }
 }
 
+/// A type's fields and variants are part of what its users need to know.
+fn head_end(node: Node) -> usize {
+    let part = |name| node.child_by_field_name(name);
+    match part("body").or(part("value")).or(part("right")) {
+        _ if matches!(node.kind(), "struct_item" | "enum_item") => node.end_byte(),
+        _ if node.kind() == "macro_definition" => {
+            part("name").map_or(node.start_byte(), |name| name.end_byte())
+        }
+        Some(value) => value.child_by_field_name("body").unwrap_or(value).start_byte(),
+        None => node.end_byte(),
+    }
+}
+
 impl Parsed<'_> {
     /// What it defines outside functions and tests.
     pub fn symbols(&self) -> Vec<Symbol> {
@@ -98,6 +113,7 @@ impl Parsed<'_> {
                 .map(|found| found[1].to_owned());
             let mut symbol = Symbol {
                 name: name.to_owned(),
+                head: node.start_byte()..head_end(node),
                 is_exported: self.is_exported(node, name, owner.as_ref(), &listed),
                 signature: self.signature(node, owner.is_some()),
                 owner: receiver.or(owner.map(|owner| owner.name)),

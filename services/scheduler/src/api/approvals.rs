@@ -68,12 +68,10 @@ impl Scheduler {
             caller.roles = token.ok_or_else(|| revoked().with_hint("reject its terms"))?.roles;
         }
         let mut request = SubmitMissionRequest { terms_digest: digest, ..request };
-        let spec = request.spec.get_or_insert_default();
         // The defaults of the release that stored the terms are what was approved.
-        if self.terms(&caller, spec.clone())?.digest() != terms.digest() {
-            spec.policy = terms.spec.as_ref().map(|approved| Policy {
-                no_judge: approved.policy().judge.is_none(),
-                ..approved.policy().clone()
+        if self.terms(&caller, &request).await?.digest() != terms.digest() {
+            request.spec.get_or_insert_default().policy = terms.spec.as_ref().map(|approved| {
+                Policy { no_judge: approved.policy().judge.is_none(), ..approved.policy().clone() }
             });
         }
         Ok(ApproveTermsResponse {

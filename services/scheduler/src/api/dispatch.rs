@@ -60,7 +60,7 @@ impl DispatchService for Scheduler {
         // A merge takes no slot, but needs the user's git settings.
         let needs_files = !ticket.light || job.kind() == JobKind::Integrate;
         if facts.spec.source().upload().is_some()
-            && facts.task().elsewhere().is_none()
+            && (facts.task().elsewhere().is_none() || facts.task().case().is_some())
             && needs_files
         {
             orders.included_files = self.store.included_files(&ticket.mission_id).await?;

@@ -1,7 +1,9 @@
 //! Listing and searching missions. Their states are never stored, so a filter has to read each.
 
 use prost::Message;
-use regatta_proto::{ListMissionsRequest, ListMissionsResponse, Mission};
+use regatta_proto::{
+    ListMissionsRequest, ListMissionsResponse, ListTrialsRequest, ListTrialsResponse, Mission,
+};
 use regatta_runtime::{ids, paging};
 use tonic::Result;
 
@@ -11,6 +13,16 @@ use crate::Scheduler;
 const MAX_LOOKED_AT: usize = 500;
 
 impl Scheduler {
+    pub(super) async fn trials(&self, request: ListTrialsRequest) -> Result<ListTrialsResponse> {
+        let (size, skip) =
+            (paging::size(request.page_size)?, paging::position(&request.page_token)?.unwrap_or(0));
+        let mut trials = self.store.trials(&request.repository, skip, size + 1).await?;
+        let more = paging::cut(&mut trials, size, prost::Message::encoded_len);
+        let next_page_token =
+            if more { (skip as usize + trials.len()).to_string() } else { String::new() };
+        Ok(ListTrialsResponse { trials, next_page_token })
+    }
+
     pub(super) async fn missions(
         &self,
         request: ListMissionsRequest,

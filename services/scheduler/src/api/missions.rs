@@ -52,8 +52,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<SubmitMissionRequest>,
     ) -> Result<Response<Terms>> {
-        let terms =
-            self.terms(&auth::caller(&request), request.into_inner().spec.unwrap_or_default())?;
+        let terms = self.terms(&auth::caller(&request), request.get_ref()).await?;
         let estimate = self.store.estimate(&terms.spec.clone().unwrap_or_default()).await?;
         Ok(Response::new(Terms { estimate, ..terms }))
     }
@@ -145,6 +144,13 @@ impl SchedulerService for Scheduler {
         request: Request<ListPullsRequest>,
     ) -> Result<Response<ListPullsResponse>> {
         self.pulls(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn list_trials(
+        &self,
+        request: Request<regatta_proto::ListTrialsRequest>,
+    ) -> Result<Response<regatta_proto::ListTrialsResponse>> {
+        self.trials(request.into_inner()).await.map(Response::new)
     }
 
     async fn list_missions(

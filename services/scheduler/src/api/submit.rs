@@ -27,7 +27,12 @@ const SHORTEST_DIGEST: usize = 16;
 
 impl Scheduler {
     /// The terms on which a caller's spec would be admitted.
-    pub(super) fn terms(&self, caller: &Caller, spec: MissionSpec) -> Result<Terms> {
+    pub(super) async fn terms(
+        &self,
+        caller: &Caller,
+        request: &SubmitMissionRequest,
+    ) -> Result<Terms> {
+        let spec = request.spec.clone().unwrap_or_default();
         source::check(&spec, caller)?;
         if spec.is_to_land() {
             auth::require(caller, &[Role::Approve], "submit a mission that lands")?;
@@ -35,7 +40,23 @@ impl Scheduler {
         spec.grant
             .iter()
             .try_for_each(|grant| super::pulls::require_granted(grant, &self.store.rules.grants))?;
-        let spec = terms::settle(admission::admit(spec)?, &caller.name, &self.store.rules)?;
+        let mut spec = admission::admit(spec)?;
+        // Terms that have waited for an approval keep the record that they were proposed with.
+        let proposed = match request.terms_digest.as_str() {
+            "" => None,
+            digest => self
+                .store
+                .proposals(digest, 1)
+                .await?
+                .pop()
+                .and_then(|proposal| proposal.terms.spec),
+        };
+        let record = match proposed {
+            Some(proposed) => proposed.policy.and_then(|policy| policy.record),
+            None => self.store.track_record(&spec, &request.reverted_missions).await?,
+        };
+        spec.policy.get_or_insert_default().record = record;
+        let spec = terms::settle(spec, &caller.name, &self.store.rules)?;
         let total = spec.budget.as_ref().and_then(|budget| budget.total).unwrap_or_default();
         let needs_approval =
             terms::needs_approval(&spec, total, &self.store.rules).unwrap_or_default();
@@ -49,13 +70,13 @@ impl Scheduler {
     ) -> Result<Mission> {
         let request_digest = ids::sha256(given.spec.get_or_insert_default().encode_to_vec());
         let SubmitMissionRequest {
-            spec,
             request_id,
             included_files,
             terms_digest,
             session_key,
             needs_approval,
             detached,
+            ..
         } = &given;
         if request_id.len() > MAX_REQUEST_ID_BYTES || request_id.contains(char::is_control) {
             let message =
@@ -71,7 +92,7 @@ impl Scheduler {
         if let Some(earlier) = self.store.submitted(&request).await? {
             return Ok(self.mission(&earlier, Extent::All).await?);
         }
-        let mut terms = self.terms(caller, spec.clone().unwrap_or_default())?;
+        let mut terms = self.terms(caller, &given).await?;
         if terms.needs_approval.is_empty() && !needs_approval.is_empty() {
             admission::direction("needs_approval", needs_approval)?;
             terms.needs_approval.clone_from(needs_approval);

@@ -52,6 +52,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../../migrations/0006_fanouts_and_pulls.sql"),
         include_str!("../../migrations/0007_database_grants.sql"),
         include_str!("../../migrations/0008_lines.sql"),
+        include_str!("../../migrations/0009_trials.sql"),
     ],
 };
 
@@ -223,6 +224,7 @@ async fn index(
 ) -> Result<(), Error> {
     live_jobs::index(connection, record, before).await?;
     accounts::book_charges(connection, record, before).await?;
+    history::index_trial(connection, record).await?;
     if !rules.channels.is_empty() {
         notifications::post(connection, rules, record.facts().alerts()).await?;
     }

@@ -252,7 +252,7 @@ mod tests {
             (judges.join(" "), policy.judge_unfunded)
         };
         assert_eq!(judges(&["codex", "claude", "claude"], 5), ("claude codex".into(), false));
-        assert_eq!(judges(&["codex"; 4], 1), (String::new(), true));
+        assert_eq!(judges(&["codex"; 7], 5), (String::new(), true));
         for without in [spec(2), unjudged(budgeted(&["opus"], 500))] {
             let policy = settled(without).unwrap().policy.unwrap();
             assert_eq!((policy.judge, policy.judge_unfunded), (None, false));
@@ -275,7 +275,7 @@ mod tests {
         let mut each = unjudged(budgeted(&["opus"; 2], 9));
         each.budget.as_mut().unwrap().attempt = Some(dollars(5));
         assert!(share(each).ends_with("come to $10.00, with $9.00 to spend"));
-        assert!(share(budgeted(&["opus"; 10], 1)).ends_with("`claude:opus` needs at least $0.12"));
+        assert!(share(budgeted(&["opus"; 10], 1)).ends_with("`claude:opus` needs at least $0.34"));
     }
 
     #[test]

@@ -88,6 +88,7 @@ impl<'a> Run<'a> {
             home: &home,
             routes: meter.routes(),
             is_limited: self.job.limit.is_some(),
+            may_look_up: self.access()?.withheld.is_none(),
             fork,
             prompt_file: &prompt_file,
             pane: pane.as_ref().map(|_| InPane { prompt, turn_ended: &turn_ended }),

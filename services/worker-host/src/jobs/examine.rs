@@ -64,24 +64,52 @@ impl Run<'_> {
         for candidate in work.subject.iter().chain(&work.donor) {
             self.fetch(mirror, candidate).await?;
         }
-        let (base, standards) = (&self.job.base, self.job.standards.clone().unwrap_or_default());
-        let (subject, subjects_files) = self.change_of(mirror, work.subject.as_ref()).await?;
-        let (donor, donors_files) = self.change_of(mirror, work.donor.as_ref()).await?;
+        let standards = self.job.standards.clone().unwrap_or_default();
         let is_of_tests = work.kind() == ExamKind::Tests;
-        let overlay = match is_of_tests {
-            true => regatta_inspect::with_tests_of(&subject, &donor, context(&standards)),
+        let overlay = |subject: &Change, donor: &Change| match is_of_tests {
+            true => regatta_inspect::with_tests_of(subject, donor, context(&standards)),
             false => {
-                regatta_inspect::original_checks(&subject, context(&standards), work.keep_tests)
+                regatta_inspect::original_checks(subject, context(&standards), work.keep_tests)
             }
         };
-        let files = self.lay_over(mirror, &subjects_files, &donors_files, overlay).await?;
-        let tree = mirror.fold(&files, base, &Heads::new(), "Exam\n").await?;
-        let commit = mirror.commit(&tree, Some(base), "Exam\n").await?;
-        self.result.checked_tree = tree;
+        let commit =
+            self.put_together(mirror, work.subject.as_ref(), work.donor.as_ref(), overlay).await?;
+        self.result.checked_tree = mirror.tree(&commit).await?;
         let (worktree, _) = self.worktree(mirror).await?;
         self.result.checks = self.check(&worktree, &commit, &standards.checks, "").await?;
         // Only this kind of failure rules a candidate out.
         if is_of_tests { Ok(()) } else { self.confirm_failures(&worktree, &commit).await }
+    }
+
+    /// A commit with the code of `subject`, or else of the base, and the tests of `donor`.
+    pub(super) async fn with_tests_of(
+        &self,
+        mirror: &Mirror,
+        subject: Option<&Candidate>,
+        donor: &Candidate,
+    ) -> Result<String, Error> {
+        let standards = self.job.standards.clone().unwrap_or_default();
+        let overlay = |subject: &Change, donor: &Change| {
+            regatta_inspect::with_tests_of(subject, donor, context(&standards))
+        };
+        self.put_together(mirror, subject, Some(donor), overlay).await
+    }
+
+    /// A commit of `subject` with the files that `overlay` takes from elsewhere.
+    async fn put_together(
+        &self,
+        mirror: &Mirror,
+        subject: Option<&Candidate>,
+        donor: Option<&Candidate>,
+        overlay: impl Fn(&Change, &Change) -> BTreeMap<String, Overlay>,
+    ) -> Result<String, Error> {
+        let (subject, subjects_files) = self.change_of(mirror, subject).await?;
+        let (donor, donors_files) = self.change_of(mirror, donor).await?;
+        let files = self
+            .lay_over(mirror, &subjects_files, &donors_files, overlay(&subject, &donor))
+            .await?;
+        let tree = mirror.fold(&files, &self.job.base, &Heads::new(), "Exam\n").await?;
+        Ok(mirror.commit(&tree, Some(&self.job.base), "Exam\n").await?)
     }
 
     /// What a candidate changes, and its files flattened. Without one, that is nothing and the base's.

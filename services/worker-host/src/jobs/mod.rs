@@ -17,6 +17,7 @@ mod import;
 mod index;
 mod integrate;
 mod items;
+mod label;
 pub(crate) mod login;
 mod merge;
 mod message;
@@ -207,6 +208,7 @@ impl<'a> Run<'a> {
             Some(Work::ApplyPatch(work)) => self.apply_patch(&self.mirror().await?, work).await,
             Some(Work::ImportBranch(work)) => self.import_branch(&self.mirror().await?, work).await,
             Some(Work::Examine(work)) => self.examine(&self.mirror().await?, work).await,
+            Some(Work::Label(work)) => self.label(&self.mirror().await?, work).await,
             Some(Work::Vote(work)) => self.vote(&self.mirror().await?, work).await,
             Some(Work::Merge(work)) => self.merge(&self.mirror().await?, work).await,
             Some(Work::Integrate(work)) => self.integrate(&self.mirror().await?, work).await,

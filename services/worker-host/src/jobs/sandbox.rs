@@ -255,6 +255,21 @@ impl Run<'_> {
         if purpose != Purpose::Setup {
             sandbox.hidden.extend(private::registry_logins(host, untracked));
         }
+        if let Some(withheld) = access.withheld.as_ref().filter(|_| purpose == Purpose::Agent) {
+            let (root, empty) = (worktree.root(), self.temporary_folder().join("caches"));
+            let own = self.own_caches(worktree);
+            let [hidden, readable] =
+                caches::withhold(env, host, [&root, &empty], own.as_deref(), &withheld.packages)
+                    .map_err(|error| Failure::new(FailureKind::Host, error.to_string()))?;
+            let hidden =
+                Vec::from_iter(hidden.into_iter().chain(withheld.paths.iter().map(PathBuf::from)));
+            let is_open = |path: &PathBuf| !hidden.iter().any(|hidden| path.starts_with(hidden));
+            if let Some(view) = &mut sandbox.view {
+                view.layers.retain(|layer| is_open(&layer.place));
+            }
+            sandbox.readable.extend(readable);
+            sandbox.hidden.extend(hidden);
+        }
         let first = self.ports.as_ref().map_or(0, |ports| ports.first);
         Ok(Some(Sandbox {
             hosts: network.as_ref().map(|network| [&network.hosts[..], &invocation.hosts].concat()),

@@ -148,6 +148,11 @@ pub fn warm(host: &Environment, root: &Path, own: &Path) -> io::Result<()> {
             copy(&from, &place)?;
         }
     }
+    link_programs(host, own)
+}
+
+/// Links the user's settings and installed programs into the caches in `own`.
+fn link_programs(host: &Environment, own: &Path) -> io::Result<()> {
     for pattern in LINKED.split(' ') {
         let path = pattern.trim_end_matches("/*");
         let Some(from) = users(host, path) else { continue };
@@ -171,6 +176,74 @@ pub fn warm(host: &Environment, root: &Path, own: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The caches that a build reads its dependencies from, each with the files that show such a project.
+/// They have a package under its own name.
+const BY_NAME: [(&str, &str); 5] = [
+    ("Cargo.toml", "cargo/registry cargo/git"),
+    ("go.mod", "go-modules/"),
+    ("pom.xml", "maven/repository"),
+    ("settings.gradle settings.gradle.kts", "gradle/caches"),
+    ("Directory.Build.props global.json", "nuget/packages"),
+];
+/// Those in which a package cannot be found by its name. The setup has installed from them.
+const BY_CONTENT: &str = "cache/ npm/ pnpm/store yarn/ bun/ go-build/ ccache/";
+
+/// Keeps a later release of the project in `root` from an agent. It gets empty caches in `empty`, but
+/// for those that its build needs, in which only its own `packages` are hidden. Returns the paths to
+/// hide, and those inside them that stay readable.
+pub fn withhold(
+    env: &mut Environment,
+    host: &Environment,
+    [root, empty]: [&Path; 2],
+    own: Option<&Path>,
+    packages: &[String],
+) -> io::Result<[Vec<PathBuf>; 2]> {
+    let places =
+        |path: &'static str| users(host, path).into_iter().chain(own.map(|own| own.join(path)));
+    let mut hidden = Vec::from_iter(BY_CONTENT.split(' ').flat_map(places));
+    for (files, paths) in BY_NAME {
+        for place in paths.split(' ').flat_map(places).filter(|place| place.is_dir()) {
+            match files.split(' ').any(|file| root.join(file).exists()) {
+                true => find_releases(&place, packages, &mut hidden),
+                false => hidden.push(place),
+            }
+        }
+    }
+    let is_emptied =
+        |path: &str| BY_CONTENT.split(' ').any(|start| format!("{path}/").starts_with(start));
+    let emptied = VARIABLES.into_iter().filter(|(_, path)| is_emptied(path));
+    env.extend(emptied.map(|(name, path)| (name.to_owned(), empty.join(path).into())));
+    fs_err::create_dir_all(empty)?;
+    link_programs(host, empty)?;
+    let programs = LINKED.split(' ').filter(|path| path.starts_with("cache/"));
+    Ok([hidden, programs.filter_map(|path| users(host, path.trim_end_matches("/*"))).collect()])
+}
+
+/// Adds what `folder` has of these packages, as `name`, `name-1.2.3` or `name@v1.2.3`.
+fn find_releases(folder: &Path, packages: &[String], found: &mut Vec<PathBuf>) {
+    let is_version =
+        |text: &str| text.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
+    // Cargo names a clone by a hash.
+    let is_hash = |text: &str| regatta_runtime::ids::is_hex(text, &[16]);
+    for entry in files::children(folder).into_iter().filter(|entry| !entry.is_symlink()) {
+        let name =
+            entry.file_name().unwrap_or_default().to_string_lossy().to_lowercase().replace('!', "");
+        let mut endings =
+            packages.iter().filter_map(|package| name.strip_prefix(&package.to_lowercase()));
+        let names_release = |ending: &str| {
+            ending.strip_prefix(['-', '@']).is_some_and(|rest| is_version(rest) || is_hash(rest))
+        };
+        // Inside a release of another package there is nothing more to find.
+        let is_other_release =
+            name.split(['-', '@']).any(|part| is_version(part) && part.contains('.'));
+        if endings.any(|ending| ending.is_empty() || names_release(ending)) {
+            found.push(entry);
+        } else if entry.is_dir() && !is_other_release {
+            find_releases(&entry, packages, found);
+        }
+    }
 }
 
 /// Built aside and renamed into place, so that a crash leaves no half of a package.
