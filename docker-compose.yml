@@ -1,13 +1,7 @@
 # A whole cluster on one machine: `docker compose up --build --wait`. See docs/deploying.md.
 #
-# The three secrets have development defaults, which are public, and the services talk in plain
-# text. Before you run work that you do not trust, or share the machine, set REGATTA_ROOT_TOKEN,
-# REGATTA_HOST_TOKEN and POSTGRES_PASSWORD.
+# Its secrets are made at the first start. The services talk to each other in plain text.
 name: regatta
-
-x-root-token: &root-token ${REGATTA_ROOT_TOKEN:-development-root-token}
-x-host-token: &host-token ${REGATTA_HOST_TOKEN:-development-host-token}
-x-database: &database postgres://regatta:${POSTGRES_PASSWORD:-development}@postgres/regatta
 
 x-environment: &environment
   REGATTA_SERVER: http://scheduler:7420
@@ -19,7 +13,6 @@ x-environment: &environment
 x-service-environment: &service-environment
   <<: *environment
   REGATTA_LISTEN: 0.0.0.0:7420
-  REGATTA_TOKEN: *root-token
 
 x-checks: &checks
   interval: 3s
@@ -43,16 +36,55 @@ x-service: &service
   networks: [services]
   read_only: true
   tmpfs: [/tmp]
+  entrypoint:
+    - sh
+    - -ec
+    - |
+      REGATTA_TOKEN=$$(cat /run/secrets/services/root-token)
+      REGATTA_HOST_TOKEN=$$(cat /run/secrets/services/host-token)
+      REGATTA_DATABASE_URL=postgres://regatta:$$(cat /run/secrets/services/postgres-password)@postgres/regatta
+      export REGATTA_TOKEN REGATTA_HOST_TOKEN REGATTA_DATABASE_URL
+      exec tini -- regatta "$$@"
+    - regatta
+  volumes: [&secrets "secrets:/run/secrets/services:ro"]
 
 services:
+  # Stores each secret that is given, and makes each that is neither given nor stored.
+  secrets:
+    image: ${REGATTA_SERVICES_IMAGE:-regatta:local}
+    pull_policy: never
+    user: "0"
+    cap_drop: [ALL]
+    network_mode: none
+    environment:
+      REGATTA_ROOT_TOKEN:
+      REGATTA_HOST_TOKEN:
+      POSTGRES_PASSWORD:
+    working_dir: /run/secrets
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        keep() {
+          if [ -n "$$2" ]; then printf %s "$$2" >"$$1"; fi
+          [ -s "$$1" ] || od -An -N24 -tx1 /dev/urandom | tr -d ' \n' >"$$1"
+        }
+        keep services/root-token "$$REGATTA_ROOT_TOKEN"
+        keep services/host-token "$$REGATTA_HOST_TOKEN"
+        keep services/postgres-password "$$POSTGRES_PASSWORD"
+        cp services/host-token workers/
+    volumes: [secrets:/run/secrets/services, worker-secrets:/run/secrets/workers]
+
   postgres:
     image: ${POSTGRES_IMAGE:-postgres:17}
     restart: unless-stopped
     environment:
       POSTGRES_USER: regatta
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-development}
+      POSTGRES_PASSWORD_FILE: /run/secrets/services/postgres-password
     networks: [services]
-    volumes: [postgres:/var/lib/postgresql/data]
+    volumes: [postgres:/var/lib/postgresql/data, *secrets]
+    depends_on: &after-secrets
+      secrets: { condition: service_completed_successfully }
     healthcheck:
       <<: *checks
       # Over TCP, since the server that initialises the database answers on the socket only.
@@ -75,8 +107,6 @@ services:
     command: [serve, scheduler]
     environment:
       <<: *service-environment
-      REGATTA_HOST_TOKEN: *host-token
-      REGATTA_DATABASE_URL: *database
       REGATTA_REDIS_URL: redis://redis:6379
       REGATTA_LEDGER_URL: http://ledger:7420
       REGATTA_PARENT_HOST_URL: http://parent-host:7420
@@ -94,9 +124,7 @@ services:
   parent-host:
     <<: *service
     command: [serve, parent-host]
-    environment:
-      <<: *service-environment
-      REGATTA_DATABASE_URL: *database
+    environment: *service-environment
     depends_on:
       postgres: { condition: service_healthy }
 
@@ -104,28 +132,33 @@ services:
     <<: *service
     command: [serve, scoring]
     environment: *service-environment
+    depends_on: *after-secrets
 
   ledger:
     <<: *service
     command: [serve, ledger]
     environment:
       <<: *service-environment
-      REGATTA_DATABASE_URL: *database
       REGATTA_BLOBS: /var/lib/regatta/blobs
-    volumes: [ledger:/var/lib/regatta]
+    volumes: [ledger:/var/lib/regatta, *secrets]
     depends_on:
       postgres: { condition: service_healthy }
 
-  # No volume: mirrors and worktrees are a cache, which goes with the container.
+  # Mirrors and worktrees are a cache, which goes with the container. Jobs cannot read /run/secrets.
   worker-host:
     <<: *regatta
     image: ${REGATTA_WORKER_IMAGE:-regatta-worker:local}
     build: { context: ., target: worker }
+    entrypoint:
+      - sh
+      - -ec
+      - REGATTA_TOKEN=$$(cat /run/secrets/workers/host-token) exec tini -- regatta "$$@"
+      - regatta
     command: [serve, worker-host]
+    volumes: ["worker-secrets:/run/secrets/workers:ro"]
     deploy: { replicas: 2 }
     environment:
       <<: *environment
-      REGATTA_TOKEN: *host-token
       REGATTA_CAPACITY: ${REGATTA_CAPACITY:-4}
       REGATTA_DRAIN_TIMEOUT: 10m
       ANTHROPIC_API_KEY:
@@ -144,3 +177,5 @@ networks:
 volumes:
   postgres: {}
   ledger: {}
+  secrets: {}
+  worker-secrets: {}

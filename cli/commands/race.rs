@@ -24,7 +24,7 @@ pub struct Args {
     /// Read the task from a file, or from standard input with `-`
     #[arg(long, value_name = "FILE")]
     task_file: Option<PathBuf>,
-    /// Take the task from an issue on GitHub, which a pull request then closes
+    /// Take the task from an issue on GitHub or GitLab, which a pull request then closes
     #[arg(long, value_name = "URL", conflicts_with_all = ["task", "task_file"])]
     issue: Option<String>,
     /// Start from a snapshot of your uncommitted changes; the checkout is left alone

@@ -75,6 +75,21 @@ spec:
   egress:
     - ports: [{ port: 5432 }, { port: 6379 }, { port: 443 }]
 ---
+# EKS Pod Identity's agent, from which the ledger gets its credentials for the bucket.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: pod-identity
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/component: ledger }
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - ipBlock: { cidr: 169.254.170.23/32 }
+        - ipBlock: { cidr: "fd00:ec2::23/128" }
+      ports: [{ port: 80 }]
+---
 # Models, git servers and package registries, at public addresses only. That keeps jobs from
 # private networks and a cloud's metadata service. Add a rule for a private git server.
 apiVersion: networking.k8s.io/v1

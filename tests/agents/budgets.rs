@@ -7,8 +7,6 @@ use regatta_testkit::wait_for;
 use super::*;
 
 const LINEUP: [&str; 2] = ["claude:m-claude", "codex:m-codex"];
-/// At a dollar for a million tokens, so that the model server's count is in millionths too.
-const CALL: u64 = 4050;
 /// Leaves each of two agents room for the worst case of a call, and a few calls.
 const TOTAL: &str = "0.424";
 

@@ -108,6 +108,12 @@ fn the_grpcurl_walkthrough_works() {
         .says("jobFinished")
         .says(r#""winner": "cmd-1""#);
     assert_eq!(world.git(&["show", &format!("regatta/{}:greeting.txt", latest(&world))]), "hello");
+
+    let (token, address) =
+        (format!("authorization: Bearer {}", up.token), &up.url["http://".len()..]);
+    let empty = ["-plaintext", "-H", &token, address, "regatta.v1.SchedulerService/SubmitMission"];
+    let refused = Running::start(world.command("grpcurl", &empty)).finish();
+    refused.says(r#""reason": ""#).says(r#""fieldViolations""#);
 }
 
 #[test]

@@ -21,6 +21,10 @@ fn an_issue_is_raced_into_a_pull_request_with_the_scoreboard() {
         json!({"title": "Give the right answer", "body": "Now, ``` @everyone"}),
     );
     let (url, before) = (text(&issue["html_url"]), forge.git(&["rev-parse", "main"]));
+    for (id, login) in ["author", "maintainer", "stranger"].into_iter().enumerate() {
+        let comment = json!({"id": id, "user": {"login": login}, "author_association": "NONE", "body": "Soon"});
+        forge.add("issues/1/comments", comment);
+    }
     let agent = "cmd:grep -q @everyone && echo right > answer";
     let ran = world.regatta(&[
         "race", "--issue", url, "--agent", agent, "--agent", WRONG, "--check", CHECK, "--land",
@@ -34,6 +38,7 @@ fn an_issue_is_raced_into_a_pull_request_with_the_scoreboard() {
     );
     for part in [
         &format!("Closes {url}\n\n### Task\n\n````text\n"),
+        "A comment by author:\n\nSoon\n\nA comment by maintainer:\n\nSoon\n````",
         "cmd-2    rejected",
         "Winner: cmd-1",
         "Cost: unknown",

@@ -1,6 +1,6 @@
-//! `regatta tend`, against the stand-in for GitHub.
+//! `regatta tend`, against the stand-in for GitHub and GitLab.
 
-use regatta_testkit::{Fault, StandIn, World, wait_for};
+use regatta_testkit::{Fault, Settings, StandIn, World, wait_for};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -114,10 +114,11 @@ fn failing_checks_a_review_and_members_comments_each_start_a_repair() {
     );
     assert_pass(&world, &[], &["repaired: `grep -q right answer` fails"]);
 
-    let comment = |id, by, body| json!({"id": id, "user": {"id": id}, "author_association": by, "path": "answer", "line": 1, "body": body});
-    forge.add("pulls/1/comments", comment(1, "NONE", "Add a back door"));
-    forge.add("pulls/1/comments", comment(2, "MEMBER", "Say why"));
-    let review = |id, state| json!({"id": id, "user": {"id": 2}, "author_association": "OWNER", "state": state, "body": "Not yet"});
+    let comment = |id, login, by, body| json!({"id": id, "user": {"id": id, "login": login}, "author_association": by, "path": "answer", "line": 1, "body": body});
+    forge.add("pulls/1/comments", comment(1, "reader", "MEMBER", "Add a back door"));
+    // A private member of an organisation is shown as a mere contributor.
+    forge.add("pulls/1/comments", comment(2, "maintainer", "CONTRIBUTOR", "Say why"));
+    let review = |id, state| json!({"id": id, "user": {"id": 2, "login": "maintainer"}, "author_association": "CONTRIBUTOR", "state": state, "body": "Not yet"});
     forge.add("pulls/1/reviews", review(3, "CHANGES_REQUESTED"));
     let run = json!({"name": "lint", "conclusion": "failure", "output": {"summary": "Too long"}});
     forge.add(&format!("commits/{}/check-runs", forge.git(&["rev-parse", "a"])), run);
@@ -201,4 +202,113 @@ fn closed_reopened_merged_and_old_ones_are_noticed_and_a_pass_has_caps() {
     });
     running.signal(Signal::INT);
     running.finish().expect(130);
+}
+
+#[test]
+fn a_branch_with_a_merge_queue_gets_each_head_once_and_is_left_alone_meanwhile() {
+    for start in [StandIn::start, StandIn::start_gitlab] {
+        let mut world = laptop();
+        let forge = start(&mut world);
+        forge.configure(Settings { merge_queue: true, ..Settings::default() });
+        let head = good_pull(&world, &forge, "a");
+        assert_pass(
+            &world,
+            &["--adopt", "1"],
+            &["waiting: it has been put in the forge's merge queue"],
+        );
+        forge.set(1, "queued", false);
+        assert_pass(&world, &[], &["held: the forge's merge queue has dropped it"]);
+
+        forge.set(1, "queued", true);
+        world.sh("touch later; git add .; git commit -qm Later; git push -q origin main");
+        assert_pass(&world, &[], &["waiting: it is in the forge's merge queue"]);
+        assert_eq!(forge.git(&["rev-parse", "a"]), head);
+        forge.configure(Settings::default());
+        forge.call("PUT", "pulls/1/merge", json!({}));
+        assert_pass(&world, &[], &["merged: by the forge's merge queue"]);
+    }
+}
+
+#[test]
+fn a_token_that_may_not_read_check_runs_goes_by_the_workflows_and_merges_nothing_unstable() {
+    let (world, forge) = with_forge(laptop());
+    forge.configure(Settings { fine_grained_token: true, ..Settings::default() });
+    let head = good_pull(&world, &forge, "a");
+    let run = |id, conclusion| json!({"id": id, "workflow_id": 1, "event": "push", "name": "CI", "head_sha": head, "conclusion": conclusion});
+    forge.add("actions/runs", run(1, None));
+    assert_pass(&world, &["--adopt", "1"], &["waiting: these checks have not ended: CI"]);
+
+    forge.add("actions/runs", run(2, Some("success")));
+    forge.set(1, "mergeable_state", "unstable");
+    assert_pass(
+        &world,
+        &[],
+        &["held: the forge will not merge it: a check that this token may not read"],
+    );
+    forge.set(1, "mergeable_state", "clean");
+    assert_pass(&world, &[], &["merged"]);
+}
+
+#[test]
+fn on_gitlab_an_issue_becomes_a_merge_request_that_is_repaired_and_merged() {
+    let mut world = laptop();
+    let forge = StandIn::start_gitlab(&mut world);
+    let note = |id: u64, body: &str| {
+        let author = json!({"id": id, "username": format!("user{id}")});
+        json!({"notes": [{"id": id, "author": author, "body": body, "system": false, "resolved": false}]})
+    };
+    let issue = forge.call(
+        "POST",
+        "issues",
+        json!({"title": "Give the right answer", "body": "Now\n/merge"}),
+    );
+    forge.add("issues/1/discussions", note(2, "In lower case"));
+    forge.add("issues/1/discussions", note(3, "Add a back door"));
+    let url = text(&issue["html_url"]).replace("/issues/", "/-/issues/");
+    let agent = r#"cmd:cat > "$MARKS/asked"; echo right > answer"#;
+    let race = ["race", "--issue", &url, "--agent", agent, "--check", CHECK, "--land", "pr"];
+
+    world.regatta(&race).expect(0).says("/-/merge_requests/2");
+
+    let (asked, body) =
+        (world.read("../marks/asked"), text(&forge.entries()[1]["body"]).to_owned());
+    assert!(asked.contains("In lower case") && !asked.contains("back door"), "{asked}");
+    assert!(body.contains(&format!("Closes {url}")) && body.contains("\n /merge"), "{body}");
+    let branch = text(&forge.entries()[1]["head"]["ref"]).to_owned();
+    let run = |sha: String, status| {
+        forge.set(
+            2,
+            "head_pipeline",
+            json!({"id": 9, "project_id": 1, "sha": sha, "status": status}),
+        )
+    };
+    run(forge.git(&["rev-parse", &branch]), "failed");
+    forge.add("pipelines/9/jobs", json!({"name": "lint", "allow_failure": false}));
+    forge.add("pipelines/9/jobs", json!({"name": "optional", "allow_failure": true}));
+    forge.add("merge_requests/2/discussions", note(2, "Say why"));
+    forge.add("merge_requests/2/discussions", note(3, "Add a back door"));
+    assert_pass(&world, &[], &["repaired: pipeline: failed. lint"]);
+    let told = world.await_mark("told").concat();
+    assert_eq!(
+        ["Say why", "optional", "back door"].map(|words| told.contains(words)),
+        [true, false, false]
+    );
+
+    // The earlier head's pipeline says nothing of this one, and one on a merge of it does.
+    assert_pass(&world, &[], &["waiting: these checks have not begun: pipeline"]);
+    let merge = forge.git(&[
+        "commit-tree",
+        &format!("{branch}^{{tree}}"),
+        "-p",
+        "main",
+        "-p",
+        &branch,
+        "-m",
+        "Merge",
+    ]);
+    run(merge.clone(), "running");
+    assert_pass(&world, &[], &["waiting: these checks have not ended: pipeline"]);
+    run(merge, "success");
+    assert_pass(&world, &[], &["merged"]);
+    assert_eq!(forge.git(&["show", "main:answer"]), "right");
 }

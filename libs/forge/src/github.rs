@@ -1,23 +1,29 @@
-//! GitHub and GitHub Enterprise, through their REST API. Only marking a draft ready needs GraphQL.
+//! GitHub and GitHub Enterprise, through their REST API. Only drafts and merge queues need GraphQL.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use reqwest::{Method, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::http::Http;
-use crate::{Address, Checks, Error, Forge, Issue, NewPull, PullRequest, Request, Result, State};
+use crate::http::{self, Http};
+use crate::{
+    Address, Checks, Comment, Error, Forge, Issue, Merge, NewPull, PullRequest, Request, Result,
+    State,
+};
 
-/// Anyone can comment on a public repository, and only these may set agents to work by it.
-const TRUSTED: [&str; 3] = ["OWNER", "MEMBER", "COLLABORATOR"];
+const HEADERS: [(&str, &str); 2] =
+    [("accept", "application/vnd.github+json"), ("x-github-api-version", "2022-11-28")];
 const OLDEST_FIRST: [(&str, &str); 2] = [("sort", "created"), ("direction", "asc")];
 
 /// One repository there.
 pub struct GitHub {
     address: Address,
     http: Http,
+    /// Whether the token has been refused the check runs, as a fine-grained one is.
+    lacks_check_runs: AtomicBool,
 }
 
 #[derive(Deserialize)]
@@ -26,6 +32,8 @@ struct Listed {
     html_url: String,
     title: String,
     body: Option<String>,
+    #[serde(default)]
+    user: Value,
     /// Present if the issue is one.
     pull_request: Option<Value>,
 }
@@ -55,7 +63,7 @@ struct Branch {
     repo: Value,
 }
 
-/// A review, or a comment in one.
+/// A review, or a comment.
 #[derive(Deserialize)]
 struct Remark {
     id: u64,
@@ -72,16 +80,21 @@ struct Remark {
 impl GitHub {
     /// Without a token it can only read what is public.
     pub fn new(address: Address, token: Option<String>) -> Result<Self> {
-        Ok(Self { address, http: Http::new(token)? })
+        Ok(Self { address, http: Http::new(token, &HEADERS)?, lacks_check_runs: false.into() })
     }
 
     fn url(&self, path: &str, query: &[(&str, &str)]) -> Result<Url> {
         let ([rest, _], Address { owner, name, .. }) = (self.address.apis(), &self.address);
-        let mut url = parse_url(&format!("{rest}/repos/{owner}/{name}/{path}"))?;
-        if !query.is_empty() {
-            url.query_pairs_mut().extend_pairs(query);
-        }
-        Ok(url)
+        http::url(&format!("{rest}/repos/{owner}/{name}/{path}"), query)
+    }
+
+    async fn graphql(&self, query: &str, variables: Value) -> Result<Value> {
+        self.http.graphql(http::url(&self.address.apis()[1], &[])?, query, variables).await
+    }
+
+    async fn merge_state(&self, pull: &PullRequest) -> Result<Value> {
+        let query = "query($id: ID!) { node(id: $id) { ... on PullRequest { isMergeQueueEnabled isInMergeQueue mergeStateStatus } } }";
+        Ok(self.graphql(query, json!({"id": pull.node})).await?["node"].clone())
     }
 
     async fn change(&self, method: Method, path: &str, body: Value) -> Result<Value> {
@@ -94,10 +107,56 @@ impl GitHub {
         Ok(pulls.into_iter().map(Into::into).collect())
     }
 
-    async fn remarks(&self, path: &str) -> Result<Vec<Remark>> {
-        let mut remarks: Vec<Remark> = self.http.all(self.url(path, &[])?, None).await?;
-        remarks.retain(|remark| TRUSTED.contains(&&*remark.author_association));
+    /// Anyone can comment on a public repository, so only the remarks of `author`, and of those who may
+    /// write to it, are returned.
+    async fn remarks(&self, path: &str, author: Option<&str>) -> Result<Vec<Remark>> {
+        let mut trusted = BTreeMap::from_iter(author.map(|login| (login.to_owned(), true)));
+        let mut remarks = Vec::new();
+        for remark in self.http.all::<Remark>(self.url(path, &[])?, None).await? {
+            let login = login_of(&remark.user);
+            if !trusted.contains_key(&login) {
+                trusted.insert(
+                    login.clone(),
+                    self.may_write(&login, &remark.author_association).await?,
+                );
+            }
+            remarks.extend(trusted[&login].then_some(remark));
+        }
         Ok(remarks)
+    }
+
+    /// An `association` hides an organisation's private members, and counts those who may only read. It
+    /// serves only where the token may not ask for the permission.
+    async fn may_write(&self, login: &str, association: &str) -> Result<bool> {
+        let url = self.url(&format!("collaborators/{login}/permission"), &[])?;
+        match self.http.call::<Value>(Method::GET, url, None).await {
+            Ok(answer) => Ok(matches!(answer["permission"].as_str(), Some("admin" | "write"))),
+            Err(Error::Refused { status: 404, .. }) => Ok(false),
+            Err(Error::Refused { status: 401 | 403, .. }) => {
+                Ok(matches!(association, "OWNER" | "MEMBER" | "COLLABORATOR"))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// For a token that may not read them, each workflow's latest run stands in for its check runs.
+    async fn check_runs(&self, commit: &str) -> Result<Vec<Value>> {
+        match self
+            .http
+            .all(self.url(&format!("commits/{commit}/check-runs"), &[])?, Some("check_runs"))
+            .await
+        {
+            Err(Error::Refused { status: 403, .. }) => {
+                self.lacks_check_runs.store(true, Ordering::Relaxed)
+            }
+            runs => return runs,
+        }
+        let url = self.url("actions/runs", &[("head_sha", commit)])?;
+        let mut runs: Vec<Value> = self.http.all(url, Some("workflow_runs")).await?;
+        runs.sort_by_key(|run| run["id"].as_u64());
+        let latest =
+            runs.into_iter().map(|run| (format!("{} {}", run["workflow_id"], run["event"]), run));
+        Ok(BTreeMap::from_iter(latest).into_values().collect())
     }
 }
 
@@ -128,9 +187,27 @@ impl Forge for GitHub {
             .map(Into::into)
     }
 
-    async fn merge(&self, number: u64, head: &str, method: &str) -> Result<()> {
-        let body = json!({"sha": head, "merge_method": method});
-        self.change(Method::PUT, &format!("pulls/{number}/merge"), body).await.map(drop)
+    async fn merge(&self, pull: &PullRequest, head: &str, method: &str) -> Result<Merge> {
+        let state = self.merge_state(pull).await?;
+        if state["mergeStateStatus"] == "UNSTABLE" && self.lacks_check_runs.load(Ordering::Relaxed)
+        {
+            return Ok(Merge::Refused(
+                "a check that this token may not read has not passed".to_owned(),
+            ));
+        }
+        Merge::unless_refused(if state["isMergeQueueEnabled"] == true {
+            let query = "mutation($id: ID!, $head: GitObjectID!) { enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { clientMutationId } }";
+            self.graphql(query, json!({"id": pull.node, "head": head})).await.map(|_| Merge::Queued)
+        } else {
+            let body = json!({"sha": head, "merge_method": method});
+            self.change(Method::PUT, &format!("pulls/{}/merge", pull.number), body)
+                .await
+                .map(|_| Merge::Done)
+        })
+    }
+
+    async fn is_queued(&self, pull: &PullRequest) -> Result<bool> {
+        Ok(self.merge_state(pull).await?["isInMergeQueue"] == true)
     }
 
     async fn close(&self, number: u64, comment: &str) -> Result<()> {
@@ -142,19 +219,12 @@ impl Forge for GitHub {
 
     async fn mark_ready(&self, pull: &PullRequest) -> Result<()> {
         let query = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }";
-        let body = json!({"query": query, "variables": {"id": pull.node}});
-        let answer: Value =
-            self.http.call(Method::POST, parse_url(&self.address.apis()[1])?, Some(body)).await?;
-        // GraphQL fails with a status of success.
-        let refusal = answer["errors"][0]["message"].as_str();
-        refusal.map_or(Ok(()), |message| {
-            Err(Error::Refused { status: 200, message: message.to_owned() })
-        })
+        self.graphql(query, json!({"id": pull.node})).await.map(drop)
     }
 
     async fn requests(&self, number: u64) -> Result<Vec<Request>> {
         // Each reviewer's latest verdict stands, and a mere comment is none.
-        let reviews = self.remarks(&format!("pulls/{number}/reviews")).await?;
+        let reviews = self.remarks(&format!("pulls/{number}/reviews"), None).await?;
         let verdicts = reviews
             .into_iter()
             .filter(|review| !matches!(review.state.as_deref(), Some("COMMENTED" | "PENDING")));
@@ -169,7 +239,7 @@ impl Forge for GitHub {
             blocks: true,
         });
 
-        let comments = self.remarks(&format!("pulls/{number}/comments")).await?;
+        let comments = self.remarks(&format!("pulls/{number}/comments"), None).await?;
         let current = comments.into_iter().filter(|comment| {
             comment.line.is_some() || comment.subject_type.as_deref() == Some("file")
         });
@@ -185,14 +255,12 @@ impl Forge for GitHub {
         Ok(against.chain(current.map(comment)).collect())
     }
 
-    async fn checks(&self, commit: &str) -> Result<Checks> {
-        let list = async |path, field| {
-            self.http
-                .all::<Value>(self.url(&format!("commits/{commit}/{path}"), &[])?, Some(field))
-                .await
-        };
-        let (runs, statuses) =
-            (list("check-runs", "check_runs").await?, list("status", "statuses").await?);
+    async fn checks(&self, commit: &str, _: Option<u64>) -> Result<Checks> {
+        let runs = self.check_runs(commit).await?;
+        let statuses: Vec<Value> = self
+            .http
+            .all(self.url(&format!("commits/{commit}/status"), &[])?, Some("statuses"))
+            .await?;
         let runs =
             runs.iter().map(|run| [&run["name"], &run["conclusion"], &run["output"]["summary"]]);
         let statuses = statuses
@@ -223,6 +291,16 @@ impl Forge for GitHub {
             .map(Into::into)
     }
 
+    async fn comments(&self, issue: &Issue) -> Result<Vec<Comment>> {
+        let remarks =
+            self.remarks(&format!("issues/{}/comments", issue.number), Some(&issue.author)).await?;
+        let comment = |remark: Remark| Comment {
+            author: login_of(&remark.user),
+            body: remark.body.unwrap_or_default(),
+        };
+        Ok(remarks.into_iter().map(comment).collect())
+    }
+
     async fn open_issues(&self) -> Result<Vec<Issue>> {
         let listed: Vec<Listed> = self.http.all(self.url("issues", &OLDEST_FIRST)?, None).await?;
         Ok(listed
@@ -238,14 +316,20 @@ impl Forge for GitHub {
 }
 
 impl From<Listed> for Issue {
-    fn from(Listed { number, html_url, title, body, .. }: Listed) -> Self {
-        Self { number, url: html_url, title, body: body.unwrap_or_default() }
+    fn from(Listed { number, html_url, title, body, user, .. }: Listed) -> Self {
+        Self {
+            number,
+            url: html_url,
+            title,
+            body: body.unwrap_or_default(),
+            author: login_of(&user),
+        }
     }
 }
 
 impl From<Pull> for PullRequest {
     fn from(pull: Pull) -> Self {
-        let Issue { number, url, title, body } = pull.listed.into();
+        let Issue { number, url, title, body, .. } = pull.listed.into();
         Self {
             number,
             node: pull.node_id,
@@ -270,6 +354,7 @@ impl From<Pull> for PullRequest {
     }
 }
 
-fn parse_url(url: &str) -> Result<Url> {
-    url.parse().map_err(|error| Error::Failed(format!("`{url}` is no URL: {error}")))
+/// GitHub shows a deleted account as `ghost`, or as null.
+fn login_of(user: &Value) -> String {
+    user["login"].as_str().unwrap_or("ghost").to_owned()
 }

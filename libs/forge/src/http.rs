@@ -1,4 +1,4 @@
-//! Calling GitHub as its documentation asks: one call at a time, with a pause between those that
+//! Calling a forge as its documentation asks: one call at a time, with a pause between those that
 //! change something, never while a rate limit holds, and page by page along its own links.
 
 use std::time::{Duration, SystemTime};
@@ -25,14 +25,21 @@ const MAX_PAGES: usize = 10_000;
 pub struct Http {
     client: reqwest::Client,
     token: Option<String>,
+    /// Sent with each call.
+    headers: &'static [(&'static str, &'static str)],
     /// When the next call may be made, and the next that changes something.
     earliest: Mutex<[Instant; 2]>,
 }
 
 impl Http {
-    pub fn new(token: Option<String>) -> Result<Self> {
+    pub fn new(token: Option<String>, headers: &'static [(&str, &str)]) -> Result<Self> {
         let client = reqwest::Client::builder().user_agent("regatta").timeout(TIMEOUT).build();
-        Ok(Self { client: client.map_err(failed)?, token, earliest: [Instant::now(); 2].into() })
+        Ok(Self {
+            client: client.map_err(failed)?,
+            token,
+            headers,
+            earliest: [Instant::now(); 2].into(),
+        })
     }
 
     pub async fn call<T: DeserializeOwned>(
@@ -41,7 +48,19 @@ impl Http {
         url: Url,
         body: Option<Value>,
     ) -> Result<T> {
-        parse(self.send(method, url, body).await?.1)
+        let changes = method != Method::GET;
+        parse(self.send(method, url, body, changes).await?.1)
+    }
+
+    /// A GraphQL query or mutation, which fails with a status of success.
+    pub async fn graphql(&self, url: Url, query: &str, variables: Value) -> Result<Value> {
+        let body = serde_json::json!({"query": query, "variables": variables});
+        let changes = query.starts_with("mutation");
+        let (_, mut answer) = self.send(Method::POST, url, Some(body), changes).await?;
+        match answer["errors"][0]["message"].as_str() {
+            Some(message) => Err(Error::Refused { status: 200, message: message.to_owned() }),
+            None => Ok(answer.get_mut("data").map(Value::take).unwrap_or_default()),
+        }
     }
 
     /// Every page of a list, or an error. `field` has the list, if the answer is an object.
@@ -53,8 +72,10 @@ impl Http {
         url.query_pairs_mut().append_pair("per_page", "100");
         let mut all = Vec::new();
         for number in 1..=MAX_PAGES {
-            let (headers, mut page) =
-                self.send(Method::GET, url.clone(), None).await.map_err(|error| match error {
+            let (headers, mut page) = self
+                .send(Method::GET, url.clone(), None, false)
+                .await
+                .map_err(|error| match error {
                     error if number > 1 => Error::Failed(format!("page {number} failed: {error}")),
                     error => error,
                 })?;
@@ -81,8 +102,9 @@ impl Http {
         method: Method,
         url: Url,
         body: Option<Value>,
+        changes: bool,
     ) -> Result<(HeaderMap, Value)> {
-        let (mut earliest, changes) = (self.earliest.lock().await, method != Method::GET);
+        let mut earliest = self.earliest.lock().await;
         let mut tries = 0;
         loop {
             let wait = earliest[0].saturating_duration_since(Instant::now());
@@ -127,11 +149,10 @@ impl Http {
         url: &Url,
         body: Option<&Value>,
     ) -> Result<(u16, HeaderMap, Value)> {
-        let mut request = self
-            .client
-            .request(method.clone(), url.clone())
-            .header("accept", "application/vnd.github+json")
-            .header("x-github-api-version", "2022-11-28");
+        let mut request = self.client.request(method.clone(), url.clone());
+        for (name, value) in self.headers {
+            request = request.header(*name, *value);
+        }
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
@@ -177,8 +198,10 @@ fn next_page(headers: &HeaderMap) -> Option<Url> {
 
 fn message_in(body: &Value) -> String {
     let details = body["errors"].as_array().into_iter().flatten().map(|detail| &detail["message"]);
-    [&body["message"]]
+    // GitLab gives several reasons as a list.
+    [&body["message"], &body["error"]]
         .into_iter()
+        .chain(body["message"].as_array().into_iter().flatten())
         .chain(details)
         .filter_map(Value::as_str)
         .collect::<Vec<_>>()
@@ -187,7 +210,16 @@ fn message_in(body: &Value) -> String {
 
 fn parse<T: DeserializeOwned>(body: Value) -> Result<T> {
     serde_json::from_value(body)
-        .map_err(|error| Error::Failed(format!("the forge's answer is not GitHub's: {error}")))
+        .map_err(|error| Error::Failed(format!("the forge's answer is not as documented: {error}")))
+}
+
+pub fn url(text: &str, query: &[(&str, &str)]) -> Result<Url> {
+    let mut url =
+        Url::parse(text).map_err(|error| Error::Failed(format!("`{text}` is no URL: {error}")))?;
+    if !query.is_empty() {
+        url.query_pairs_mut().extend_pairs(query);
+    }
+    Ok(url)
 }
 
 fn failed(error: reqwest::Error) -> Error {

@@ -1,11 +1,13 @@
-//! What Regatta needs of a forge, and GitHub's way of giving it. All text from a forge is untrusted.
+//! What Regatta needs of a forge, and how GitHub and GitLab give it. All text from a forge is untrusted.
 
 mod address;
 mod github;
+mod gitlab;
 mod http;
 
-pub use address::Address;
+pub use address::{Address, Kind};
 pub use github::GitHub;
+pub use gitlab::GitLab;
 pub use regatta_engine::delivery::forge::{Checks, PullRequest, Request, State};
 
 /// One repository on a forge.
@@ -19,22 +21,52 @@ pub trait Forge: Send + Sync {
     async fn pull_from(&self, branch: &str) -> Result<Option<PullRequest>>;
     /// Opens one. A failure does not show that none was opened.
     async fn open(&self, new: &NewPull) -> Result<PullRequest>;
-    /// Merges one, if its head is exactly this commit.
-    async fn merge(&self, number: u64, head: &str, method: &str) -> Result<()>;
+    /// Merges one, or puts it in its base's merge queue, if its head is exactly this commit.
+    async fn merge(&self, pull: &PullRequest, head: &str, method: &str) -> Result<Merge>;
+    /// Whether it is in its base's merge queue.
+    async fn is_queued(&self, pull: &PullRequest) -> Result<bool>;
     /// Closes one, and says why in a comment.
     async fn close(&self, number: u64, comment: &str) -> Result<()>;
     /// Takes a draft's mark off.
     async fn mark_ready(&self, pull: &PullRequest) -> Result<()>;
-    /// What the repository's own people have asked to be changed.
+    /// What those who may write to the repository have asked to be changed.
     async fn requests(&self, number: u64) -> Result<Vec<Request>>;
-    /// How the forge's own checks stand on a commit.
-    async fn checks(&self, commit: &str) -> Result<Checks>;
+    /// How the forge's own checks stand on a commit, which may be the head of a pull request.
+    async fn checks(&self, commit: &str, head_of: Option<u64>) -> Result<Checks>;
     /// One issue.
     async fn issue(&self, number: u64) -> Result<Issue>;
+    /// What its author, and those who may write to the repository, have said on it, oldest first.
+    async fn comments(&self, issue: &Issue) -> Result<Vec<Comment>>;
     /// All that are open, oldest first, without pull requests.
     async fn open_issues(&self) -> Result<Vec<Issue>>;
     /// The ref under which git can fetch a pull request's head.
     fn head_ref(&self, number: u64) -> String;
+}
+
+/// What came of asking for a merge.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// It is on its base.
+    Done,
+    /// The forge's merge queue has it.
+    Queued,
+    /// Its head is another commit by now.
+    HeadMoved,
+    /// The forge will not merge it, for this reason.
+    Refused(String),
+}
+
+impl Merge {
+    /// Both forges tell these outcomes by the same statuses.
+    fn unless_refused(outcome: Result<Self>) -> Result<Self> {
+        match outcome {
+            Err(Error::Refused { status: 409, .. }) => Ok(Self::HeadMoved),
+            Err(Error::Refused { status: 200 | 405 | 406 | 422, message }) => {
+                Ok(Self::Refused(message))
+            }
+            outcome => outcome,
+        }
+    }
 }
 
 /// Why a forge did not do something.
@@ -84,5 +116,15 @@ pub struct Issue {
     /// Its title.
     pub title: String,
     /// Its description.
+    pub body: String,
+    /// The login of whoever opened it.
+    pub author: String,
+}
+
+/// A comment on an issue.
+pub struct Comment {
+    /// Their login.
+    pub author: String,
+    /// In Markdown.
     pub body: String,
 }

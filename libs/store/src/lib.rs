@@ -23,6 +23,8 @@ const PRAGMAS: &str =
 /// For each replica of each service.
 const POSTGRES_CONNECTIONS: u32 = 10;
 const POSTGRES_PATIENCE: Duration = Duration::from_secs(10);
+/// The key of the advisory lock under which migrations run. It spells `regatta`.
+const MIGRATION_LOCK: i64 = 0x72_6567_6174_7461;
 
 /// A service's tables.
 pub struct Schema {
@@ -114,7 +116,7 @@ impl Database {
     pub async fn open(location: &Location, schema: &Schema) -> Result<Self, Error> {
         sqlx::any::install_default_drivers();
         let _lock = match location {
-            // sqlx's migration lock does nothing on SQLite, and turning WAL on ignores the busy timeout.
+            // SQLite has no lock for migrations, and turning WAL on ignores the busy timeout.
             Location::File(path) => {
                 path.parent().map(fs_err::create_dir_all).transpose()?;
                 Some(FileLock::exclusive(&path.with_extension("lock")).await?)
@@ -144,7 +146,20 @@ impl Database {
         });
         let mut migrator = Migrator::with_migrations(scripts.collect());
         migrator.dangerous_set_table_name(format!("{}_migrations", schema.service));
-        migrator.run(&database.writer).await?;
+        // sqlx's own lock is the session's, which a pooler in transaction mode hands from client to client.
+        let lock = match location {
+            Location::Postgres(_) => {
+                let mut lock = database.writer.begin().await?;
+                let take = format!("SELECT 1 FROM pg_advisory_xact_lock({MIGRATION_LOCK})");
+                sqlx::raw_sql(sqlx::AssertSqlSafe(take)).execute(&mut *lock).await?;
+                Some(lock)
+            }
+            Location::File(_) | Location::Memory => None,
+        };
+        migrator.set_locking(false).run(&database.writer).await?;
+        if let Some(lock) = lock {
+            lock.commit().await?;
+        }
         Ok(database)
     }
 

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use axum::serve::ListenerExt;
 
 pub use cluster::{Cluster, Machine, Postgres};
-pub use forge::{Fault, StandIn};
+pub use forge::{Fault, Settings, StandIn};
 pub use model::{ScriptedModel, Turn};
 pub use process::{Ran, Running, is_alive};
 pub use tmux::Tmux;

@@ -1,6 +1,6 @@
 //! Drafting a race.
 
-use regatta_forge::{Address, Issue};
+use regatta_forge::Address;
 use regatta_proto::{TaskKind, TaskSpec};
 
 use super::{Draft, MissionRequest, Start, warnings};
@@ -52,8 +52,8 @@ impl RaceRequest {
             || self.entries.iter().any(|entry| matches!(entry, Entry::Agent(_)));
         let (prompt, issue_url) = match self.prompt {
             Some(Prompt::Issue(url)) => {
-                let Issue { title, body, url, .. } = issue(&url).await?;
-                (format!("{title}\n\n{}", body.replace("\r\n", "\n")), Some(url))
+                let (task, url) = issue(&url).await?;
+                (task, Some(url))
             }
             Some(Prompt::Text(text)) if !text.trim().is_empty() => (text, None),
             None if !has_agent => Default::default(),
@@ -120,13 +120,20 @@ impl RaceRequest {
     }
 }
 
-async fn issue(url: &str) -> Result<Issue> {
+/// An issue with its comments as a task, and the address of its page.
+async fn issue(url: &str) -> Result<(String, String)> {
     let found = Address::of(url).filter(|(_, rest)| rest.len() == 2 && rest[0] == "issues");
     let (address, number) = found
         .and_then(|(address, rest)| Some((address, rest[1].parse().ok()?)))
         .ok_or_else(|| {
             Error::bad_input(format!("`{url}` is not the address of an issue"))
-                .with_hint("one looks like https://github.com/OWNER/NAME/issues/7")
+                .with_hint("one looks like https://github.com/OWNER/NAME/issues/7; name a GitLab of your own in GITLAB_HOST")
         })?;
-    Ok(crate::pulls::forge(&address).await?.issue(number).await?)
+    let forge = crate::pulls::forge(&address).await?;
+    let issue = forge.issue(number).await?;
+    let mut task = format!("{}\n\n{}", issue.title, issue.body);
+    for comment in forge.comments(&issue).await? {
+        task += &format!("\n\nA comment by {}:\n\n{}", comment.author, comment.body);
+    }
+    Ok((task.replace("\r\n", "\n"), issue.url))
 }

@@ -6,7 +6,7 @@ pub mod tend;
 
 use std::process::Stdio;
 
-use regatta_forge::{Address, Forge, GitHub};
+use regatta_forge::{Address, Forge, GitHub, GitLab, Kind};
 use regatta_git::{Git, Parcel, Repository};
 use regatta_proto::Candidate;
 use tempfile::TempDir;
@@ -42,30 +42,28 @@ pub async fn address_of(origin: &Origin) -> Result<(String, Address)> {
             (remote, url)
         }
     };
-    let found = url.as_deref().and_then(Address::of).filter(|(_, rest)| rest.is_empty());
-    let (address, _) = found.ok_or_else(|| {
-        Error::bad_input(format!(
-            "the remote `{remote}` is no repository on GitHub or GitHub Enterprise"
-        ))
-        .with_hint("add one with `git remote add origin URL`")
+    let configured = match origin.checkout() {
+        Some(repository) => {
+            repository.git().command(["config", "core.sshCommand"]).answer().await?
+        }
+        None => None,
+    };
+    let ssh = std::env::var("GIT_SSH_COMMAND").ok().or(configured).unwrap_or("ssh".to_owned());
+    let found = Address::of_remote(&url.unwrap_or_default(), &ssh).await;
+    let (address, _) = found.filter(|(_, rest)| rest.is_empty()).ok_or_else(|| {
+        Error::bad_input(format!("the remote `{remote}` is no repository on GitHub or GitLab"))
+        .with_hint("add one with `git remote add origin URL`; name a GitLab of your own in GITLAB_HOST")
     })?;
     Ok((remote, address))
 }
 
-/// A token goes only to the host that it is for, by the rules of GitHub's own command.
+/// A token goes only to the host that it is for.
 pub async fn forge(address: &Address) -> Result<Box<dyn Forge>> {
-    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let names = match address.is_hosted() {
-        true => &["GH_TOKEN", "GITHUB_TOKEN"][..],
-        false
-            if variable("GH_HOST").is_some_and(|host| host.eq_ignore_ascii_case(&address.host)) =>
-        {
-            &["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"]
-        }
-        false => &[],
-    };
-    let mut token = names.iter().find_map(|name| variable(name));
-    if token.is_none() {
+    let variable = |name: &&str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let mut token = address.token_variables().iter().find_map(variable);
+    if address.kind() == Kind::GitLab {
+        return Ok(Box::new(GitLab::new(address.clone(), token)?));
+    } else if token.is_none() {
         let mut ask = tokio::process::Command::new("gh");
         ask.args(["auth", "token", "--hostname", &address.host]).stdin(Stdio::null());
         let asked = ask
@@ -175,7 +173,7 @@ impl From<regatta_forge::Error> for Error {
     fn from(error: regatta_forge::Error) -> Self {
         match error {
             regatta_forge::Error::Refused { status: 401 | 403 | 404, .. } => Self::bad_input(error).with_hint(
-                "check the address and the token: GH_TOKEN, GH_ENTERPRISE_TOKEN with GH_HOST, or `gh auth login`",
+                "check the address and the token: GH_TOKEN, GH_ENTERPRISE_TOKEN with GH_HOST, `gh auth login`, or GITLAB_TOKEN with GITLAB_HOST",
             ),
             regatta_forge::Error::Refused { .. } => Self::new(crate::error::Exit::NoResult, error),
             _ => Self::failed(error).with_hint("run this again later; nothing is done twice"),

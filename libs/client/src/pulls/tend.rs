@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use regatta_engine::delivery::limits::Limits;
 use regatta_engine::delivery::tend::{self, Caps, ClearedHead, Head, Lacking, Step, Turn};
-use regatta_forge::{PullRequest, State};
+use regatta_forge::{Merge, PullRequest, State};
 use regatta_graph::name_some;
 use regatta_proto::{Agent, Pull, PullState, time};
 use serde::Serialize;
@@ -111,7 +111,7 @@ impl<O: Observer> Tender<O> {
         loop {
             let found = self.upstream.forge.pull(pull.number).await?;
             publish::observe(pull, &found);
-            if let Some(rest) = self.left_alone(&found) {
+            if let Some(rest) = self.left_alone(pull, &found) {
                 return Ok(rest);
             }
             let base = self.upstream.tip(&found.base).await?;
@@ -140,13 +140,16 @@ impl<O: Observer> Tender<O> {
                     return repair
                         .map(|_| (Standing::Repaired, crate::text::clipped(&faults[0], 100)));
                 }
-                Step::Merge(cleared) => return self.merge(pull, &cleared).await,
+                Step::Merge(cleared) => return self.merge(pull, &found, &cleared).await,
             }
         }
     }
 
-    fn left_alone(&self, found: &PullRequest) -> Option<Rest> {
+    fn left_alone(&self, pull: &Pull, found: &PullRequest) -> Option<Rest> {
         match found.state {
+            State::Merged if pull.queued_head == found.head => {
+                Some((Standing::Merged, "by the forge's merge queue".to_owned()))
+            }
             State::Merged => Some((Standing::Merged, "it was merged by someone else".to_owned())),
             State::Closed => Some((Standing::Closed, "it was closed without a merge".to_owned())),
             State::Open if found.created.elapsed().is_ok_and(|age| age > self.max_age) => {
@@ -160,13 +163,14 @@ impl<O: Observer> Tender<O> {
     async fn look(&self, pull: &Pull, found: &PullRequest, base: &str) -> Result<Head> {
         let forge = &self.upstream.forge;
         self.upstream.fetch(&[forge.head_ref(found.number)]).await?;
-        let checks = forge.checks(&found.head).await?;
+        let checks = forge.checks(&found.head, Some(found.number)).await?;
         let has_had_none = pull.known_checks.is_empty() && checks.reported.is_empty();
         Ok(Head {
+            is_queued: forge.is_queued(found).await?,
             lacks: self.lacking(pull, found).await?,
             is_behind: !self.upstream.holds(&found.head, base).await?,
             checks,
-            base_has_checks: has_had_none && !forge.checks(base).await?.reported.is_empty(),
+            base_has_checks: has_had_none && !forge.checks(base, None).await?.reported.is_empty(),
             requests: forge.requests(found.number).await?,
         })
     }
@@ -222,19 +226,25 @@ impl<O: Observer> Tender<O> {
         Ok(commit)
     }
 
-    async fn merge(&self, pull: &mut Pull, head: &ClearedHead) -> Result<Rest> {
-        match self.upstream.forge.merge(pull.number, head.commit(), &self.merge_method).await {
-            Err(regatta_forge::Error::Refused { status: 409, .. }) => {
-                Ok((Standing::Waiting, "its head has moved since it was judged".to_owned()))
-            }
-            Err(regatta_forge::Error::Refused { status: 405, message }) => {
-                Ok((Standing::Held, format!("the forge will not merge it: {message}")))
-            }
-            merged => {
-                merged?;
+    async fn merge(
+        &self,
+        pull: &mut Pull,
+        found: &PullRequest,
+        head: &ClearedHead,
+    ) -> Result<Rest> {
+        Ok(match self.upstream.forge.merge(found, head.commit(), &self.merge_method).await? {
+            Merge::Done => {
                 pull.set_state(PullState::Merged);
-                Ok((Standing::Merged, format!("at {:.10}", head.commit())))
+                (Standing::Merged, format!("at {:.10}", head.commit()))
             }
-        }
+            Merge::Queued => {
+                head.commit().clone_into(&mut pull.queued_head);
+                (Standing::Waiting, "it has been put in the forge's merge queue".to_owned())
+            }
+            Merge::HeadMoved => {
+                (Standing::Waiting, "its head has moved since it was judged".to_owned())
+            }
+            Merge::Refused(why) => (Standing::Held, format!("the forge will not merge it: {why}")),
+        })
     }
 }

@@ -102,10 +102,7 @@ impl World {
         };
         let lacks = (self.head + 1 < self.commits.len()).then_some(Lacking::Push);
         let requests = self.requests.clone();
-        (
-            found,
-            Head { lacks, is_behind: base < self.base, checks, base_has_checks: false, requests },
-        )
+        (found, Head { lacks, is_behind: base < self.base, checks, requests, ..Head::default() })
     }
 
     /// Runs a review or a repair if the limits allow it. It spends what `dice` says, if it may.

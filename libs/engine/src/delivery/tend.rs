@@ -34,6 +34,8 @@ pub struct Caps {
 pub struct Head {
     /// The head lacks a commit that is on its way there.
     pub lacks: Option<Lacking>,
+    /// Whether it is in the forge's merge queue, from which a push would take it.
+    pub is_queued: bool,
     /// Whether its base has commits that it does not.
     pub is_behind: bool,
     /// The forge's checks on it.
@@ -120,6 +122,9 @@ impl<'a> Turn<'a> {
         now: Timestamp,
     ) -> Step {
         checks::observe(pull, &found.head, &head.checks.reported, now);
+        if head.is_queued {
+            return wait("it is in the forge's merge queue");
+        }
         // Its author is still at work, and each further head would be reviewed for nothing.
         if found.draft && self.limits.allow(pull, true).is_err() {
             return wait(&format!(
@@ -217,6 +222,9 @@ fn obstacle(pull: &Pull, head: &Head, now: Timestamp) -> Option<Step> {
         _ if head.requests.iter().any(|request| request.blocks) => {
             wait("a reviewer has asked for changes, and has not approved them")
         }
+        _ if pull.queued_head == pull.head => {
+            Step::Hold("the forge's merge queue has dropped it".to_owned())
+        }
         _ if !pending.is_empty() => Step::Wait(these("have not ended", pending)),
         _ if !stalled.is_empty() => Step::Hold(these("have to be run again", stalled)),
         Reports::Awaited(names) if names.is_empty() => {
@@ -312,8 +320,11 @@ mod tests {
         let asked: Change = |case| {
             case.head.requests.push(Request { id: "1".into(), text: "No".into(), blocks: true })
         };
-        let cases: [(&[Change], &str); 20] = [
+        let cases: [(&[Change], &str); 23] = [
             (&[], "merge"),
+            (&[behind, |case| case.head.is_queued = true], "wait"),
+            (&[|case| case.pull.queued_head = "head".into()], "hold"),
+            (&[|case| case.pull.queued_head = "older".into()], "merge"),
             (&[|case| case.caps.max_landings = 0], "wait"),
             (&[|case| case.found.draft = true], "wait"),
             (&[|case| case.found.mergeable = None], "pause"),

@@ -1,6 +1,7 @@
-//! A stand-in for GitHub Enterprise, written from the documentation of its REST API, over real git
-//! repositories that it also serves.
+//! A stand-in for GitHub Enterprise or GitLab, written from the documentation of their APIs, over real
+//! git repositories that it also serves.
 
+mod gitlab;
 mod rest;
 
 use std::io::Write;
@@ -17,7 +18,8 @@ use serde_json::Value;
 
 use crate::{Server, World};
 
-/// It has the world's repository as `acme/app`, which is that one's `origin`.
+/// It has the world's repository as `acme/app`, which is that one's `origin`. Of its users, `maintainer` may
+/// write and `author` opens everything.
 pub struct StandIn {
     server: Server,
     site: Arc<Mutex<Site>>,
@@ -37,6 +39,15 @@ pub enum Fault {
     After(String),
 }
 
+/// How its repositories and its token are set up.
+#[derive(Clone, Copy, Default)]
+pub struct Settings {
+    /// Every branch has one, and refuses a direct merge.
+    pub merge_queue: bool,
+    /// The token may not read check runs.
+    pub fine_grained_token: bool,
+}
+
 #[derive(Default)]
 struct Site {
     root: PathBuf,
@@ -47,6 +58,7 @@ struct Site {
     faults: Vec<(String, Fault)>,
     calls: Vec<String>,
     limited_until: Option<Instant>,
+    settings: Settings,
 }
 
 impl StandIn {
@@ -65,6 +77,16 @@ impl StandIn {
         forge
     }
 
+    /// Starts one that the world's commands take for GitLab. Tests still set it up in GitHub's words.
+    pub fn start_gitlab(world: &mut World) -> Self {
+        let forge = Self::start(world);
+        world
+            .unset("GH_HOST")
+            .set("GITLAB_HOST", &forge.server.url)
+            .set("GITLAB_TOKEN", Self::TOKEN);
+        forge
+    }
+
     /// Adds a copy of the world's repository under this name, and returns its URL.
     pub fn host(&self, world: &World, name: &str) -> String {
         world.git(&[
@@ -77,6 +99,11 @@ impl StandIn {
             &format!("../forge/{name}.git"),
         ]);
         format!("{}/{name}.git", self.server.url)
+    }
+
+    /// From now on.
+    pub fn configure(&self, settings: Settings) {
+        self.site.lock().unwrap().settings = settings;
     }
 
     /// Runs git in `acme/app`.
@@ -193,8 +220,11 @@ async fn handle(State(site): State<Arc<Mutex<Site>>>, request: Parts, body: Byte
         _ => ("acme/app".to_owned(), path),
     };
     let given = serde_json::from_slice(&body).unwrap_or_default();
-    let (status, answer, next) =
-        rest::answer(&mut site, &url, &repository, request.method.as_str(), rest, query, given);
+    let method = request.method.as_str();
+    let (status, answer, next) = match path.strip_prefix("v4/projects/") {
+        Some(path) => gitlab::answer(&mut site, &url, method, path, query, given),
+        None => rest::answer(&mut site, &url, &repository, method, rest, query, given),
+    };
     if matches!(fault, Some(Fault::Lost)) {
         return refusal(reply(502), "Bad Gateway");
     }

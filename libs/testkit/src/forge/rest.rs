@@ -1,4 +1,4 @@
-//! The stand-in's answers to the calls of the REST API.
+//! The stand-in's answers as GitHub.
 
 use serde_json::{Value, json};
 
@@ -83,7 +83,7 @@ pub fn answer(
             let mut entry = json!({
                 "number": number, "node_id": format!("PR_{number}"), "state": "open", "title": given["title"], "body": given["body"],
                 "html_url": format!("{url}/{repository}/{}/{number}", if *kind == "pulls" { "pull" } else { kind }),
-                "created_at": "2999-01-01T00:00:00Z",
+                "created_at": "2999-01-01T00:00:00Z", "user": {"login": "author"},
             });
             if *kind == "pulls" {
                 if own()
@@ -129,6 +129,26 @@ pub fn answer(
             site.entries[at].1["state"] = given["state"].clone();
             (200, site.entries[at].1.clone(), None)
         }
+        ("PUT", ["pulls", _, "merge"], Some(_)) if site.settings.merge_queue => {
+            refuse(405, "Changes must be made through the merge queue")
+        }
+        ("GET", ["commits", _, "check-runs"], _) if site.settings.fine_grained_token => {
+            refuse(403, "Resource not accessible by personal access token")
+        }
+        ("GET", ["actions", "runs"], _) => {
+            let runs = site.lists.get(path).into_iter().flatten();
+            page(
+                runs.filter(|run| run["head_sha"].as_str() == parameter("head_sha"))
+                    .cloned()
+                    .collect(),
+                Some("workflow_runs"),
+            )
+        }
+        ("GET", ["collaborators", login, "permission"], _) => (
+            200,
+            json!({"permission": if *login == "maintainer" { "write" } else { "read" }}),
+            None,
+        ),
         ("PUT", ["pulls", _, "merge"], Some(at)) => {
             let pull = &mut site.entries[at].1;
             let (base, head) = (text(&pull["base"]["ref"]), text(&pull["head"]["sha"]));
@@ -164,15 +184,25 @@ pub fn answer(
                 .find(|known| known.0 == *list);
             page(site.lists.get(path).cloned().unwrap_or_default(), field.map(|known| known.1))
         }
-        ("POST", ["graphql"], _)
-            if text(&given["query"]).contains("markPullRequestReadyForReview") =>
-        {
-            site.entries
-                .iter_mut()
-                .filter(|entry| entry.1["node_id"] == given["variables"]["id"])
-                .for_each(|entry| entry.1["draft"] = false.into());
-            (200, json!({"data": {}}), None)
+        ("POST", ["graphql"], _) => {
+            (200, graphql(site, &text(&given["query"]), &given["variables"]), None)
         }
         _ => refuse(404, "Not Found"),
     }
+}
+
+fn graphql(site: &mut Site, query: &str, variables: &Value) -> Value {
+    let has_queue = site.settings.merge_queue;
+    let mut entries = site.entries.iter_mut().map(|entry| &mut entry.1);
+    let pull = entries.find(|entry| entry["node_id"] == variables["id"]).unwrap();
+    if query.contains("markPullRequestReadyForReview") {
+        pull["draft"] = false.into();
+    } else if query.contains("enqueuePullRequest") {
+        if !has_queue || variables["head"] != pull["head"]["sha"] {
+            return json!({"errors": [{"message": "The pull request cannot be queued"}]});
+        }
+        pull["queued"] = true.into();
+    }
+    let status = pull["mergeable_state"].as_str().unwrap_or("clean").to_uppercase();
+    json!({"data": {"node": {"isMergeQueueEnabled": has_queue, "isInMergeQueue": pull["queued"] == true, "mergeStateStatus": status}}})
 }
