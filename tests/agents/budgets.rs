@@ -336,3 +336,25 @@ fn a_fan_outs_retries_and_a_pull_requests_missions_draw_on_one_budget() {
     world.regatta(&tend).expect(1);
     assert!((1.5..=2.0).contains(&(billed(&model, "") - spent)));
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn a_replay_keeps_to_its_budget_and_offers_claude_no_search() {
+    use crate::picking::replay::{history, replay};
+    let model = both(vec![shell("echo 'value_2() { echo 2; }' >> lib.sh"), done()]).billing(500);
+    let world = with_agents(&model);
+    history(&world, 2);
+    let offers_search = || sent(&model).contains("WebSearch");
+
+    let ran = replay(&world, &["claude", "codex"], &["--budget", "8", "--json"]).expect(0);
+
+    let report = ran.says("The likely cost is $").json();
+    let agents = report["agents"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(agents.iter().map(|agent| &agent["rate"])), [0.5; 2], "{report}");
+    let reported: u64 =
+        agents.iter().map(|agent| agent["microUsdPerRight"].as_u64().unwrap()).sum();
+    assert_eq!(reported, (billed(&model, "") * 1e6).round() as u64);
+    assert!(!offers_search());
+    race(&world, &["claude", "codex"], &["--check", "true"]).expect(0);
+    assert!(offers_search());
+}

@@ -320,7 +320,7 @@ fn the_record_decides_a_close_call_orders_escalation_and_limits_what_lands() {
         text(&decided.task()["verdict"]["reason"]).contains("right more often in this repository"),
         "{decided:?}"
     );
-    assert_eq!(decided.0["spec"]["policy"]["record"]["leads"][&weak], -250);
+    assert_eq!(decided.0["spec"]["policy"]["record"]["leads"][&weak], -83);
     let judge = judge_by("echo 90");
     assert_eq!(
         race(&["--escalate", "1", "--judge", &judge]).expect(0).mission().states(),
@@ -338,7 +338,7 @@ fn overruling_a_pick_or_reverting_a_task_counts_against_its_agent() {
     let id = race(&world, &[FIX, BIG_FIX], &[]).expect(0).mission().id().to_owned();
 
     world.regatta(&["pick", &id, "cmd-2"]).expect(0);
-    assert_eq!(leads(&[FIX, BIG_FIX]), json!({FIX: -45, BIG_FIX: 45}));
+    assert_eq!(leads(&[FIX, BIG_FIX]), json!({FIX: -10, BIG_FIX: 10}));
     world.regatta(&["pick", &id, "cmd-1"]).expect(0);
     assert_eq!(leads(&[FIX, BIG_FIX]), Value::Null);
 
@@ -346,5 +346,5 @@ fn overruling_a_pick_or_reverting_a_task_counts_against_its_agent() {
         run(&world, "", &[writer("a", ""), writer("b", "needs = 'a'")], &[]).expect(0).mission();
     world.regatta(&["revert", graph.id(), "a"]);
     let (a, b) = ("cmd:echo a > a ", "cmd:echo b > b ");
-    assert_eq!(leads(&[a, b]), json!({a: -41}));
+    assert_eq!(leads(&[a, b]), json!({a: -9}));
 }

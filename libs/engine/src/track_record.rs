@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use regatta_proto::{Score, TrackRecord, Trial, TrialAttempt};
 
-/// Each agent starts with this many cases in which it did just as well as the others.
+/// Each agent starts with this many cases in which it did just as well as the others. Rivals differ by a few
+/// cases in a hundred, and chance hides that for about so long.
+const EQUAL_CASES: f64 = 50.0;
+/// An agent's own rate starts with this many cases, half of them right.
 const PRIOR_CASES: f64 = 10.0;
 /// Escalation keeps the order that was given until each agent has this many labels.
 const CASES_TO_ORDER: usize = 10;
@@ -19,7 +22,7 @@ struct Outcome<'a> {
 pub fn of(trials: &[Trial], lineup: &[String]) -> TrackRecord {
     let outcomes = outcomes(trials);
     let lead = |own: &[Outcome]| {
-        own.iter().map(|outcome| outcome.lead).sum::<f64>() / (own.len() as f64 + PRIOR_CASES)
+        own.iter().map(|outcome| outcome.lead).sum::<f64>() / (own.len() as f64 + EQUAL_CASES)
     };
     let known =
         lineup.iter().filter_map(|agent| Some((agent.clone(), outcomes.get(agent.as_str())?)));
@@ -138,7 +141,7 @@ mod tests {
         let (few, many) = (record(2, [None; 2]), record(90, [None; 2]));
         assert_eq!(
             [few.leads["strong"], many.leads["strong"], many.leads["weak"]],
-            [42, 225, -225]
+            [10, 161, -161]
         );
         assert_eq!(many.verdicts["tested"], Score { right: 90, cases: 90 });
     }

@@ -224,14 +224,15 @@ impl<'a> Field<'a> {
             is_flaky: entry.is_flaky(),
             warnings: entry.warnings.len() as u32,
             predates_feedback: attempt.purpose() == Purpose::EarlierRound,
-            agents_lead: self.agents_lead(entry).unwrap_or(0),
+            agents_lag: self.agents_lag(entry).unwrap_or(0),
         }
     }
 
-    fn agents_lead(&self, entry: &Assessment) -> Option<i32> {
+    fn agents_lag(&self, entry: &Assessment) -> Option<i32> {
         let agent = self.evidence.agents.get(entry.author());
         let label = agent.map_or(entry.attempt.label.clone(), regatta_proto::Agent::label);
-        self.evidence.policy().record.as_ref()?.leads.get(&label).copied()
+        let leads = &self.evidence.policy().record.as_ref()?.leads;
+        Some(leads.values().max()?.max(&0) - leads.get(&label).unwrap_or(&0))
     }
 
     /// How many of the race's new tests it passes, and how many any contender does.

@@ -35,8 +35,8 @@ pub struct Signals {
     pub is_flaky: bool,
     pub warnings: u32,
     pub predates_feedback: bool,
-    /// In how many more cases of 1,000 its agent has been right in this repository than its rivals.
-    pub agents_lead: i32,
+    /// In how many fewer cases of 1,000 its agent has been right in this repository than the best that races.
+    pub agents_lag: i32,
 }
 
 /// A kind of evidence.
@@ -106,7 +106,7 @@ pub fn weigh(signals: &Signals, fitted: Fitted) -> [(Factor, i32); 15] {
         // There are more ways to be wrong than right, but agents of one generation err alike.
         (Factor::Agreement, fitted.agreement * signals.agreement as i32 / 100),
         // It says nothing of this very change, so the best record leads the worst by no more than one missed test.
-        (Factor::TrackRecord, signals.agents_lead.clamp(-CLEAR_LEAD / 2, CLEAR_LEAD / 2)),
+        (Factor::TrackRecord, -(2 * signals.agents_lag).min(CLEAR_LEAD)),
         // Untidiness says little about being right.
         (Factor::Warnings, -fitted.warning * signals.warnings.min(3) as i32),
         // Just enough that, of two equal changes, the one with a test is kept and not the smaller.

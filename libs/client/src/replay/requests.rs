@@ -89,7 +89,7 @@ impl Requests {
             .flat_map(|policy| &mut policy.judge)
             .for_each(|judge| judge.rewrite = false);
         let kind = RowKind {
-            name: "tested".to_owned(),
+            name: "replayed".to_owned(),
             needs: vec!["exit".to_owned()],
             ..RowKind::default()
         };
