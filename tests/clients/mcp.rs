@@ -103,7 +103,7 @@ fn it_spends_only_its_allowance_and_the_rest_waits_for_a_person() {
     world
         .set("OPENAI_BASE_URL", format!("{}/v1", model.url()))
         .set("OPENAI_API_KEY", ScriptedModel::KEY);
-    // A race makes two calls of $4.05, one of them to judge, and none starts with less than $12.
+    // A race makes two calls of $4.05, one of them to judge, and none starts with less than $12.50.
     let prices = "[prices.dear]\ninput = 1000\ncache_read = 1000\noutput = 1000\ncontext = 10000\nmax_output = 10000\n";
     world.write("../home/.config/regatta/config.toml", prices);
     let race = |task: &str, budget: Option<u32>| json!(["race", {"task": task, "agents": ["openai:dear"], "checks": [CHECK], "budget": budget}]);

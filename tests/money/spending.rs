@@ -10,10 +10,10 @@ fn a_budget_that_cannot_hold_is_refused_with_the_reason() {
         (
             &["claude", "codex"][..],
             &["--budget", "1"][..],
-            "each attempt would have $0.50, and one call of `codex` needs at least $0.68",
+            "each attempt would have $0.50, and one call of `codex` needs at least $0.70",
         ),
         (&["claude:haiku"], &["--budget", "$1", "--attempt-budget", "2"], "with $1.00 to spend"),
-        (&["claude"], &["--token-budget", "10k"], "at least 62048 tokens"),
+        (&["claude"], &["--token-budget", "10k"], "at least 62500 tokens"),
         (&["codex:my-own"], &["--budget", "99"], "`my-own` has no price"),
         (&["claude", FIX], &["--budget", "99"], "cannot be held to a budget"),
         (&["claude"], &["--budget", "0"], "more than zero"),

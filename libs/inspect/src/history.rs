@@ -166,7 +166,7 @@ mod tests {
     #[test]
     fn the_tests_get_the_declarations_that_they_name_and_no_body() {
         let python = "LIMIT = 42\ndef old(a, strict=False):\n    return 1\nclass Box:\n    def weigh(\n        self, unit: str\n    ) -> int:\n        return 7\ndef _helper():\n    pass\ndef same():\n    return 2\n";
-        let rust = "pub fn half(n: u32) -> u32 { n / 2 }\n#[test]\nfn halves() { half(2); }\n";
+        let rust = "pub fn half(n: u32) -> u32 { n / 2 }\n#[cfg(test)]\nmod tests {\n#[test]\nfn halves() { half(2); }\n}\n";
         let found = signatures(&change(&[
             (
                 "box.py",

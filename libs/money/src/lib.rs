@@ -14,7 +14,7 @@ const MILLION: u128 = 1_000_000;
 /// Anthropic and OpenAI both charge ten dollars for a thousand searches. Rates are for a million.
 const WEB_SEARCH_RATE: u64 = 10_000_000_000;
 /// The input and output that an agent's first call is bounded by. The proxy allows a token for each byte.
-const SMALLEST_CALL: (u64, u64) = (60_000, 2048);
+const SMALLEST_CALL: (u64, u64) = (60_000, 2500);
 /// Taken for a model that no table has. They are the largest of any that the built-in one has.
 const UNLISTED: Price =
     Price { rates: None, context: 1_050_000, max_output: 128_000, long_rates: None, long_from: 0 };

@@ -275,7 +275,7 @@ mod tests {
         let mut each = unjudged(budgeted(&["opus"; 2], 9));
         each.budget.as_mut().unwrap().attempt = Some(dollars(5));
         assert!(share(each).ends_with("come to $10.00, with $9.00 to spend"));
-        assert!(share(budgeted(&["opus"; 10], 1)).ends_with("`claude:opus` needs at least $0.34"));
+        assert!(share(budgeted(&["opus"; 10], 1)).ends_with("`claude:opus` needs at least $0.35"));
     }
 
     #[test]
