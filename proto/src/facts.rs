@@ -231,6 +231,14 @@ impl Agent {
         name + &effort.unwrap_or_default() + &permissions.unwrap_or_default()
     }
 
+    /// Whose rate limit it is under. Each model has its own, and so has each command.
+    pub fn provider(&self) -> String {
+        match [&self.command, &self.model].into_iter().find(|detail| !detail.is_empty()) {
+            Some(detail) => format!("{}-{:.12}", self.name, crate::hash::sha256(detail)),
+            None => self.name.clone(),
+        }
+    }
+
     /// The name that the user has for it.
     pub fn known_as(&self) -> &str {
         if self.alias.is_empty() { &self.name } else { &self.alias }

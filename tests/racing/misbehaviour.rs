@@ -1,6 +1,6 @@
 //! Agents that wreck their repository, hang, flood, or fail without saying so in their exit status.
 
-use regatta_testkit::{World, is_alive};
+use regatta_testkit::{World, is_alive, wait_for};
 
 use crate::common::*;
 
@@ -117,6 +117,25 @@ fn a_job_that_waited_for_a_slot_does_not_start_into_a_cooldown() {
     running.signal(rustix::process::Signal::INT);
     running.finish().expect(130);
     assert_eq!(world.await_mark("calls").len(), 1);
+}
+
+#[test]
+fn a_cooldown_holds_back_no_other_model_or_account() {
+    let mut world = with_claude(&format!(
+        r#"case "$*" in *opus*) [ -e "$MARKS/other-account" ] || {{ echo 'API Error: 429 Too Many Requests'; exit 1; }}; esac
+        echo right > answer; {RESULT}"#
+    ));
+    world.set("REGATTA_COOLDOWN", "10m").set("REGATTA_JUDGE", "none");
+    let limited = world.start(&race_args(&["claude:opus"], &[]));
+    wait_for("the cooldown", || limited.stderr().contains("cooldown").then_some(()));
+    limited.signal(rustix::process::Signal::INT);
+    limited.finish().expect(130);
+
+    race(&world, &["claude:opus"], &[]).expect(2).says("rate limit");
+    race(&world, &["claude:haiku"], &[]).expect(0);
+    world.mark("other-account");
+    world.set("ANTHROPIC_API_KEY", "another-made-up-key");
+    race(&world, &["claude:opus"], &[]).expect(0);
 }
 
 #[test]

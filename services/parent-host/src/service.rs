@@ -89,7 +89,7 @@ impl ParentHostService for ParentHost {
         &self,
         request: Request<RankHostsRequest>,
     ) -> Result<Response<RankHostsResponse>> {
-        let RankHostsRequest { key, needs, place, limit, also } = request.into_inner();
+        let RankHostsRequest { key, needs, place, limit, also, provider } = request.into_inner();
         let (needs, mut refused) = (needs.unwrap_or_default(), None);
         loop {
             let hosts = self.registry.hosts().await?;
@@ -97,7 +97,7 @@ impl ParentHostService for ParentHost {
             let chosen = ranking.first().filter(|first| place && first.fit() == Fit::Now);
             let chosen =
                 chosen.and_then(|best| named(&hosts, &best.name)).map(|known| known.placed);
-            let cooldown = cooldown(&needs, &ranking, &hosts);
+            let cooldown = cooldown(&provider, &ranking, &hosts);
             let never = rendezvous::never(&needs, &hosts).unwrap_or_default();
             drop(hosts);
             if let Some(placed) = chosen
@@ -148,15 +148,14 @@ fn shorten(ranking: &mut Vec<RankedHost>, limit: u32, also: &[String]) {
     });
 }
 
-/// If the agent's provider is cooling down on every host that would take the job: the first to end.
-fn cooldown(needs: &Needs, ranking: &[RankedHost], hosts: &[Known]) -> Option<Cooldown> {
-    let agent = needs.agents.first()?;
+/// If a provider is cooling down on every host that would take the job: the first to end.
+fn cooldown(provider: &str, ranking: &[RankedHost], hosts: &[Known]) -> Option<Cooldown> {
     if hosts.iter().all(|known| known.host.cooldowns.is_empty()) {
         return None;
     }
     let open = ranking.iter().filter(|ranked| matches!(ranked.fit(), Fit::Now | Fit::Later));
     let cooldowns =
-        open.map(|ranked| named(hosts, &ranked.name)?.host.cooldowns.get(agent).copied());
+        open.map(|ranked| named(hosts, &ranked.name)?.host.cooldowns.get(provider).copied());
     cooldowns
         .collect::<Option<Vec<_>>>()?
         .into_iter()

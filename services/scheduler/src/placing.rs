@@ -32,6 +32,7 @@ impl Scheduler {
             place,
             limit: SHORTLIST,
             also: vec![job.prefer.clone(), present.to_owned()],
+            provider: String::new(),
         };
         Ok(self.parent_host.clone().rank_hosts(request).await?.into_inner().ranking)
     }

@@ -1,8 +1,9 @@
 //! Keeps jobs away from a provider that is limiting this host, until one job has got through.
 //!
 //! A cooldown is a file that holds how often in a row the provider has refused, dated by the last
-//! time. The job that probes holds a lock. So commands that share a home cool down together.
+//! time. The job that probes holds a lock. So commands that share a home and an account cool down together.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -74,10 +75,15 @@ fn refusals(file: &Path) -> usize {
     files::small_text(file).and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
-/// The cooldown that a provider is in, or has ended without being probed.
-pub fn of(folder: &Path, provider: &str, first: Duration) -> Option<Cooldown> {
-    let (start, end) = span(&folder.join(provider), first)?;
-    Some(Cooldown { start_time: Some(time::at(start)), end_time: Some(time::at(end)) })
+/// By provider: the cooldowns that are under way, or have ended without being probed.
+pub fn all(folder: &Path, first: Duration) -> BTreeMap<String, Cooldown> {
+    let cooldown = |file: PathBuf| {
+        let provider = file.file_name()?.to_str().filter(|name| ids::is_name(name))?;
+        let (start, end) = span(&file, first)?;
+        let (start_time, end_time) = (Some(time::at(start)), Some(time::at(end)));
+        Some((provider.to_owned(), Cooldown { start_time, end_time }))
+    };
+    files::children(folder).into_iter().filter_map(cooldown).collect()
 }
 
 /// Whether a cooldown has run its time; none if there is none.

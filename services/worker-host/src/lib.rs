@@ -212,7 +212,10 @@ impl Host {
     }
 
     fn cooldowns_folder(&self) -> PathBuf {
-        self.settings.folder.join("cooldowns")
+        self.settings
+            .folder
+            .join("cooldowns")
+            .join(surroundings::private::account(&self.settings.environment))
     }
 
     fn jobs_folder(&self) -> PathBuf {

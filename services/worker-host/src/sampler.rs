@@ -113,17 +113,11 @@ impl Sampler {
             _ => "",
         };
         let system = self.system.as_ref();
-        let cooling = |agent: &String| {
-            Some((
-                agent.clone(),
-                cooldown::of(&host.cooldowns_folder(), agent, settings.limits.cooldown)?,
-            ))
-        };
         regatta_proto::Host {
             name: settings.name.clone(),
             agents: self.agents.clone(),
             proxied: self.proxied.clone(),
-            cooldowns: self.agents.iter().filter_map(cooling).collect(),
+            cooldowns: cooldown::all(&host.cooldowns_folder(), settings.limits.cooldown),
             confined: settings.confined,
             sample: system.map(|system| Sample {
                 capacity,

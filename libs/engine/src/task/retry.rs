@@ -2,7 +2,6 @@
 //! down. If the limit names the time at which it is reset, the attempt alone is *parked* until then,
 //! so that other accounts and models go on.
 
-use regatta_proto::hash;
 use regatta_proto::time::Timestamp;
 use regatta_proto::{Failure, FailureKind, JobKind, JobRecord, JobResult};
 
@@ -14,13 +13,9 @@ const MAX_REFUSED_RETRIES: usize = 3;
 const MAX_PARKINGS: usize = 20;
 
 impl<'a> TaskFacts<'a> {
-    /// Whose rate limit a job is under. Each `cmd:` agent counts as a provider of its own.
+    /// Whose rate limit a job is under.
     pub fn provider(self, job: &JobRecord) -> Option<String> {
-        let agent = self.agent_of(job).filter(|_| job.kind() != JobKind::Vote)?;
-        Some(match agent.command.as_str() {
-            "" => agent.name.clone(),
-            command => format!("{}-{:.12}", agent.name, hash::sha256(command)),
-        })
+        self.agent_of(job).filter(|_| job.kind() != JobKind::Vote).map(|agent| agent.provider())
     }
 
     pub(super) fn is_to_be_retried(self, job: &JobRecord) -> bool {

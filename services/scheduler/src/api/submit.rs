@@ -205,12 +205,18 @@ impl Scheduler {
         mut kinds: Vec<&Agent>,
     ) -> Result<Vec<(String, i64)>> {
         let facts = TaskFacts { mission_id: "", spec, state: &TaskState::default() };
-        kinds.sort_by_key(|agent| &agent.name);
-        kinds.dedup_by_key(|agent| &agent.name);
+        kinds.sort_by_cached_key(|agent| agent.provider());
+        kinds.dedup_by_key(|agent| agent.provider());
         let mut probes = Vec::new();
         for agent in kinds.iter().copied().map(Some).chain(kinds.is_empty().then_some(None)) {
+            // A command that prints a rate limit says nothing of the next race with it.
+            let provider = agent
+                .filter(|agent| agent.command.is_empty())
+                .map(Agent::provider)
+                .unwrap_or_default();
             let request = RankHostsRequest {
                 needs: Some(facts.needs(agent)),
+                provider: provider.clone(),
                 limit: 1,
                 ..RankHostsRequest::default()
             };
@@ -234,8 +240,7 @@ impl Scheduler {
                     format!("the provider of {name} has refused its last calls for a rate limit");
                 return Err(refused("PROVIDER_QUOTA", message).with_hint(hint).into());
             }
-            probes
-                .push((name.to_owned(), time::to_micros(cooldown.start_time.unwrap_or_default())));
+            probes.push((provider, time::to_micros(cooldown.start_time.unwrap_or_default())));
         }
         Ok(probes)
     }

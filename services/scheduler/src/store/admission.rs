@@ -113,8 +113,9 @@ impl Admission<'_> {
                 None => load(&mut *connection, &other, "").await?.facts().status().0,
             };
             if self.is_running(&other, state)? {
+                let agent = provider.split('-').next().unwrap_or_default();
                 let message = format!(
-                    "the provider of {provider} is recovering from a rate limit, and mission {other} is trying it first"
+                    "the provider of {agent} is recovering from a rate limit, and mission {other} is trying it first"
                 );
                 return Err(refused("PROVIDER_PROBING", message)
                     .with_hint("submit again once that one has been answered")

@@ -122,6 +122,13 @@ pub fn is_for_agents(name: &str, host: &Environment) -> bool {
         || Kind::ALL.into_iter().any(is_a_providers)
 }
 
+/// Stands for the keys and logins that a host's agents use, and tells nothing of them.
+pub fn account(host: &Environment) -> String {
+    let starts = || KEYS.split(' ').chain(["CLAUDE_CONFIG_DIR", "CODEX_HOME"]);
+    let own = host.iter().filter(|(name, _)| starts().any(|start| name.starts_with(start)));
+    format!("{:.8}", regatta_runtime::ids::sha256(format!("{:?}", Vec::from_iter(own))))
+}
+
 /// The secrets that a host knows of from the start.
 pub fn secrets(settings: &Settings) -> Secrets {
     let env = &settings.environment;
