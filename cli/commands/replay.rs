@@ -82,7 +82,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         return Err(stopped());
     };
     if args.dry_run {
-        let cost = replay.cost(&search).await?;
+        let unraced = replay.unraced(&search).await?;
+        let cost = replay.cost(&unraced).await?;
         let cases = search
             .cases()
             .map(|(commit, task)| json!({"commit": commit, "task": task, "attempts": []}));
@@ -127,8 +128,9 @@ async fn race(
         replay.deduct(&mission);
         resumed = Some(mission);
     }
-    context.printer.note(&ui::replay::likely(&replay.cost(search).await?));
-    match replay.request(search).await? {
+    let unraced = replay.unraced(search).await?;
+    context.printer.note(&ui::replay::likely(&replay.cost(&unraced).await?));
+    match replay.request(unraced).await? {
         Some(request) => {
             follow(client.scheduler().submit_mission(request).await?.into_inner()).await.map(Some)
         }

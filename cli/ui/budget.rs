@@ -77,8 +77,13 @@ pub fn price(spec: &MissionSpec, estimate: Option<Estimate>) -> Option<String> {
         .then(|| format!("{likely}; {worst_case}"))
 }
 
+/// What a mission has spent, and what escalating has saved.
+pub fn outcome(mission: &Mission) -> Vec<String> {
+    spent(mission).into_iter().chain(saved(mission)).collect()
+}
+
 /// The attempts that escalating made needless, at the mean cost of those that ran.
-pub fn saved(mission: &Mission) -> Option<String> {
+fn saved(mission: &Mission) -> Option<String> {
     let decided = mission.tasks.iter().filter(|task| !task.winner.is_empty());
     let attempts = decided.flat_map(|task| &task.attempts);
     let skipped =

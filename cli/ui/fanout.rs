@@ -58,7 +58,7 @@ pub fn render(mission: &Mission, sample: &[ItemRow]) -> String {
         true => vec!["This is a preview, and nothing has run. Add --execute to run it.".to_owned()],
         false => [
             vec![format!("Verdict: {}. {}.", style(&mission.verdict).bold(), counts(&tally))],
-            Vec::from_iter(budget::spent(mission).into_iter().chain(budget::saved(mission))),
+            budget::outcome(mission),
             scoreboard::whereabouts(mission),
         ]
         .concat(),

@@ -191,7 +191,7 @@ fn summary(mission: &Mission) -> String {
     let stat =
         graph.result.and_then(|result| result.stat).filter(|stat| is_current && stat.files > 0);
     sentences.extend(stat.map(|stat| format!("Together: {}.", text::change(stat))));
-    sentences.extend(budget::spent(mission).into_iter().chain(budget::saved(mission)));
+    sentences.extend(budget::outcome(mission));
     sentences.extend(graph.accepted.then(|| "The reviewer has accepted it.".to_owned()));
     sentences.join(" ")
 }

@@ -16,13 +16,7 @@ pub fn render(mission: &Mission, scorecards: &str) -> String {
         sections.extend(attempts(task));
         sections.push(scorecards.to_owned());
         sections.push(
-            [
-                verdict(task),
-                Vec::from_iter(budget::spent(mission).into_iter().chain(budget::saved(mission))),
-                whereabouts(mission),
-            ]
-            .concat()
-            .join("\n"),
+            [verdict(task), budget::outcome(mission), whereabouts(mission)].concat().join("\n"),
         );
         sections.extend(is_waiting(mission).then(|| waiting(mission, task).join("\n")));
     }

@@ -116,6 +116,9 @@ impl Search {
     }
 }
 
+/// The commits that are still to be raced, each with the work that earlier replays have paid for.
+pub struct Unraced<'s>(Vec<(&'s Commit, requests::Kept)>);
+
 /// One replay, from its search to its report.
 pub struct Replay {
     client: Client,
@@ -253,11 +256,8 @@ impl Replay {
         self.trials_of(commit).find(|trial| report::is_of(trial, &lineup) && trial.judges == judges)
     }
 
-    /// The commits that are still to be raced, each with the work that earlier replays have paid for.
-    async fn unraced<'s>(
-        &mut self,
-        search: &'s Search,
-    ) -> Result<Vec<(&'s Commit, requests::Kept)>> {
+    /// What is left of a search to race.
+    pub async fn unraced<'s>(&mut self, search: &'s Search) -> Result<Unraced<'s>> {
         self.read_trials().await?;
         let mut unraced = Vec::new();
         for commit in search.usable.iter().filter(|commit| self.finished(&commit.id).is_none()) {
@@ -266,22 +266,24 @@ impl Replay {
                 self.requests.kept(&self.client, self.trials_of(&commit.id)).await?,
             ));
         }
-        Ok(unraced)
+        Ok(Unraced(unraced))
     }
 
     /// What is still to be paid for.
-    pub async fn cost(&mut self, search: &Search) -> Result<Cost> {
-        let unraced = self.unraced(search).await?;
+    pub async fn cost(&self, Unraced(unraced): &Unraced<'_>) -> Result<Cost> {
         cost::of(&self.client, &self.requests, &self.trials, unraced.iter().map(|(_, kept)| kept))
             .await
     }
 
     /// The fan-out that races whatever is new, if anything is.
-    pub async fn request(&mut self, search: &Search) -> Result<Option<SubmitMissionRequest>> {
-        match self.unraced(search).await? {
-            unraced if unraced.is_empty() => Ok(None),
-            unraced => self.requests.races(&self.client, unraced).await.map(Some),
+    pub async fn request(
+        &self,
+        Unraced(unraced): Unraced<'_>,
+    ) -> Result<Option<SubmitMissionRequest>> {
+        if unraced.is_empty() {
+            return Ok(None);
         }
+        self.requests.races(&self.client, unraced).await.map(Some)
     }
 
     /// On those of the search's commits that have their labels.
