@@ -51,6 +51,10 @@ pub struct StorageArgs {
 }
 
 impl ListenArgs {
+    pub fn on_any_port() -> Self {
+        Self { listen: Some("127.0.0.1:0".to_owned()), ops_listen: None, mutual_tls: false }
+    }
+
     pub fn options(&self, default_port: u16, security: Security) -> Result<Options> {
         let resolve = |text: &String| {
             let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());

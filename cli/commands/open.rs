@@ -45,7 +45,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
                     client::with_token(context.security().endpoint(url)?.connect_lazy(), &token)?;
                 args.serving(context, url, &token, &Client(client)).await
             };
-            up::serve(context, up::Args::on_any_port()?, announce).await
+            up::serve(context, up::Args::on_any_port(), announce).await
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::interrupts::Interrupts;
 use crate::services::Services;
 use crate::serving::{self, ListenArgs, PORT, StorageArgs};
-use regatta_client::error::{Error, Exit, Result};
+use regatta_client::error::{Exit, Result};
 use regatta_client::home::Home;
 use regatta_console::Owner;
 
@@ -40,13 +40,10 @@ pub struct Args {
 }
 
 impl Args {
-    /// As a plain `regatta up` has them, but on any free port.
-    pub fn on_any_port() -> Result<Self> {
-        let command = <Self as clap::Args>::augment_args(clap::Command::new("up"));
-        let matches = command.try_get_matches_from(["up", "--listen=127.0.0.1:0"]);
-        matches
-            .and_then(|matches| clap::FromArgMatches::from_arg_matches(&matches))
-            .map_err(Error::bad_input)
+    /// For the missions in the home, on any free port.
+    pub fn on_any_port() -> Self {
+        let (listen, storage) = (ListenArgs::on_any_port(), StorageArgs::default());
+        Self { listen, storage, console_host: Vec::new() }
     }
 }
 

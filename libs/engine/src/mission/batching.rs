@@ -22,7 +22,7 @@ impl Step<'_> {
                 return Ok(());
             }
             self.catch_up()?;
-            if self.state().target.is_eager && !self.leads()? {
+            if self.state().target.is_eager() && !self.leads()? {
                 return Ok(());
             }
             if reverts { self.batch_reverts()? } else { self.batch_winners()? }

@@ -28,7 +28,7 @@ impl Step<'_> {
             (Some(SystemWork::Push(_)), _) => return self.take_push(&first),
             (_, Err(failure)) => {
                 // A result that cannot be left as the branch can still be read and taken.
-                state.result = first.candidate.or(state.result.take());
+                state.result.candidate = first.candidate.or(state.result.candidate.take());
                 state.stalled_by = Some(failure.clone());
             }
             (Some(SystemWork::Open(())), Ok(())) => {
@@ -39,12 +39,12 @@ impl Step<'_> {
             (_, Ok(())) => {
                 let is_delivered =
                     facts.system_task().is_some_and(|system| system.replaces.is_some());
-                state.delivered.extend(
+                state.result.delivered.extend(
                     facts.made().filter(|_| is_delivered).map(|candidate| candidate.commit.clone()),
                 );
-                (state.result, state.missing_artifacts) =
+                (state.result.candidate, state.result.missing_artifacts) =
                     (first.candidate, first.missing_artifacts);
-                state.gathered.clone_from(&facts.spec.base);
+                state.result.tip.clone_from(&facts.spec.base);
             }
         }
         Ok(())
@@ -54,7 +54,7 @@ impl Step<'_> {
     pub(super) fn conclude(&mut self) -> Result<Activity, Stop> {
         let is_feeding = self.items_left() > 0 && self.state().goes_on();
         let state = self.state();
-        let has_news = state.count(&[TaskPhase::Running]) + state.lanes.len() > 0
+        let has_news = state.count(&[TaskPhase::Running]) + state.items.lanes.len() > 0
             || state.queue.batches.iter().any(|batch| !batch.is_over);
         // The mission that it waits for may in turn be waiting for what only a caller can end.
         let for_a_person = state.count(&[TaskPhase::AwaitingPick, TaskPhase::AwaitingAnswer]);
@@ -75,21 +75,23 @@ impl Step<'_> {
         let is_fanout = self.terms().fanout.is_some();
         let state = self.state();
         let unfinished = state.count(&[TaskPhase::Waiting, TaskPhase::Failed]);
-        let is_whole = unfinished == usize::from(state.review() == TaskPhase::Failed);
+        let is_whole = unfinished == usize::from(state.review.phase == TaskPhase::Failed);
         let has_branch = !graph.draft && (state.has_merged || (is_whole && !is_fanout));
         let is_delivered = state
             .result
+            .candidate
             .as_ref()
-            .is_some_and(|result| state.delivered.last() == Some(&result.commit));
+            .is_some_and(|result| state.result.delivered.last() == Some(&result.commit));
         if state.tip.checked.is_none() {
             self.check_tip()?;
-        } else if graph.reviewer.is_some() && is_whole && state.reviewed != state.tip.tree {
+        } else if graph.reviewer.is_some() && is_whole && state.review.tree != state.tip.tree {
             self.start_review()?;
         } else if is_busy {
             // The last system task brings every idle worktree along, so they should all be idle.
-        } else if state.gathered != state.tip.commit || (has_branch && !is_delivered) {
+        } else if state.result.tip != state.tip.commit || (has_branch && !is_delivered) {
             let work = Gather { root: state.root.clone(), artifacts: graph.artifacts };
-            let replaces = has_branch.then(|| state.delivered.last().cloned().unwrap_or_default());
+            let replaces =
+                has_branch.then(|| state.result.delivered.last().cloned().unwrap_or_default());
             self.start_on_tip("result", SystemWork::Result(work), replaces)?;
         } else {
             return self.pass_gate();
@@ -98,7 +100,7 @@ impl Step<'_> {
     }
 
     fn start_review(&mut self) -> Result<(), Stop> {
-        self.state().reviewed = self.state().tip.tree.clone();
+        self.state().review.tree = self.state().tip.tree.clone();
         match self.rows.find(TaskSpec::FINAL_REVIEW)?.cloned() {
             Some(review) => self.move_to(review, TaskPhase::Ready)?,
             None => self.add_tasks(final_review(self.terms()).as_slice(), &BTreeMap::new())?,
@@ -123,9 +125,9 @@ impl Step<'_> {
         let may_land = blockers.is_empty() || (self.terms().land && !is_reviewed);
         let state = self.state();
         // A result that is for a pull request goes through the hooks, and then stays on its branch.
-        let is_wanted = state.target.is_wanted || state.target.awaits_hooks;
+        let is_wanted = state.target.is_wanted() || state.target.awaits_hooks;
         let is_due = may_land && is_wanted && state.tip.link.is_some();
-        if let Some(result) = state.result.clone().filter(|_| is_due) {
+        if let Some(result) = state.result.candidate.clone().filter(|_| is_due) {
             self.land_result(result)?;
             let is_cleared = self.state().target.clearance.is_some();
             return Ok(if is_cleared { Activity::Idle } else { Activity::AtWork });
@@ -141,7 +143,7 @@ impl Step<'_> {
                     &format!("; a mission or a race with `--base {}` can add it", mission.branch);
             }
             let hold = Failure::new(FailureKind::Gate, format!("{}{more}", first.message));
-            self.state().gate_hold = Some(hold.with_hint(hint));
+            return Ok(Activity::Blocked(hold.with_hint(hint)));
         }
         Ok(Activity::Idle)
     }

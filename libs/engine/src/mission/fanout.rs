@@ -25,7 +25,7 @@ impl Step<'_> {
     /// How many items nobody has.
     pub(super) fn items_left(&mut self) -> usize {
         let count = self.fanout().map_or(0, |fanout| fanout.inventory().count);
-        (count - self.state().handed_out) as usize + self.state().handed_back.len()
+        (count - self.state().items.handed_out) as usize + self.state().items.handed_back.len()
     }
 
     fn next_item(&mut self) -> Result<Option<ItemRow>, Stop> {
@@ -33,9 +33,9 @@ impl Step<'_> {
             return Ok(None);
         }
         let state = self.state();
-        let position = state.handed_back.pop().unwrap_or_else(|| {
-            state.handed_out += 1;
-            state.handed_out
+        let position = state.items.handed_back.pop().unwrap_or_else(|| {
+            state.items.handed_out += 1;
+            state.items.handed_out
         });
         self.rows.item(position)
     }
@@ -45,7 +45,7 @@ impl Step<'_> {
         let Some(fanout) = self.fanout().cloned() else { return Ok(()) };
         let concurrency = fanout.concurrency as usize;
         if fanout.attempts.is_empty() {
-            let lanes = self.state().lanes.clone();
+            let lanes = self.state().items.lanes.clone();
             let idle = lanes.values().filter(|position| **position == 0).count();
             let wanted = (concurrency - lanes.len()).min(self.items_left().saturating_sub(idle));
             for _ in 0..if self.state().goes_on() { wanted } else { 0 } {
@@ -59,14 +59,14 @@ impl Step<'_> {
                 );
                 self.next_turn();
                 let id = self.start_system_task("lane", system_task, tip, task)?;
-                self.state().lanes.insert(id, 0);
+                self.state().items.lanes.insert(id, 0);
             }
             return Ok(());
         }
         let state = &self.rows.graph.state;
         let room = concurrency.saturating_sub(state.count(&UNDER_WAY));
         let upcoming =
-            (state.handed_out..fanout.inventory().count).map(|handed_out| handed_out + 1);
+            (state.items.handed_out..fanout.inventory().count).map(|handed_out| handed_out + 1);
         self.rows.load_items(upcoming.take(if state.goes_on() { room } else { 0 }))?;
         for _ in 0..concurrency + FEEDS_PER_STEP {
             let is_full = self.state().count(&UNDER_WAY) >= concurrency;
@@ -103,8 +103,9 @@ impl Step<'_> {
             .facts()
             .claimed(ticket, regatta_proto::JobState::Running)?;
         let state = self.state();
-        let mut held = *state.lanes.get(&ticket.task_id).ok_or(Refusal::StaleTicket)?;
-        let upcoming = state.handed_back.last().copied().unwrap_or(state.handed_out + 1);
+        let mut held = *state.items.lanes.get(&ticket.task_id).ok_or(Refusal::StaleTicket)?;
+        let upcoming =
+            state.items.handed_back.last().copied().unwrap_or(state.items.handed_out + 1);
         self.rows.load_items(row.iter().map(|row| row.position).chain([upcoming]))?;
         if let Some(row) = row {
             let id = || row.id.clone();
@@ -134,15 +135,15 @@ impl Step<'_> {
         }
         let next =
             if held == 0 { self.next_item()? } else { self.rows.item(held)? }.unwrap_or_default();
-        self.state().lanes.insert(ticket.task_id.clone(), next.position);
+        self.state().items.lanes.insert(ticket.task_id.clone(), next.position);
         self.rows.changes.next_item = next;
         Ok(())
     }
 
     /// Tells every lane to stop. Each is reviewed once it has.
     pub(super) fn close_lanes(&mut self) -> Result<(), Stop> {
-        self.rows.load(self.rows.graph.state.lanes.keys())?;
-        for id in self.state().lanes.clone().into_keys() {
+        self.rows.load(self.rows.graph.state.items.lanes.keys())?;
+        for id in self.state().items.lanes.clone().into_keys() {
             self.tell(self.rows.task(&id)?, &Input::Cancel);
             self.review_lane(self.rows.task(&id)?)?;
         }
@@ -154,7 +155,7 @@ impl Step<'_> {
         if facts.live_jobs().any(|(_, job)| job.kind() == JobKind::Items) {
             return Ok(());
         }
-        let Some(position) = self.state().lanes.remove(&lane.task.id) else { return Ok(()) };
+        let Some(position) = self.state().items.lanes.remove(&lane.task.id) else { return Ok(()) };
         let held = self.rows.item(position)?.and_then(|entry| entry.item);
         match (facts.outcome().and_then(Result::err), held) {
             // The item may be what kills its hosts, and is to stop no other.
@@ -164,7 +165,7 @@ impl Step<'_> {
             (failure, item) => {
                 let state = self.state();
                 state.stalled_by = failure.cloned().or(state.stalled_by.take());
-                state.handed_back.extend(item.map(|_| position));
+                state.items.handed_back.extend(item.map(|_| position));
             }
         }
         Ok(())
@@ -242,7 +243,7 @@ impl Step<'_> {
         let Some(row) = self.fanout().map(|fanout| rows::judge(fanout.recipe(), row)) else {
             return;
         };
-        *self.state().rows.entry(row.kind.clone()).or_default() += 1;
+        *self.state().items.rows.entry(row.kind.clone()).or_default() += 1;
         let blobs = Vec::from_iter(row.log.clone());
         self.record(&row.task_id, Detail::RowAdded(row.clone())).blobs = blobs;
         self.rows.changes.rows.push(row);

@@ -8,11 +8,11 @@ use regatta_proto::{
     Upload, time,
 };
 
-use super::state::Clearance;
+use super::state::{Clearance, Lands};
 use super::{LANDING_GRACE, Landed, Step, Stop, view};
 use crate::Refusal;
 use crate::delivery::{self, Push};
-use crate::task::{Halt, SystemWork, Tip};
+use crate::task::{SystemWork, Tip};
 
 impl Step<'_> {
     /// Learns where another graph on the line has left the target.
@@ -20,7 +20,7 @@ impl Step<'_> {
         let (line, graph) = (&self.rows.changes.line, &mut self.rows.graph);
         let target = &mut graph.state.target;
         let is_news = std::mem::replace(&mut target.landings_seen, line.landings) < line.landings;
-        if is_news && target.is_wanted && target.branch == graph.terms.target {
+        if is_news && target.is_wanted() && target.branch == graph.terms.target {
             target.moved.clone_from(&line.tip);
         }
     }
@@ -31,13 +31,13 @@ impl Step<'_> {
         let state = self.state();
         // One that lands at its end can follow only until it has merged something.
         let is_blank = state.tip.link.is_none() && state.queue.batches.is_empty();
-        let may = (state.target.is_eager || is_blank) && state.target.clearance.is_none();
+        let may = (state.target.is_eager() || is_blank) && state.target.clearance.is_none();
         let Some(moved) =
             state.target.moved.take_if(|_| may).filter(|moved| moved.commit != state.tip.commit)
         else {
             return Ok(());
         };
-        if !state.target.is_eager {
+        if !state.target.is_eager() {
             state.root.clone_from(&moved.commit);
         }
         state.tip = moved;
@@ -47,7 +47,7 @@ impl Step<'_> {
     pub(super) fn clear(&mut self, candidate: Candidate) {
         let state = self.state();
         let onto =
-            if state.target.is_eager { state.tip.commit.clone() } else { state.root.clone() };
+            if state.target.is_eager() { state.tip.commit.clone() } else { state.root.clone() };
         state.target.clearance = Some(Clearance { onto, candidate, commit: String::new() });
         self.record_landing(None);
     }
@@ -124,24 +124,26 @@ impl Step<'_> {
         let (status, done) = (self.rows.graph.status(), self.rows.graph.status_when_done());
         let state = self.state();
         let is_pushing = has_url && state.target.clearance.is_some();
-        let refusal = match state.target.is_wanted {
-            _ if state.halt() == Halt::Cancelled && !state.is_reverting_after_end() => {
-                Some(state.ended())
-            }
+        let refusal = match state.target.is_wanted() {
+            _ if state.has_ended() && !state.is_reverting_after_end() => Some(state.ended()),
             false
-                if status != done || state.result.is_none() && done.0 != MissionState::Complete =>
+                if status != done
+                    || state.result.candidate.is_none() && done.0 != MissionState::Complete =>
             {
                 Some(Refusal::NotNow("the mission is not complete, so it cannot land".to_owned()))
             }
             true if branch != state.target.branch
-                && (state.target.is_eager || state.target.landed.is_some() || is_pushing) =>
+                && (state.target.is_eager() || state.target.landed.is_some() || is_pushing) =>
             {
                 Some(Refusal::NotNow(format!("the mission lands on {}", state.target.branch)))
             }
             _ => None,
         };
         refusal.map_or(Ok(()), Err)?;
-        (state.target.branch, state.target.is_wanted, state.stalled_by) = (branch, true, None);
+        if !state.target.is_wanted() {
+            state.target.lands = Lands::AtEnd { landed_turns: 0 };
+        }
+        (state.target.branch, state.stalled_by) = (branch, None);
         state.target.awaits_hooks = run_hooks;
         // A push may have arrived although it was held. Only the next one can tell.
         if is_pushing {
@@ -221,12 +223,13 @@ impl Step<'_> {
             .batches
             .first()
             .and_then(|batch| batch.merged.clone())
-            .filter(|_| state.target.is_eager);
+            .filter(|_| state.target.is_eager());
         let same_tree = batch.clone().unwrap_or(state.tip.clone());
         let upload = landed.upload.clone().or(same_tree.upload.clone());
         let tip = Tip { commit: landed.commit.clone(), link: None, upload, ..same_tree };
         let target = &mut state.target;
-        (target.clearance, target.moved, target.overtaken, target.is_eager) = (None, None, 0, true);
+        (target.clearance, target.moved, target.overtaken, target.lands) =
+            (None, None, 0, Lands::EachBatch);
         (target.landed, state.stalled_by) =
             (Some(Clearance { commit: landed.commit.clone(), ..clearance }), None);
         if self.rows.graph.state.target.branch == self.terms().target {
@@ -239,7 +242,7 @@ impl Step<'_> {
         if batch.is_some() {
             return self.accept(tip, Some(&landed));
         }
-        (self.state().gathered, self.state().tip) = (landed.commit, tip);
+        (self.state().result.tip, self.state().tip) = (landed.commit, tip);
         self.rename_commits(landed.task_commits)
     }
 

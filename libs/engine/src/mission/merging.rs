@@ -70,7 +70,7 @@ impl Step<'_> {
                     self.reject(&system_task, &tip, failure)?
                 }
                 (Some(failure), _) => self.give_up(&work, failure)?,
-                (None, Some(made)) if self.state().target.is_eager => {
+                (None, Some(made)) if self.state().target.is_eager() => {
                     self.state().queue.batches[0].merged = Some(tip);
                     self.clear(made.clone());
                 }

@@ -27,6 +27,7 @@ mod snapshot;
 mod state;
 mod status;
 mod steer;
+mod stored;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -40,14 +41,14 @@ use regatta_proto::{Admitted, Event, MissionSpec, MissionState, StateChanged, Ta
 
 use crate::Refusal;
 use crate::task::{
-    self, About, Action, Effect, Halt, Member, SystemTask, SystemWork, TaskRecord, TaskState, Tip,
+    self, About, Action, Effect, Member, SystemTask, SystemWork, TaskRecord, TaskState, Tip,
 };
 pub use conclude::final_review;
 pub use input::{Input, Landed};
 pub use leases::{Holder, LANDING_GRACE, LeaseRequest};
 use rows::Rows;
 pub use snapshot::{Account, AdmitTask, GraphRecord, Outcome, Query, Snapshot, Stop};
-use state::Activity;
+use state::{Activity, Lands};
 pub use state::{GraphState, Line};
 pub use view::Whole;
 
@@ -58,7 +59,7 @@ pub fn step(snapshot: &Snapshot, input: &Input, now: Timestamp) -> Result<Outcom
     let (state, before) = (&snapshot.graph.state, step.status_before());
     // Where the target is makes no difference to a graph that has nothing to put on it.
     let is_idle =
-        state.target.is_wanted && state.stalled_by.is_none() && state.target.clearance.is_none();
+        state.target.is_wanted() && state.stalled_by.is_none() && state.target.clearance.is_none();
     let wakes = match input {
         Input::BeginLanding(_) => !is_idle,
         Input::Recover | Input::Interrupt => before == MissionState::Running,
@@ -71,7 +72,7 @@ pub fn step(snapshot: &Snapshot, input: &Input, now: Timestamp) -> Result<Outcom
     step.apply(input)?;
     step.make_unblocked_ready()?;
     if wakes {
-        step.state().set_activity(Activity::AtWork);
+        step.state().activity = Activity::AtWork;
         step.ask_for_review();
     }
     // A graph is running from the start, which needs no event.
@@ -120,8 +121,8 @@ impl Step<'_> {
             Input::Review(ids) => self.review(ids),
             Input::Lend { task_id, wanted } => self.lend(task_id, *wanted),
             Input::Recover => self.recover(),
-            Input::Interrupt => self.halt(Halt::Interrupted),
-            Input::Cancel => self.halt(Halt::Cancelled),
+            Input::Interrupt => self.interrupt(),
+            Input::Cancel => self.cancel(),
             Input::Abandon(decided) => self.abandon(decided.clone()),
             Input::Resume => self.resume(),
             Input::Retry(_) | Input::Revert { .. } if self.terms().fanout.is_some() => {
@@ -152,8 +153,13 @@ impl Step<'_> {
             root: spec.base.clone(),
             target: state::Target {
                 branch: spec.target.clone(),
-                is_wanted: spec.land,
-                is_eager: spec.land && !is_reviewed && (self.rows.graph.has_url() || !is_detached),
+                lands: match spec.land {
+                    false => Lands::Never,
+                    true if is_reviewed || (is_detached && !self.rows.graph.has_url()) => {
+                        Lands::AtEnd { landed_turns: 0 }
+                    }
+                    true => Lands::EachBatch,
+                },
                 landings_seen: self.rows.changes.line.landings,
                 ..Default::default()
             },
@@ -185,7 +191,7 @@ impl Step<'_> {
     /// Starts all that is due.
     fn go_on(&mut self) -> Result<(), Stop> {
         let state = self.state();
-        (state.waits, state.gate_hold, state.activity) = (false, None, Activity::Idle.into());
+        (state.waits, state.activity) = (false, Activity::Idle);
         if self.terms().is_inert() {
             self.rows.changes.has_ended = true;
             return Ok(());
@@ -200,8 +206,7 @@ impl Step<'_> {
             self.feed()?;
             self.form_batches()?;
         }
-        let activity = self.conclude()?;
-        self.state().set_activity(activity);
+        self.state().activity = self.conclude()?;
         self.push()?;
         use MissionState::{Abandoned, Cancelled, Complete, Refused};
         self.rows.changes.has_ended =

@@ -1,6 +1,4 @@
-//! What is stored of a graph besides its tasks. None of it grows with their number.
-//!
-//! As in a task's state, a tag is never reused or given another meaning.
+//! What a graph's steps have settled, besides its tasks. None of it grows with their number.
 
 use std::collections::BTreeMap;
 
@@ -8,101 +6,100 @@ use regatta_proto::{Candidate, Failure, JobResult, TaskPhase, TaskSpec};
 
 use super::queue::Queue;
 use crate::Refusal;
-use crate::task::{Halt, Tip};
+use crate::task::Tip;
 
 const MAX_STANDING: usize = 32;
 
 /// What a graph's steps have settled.
-#[derive(Clone, PartialEq, prost::Message)]
+#[derive(Clone, Default, PartialEq)]
 pub struct GraphState {
-    #[prost(enumeration = "Activity", tag = "1")]
-    pub(crate) activity: i32,
-    /// What the gate found lacking, if its last step came that far.
-    #[prost(message, optional, tag = "2")]
-    pub(crate) gate_hold: Option<Failure>,
+    pub(super) activity: Activity,
+    pub(super) halt: Option<Halt>,
     /// What keeps any more from being started, until a caller says to go on.
-    #[prost(message, optional, tag = "3")]
-    pub stalled_by: Option<Failure>,
-    #[prost(enumeration = "Halt", tag = "4")]
-    pub(crate) halt: i32,
+    pub(super) stalled_by: Option<Failure>,
     /// Whether it waits for a lease that another mission has.
-    #[prost(bool, tag = "5")]
     pub waits: bool,
-    /// How many tasks are in each phase, by its number.
-    #[prost(uint32, repeated, tag = "6")]
-    pub phases: Vec<u32>,
-    /// How many tasks and system tasks it has had, how many of them follow-ups, and how many turns it has given out.
-    #[prost(uint32, tag = "7")]
+    pub(super) phases: BTreeMap<TaskPhase, u32>,
+    /// How many tasks and system tasks it has had.
     pub members: u32,
-    #[prost(uint32, tag = "8")]
-    pub(crate) follow_ups: u32,
-    #[prost(int64, tag = "9")]
-    pub(crate) turns: i64,
+    pub(super) follow_ups: u32,
+    /// How many turns it has given out.
+    pub(super) turns: i64,
     /// The latest commit that the queue has accepted. Its tree is known once the graph is open.
-    #[prost(message, required, tag = "10")]
-    pub(crate) tip: Tip,
-    #[prost(bool, tag = "11")]
-    pub(crate) is_open: bool,
-    #[prost(message, required, tag = "12")]
-    pub(crate) queue: Queue,
+    pub(super) tip: Tip,
+    pub(super) is_open: bool,
+    pub(super) queue: Queue,
     /// The system task under way that is no batch.
-    #[prost(string, optional, tag = "13")]
-    pub system_task: Option<String>,
+    pub(super) system_task: Option<String>,
     /// The tasks to back out, latest first.
-    #[prost(string, repeated, tag = "14")]
-    pub reverting: Vec<String>,
-    /// Whether the queue has made a commit, and how often it has run the checks.
-    #[prost(bool, tag = "15")]
-    pub has_merged: bool,
-    #[prost(uint32, tag = "16")]
-    pub(crate) check_runs: u32,
-    #[prost(message, required, tag = "17")]
-    pub(crate) target: Target,
+    pub(super) reverting: Vec<String>,
+    /// Whether the queue has made a commit.
+    pub(super) has_merged: bool,
+    pub(super) check_runs: u32,
+    pub(super) target: Target,
     /// The commit in the source that the result is a change to.
-    #[prost(string, tag = "18")]
-    pub root: String,
-    /// The result, the tip that it stands for, and the artifacts that it lacks.
-    #[prost(message, optional, tag = "19")]
-    pub result: Option<Candidate>,
-    #[prost(string, tag = "20")]
-    pub(crate) gathered: String,
-    #[prost(string, repeated, tag = "21")]
-    pub(crate) missing_artifacts: Vec<String>,
-    #[prost(string, repeated, tag = "22")]
-    pub(crate) delivered: Vec<String>,
-    /// The tree that the final reviewer was last given, and the phase that its task is in.
-    #[prost(string, tag = "23")]
-    pub reviewed: String,
-    #[prost(enumeration = "TaskPhase", tag = "24")]
-    pub(crate) review: i32,
+    pub(super) root: String,
+    pub(super) result: Gathered,
+    pub(super) review: Review,
     /// The latest of the merged tasks' own checks, which later batches have to pass too.
-    #[prost(message, repeated, tag = "25")]
-    pub standing: Vec<StandingCheck>,
-    /// It was cancelled by a person who had seen its results.
-    #[prost(bool, tag = "26")]
-    pub is_abandoned: bool,
-    /// For a fan-out: how many of its items have been handed out, and those of them that came back undone.
-    #[prost(uint32, tag = "27")]
-    pub handed_out: u32,
-    #[prost(uint32, repeated, tag = "28")]
-    pub(crate) handed_back: Vec<u32>,
-    /// By the system task's id: the position of the item that each lane has, or 0.
-    #[prost(btree_map = "string, uint32", tag = "29")]
-    pub lanes: BTreeMap<String, u32>,
-    /// How many rows of each kind it has.
-    #[prost(btree_map = "string, uint32", tag = "30")]
-    pub rows: BTreeMap<String, u32>,
-    /// `reverting` was asked for after the mission was cancelled, and is to land although nothing else does.
-    #[prost(bool, tag = "31")]
-    pub reverts_after_end: bool,
+    pub(super) standing: Vec<StandingCheck>,
+    pub(super) items: Items,
 }
 
-/// Whether a graph has a job under way or a step due. Format 1 has a `MissionState` in its place,
-/// of which `Running` is 1 and all the others read as idle.
-#[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Activity {
-    Idle = 0,
-    AtWork = 1,
+    #[default]
+    Idle,
+    /// It has a job under way, or a step due.
+    AtWork,
+    /// Its tasks have all ended, and the gate finds this lacking.
+    Blocked(Failure),
+}
+
+/// Why a graph starts no new work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Halt {
+    /// Until it is resumed.
+    Interrupted,
+    /// For good.
+    Ended {
+        /// Whether a person had seen its results, and gave them up.
+        is_abandoned: bool,
+        /// Whether a revert has been asked for since, which lands although nothing else does.
+        reverts: bool,
+    },
+}
+
+/// All that the queue has merged, as one change.
+#[derive(Clone, Default, PartialEq)]
+pub struct Gathered {
+    /// Absent until it is gathered, or if nothing has changed.
+    pub candidate: Option<Candidate>,
+    /// The tip that it stands for.
+    pub tip: String,
+    pub missing_artifacts: Vec<String>,
+    /// The commits that the mission's branch has had, oldest first.
+    pub delivered: Vec<String>,
+}
+
+/// The reading of the whole result by the graph's reviewer.
+#[derive(Clone, Default, PartialEq)]
+pub struct Review {
+    /// The tree that the reviewer was last given.
+    pub tree: String,
+    pub phase: TaskPhase,
+}
+
+/// How far a fan-out has come through its inventory.
+#[derive(Clone, Default, PartialEq)]
+pub struct Items {
+    pub handed_out: u32,
+    /// The positions of those that came back undone.
+    pub handed_back: Vec<u32>,
+    /// By the system task's id: the position of the item that each lane has, or 0.
+    pub lanes: BTreeMap<String, u32>,
+    /// How many rows of each kind there are.
+    pub rows: BTreeMap<String, u32>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -114,36 +111,46 @@ pub struct StandingCheck {
 }
 
 /// The branch that the result is for.
-#[derive(Clone, PartialEq, prost::Message)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Target {
-    #[prost(string, tag = "1")]
     pub branch: String,
-    /// Whether the result is to land.
-    #[prost(bool, tag = "2")]
-    pub is_wanted: bool,
-    /// Whether each batch lands as it passes. Otherwise all of them do, once the gate is passed.
-    #[prost(bool, tag = "3")]
-    pub is_eager: bool,
+    pub lands: Lands,
     /// Where it has been seen since, if that is not where the graph has it.
-    #[prost(message, optional, tag = "4")]
     pub moved: Option<Tip>,
     /// The line's count of landings when it was last looked at.
-    #[prost(uint64, tag = "5")]
     pub landings_seen: u64,
     /// How many clearances in a row it has overtaken.
-    #[prost(uint32, tag = "6")]
     pub overtaken: u32,
-    #[prost(message, optional, tag = "7")]
     pub clearance: Option<Clearance>,
     /// The last that was carried out.
-    #[prost(message, optional, tag = "8")]
     pub landed: Option<Clearance>,
-    /// Once it has stopped being eager: the tasks that were done by this turn have landed.
-    #[prost(int64, tag = "9")]
-    pub landed_turns: i64,
     /// The result has yet to pass the commit hooks that the user has now.
-    #[prost(bool, tag = "10")]
     pub awaits_hooks: bool,
+}
+
+/// When a graph's merged work goes to its target.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Lands {
+    /// Nobody has asked for that.
+    #[default]
+    Never,
+    /// As each batch passes.
+    EachBatch,
+    /// All together, once the gate is passed.
+    AtEnd {
+        /// The tasks that were done by this turn have landed already.
+        landed_turns: i64,
+    },
+}
+
+impl Target {
+    pub fn is_wanted(&self) -> bool {
+        self.lands != Lands::Never
+    }
+
+    pub fn is_eager(&self) -> bool {
+        self.lands == Lands::EachBatch
+    }
 }
 
 /// Leave to move the target from `onto`, which has the tree of the candidate's base.
@@ -172,35 +179,41 @@ pub struct Line {
 }
 
 impl GraphState {
-    pub(crate) fn count(&self, phases: &[TaskPhase]) -> usize {
-        phases
-            .iter()
-            .filter_map(|phase| self.phases.get(*phase as usize))
-            .map(|count| *count as usize)
-            .sum()
+    /// How many tasks it has.
+    pub fn tasks(&self) -> usize {
+        self.phases.values().sum::<u32>() as usize
     }
 
-    pub(crate) fn recount(&mut self, from: TaskPhase, to: TaskPhase) {
-        self.phases.resize(self.phases.len().max(to as usize + 1), 0);
-        if from != TaskPhase::Unspecified {
-            self.phases[from as usize] -= 1;
+    pub(super) fn count(&self, phases: &[TaskPhase]) -> usize {
+        phases.iter().filter_map(|phase| self.phases.get(phase)).sum::<u32>() as usize
+    }
+
+    pub(super) fn recount(&mut self, from: TaskPhase, to: TaskPhase) {
+        self.phases.entry(from).and_modify(|count| *count -= 1);
+        *self.phases.entry(to).or_default() += 1;
+        self.phases.retain(|_, count| *count > 0);
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.halt, Some(Halt::Ended { .. }))
+    }
+
+    /// Why nothing more can be done once it has ended.
+    pub(super) fn ended(&self) -> Refusal {
+        match self.halt {
+            Some(Halt::Ended { is_abandoned: true, .. }) => Refusal::Abandoned,
+            _ => Refusal::Cancelled,
         }
-        self.phases[to as usize] += 1;
-    }
-
-    /// Why nothing more can be done once it is halted for good.
-    pub fn ended(&self) -> Refusal {
-        if self.is_abandoned { Refusal::Abandoned } else { Refusal::Cancelled }
     }
 
     /// Whether more may be started.
-    pub fn goes_on(&self) -> bool {
-        self.halt() == Halt::None && self.stalled_by.is_none()
+    pub(super) fn goes_on(&self) -> bool {
+        self.halt.is_none() && self.stalled_by.is_none()
     }
 
     /// Whether it backs tasks out although it has ended.
     pub(super) fn is_reverting_after_end(&self) -> bool {
-        self.reverts_after_end && !self.reverting.is_empty()
+        matches!(self.halt, Some(Halt::Ended { reverts: true, .. })) && !self.reverting.is_empty()
     }
 
     /// Whether the merge queue may check and land.
@@ -210,7 +223,7 @@ impl GraphState {
 
     /// Has all that is merged from now on land together, once the gate is passed.
     pub(super) fn defer_landing(&mut self) {
-        (self.target.is_eager, self.target.landed_turns) = (false, self.turns);
+        self.target.lands = Lands::AtEnd { landed_turns: self.turns };
         self.root.clone_from(&self.tip.commit);
     }
 
@@ -235,7 +248,7 @@ impl GraphState {
     }
 
     pub(crate) fn is_accepted(&self) -> bool {
-        self.review() == TaskPhase::Done && self.reviewed == self.tip.tree
+        self.review.phase == TaskPhase::Done && self.review.tree == self.tip.tree
     }
 }
 

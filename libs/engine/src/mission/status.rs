@@ -4,8 +4,7 @@ use regatta_graph::rows;
 use regatta_proto::{Failure, FailureKind, MissionState, TaskPhase};
 
 use super::GraphRecord;
-use super::state::Activity;
-use crate::task::Halt;
+use super::state::{Activity, Halt};
 
 /// A mission's state, and why it is held.
 pub(super) type Status = (MissionState, Option<Failure>);
@@ -15,18 +14,17 @@ impl GraphRecord {
     pub fn status(&self) -> Status {
         let state = &self.state;
         let has = |phases: &[TaskPhase]| state.count(phases) > 0;
-        let status = match (state.halt(), state.stalled_by.clone()) {
-            _ if state.activity() == Activity::AtWork => MissionState::Running,
+        let status = match (state.halt, state.stalled_by.clone()) {
+            _ if state.activity == Activity::AtWork => MissionState::Running,
             _ if self.terms.is_inert() => return self.status_when_done(),
-            (Halt::Cancelled, failed_revert) if !state.is_reverting_after_end() => {
-                let ended = if state.is_abandoned {
-                    MissionState::Abandoned
-                } else {
-                    MissionState::Cancelled
-                };
-                return (ended, failed_revert.filter(|_| state.reverts_after_end));
+            (Some(Halt::Ended { is_abandoned, reverts }), failed_revert)
+                if !state.is_reverting_after_end() =>
+            {
+                let ended =
+                    if is_abandoned { MissionState::Abandoned } else { MissionState::Cancelled };
+                return (ended, failed_revert.filter(|_| reverts));
             }
-            (Halt::Interrupted, _) => MissionState::Interrupted,
+            (Some(Halt::Interrupted), _) => MissionState::Interrupted,
             (_, Some(cause)) => {
                 let stalled = match cause.kind() {
                     FailureKind::Host => MissionState::Failed,
@@ -40,7 +38,9 @@ impl GraphRecord {
             _ if state.target.clearance.is_some() => MissionState::AwaitingLanding,
             _ if has(&[TaskPhase::AwaitingAnswer]) => MissionState::AwaitingAnswer,
             _ if has(&[TaskPhase::AwaitingPick, TaskPhase::Ready]) => MissionState::AwaitingPick,
-            _ if state.gate_hold.is_some() => return (MissionState::Held, state.gate_hold.clone()),
+            _ if let Activity::Blocked(hold) = &state.activity => {
+                return (MissionState::Held, Some(hold.clone()));
+            }
             _ => return self.status_when_done(),
         };
         (status, None)
@@ -61,7 +61,7 @@ impl GraphRecord {
                 "no item was run; put the inventory right, and start another fan-out".to_owned()
             }
         };
-        match rows::shortfall(inventory, &rows::tally(inventory, self.state.rows.clone())) {
+        match rows::shortfall(inventory, &rows::tally(inventory, self.state.items.rows.clone())) {
             Some(cause) => {
                 (MissionState::Held, Some(Failure::new(FailureKind::Gate, cause).with_hint(hint)))
             }
@@ -79,7 +79,7 @@ impl GraphRecord {
         use TaskPhase::{AwaitingLease, Merging, Queued, Ready, Waiting};
         let state = &self.state;
         let in_batch = state.queue.batches.first().map_or(0, |batch| batch.tasks.len());
-        (state.target.is_eager && in_batch > 0 && state.goes_on())
+        (state.target.is_eager() && in_batch > 0 && state.goes_on())
             && state.count(&[Waiting, Ready, AwaitingLease, Queued, Merging]) > in_batch
             && self.status().0 == MissionState::AwaitingLanding
     }

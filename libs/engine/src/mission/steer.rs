@@ -6,9 +6,10 @@ use regatta_proto::event::Detail;
 use regatta_proto::{Decided, MissionState, StopRequested, TaskPhase, TaskSpec};
 
 use super::leases::LEAD;
+use super::state::{Halt, Lands};
 use super::{Step, Stop};
 use crate::Refusal;
-use crate::task::{Halt, Input, SystemWork, TaskRecord, Tip, digest_of};
+use crate::task::{Input, SystemWork, TaskRecord, Tip, digest_of};
 
 const ALL: usize = usize::MAX;
 const RACING: [TaskPhase; 5] = {
@@ -28,26 +29,35 @@ impl Step<'_> {
         self.suspend_lease(LEAD)
     }
 
-    pub(super) fn halt(&mut self, halt: Halt) -> Result<(), Stop> {
-        let (status, state, cancel) = (self.status_before(), self.state(), halt == Halt::Cancelled);
-        match status {
-            MissionState::Complete | MissionState::Refused | MissionState::Previewed if cancel => {
+    pub(super) fn interrupt(&mut self) -> Result<(), Stop> {
+        if self.state().halt.is_some() || self.status_before() != MissionState::Running {
+            return Ok(());
+        }
+        self.record("", Detail::StopRequested(StopRequested { cancel: false }));
+        self.wind_down(Halt::Interrupted)
+    }
+
+    pub(super) fn cancel(&mut self) -> Result<(), Stop> {
+        use MissionState::{Complete, Previewed, Refused};
+        let (status, state) = (self.status_before(), self.state());
+        let is_abandoned = match state.halt {
+            _ if matches!(status, Complete | Refused | Previewed) => {
                 return Err(Refusal::Ended.into());
             }
-            _ if cancel && state.is_reverting_after_end() => state.reverts_after_end = false,
-            _ if state.halt() == halt || state.halt() == Halt::Cancelled => return Ok(()),
-            MissionState::Running => {}
-            _ if cancel => {}
-            _ => return Ok(()),
-        }
-        self.record("", Detail::StopRequested(StopRequested { cancel }));
-        self.wind_down(halt)
+            Some(Halt::Ended { is_abandoned, .. }) if state.is_reverting_after_end() => {
+                is_abandoned
+            }
+            Some(Halt::Ended { .. }) => return Ok(()),
+            Some(Halt::Interrupted) | None => false,
+        };
+        self.record("", Detail::StopRequested(StopRequested { cancel: true }));
+        self.wind_down(Halt::Ended { is_abandoned, reverts: false })
     }
 
     pub(super) fn abandon(&mut self, decided: Decided) -> Result<(), Stop> {
         let (status, state) = (self.status_before(), self.state());
         match status {
-            _ if state.halt() == Halt::Cancelled => return Err(state.ended().into()),
+            _ if state.has_ended() => return Err(state.ended().into()),
             MissionState::Refused => return Err(Refusal::Ended.into()),
             MissionState::Running => return Err(Refusal::StillRunning.into()),
             MissionState::Complete if state.target.landed.is_some() => {
@@ -58,14 +68,13 @@ impl Step<'_> {
         if digest_of(&self.whole()?.0.tasks) != decided.digest {
             return Err(Refusal::ViewChanged.into());
         }
-        let state = self.state();
-        (state.is_abandoned, state.target.clearance) = (true, None);
+        self.state().target.clearance = None;
         self.record("", Detail::Abandoned(decided));
-        self.wind_down(Halt::Cancelled)
+        self.wind_down(Halt::Ended { is_abandoned: true, reverts: false })
     }
 
     fn wind_down(&mut self, halt: Halt) -> Result<(), Stop> {
-        self.state().set_halt(halt);
+        self.state().halt = Some(halt);
         self.close_lanes()?;
         // A batch that is cleared may be landing this very moment, and a push has to be heard out.
         let kept = usize::from(self.state().target.clearance.is_some())
@@ -84,9 +93,9 @@ impl Step<'_> {
                 self.tell(system_task, &Input::Cancel);
             }
         }
-        match halt == Halt::Cancelled {
-            true => self.tell_all(&RACING, &Input::Cancel),
-            false => self.tell_all(&[TaskPhase::Running], &Input::Interrupt),
+        match halt {
+            Halt::Ended { .. } => self.tell_all(&RACING, &Input::Cancel),
+            Halt::Interrupted => self.tell_all(&[TaskPhase::Running], &Input::Interrupt),
         }
     }
 
@@ -104,20 +113,20 @@ impl Step<'_> {
 
     pub(super) fn resume(&mut self) -> Result<(), Stop> {
         let (status, state) = (self.status_before(), self.state());
-        match (state.halt(), status) {
-            (Halt::Cancelled, _) if state.is_reverting_after_end() => state.stalled_by = None,
+        match (state.has_ended(), status) {
+            (true, _) if state.is_reverting_after_end() => state.stalled_by = None,
             // Its jobs may still have to be wound up.
-            (Halt::Cancelled, MissionState::Running) => {}
-            (Halt::Cancelled, _) => return Err(state.ended().into()),
+            (true, MissionState::Running) => {}
+            (true, _) => return Err(state.ended().into()),
             (_, MissionState::Refused) => {}
-            _ => (state.halt, state.stalled_by) = (Halt::None.into(), None),
+            _ => (state.halt, state.stalled_by) = (None, None),
         }
         Ok(())
     }
 
     fn reopen(&mut self) -> Result<(), Stop> {
-        match (self.state().halt(), self.status_before()) {
-            (Halt::Cancelled, _) => Err(self.state().ended().into()),
+        match (self.state().has_ended(), self.status_before()) {
+            (true, _) => Err(self.state().ended().into()),
             (_, MissionState::Refused) => Err(Refusal::Ended.into()),
             _ => self.resume(),
         }
@@ -140,7 +149,7 @@ impl Step<'_> {
             }
         }
         // What has landed was reviewed, and what is done now has to be too.
-        if self.state().target.is_eager
+        if self.state().target.is_eager()
             && self.terms().graph.as_ref().is_some_and(|graph| graph.reviewer.is_some())
         {
             if !self.state().reverting.is_empty() {
@@ -151,7 +160,7 @@ impl Step<'_> {
         for mut task in self.with_dependents(ids, TaskPhase::Reverted)? {
             // It runs when all else is done.
             if task.task.id == TaskSpec::FINAL_REVIEW {
-                self.state().reviewed.clear();
+                self.state().review.tree.clear();
                 continue;
             }
             let is_ready = self.rows.unmet(&task.task.id) == 0;
@@ -165,7 +174,7 @@ impl Step<'_> {
     pub(super) fn revert(&mut self, id: &str, onto: Option<Tip>) -> Result<(), Stop> {
         let phase = self.rows.get(id)?.phase();
         let (status, state) = (self.status_before(), self.state());
-        let has_ended = state.halt() == Halt::Cancelled;
+        let has_ended = state.has_ended();
         let is_landing = state.target.clearance.is_some() || !state.reverting.is_empty();
         let under_way =
             state.count(&RACING) + state.count(&[TaskPhase::Queued, TaskPhase::Merging]);
@@ -186,7 +195,7 @@ impl Step<'_> {
             self.reopen()?
         }
         let target = &mut self.state().target;
-        target.moved = onto.filter(|_| target.is_wanted).or(target.moved.take());
+        target.moved = onto.filter(|_| target.is_wanted()).or(target.moved.take());
         tasks.sort_by_key(|task| -task.turn());
         for mut task in tasks.clone() {
             task.member().was_reverted = task.task.id == id;
@@ -201,16 +210,23 @@ impl Step<'_> {
     fn reopen_for_revert(&mut self, tasks: &mut Vec<TaskRecord>) -> Result<(), Stop> {
         let state = self.state();
         let target = &mut state.target;
-        let has_landed = |task: &TaskRecord| target.is_eager || task.turn() <= target.landed_turns;
+        let has_landed = |task: &TaskRecord| match target.lands {
+            Lands::Never => false,
+            Lands::EachBatch => true,
+            Lands::AtEnd { landed_turns } => task.turn() <= landed_turns,
+        };
         let Some(landed) = target.landed.clone().filter(|_| has_landed(&tasks[0])) else {
             return Err(state.ended().into());
         };
         tasks.retain(has_landed);
-        if !std::mem::replace(&mut target.is_eager, true) {
+        if std::mem::replace(&mut target.lands, Lands::EachBatch) != Lands::EachBatch {
             state.tip = Tip::in_source(&landed.commit, state.tip.upload.take());
             state.standing.clear();
         }
-        (state.reverts_after_end, state.stalled_by) = (true, None);
+        if let Some(Halt::Ended { reverts, .. }) = &mut state.halt {
+            *reverts = true;
+        }
+        state.stalled_by = None;
         Ok(())
     }
 

@@ -61,7 +61,7 @@ impl Step<'_> {
         let changed = TaskChanged { phase: phase.into(), round: member.round, failure, commit };
         self.record(&task.task.id, Detail::TaskChanged(changed));
         if task.task.id == TaskSpec::FINAL_REVIEW {
-            self.state().set_review(phase);
+            self.state().review.phase = phase;
         }
     }
 

@@ -39,13 +39,7 @@ impl Whole {
     pub fn into_mission(mut self, graph: &GraphRecord) -> (Mission, Vec<JobRecord>) {
         self.mark_blocked();
         let GraphRecord { id, terms, state, .. } = graph;
-        let count = |number: usize| {
-            Some((
-                TaskPhase::try_from(number as i32).ok()?.as_str_name().to_owned(),
-                state.phases[number],
-            ))
-        };
-        let total = state.phases.iter().sum::<u32>() as usize;
+        let total = state.tasks();
         let mut scorecard = state.tip.checked.clone().map(|run| Scorecard {
             tree: run.checked_tree,
             base: state.root.clone(),
@@ -55,23 +49,26 @@ impl Whole {
         });
         scorecard.iter_mut().for_each(Scorecard::forget_ids);
         let status = GraphStatus {
-            phases: (0..state.phases.len())
-                .filter_map(count)
-                .filter(|(_, count)| *count > 0)
+            phases: state
+                .phases
+                .iter()
+                .map(|(phase, count)| (phase.as_str_name().to_owned(), *count))
                 .collect(),
             commit: state.tip.commit.clone(),
             scorecard,
-            result: state.result.clone(),
-            delivered: state.delivered.clone(),
+            result: state.result.candidate.clone(),
+            delivered: state.result.delivered.clone(),
             check_runs: state.check_runs,
             partial: self.tasks.len() < total,
-            missing_artifacts: state.missing_artifacts.clone(),
+            missing_artifacts: state.result.missing_artifacts.clone(),
             accepted: state.is_accepted(),
             waits_for_others: state.waits,
         };
         let objective = terms.graph.as_ref().and_then(|graph| title(&graph.objective));
-        let tally =
-            terms.fanout.as_ref().map(|fanout| rows::tally(fanout.inventory(), state.rows.clone()));
+        let tally = terms
+            .fanout
+            .as_ref()
+            .map(|fanout| rows::tally(fanout.inventory(), state.items.rows.clone()));
         let verdict = tally
             .as_ref()
             .map(|tally| if tally.cause() == HoldCause::Unspecified { "complete" } else { "hold" });
@@ -92,7 +89,7 @@ impl Whole {
             spending: Spending::of(self.jobs.iter().flat_map(|job| &job.charges))
                 .filter(|_| !status.partial),
             tasks: self.tasks,
-            branch: if state.delivered.is_empty() {
+            branch: if state.result.delivered.is_empty() {
                 String::new()
             } else {
                 format!("regatta/{id}")
@@ -131,7 +128,7 @@ impl Whole {
 
 /// The clearance that waits to be carried out, or else the last that was.
 pub fn landing(state: &GraphState) -> Option<Landing> {
-    let target = Some(&state.target).filter(|target| target.is_wanted)?;
+    let target = Some(&state.target).filter(|target| target.is_wanted())?;
     let latest = target.clearance.as_ref().or(target.landed.as_ref());
     let stage = match latest {
         _ if state.stalled_by.is_some() => LandingState::Held,

@@ -10,7 +10,7 @@ use crate::error::Error;
 use regatta_engine::mission::Whole;
 
 /// The most tasks that a graph may have for a list or a step's answer to include them.
-const SMALL: u32 = 200;
+const SMALL: usize = 200;
 /// A page token of a graph's jobs is a task's position times this, plus how many of its jobs to skip.
 const JOBS_PER_TASK: i64 = 1 << 20;
 
@@ -57,7 +57,7 @@ impl Scheduler {
             return Ok((record.into_mission(), jobs));
         };
         let whole = match extent {
-            Extent::IfSmall if graph.state.phases.iter().sum::<u32>() > SMALL => Whole::default(),
+            Extent::IfSmall if graph.state.tasks() > SMALL => Whole::default(),
             Extent::ChangedSince(time) => self.store.changed_members(&graph, time).await?,
             Extent::All | Extent::IfSmall => self.store.whole(&graph).await?,
         };

@@ -185,7 +185,7 @@ impl<'a> GraphStep<'a> {
                 .bind(graph.status().0 as i64)
                 .bind(i64::from(graph.state.waits || is_blocked_by_landing))
                 .bind(time::now_micros())
-                .bind(graph.state.encode_to_vec())
+                .bind(graph.state.encode())
                 .bind(id)
                 .execute(&mut *connection)
                 .await?;

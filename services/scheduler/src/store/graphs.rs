@@ -79,7 +79,7 @@ pub(super) async fn load(
     Ok(Some(GraphRecord {
         id: id.to_owned(),
         terms: MissionSpec::decode(&*terms)?.into(),
-        state: GraphState::decode(&*state)?,
+        state: GraphState::decode(&state)?,
         create_time: from_micros(created),
         update_time: from_micros(updated),
     }))

@@ -153,7 +153,11 @@ impl Simulation {
         assert!(store.tasks.values().all(|task| !task.state.has_live_jobs()));
         let mission = store.mission();
         if Cleared::for_mission(&mission).is_ok() {
-            assert_eq!(store.graph.state.gate_hold, None, "what cannot land is cleared to leave");
+            assert_eq!(
+                store.graph.state.activity,
+                Activity::Idle,
+                "what cannot land is cleared to leave"
+            );
         }
         for task in mission.tasks.iter().filter(|task| task.id.starts_with("mend")) {
             let is_ejected =
@@ -165,7 +169,7 @@ impl Simulation {
             );
         }
         if status == MissionState::Complete {
-            assert_eq!(store.graph.state.halt(), Halt::None);
+            assert_eq!(store.graph.state.halt, None);
             assert!(store.items.iter().all(|entry| entry.row.is_some()), "an item has no row");
             for (id, task) in store.tasks.iter().filter(|(id, _)| !id.starts_with('_')) {
                 let is_due = store.graph.terms.land && task.phase() == TaskPhase::Done;

@@ -125,7 +125,9 @@ impl Store {
         if !outcome.effects.is_empty() || outcome.state != self.graph.state {
             self.graph.update_time = self.now;
         }
-        (self.graph.state, self.line) = (outcome.state, outcome.line);
+        let stored = GraphState::decode(&outcome.state.clone().encode()).unwrap();
+        assert!(stored == outcome.state, "the state does not survive being stored");
+        (self.graph.state, self.line) = (stored, outcome.line);
         self.tasks.extend(outcome.tasks);
         self.unmet.extend(outcome.unmet);
         outcome.reservations.into_iter().for_each(|change| set(&mut self.reservations, change));
