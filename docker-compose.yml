@@ -31,7 +31,7 @@ x-regatta: &regatta
 x-service: &service
   <<: *regatta
   image: ${REGATTA_SERVICES_IMAGE:-regatta:local}
-  # The scheduler builds or pulls it for all four.
+  # The scheduler builds or pulls it for the others.
   pull_policy: never
   networks: [services]
   read_only: true
@@ -111,7 +111,7 @@ services:
       REGATTA_LEDGER_URL: http://ledger:7420
       REGATTA_PARENT_HOST_URL: http://parent-host:7420
       REGATTA_SCORING_URL: http://scoring:7420
-    networks: [services, workers]
+    networks: [services, workers, clients]
     ports: ["127.0.0.1:${REGATTA_PORT:-7420}:7420"]
     # Also the order of stopping, in reverse: workers drain while all of these still run.
     depends_on:
@@ -144,6 +144,46 @@ services:
     depends_on:
       postgres: { condition: service_healthy }
 
+  console:
+    <<: *service
+    command: [serve, console]
+    environment:
+      <<: *service-environment
+      REGATTA_CONSOLE_URL: ${REGATTA_CONSOLE_URL:-http://127.0.0.1:${REGATTA_CONSOLE_PORT:-7430}/}
+      REGATTA_OIDC_ISSUER:
+      REGATTA_OIDC_CLIENT_ID:
+      REGATTA_OIDC_CLIENT_SECRET:
+      REGATTA_OIDC_ALLOW:
+      REGATTA_OIDC_SCOPES:
+    networks: [clients]
+    ports: ["127.0.0.1:${REGATTA_CONSOLE_PORT:-7430}:7420"]
+    depends_on: &after-scheduler
+      scheduler: { condition: service_healthy }
+
+  # Only this container has the forge's credentials, and it runs no job.
+  intake:
+    <<: *service
+    profiles: [intake]
+    entrypoint: [tini, --, regatta]
+    command: [intake]
+    environment:
+      <<: *environment
+      REGATTA_TOKEN: ${REGATTA_INTAKE_TOKEN:-}
+      REGATTA_INTAKE_REPOS:
+      REGATTA_INTAKE_LABEL:
+      REGATTA_INTAKE_MONTHLY_BUDGET:
+      REGATTA_GITHUB_APP_ID:
+      REGATTA_GITHUB_APP_KEY:
+      GH_TOKEN:
+      GH_HOST:
+      GH_ENTERPRISE_TOKEN:
+      GITLAB_TOKEN:
+      GITLAB_HOST:
+    healthcheck: { disable: true }
+    networks: [clients]
+    volumes: []
+    depends_on: *after-scheduler
+
   # Mirrors and worktrees are a cache, which goes with the container. Jobs cannot read /run/secrets.
   worker-host:
     <<: *regatta
@@ -166,13 +206,14 @@ services:
     # The drain, and a minute for stopped jobs to hand in their work.
     stop_grace_period: 11m
     networks: [workers]
-    depends_on:
-      scheduler: { condition: service_healthy }
+    depends_on: *after-scheduler
 
 networks:
   services: { internal: true }
   # Workers run other people's code. Of the cluster, they reach only the scheduler.
   workers: {}
+  # The console and intake, which reach the scheduler, a provider and a forge.
+  clients: {}
 
 volumes:
   postgres: {}

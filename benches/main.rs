@@ -5,6 +5,7 @@
 #![expect(clippy::print_stdout, clippy::print_stderr, reason = "the report is the point")]
 
 mod builds;
+mod claims;
 mod cluster;
 mod fanout;
 mod graph;
@@ -27,7 +28,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 type Benchmark = (&'static str, fn(&[String]) -> Result);
 
 const REGATTA: &str = env!("CARGO_BIN_EXE_regatta");
-const USUAL: [Benchmark; 13] = [
+const USUAL: [Benchmark; 14] = [
     ("race", race::small),
     ("large", race::large),
     ("disk", race::disk),
@@ -35,6 +36,7 @@ const USUAL: [Benchmark; 13] = [
     ("jobs", jobs::run),
     ("ledger", ledger::run),
     ("scale", scale::run),
+    ("claims", claims::run),
     ("history", history::run),
     ("cluster", cluster::run),
     ("graph", graph::run),

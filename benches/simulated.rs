@@ -9,15 +9,17 @@ use regatta_proto::dispatch_service_client::DispatchServiceClient;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
 use regatta_proto::scheduler_service_client::SchedulerServiceClient;
 use regatta_proto::{
-    ClaimJobRequest, Delivery, FinishJobRequest, JobResult, MissionSpec, ReadQueueRequest,
-    RenewClaimRequest, ReportHostRequest, Sample, SubmitMissionRequest,
+    AgentReport, ClaimJobRequest, Delivery, FinishJobRequest, JobResult, MissionSpec,
+    ReadQueueRequest, ReportHostRequest, Sample, SubmitMissionRequest, Ticket,
 };
 use regatta_runtime::{Connection, ids};
+use regatta_worker_host::Claims;
 use serde_json::json;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tonic::transport::Endpoint;
 
 use crate::Result;
@@ -25,8 +27,9 @@ use crate::Result;
 /// Keeps the missions off real hosts.
 const LABEL: &str = "simulated";
 const AGENT: &str = "cmd";
-/// For samples and renewals. A real host sends them five and 25 times as often.
-const HEARTBEAT: Duration = Duration::from_secs(5);
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+/// How often an agent has done something new.
+const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 pub async fn connect(url: &str, token: &str) -> Result<Connection> {
     Ok(Connection::remote(Endpoint::from_shared(url.to_owned())?.connect().await?, token)?)
@@ -42,7 +45,8 @@ pub async fn submit(server: &Connection, entrants: usize) -> Result<String> {
         "labels": [LABEL],
         "taskKey": ids::random(12),
     }))?;
-    let request = SubmitMissionRequest { spec: Some(spec), ..SubmitMissionRequest::default() };
+    let request =
+        SubmitMissionRequest { spec: Some(spec), exact: true, ..SubmitMissionRequest::default() };
     Ok(SchedulerServiceClient::new(server.clone()).submit_mission(request).await?.into_inner().id)
 }
 
@@ -51,6 +55,7 @@ pub struct Done {
     /// Whether it was a mission's last on this host, which takes no slot and no time.
     pub is_cleanup: bool,
     pub started: Instant,
+    pub ended: Instant,
 }
 
 pub struct Host {
@@ -67,6 +72,7 @@ struct Load {
     active: AtomicU32,
     slots: Semaphore,
     freed: Notify,
+    claims: Claims,
     in_hand: Mutex<HashSet<(String, u32)>>,
 }
 
@@ -77,6 +83,7 @@ impl Host {
             active: AtomicU32::new(0),
             slots: Semaphore::new(self.slots as usize),
             freed: Notify::new(),
+            claims: Claims::start(self.name.clone(), self.server.clone()),
             in_hand: Mutex::default(),
         });
         let host = Arc::new(self);
@@ -96,7 +103,7 @@ impl Host {
             };
             let request = ReportHostRequest { host: Some(host), ..Default::default() };
             ParentHostServiceClient::new(self.server.clone()).report_host(request).await?;
-            let _ = timeout(HEARTBEAT, load.freed.notified()).await;
+            let _ = timeout(SAMPLE_EVERY, load.freed.notified()).await;
         }
     }
 
@@ -118,6 +125,26 @@ impl Host {
         }
     }
 
+    /// Holds a claim for a job's time, with a real host's code. Says whether the job was told to stop.
+    async fn work(&self, load: &Load, ticket: &Ticket) -> bool {
+        let ((progress, reports), stop) =
+            (watch::channel(AgentReport::default()), CancellationToken::new());
+        let agent = async {
+            for step in 1.. {
+                sleep(PROGRESS_EVERY).await;
+                progress.send_replace(AgentReport {
+                    last_action: format!("step {step}"),
+                    ..Default::default()
+                });
+            }
+        };
+        tokio::select! {
+            never = load.claims.hold(ticket, reports, &stop) => match never {},
+            _ = timeout(self.job_time, agent) => false,
+            () = stop.cancelled() => true,
+        }
+    }
+
     async fn serve(self: Arc<Self>, delivery: Delivery, load: Arc<Load>) -> Result {
         let (Delivery { ticket, receipt, .. }, host) = (delivery, self.name.clone());
         let mut dispatch = DispatchServiceClient::new(self.server.clone());
@@ -131,19 +158,13 @@ impl Host {
             Err(status) if status.code() == tonic::Code::Aborted => {}
             claimed => {
                 let started = claimed.map(|_| Instant::now())?;
-                while job_time.saturating_sub(started.elapsed()) > HEARTBEAT {
-                    sleep(HEARTBEAT).await;
-                    let renewal =
-                        RenewClaimRequest { ticket: ticket.clone(), ..Default::default() };
-                    dispatch.renew_claim(renewal).await?;
-                }
-                if !job_time.is_zero() {
-                    sleep(job_time.saturating_sub(started.elapsed())).await;
-                }
-                let result = Some(JobResult::default());
+                let stopped = !job_time.is_zero()
+                    && self.work(&load, &ticket.clone().unwrap_or_default()).await;
+                let result = Some(JobResult { stopped, ..JobResult::default() });
+                let done = Done { is_cleanup, started, ended: Instant::now() };
                 dispatch.finish_job(FinishJobRequest { ticket, result, host }).await?;
                 // Nobody may be counting any more.
-                let _ = self.done.send(Done { is_cleanup, started });
+                let _ = self.done.send(done);
             }
         }
         if load.active.fetch_sub(slots, Ordering::Relaxed) == self.slots && slots > 0 {

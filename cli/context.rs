@@ -86,7 +86,11 @@ impl Context {
     }
 
     pub fn options(&self) -> Options {
-        Options { config_file: self.args.config.clone(), is_remote: self.server().is_some() }
+        Options {
+            config_file: self.args.config.clone(),
+            is_remote: self.server().is_some(),
+            ..Options::default()
+        }
     }
 
     pub fn server(&self) -> Option<String> {

@@ -17,13 +17,14 @@ use regatta_client::error::{Error, Result};
 /// Where a scheduler listens unless it is told otherwise.
 pub const PORT: u16 = 7420;
 
+const MIN_SECRET_LENGTH: usize = 16;
 const READINESS_EVERY: Duration = Duration::from_secs(1);
 /// Hosts' renewals are stored once a second, so a much shorter timeout would void live claims.
 const MIN_CLAIM_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct ListenArgs {
-    /// Where to serve the API; port 0 picks a free one [default: 127.0.0.1:7420, or any port for a worker-host]
+    /// Where to serve the API; port 0 picks a free one [default: 127.0.0.1:7420; port 7430 for a console, and any for a worker-host]
     #[arg(long, value_name = "ADDR", env = "REGATTA_LISTEN", hide_env_values = true)]
     listen: Option<String>,
     /// Where to serve /metrics and health checks, in plain text and without a token
@@ -157,4 +158,16 @@ pub async fn until_signal(
         () = watch => {}
     }
     server.set_ready(false).await;
+}
+
+/// The secret in a variable, if that is set.
+pub fn secret(variable: &str) -> Result<Option<String>> {
+    match std::env::var(variable).unwrap_or_default().trim() {
+        "" => Ok(None),
+        secret if secret.len() < MIN_SECRET_LENGTH => Err(Error::bad_input(format!(
+            "{variable} is shorter than {MIN_SECRET_LENGTH} characters"
+        ))
+        .with_hint("`openssl rand -hex 24` makes a good one")),
+        secret => Ok(Some(secret.to_owned())),
+    }
 }

@@ -4,9 +4,9 @@ kind: Kustomization
 namespace: regatta
 resources:
   - base
-# With Prometheus and an adapter for external metrics:
 # components:
-#   - scale-on-jobs
+#   - intake
+#   - scale-on-jobs   # needs Prometheus and an adapter for external metrics
 images:
   - name: regatta
     newName: registry.example.com/regatta

@@ -137,7 +137,7 @@ impl Applier<'_> {
                 upstream.forge.close(number, &comment).await.map(|()| "closed")?
             }
             _ => {
-                publish::adopt(self.client, upstream, &found).await?;
+                publish::adopt(self.client, upstream, &found, false).await?;
                 if !found.draft {
                     return Ok("it is ready already".to_owned());
                 }

@@ -20,6 +20,7 @@ mod grants;
 mod health;
 mod hosts;
 mod init;
+mod intake;
 mod land;
 mod list;
 mod logs;
@@ -67,6 +68,7 @@ pub enum Command {
     Rows(rows::Args),
     Apply(apply::Args),
     Tend(tend::Args),
+    Intake(intake::Args),
     List(list::Args),
     Show(show::Args),
     Watch(watch::Args),
@@ -119,6 +121,7 @@ impl Command {
     pub fn service_name(&self) -> Option<String> {
         match self {
             Self::Up(_) => Some("regatta".to_owned()),
+            Self::Intake(_) => Some("regatta-intake".to_owned()),
             Self::Serve(args) => Some(format!(
                 "regatta-{}",
                 clap::ValueEnum::to_possible_value(&args.service)?.get_name()
@@ -134,6 +137,7 @@ impl Command {
             Self::Rows(args) => rows::run(context, args).await,
             Self::Apply(args) => apply::run(context, args).await,
             Self::Tend(args) => tend::run(context, args).await,
+            Self::Intake(args) => intake::run(context, args).await,
             Self::Sql(args) => sql::run(context, args),
             Self::Grants(args) => grants::run(context, args).await,
             Self::Trust(args) => trust::run(context, args).await,

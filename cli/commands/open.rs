@@ -11,7 +11,7 @@ use crate::interrupts::Interrupts;
 use regatta_client::client::{self, Client};
 use regatta_client::error::{Error, Exit, Result};
 use regatta_client::home::Home;
-use regatta_console::Owner;
+use regatta_console::{Owner, Settings};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -50,15 +50,13 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     }
 }
 
-/// A cluster serves no console, so this machine does, where the user's checkouts are.
+/// A cluster's own console cannot reach the user's checkouts, so this machine serves one that can.
 async fn beside(context: &mut Context, server: &str, args: Args) -> Result<Exit> {
     let (client, mut interrupts) = (context.connect().await?, Interrupts::catch()?);
     let name = client.tokens().get_caller(GetCallerRequest {}).await?.into_inner().name;
-    let router = regatta_console::router(
-        client.0.clone(),
-        Owner { name, options: context.options() },
-        Vec::new(),
-    );
+    let owner = Some(Owner { name, options: context.options() });
+    let router =
+        regatta_console::router(client.0.clone(), Settings { owner, ..Settings::default() });
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
     tokio::spawn(axum::serve(listener, router).into_future());

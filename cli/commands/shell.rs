@@ -138,7 +138,7 @@ async fn check_out(
     let clone = Git::user(folder).without_hooks().command(["clone", "--quiet", "--no-checkout"]);
     match origin {
         Origin::Checkout(repository) => clone.args(["--shared", "--"]).arg(&repository.root),
-        Origin::Url(url, _) => clone.args(["--", url]).attached(),
+        Origin::Url(remote) => clone.args(["--", &remote.url]).attached(),
     }
     .arg(".")
     .run()

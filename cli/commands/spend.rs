@@ -47,6 +47,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let by: Vec<Dimension> = args.by.into_iter().map(Into::into).collect();
     let client = context.connect().await?;
     let request = GetSpendingRequest {
+        repository_name: String::new(),
         by: by.iter().map(|dimension| (*dimension).into()).collect(),
         first_day: args.since.unwrap_or_default(),
         last_day: args.until.unwrap_or_default(),

@@ -1,19 +1,15 @@
-use regatta_engine::delivery::limits::Limits;
-use regatta_engine::delivery::tend::Caps;
 use regatta_forge::Address;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::flags::BudgetArgs;
+use crate::flags::TendArgs;
 use crate::follow::{Follower, Terminal};
 use crate::ui::{Printer, Table, text};
-use regatta_client::config::{Config, List, Timeout};
+use regatta_client::config::Timeout;
 use regatta_client::error::{Error, Exit, Result};
-use regatta_client::lineup;
 use regatta_client::origin::Origin;
 use regatta_client::pulls::tend::{Standing, Tender};
 use regatta_client::pulls::{Upstream, publish};
-use regatta_client::submission::Submission;
 
 /// See pull requests through to merge: check, review, repair and catch up
 #[derive(clap::Args)]
@@ -27,100 +23,26 @@ pub struct Args {
     /// Go on until Ctrl-C, with a pause this long between passes
     #[arg(long, value_name = "DURATION")]
     every: Option<Timeout>,
-    /// An agent that repairs [default: the configured ones, or the first on PATH]
-    #[arg(long = "agent", value_name = "NAME[:MODEL]")]
-    agents: Vec<String>,
-    /// The agent that reviews each head, or `none` [default: the first that repairs]
-    #[arg(long, value_name = "AGENT")]
-    reviewer: Option<String>,
-    /// A shell command that each head must pass [default: the project's own tests]
-    #[arg(long = "check", value_name = "CMD")]
-    checks: Vec<String>,
-    /// Leave pull requests alone that were opened longer ago than this
-    #[arg(long, value_name = "DURATION", default_value = "30d")]
-    max_age: Timeout,
-    /// How the forge is to merge
-    #[arg(long, value_name = "METHOD", default_value = "merge", value_parser = ["merge", "squash"])]
-    merge_method: String,
-    /// The most reviews that one pull request gets in all
-    #[arg(long, value_name = "N", default_value = "25")]
-    reviews_per_pull: u32,
-    /// The most repairs that one pull request gets in all; a budget is for each pull request too
-    #[arg(long, value_name = "N", default_value = "5")]
-    repairs_per_pull: u32,
     #[command(flatten)]
-    caps: CapArgs,
-    #[command(flatten)]
-    budget: BudgetArgs,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Caps on each pass")]
-struct CapArgs {
-    /// Heads to check and review
-    #[arg(long, value_name = "N", default_value = "10")]
-    max_reviews: u32,
-    /// Repairs to run
-    #[arg(long, value_name = "N", default_value = "3")]
-    max_repairs: u32,
-    /// Pull requests to merge
-    #[arg(long, value_name = "N", default_value = "5")]
-    max_landings: u32,
+    tending: TendArgs,
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let origin = Origin::open(args.repo.as_deref()).await?;
-    let (agents, checks) = (List::given(args.agents), List::given(args.checks));
-    let config = Config { agents, checks, ..args.budget.layer() }
-        .over(context.config(origin.checkout().map(|repository| repository.root.as_path()))?);
     let (upstream, client) = (Upstream::of(&origin).await?, context.connect().await?);
-    let is_reviewed = args.reviewer.as_deref() != Some("none");
-    let names = match List::values(config.agents.clone()) {
-        given if !given.is_empty() => given,
-        _ => match lineup::installed(&client).await {
-            Err(_) if args.reviewer.is_some() => Vec::new(),
-            installed => vec![installed?.swap_remove(0)],
-        },
-    };
-    let reviewer = args
-        .reviewer
-        .as_ref()
-        .or(names.first())
-        .filter(|_| is_reviewed)
-        .map(|name| config.agent(name))
-        .transpose()?;
-    let agents = names.iter().map(|name| config.agent(name)).collect::<Result<_>>()?;
-    let base = origin.base("HEAD").await?;
-    let submission = Submission::new(origin, base, config).await?;
-    if submission.checks().is_empty() {
-        return Err(Error::bad_input(
-            "there is no check, so nothing could show that a head is right",
-        )
-        .with_hint("give --check"));
-    }
+    let (request, follower) =
+        (args.tending.request(), Follower::new(context, client.clone())?.quiet().0);
+    let mut tender = Tender::new(&request, &context.options(), origin, &upstream, follower).await?;
     for given in &args.adopt {
         let found = upstream.forge.pull(number(given, &upstream.address)?).await?;
-        publish::adopt(&client, &upstream, &found).await?;
+        publish::adopt(&client, &upstream, &found, false).await?;
     }
-    let mut tender = Tender {
-        follower: Follower::new(context, client)?.quiet().0,
-        options: context.options(),
-        limits: Limits { reviews: args.reviews_per_pull, repairs: args.repairs_per_pull },
-        upstream,
-        submission,
-        agents,
-        reviewer,
-        merge_method: args.merge_method,
-        max_age: args.max_age.0,
-    };
-    let CapArgs { max_reviews, max_repairs, max_landings } = args.caps;
-    let caps = Caps { max_reviews, max_repairs, max_landings };
     let Some(pause) = args.every else {
-        return pass(&mut tender, context.printer, caps, None).await;
+        return pass(&mut tender, context.printer, &upstream.address, None).await;
     };
     let mut shown = String::new();
     loop {
-        match pass(&mut tender, context.printer, caps, Some(&mut shown)).await {
+        match pass(&mut tender, context.printer, &upstream.address, Some(&mut shown)).await {
             Err(error) if error.exit == Exit::Failed => context.printer.warning(&error.message),
             outcome => drop(outcome?),
         }
@@ -132,12 +54,12 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 
 /// One of many passes is shown only if it differs from the last that was `shown`.
 async fn pass(
-    tender: &mut Tender<Terminal>,
+    tender: &mut Tender<'_, Terminal>,
     printer: Printer,
-    caps: Caps,
+    address: &Address,
     shown: Option<&mut String>,
 ) -> Result<Exit> {
-    let tended = tender.pass(caps).await?;
+    let tended = tender.pass().await?;
     let word = |standing| json!(standing).as_str().unwrap_or_default().to_owned();
     let rows = tended.iter().map(|(standing, pull)| {
         vec![
@@ -149,7 +71,7 @@ async fn pass(
     });
     let table = match tended.is_empty() {
         true => {
-            format!("{} has no pull request to tend. --adopt adds one.", tender.upstream.address)
+            format!("{address} has no pull request to tend. --adopt adds one.")
         }
         false => Table::with_headings(&["pull", "standing", "branch", "why"], rows).render(""),
     };

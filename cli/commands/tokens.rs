@@ -23,6 +23,9 @@ enum Action {
         /// What it may do
         #[arg(long = "role", required = true, value_delimiter = ',', value_parser = ["read", "submit", "approve", "host", "admin"])]
         roles: Vec<String>,
+        /// Limit it to this repository: a URL, HOST/OWNER/NAME, or HOST/OWNER/* [default: all]
+        #[arg(long = "repo", value_name = "REPOSITORY")]
+        repositories: Vec<String>,
     },
     /// End a token
     Revoke {
@@ -46,14 +49,15 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
                 if tokens.is_empty() { "No tokens yet." } else { &table },
             );
         }
-        Action::Create { name, roles } => {
+        Action::Create { name, roles, repositories } => {
             let roles = roles
                 .iter()
                 .filter_map(|role| Role::from_str_name(&format!("ROLE_{}", role.to_uppercase())))
                 .map(Into::into)
                 .collect();
-            let request =
-                CreateTokenRequest { token: Some(Token { name, roles, create_time: None }) };
+            let request = CreateTokenRequest {
+                token: Some(Token { name, roles, repositories, create_time: None }),
+            };
             let created = client.tokens().create_token(request).await?.into_inner();
             context.printer.note("This is the only time that the secret is shown. Its holder puts it in REGATTA_TOKEN.");
             context.printer.result(&created, &created.secret);
@@ -68,5 +72,10 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 }
 
 fn roles(token: &Token) -> String {
-    token.roles().map(Role::name).collect::<Vec<_>>().join(", ")
+    let roles = token.roles().map(Role::name).collect::<Vec<_>>().join(", ");
+    if token.repositories.is_empty() {
+        roles
+    } else {
+        format!("{roles}; only {}", token.repositories.join(", "))
+    }
 }

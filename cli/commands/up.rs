@@ -14,7 +14,7 @@ use crate::services::Services;
 use crate::serving::{self, ListenArgs, PORT, StorageArgs};
 use regatta_client::error::{Exit, Result};
 use regatta_client::home::Home;
-use regatta_console::Owner;
+use regatta_console::{Owner, Settings};
 
 /// What a scheduler's address serves comes first.
 pub const SERVICES: [&str; 7] = [
@@ -64,7 +64,8 @@ pub async fn serve(
 ) -> Result<Exit> {
     let mut options = args.listen.options(PORT, context.security())?;
     let owner = Owner { name: auth::root(true).name, options: context.options() };
-    options.pages = Some(Box::new(|api| regatta_console::router(api, owner, args.console_host)));
+    let settings = Settings { owner: Some(owner), names: args.console_host, sign_in: None };
+    options.pages = Some(Box::new(|api| regatta_console::router(api, settings)));
     let mut interrupts = Interrupts::catch()?;
     let home = Home::open()?;
     let Services { routes, scheduler, worker_host } =

@@ -5,6 +5,7 @@ mod budget;
 mod entries;
 mod mission;
 mod policy;
+mod tending;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use regatta_client::config::{self, Choice};
@@ -14,6 +15,7 @@ pub use budget::BudgetArgs;
 pub use entries::Entries;
 pub use mission::{MissionArgs, TermsArgs, join_land};
 pub use policy::PolicyArgs;
+pub use tending::TendArgs;
 
 /// Reads a flag as the setting of the same name is read.
 pub fn choice<T: Choice + Send + Sync>() -> impl TypedValueParser<Value = T> {

@@ -6,6 +6,7 @@ resources:
   - parent-host.yaml
   - scoring.yaml
   - ledger.yaml
+  - console.yaml
   - worker-host.yaml
   - network-policies.yaml
 configMapGenerator:
@@ -19,9 +20,12 @@ patches:
   - path: patches/every-pod.yaml
     target: { kind: Deployment }
   - path: patches/control-plane.yaml
-    target: { kind: Deployment, name: scheduler|parent-host|scoring|ledger }
+    target: { kind: Deployment, name: scheduler|parent-host|scoring|ledger|console }
   - path: patches/database.yaml
     target: { kind: Deployment, name: scheduler|parent-host|ledger }
+# Logins are kept in memory.
+replicas:
+  - { name: console, count: 1 }
 labels:
   - pairs: { app.kubernetes.io/name: regatta }
     includeTemplates: true

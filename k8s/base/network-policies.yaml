@@ -62,6 +62,23 @@ spec:
             matchLabels: { app.kubernetes.io/component: scheduler }
       ports: [{ port: 7420 }]
 ---
+# Browsers come by an ingress in a client's namespace. The way out is for the OpenID provider.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: console
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/component: console }
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels: { regatta/client: "true" }
+      ports: [{ port: 7420 }]
+  egress:
+    - ports: [{ port: 443 }]
+---
 # PostgreSQL, Redis and the bucket, by port alone. Narrow it to their addresses if you can.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

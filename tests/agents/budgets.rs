@@ -358,3 +358,32 @@ fn a_replay_keeps_to_its_budget_and_offers_claude_no_search() {
     race(&world, &["claude", "codex"], &["--check", "true"]).expect(0);
     assert!(offers_search());
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn intake_holds_a_repository_to_its_monthly_budget() {
+    let model = endless();
+    let (world, forge) = crate::delivery::pulls::with_forge(with_prices(&model));
+    let issues = [(); 2].map(|()| crate::delivery::intake::labelled_issue(&forge, "maintainer"));
+    let url = world.git(&["remote", "get-url", "origin"]);
+    let flags = [
+        "--repo",
+        &url,
+        "--agent",
+        LINEUP[0],
+        "--check",
+        CHECK,
+        "--monthly-budget",
+        "0.3",
+        "--once",
+    ];
+
+    for _ in 0..2 {
+        world.regatta(&[&["intake"], &flags[..]].concat()).expect(0);
+    }
+
+    let spent = world.regatta(&["spend", "--json"]).json()["total"]["measured"]["microUsd"].clone();
+    assert!((1..=300_000).contains(&text(&spent).parse::<u64>().unwrap()), "{spent}");
+    assert!(forge.reports(issues[0])[0].contains("Regatta mission"));
+    assert_eq!(forge.reports(issues[1]).len(), 1);
+}

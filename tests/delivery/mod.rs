@@ -2,6 +2,7 @@
 
 mod clearance;
 mod hooks;
+pub mod intake;
 mod landing;
 mod merging;
 mod messages;

@@ -255,7 +255,7 @@ fn on_gitlab_an_issue_becomes_a_merge_request_that_is_repaired_and_merged() {
     let forge = StandIn::start_gitlab(&mut world);
     let note = |id: u64, body: &str| {
         let author = json!({"id": id, "username": format!("user{id}")});
-        json!({"notes": [{"id": id, "author": author, "body": body, "system": false, "resolved": false}]})
+        json!({"notes": [{"id": id, "author": author, "body": body, "system": false, "resolved": false, "updated_at": "2999-01-01T00:00:00.000+01:00"}]})
     };
     let issue = forge.call(
         "POST",

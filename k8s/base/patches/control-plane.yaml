@@ -1,4 +1,4 @@
-# The four services that hold the root token and the TLS key.
+# The services that hold the root token and the TLS key.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,8 +1,8 @@
 //! Which sources a caller may name. One on another machine must never reach a host's own files.
 
 use regatta_proto::source::Location;
-use regatta_proto::{Caller, IncludedFiles, MissionSpec, Upload};
-use regatta_runtime::{Problem, ids};
+use regatta_proto::{Caller, IncludedFiles, MissionSpec, PullGrant, Upload};
+use regatta_runtime::{Problem, ids, scope};
 use tonic::Code;
 
 use super::fields::commit_id;
@@ -27,6 +27,16 @@ pub fn check(spec: &MissionSpec, caller: &Caller) -> Result<(), Problem> {
                 "the source must be an absolute path, a URL or an upload",
             ));
         }
+    }
+    let is_granted = |grant: &PullGrant| {
+        grant.repository.is_empty()
+            || scope::covers(&caller.repositories, &grant.repository.to_lowercase())
+    };
+    if !scope::reaches(caller, spec.source()) || !spec.grant.iter().all(is_granted) {
+        return Err(scope::refusal(caller));
+    } else if !caller.repositories.is_empty() && spec.access.iter().any(|access| access.sql) {
+        return Err(scope::refusal(caller)
+            .with_hint("the project database takes a token without such a limit"));
     }
     if !caller.local
         && (spec.source().is_local()

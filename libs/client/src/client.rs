@@ -92,6 +92,16 @@ impl Client {
             .into_inner())
     }
 
+    /// The mission that was submitted with this request id, if one was.
+    pub async fn submitted_as(&self, request_id: &str) -> Result<Option<Mission>> {
+        let like = ListMissionsRequest {
+            request_id: request_id.to_owned(),
+            ..ListMissionsRequest::default()
+        };
+        let Some(listed) = self.missions_like(like, 1).await?.pop() else { return Ok(None) };
+        Ok(Some(self.mission_by_id(&listed.id).await?))
+    }
+
     /// Waits until nothing more happens to a mission without a caller. Returns the last report of it.
     pub async fn until_at_rest(&self, id: &str) -> Result<Option<Mission>> {
         let request =

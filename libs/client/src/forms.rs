@@ -2,13 +2,19 @@
 
 use std::num::NonZeroU32;
 
-use regatta_proto::{ContinueMissionRequest, Mission};
+use regatta_engine::task::MAX_ATTEMPTS;
+use regatta_proto::attempt_spec::Entrant;
+use regatta_proto::source::Location;
+use regatta_proto::{
+    AttemptSpec, ContinueMissionRequest, Mission, MissionSpec, PickMode, Source,
+    SubmitMissionRequest, TaskSpec,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::client::Client;
-use crate::config::{Config, List, choice};
+use crate::config::{Config, List, Pick, choice};
 use crate::draft::{MissionRequest, Options, Prompt, RaceRequest};
 use crate::error::{Error, Result};
 use crate::follow::{Follower, Observer};
@@ -43,6 +49,49 @@ pub struct RaceForm {
 }
 
 impl RaceForm {
+    /// The race that it asks for on a repository's URL, for a host to fill in.
+    pub fn partial(self) -> Result<SubmitMissionRequest> {
+        let RaceRequest { mission, prompt, entries, .. } = self.request(Options::default())?;
+        let url = mission.repo.filter(|repo| repo.contains(':')).ok_or_else(|| {
+            Error::bad_input("the repository has to be given by its URL").with_hint(
+                "for a checkout of your own, run `regatta open --server URL` on your machine",
+            )
+        })?;
+        let settings = mission.settings;
+        let (each, mut task) = (settings.attempts.map_or(0, NonZeroU32::get), TaskSpec::default());
+        if let Some(Prompt::Text(text)) = prompt {
+            task.prompt = text;
+        }
+        for entry in entries {
+            let Entry::Agent(name) = entry else { continue };
+            let attempt = AttemptSpec {
+                entrant: Some(Entrant::Agent(settings.agent(&name)?)),
+                ..AttemptSpec::default()
+            };
+            task.attempts
+                .extend(std::iter::repeat_n(attempt, (each as usize).clamp(1, MAX_ATTEMPTS + 1)));
+        }
+        let pick = match settings.pick {
+            Some(Pick::Manual) => PickMode::Manual,
+            Some(_) => PickMode::Auto,
+            None => PickMode::Unspecified,
+        };
+        let spec = MissionSpec {
+            source: Some(Source { location: Some(Location::Url(url)) }),
+            base: mission.base.unwrap_or_default(),
+            tasks: vec![task],
+            budget: settings.budget(),
+            checks: List::values(settings.checks),
+            pick: pick.into(),
+            ..MissionSpec::default()
+        };
+        Ok(SubmitMissionRequest {
+            spec: Some(spec),
+            attempts_per_agent: each,
+            ..SubmitMissionRequest::default()
+        })
+    }
+
     /// The race that it asks for.
     pub fn request(self, options: Options) -> Result<RaceRequest> {
         let invalid = |field: &'static str| {

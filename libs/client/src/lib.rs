@@ -6,6 +6,7 @@
 #[macro_use]
 pub mod config;
 
+pub mod allowance;
 pub mod checkout;
 pub mod client;
 pub mod conversation;
@@ -18,6 +19,7 @@ pub mod fanout;
 pub mod follow;
 pub mod forms;
 pub mod home;
+pub mod intake;
 pub mod landing;
 pub mod latest;
 pub mod lineup;

@@ -44,8 +44,12 @@ pub fn usual(installed: &[Kind]) -> Vec<Kind> {
 
 /// Its names, of which there must be one.
 pub async fn installed(client: &Client) -> Result<Vec<String>> {
-    let names: Vec<String> =
-        usual(&on_hosts(client).await?).iter().map(|kind| kind.name().to_owned()).collect();
+    names_among(&on_hosts(client).await?)
+}
+
+/// The same among these.
+pub(crate) fn names_among(installed: &[Kind]) -> Result<Vec<String>> {
+    let names: Vec<String> = usual(installed).iter().map(|kind| kind.name().to_owned()).collect();
     if names.is_empty() {
         let ways = [Kind::Claude, Kind::Codex].map(Kind::install_hint);
         return Err(Error::bad_input("no agent was given, and none is on the PATH").with_hint(

@@ -1,7 +1,7 @@
 //! From settings and a repository to what is submitted.
 
 use regatta_proto::attempt_spec::Entrant;
-use regatta_proto::{MissionSpec, PickMode, SubmitMissionRequest, TaskSpec};
+use regatta_proto::{Access, MissionSpec, PickMode, Source, SubmitMissionRequest, TaskSpec};
 
 use crate::client::Client;
 use crate::config::{Config, List, Pick};
@@ -51,15 +51,7 @@ impl Submission {
             checks: given.as_deref(),
             checkout: checkout.map(|found| &*found.root),
         };
-        let mut detected = match (&origin, &config.checks, &config.setup) {
-            // Nothing is left to find that would be worth a fetch.
-            (Origin::Url(..), Some(_), Some(_)) => Detected::default(),
-            _ => {
-                origin
-                    .with_commit(&base, async |git| detect::detect(&git, &base, search).await)
-                    .await?
-            }
-        };
+        let mut detected = detect::detect(&origin.with_commit(&base).await?, &base, search).await?;
         if config.setup.is_some() {
             (detected.setup, detected.setup_elsewhere) = (None, None);
         }
@@ -77,14 +69,11 @@ impl Submission {
     pub async fn request(
         &self,
         client: &Client,
-        mut tasks: Vec<TaskSpec>,
+        tasks: Vec<TaskSpec>,
         flagged: &Config,
         remote: bool,
     ) -> Result<SubmitMissionRequest> {
         let config = &self.config;
-        if config.repair == Some(true) {
-            lineup::set_repair_models(&mut tasks, config)?;
-        }
         let branches = tasks.iter().flat_map(|task| &task.attempts).filter_map(|attempt| {
             match &attempt.entrant {
                 Some(Entrant::Branch(branch)) => Some(branch.commit.clone()),
@@ -104,12 +93,33 @@ impl Submission {
             Some(repository) => Some(origin::included_files(repository).await?),
             None => None,
         };
+        let spec = Some(self.spec(source, tasks, access)?);
+        Ok(SubmitMissionRequest {
+            spec,
+            included_files,
+            reverted_missions,
+            exact: true,
+            ..SubmitMissionRequest::default()
+        })
+    }
+
+    /// The spec of a mission of these tasks.
+    pub(crate) fn spec(
+        &self,
+        source: Source,
+        mut tasks: Vec<TaskSpec>,
+        access: Access,
+    ) -> Result<MissionSpec> {
+        let config = &self.config;
+        if config.repair == Some(true) {
+            lineup::set_repair_models(&mut tasks, config)?;
+        }
         let is_beside_checkout = source.path().is_some();
         let found = match is_beside_checkout && access.image.is_empty() {
             true => &self.detected.setup,
             false => &self.detected.setup_elsewhere,
         };
-        let spec = MissionSpec {
+        Ok(MissionSpec {
             source: Some(source),
             base: self.base.clone(),
             tasks,
@@ -138,12 +148,6 @@ impl Submission {
             policy: Some(config.policy()?),
             budget: config.budget(),
             ..MissionSpec::default()
-        };
-        Ok(SubmitMissionRequest {
-            spec: Some(spec),
-            included_files,
-            reverted_missions,
-            ..SubmitMissionRequest::default()
         })
     }
 }

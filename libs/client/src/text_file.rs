@@ -32,7 +32,12 @@ fn read_bytes(path: &Path, max_bytes: usize) -> Result<Vec<u8>> {
 
 /// A file's text, with Unix line ends.
 pub fn read_text(path: &Path, max_bytes: usize) -> Result<String> {
-    Ok(decode(path, &read_bytes(path, max_bytes)?)?.replace("\r\n", "\n").replace('\r', "\n"))
+    text_of(path, &read_bytes(path, max_bytes)?)
+}
+
+/// The same, of a file that has been read.
+pub(crate) fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {
+    Ok(decode(path, bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// A patch holds the bytes of the files that it changes, so only one with a byte order mark is decoded.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::SystemTime;
 
 use reqwest::{Method, Url};
 use serde::Deserialize;
@@ -10,11 +9,11 @@ use serde_json::{Value, json};
 
 use crate::http::{self, Http};
 use crate::{
-    Address, Checks, Comment, Error, Forge, Issue, Merge, NewPull, PullRequest, Request, Result,
-    State,
+    Address, Checks, Comment, Conversation, Credentials, Error, Forge, Issue, Labelling, Merge,
+    NewPull, PullRequest, Request, Result, State, Writers, time_of,
 };
 
-const HEADERS: [(&str, &str); 2] =
+pub const HEADERS: [(&str, &str); 2] =
     [("accept", "application/vnd.github+json"), ("x-github-api-version", "2022-11-28")];
 const OLDEST_FIRST: [(&str, &str); 2] = [("sort", "created"), ("direction", "asc")];
 
@@ -34,6 +33,8 @@ struct Listed {
     body: Option<String>,
     #[serde(default)]
     user: Value,
+    node_id: String,
+    updated_at: String,
     /// Present if the issue is one.
     pull_request: Option<Value>,
 }
@@ -42,7 +43,6 @@ struct Listed {
 struct Pull {
     #[serde(flatten)]
     listed: Listed,
-    node_id: String,
     state: String,
     #[serde(default)]
     draft: bool,
@@ -75,12 +75,21 @@ struct Remark {
     /// Null once the line has changed.
     line: Option<u64>,
     subject_type: Option<String>,
+    /// A review has none.
+    #[serde(default)]
+    updated_at: String,
+    #[serde(skip)]
+    by_writer: bool,
 }
 
 impl GitHub {
-    /// Without a token it can only read what is public.
-    pub fn new(address: Address, token: Option<String>) -> Result<Self> {
-        Ok(Self { address, http: Http::new(token, &HEADERS)?, lacks_check_runs: false.into() })
+    /// It makes no call yet.
+    pub fn new(address: Address, credentials: Credentials) -> Result<Self> {
+        Ok(Self {
+            address,
+            http: Http::new(credentials, &HEADERS)?,
+            lacks_check_runs: false.into(),
+        })
     }
 
     fn url(&self, path: &str, query: &[(&str, &str)]) -> Result<Url> {
@@ -107,20 +116,13 @@ impl GitHub {
         Ok(pulls.into_iter().map(Into::into).collect())
     }
 
-    /// Anyone can comment on a public repository, so only the remarks of `author`, and of those who may
-    /// write to it, are returned.
-    async fn remarks(&self, path: &str, author: Option<&str>) -> Result<Vec<Remark>> {
-        let mut trusted = BTreeMap::from_iter(author.map(|login| (login.to_owned(), true)));
-        let mut remarks = Vec::new();
-        for remark in self.http.all::<Remark>(self.url(path, &[])?, None).await? {
+    async fn remarks(&self, path: &str) -> Result<Vec<Remark>> {
+        let (mut remarks, mut writers) =
+            (self.http.all::<Remark>(self.url(path, &[])?, None).await?, Writers::default());
+        for remark in &mut remarks {
             let login = login_of(&remark.user);
-            if !trusted.contains_key(&login) {
-                trusted.insert(
-                    login.clone(),
-                    self.may_write(&login, &remark.author_association).await?,
-                );
-            }
-            remarks.extend(trusted[&login].then_some(remark));
+            remark.by_writer =
+                writers.has(&login, self.may_write(&login, &remark.author_association)).await?;
         }
         Ok(remarks)
     }
@@ -212,9 +214,7 @@ impl Forge for GitHub {
 
     async fn close(&self, number: u64, comment: &str) -> Result<()> {
         self.change(Method::PATCH, &format!("pulls/{number}"), json!({"state": "closed"})).await?;
-        self.change(Method::POST, &format!("issues/{number}/comments"), json!({"body": comment}))
-            .await
-            .map(drop)
+        self.comment(Conversation::Pull(number), None, comment).await
     }
 
     async fn mark_ready(&self, pull: &PullRequest) -> Result<()> {
@@ -224,10 +224,10 @@ impl Forge for GitHub {
 
     async fn requests(&self, number: u64) -> Result<Vec<Request>> {
         // Each reviewer's latest verdict stands, and a mere comment is none.
-        let reviews = self.remarks(&format!("pulls/{number}/reviews"), None).await?;
-        let verdicts = reviews
-            .into_iter()
-            .filter(|review| !matches!(review.state.as_deref(), Some("COMMENTED" | "PENDING")));
+        let reviews = self.remarks(&format!("pulls/{number}/reviews")).await?;
+        let verdicts = reviews.into_iter().filter(|review| {
+            review.by_writer && !matches!(review.state.as_deref(), Some("COMMENTED" | "PENDING"))
+        });
         let latest: BTreeMap<_, _> =
             verdicts.map(|review| (review.user["id"].as_u64(), review)).collect();
         let against = latest
@@ -239,9 +239,10 @@ impl Forge for GitHub {
             blocks: true,
         });
 
-        let comments = self.remarks(&format!("pulls/{number}/comments"), None).await?;
+        let comments = self.remarks(&format!("pulls/{number}/comments")).await?;
         let current = comments.into_iter().filter(|comment| {
-            comment.line.is_some() || comment.subject_type.as_deref() == Some("file")
+            comment.by_writer
+                && (comment.line.is_some() || comment.subject_type.as_deref() == Some("file"))
         });
         let comment = |remark: Remark| {
             let line = remark.line.map(|line| format!(":{line}")).unwrap_or_default();
@@ -291,23 +292,90 @@ impl Forge for GitHub {
             .map(Into::into)
     }
 
-    async fn comments(&self, issue: &Issue) -> Result<Vec<Comment>> {
-        let remarks =
-            self.remarks(&format!("issues/{}/comments", issue.number), Some(&issue.author)).await?;
-        let comment = |remark: Remark| Comment {
-            author: login_of(&remark.user),
-            body: remark.body.unwrap_or_default(),
-        };
-        Ok(remarks.into_iter().map(comment).collect())
-    }
-
-    async fn open_issues(&self) -> Result<Vec<Issue>> {
-        let listed: Vec<Listed> = self.http.all(self.url("issues", &OLDEST_FIRST)?, None).await?;
+    async fn open_issues(&self, label: Option<&str>) -> Result<Vec<Issue>> {
+        let query =
+            Vec::from_iter(OLDEST_FIRST.into_iter().chain(label.map(|label| ("labels", label))));
+        let listed: Vec<Listed> = self.http.all(self.url("issues", &query)?, None).await?;
         Ok(listed
             .into_iter()
             .filter(|issue| issue.pull_request.is_none())
             .map(Into::into)
             .collect())
+    }
+
+    async fn labelling(&self, issue: &Issue, label: &str) -> Result<Option<Labelling>> {
+        let events: Vec<Value> =
+            self.http.all(self.url(&format!("issues/{}/events", issue.number), &[])?, None).await?;
+        let is_it = |event: &&Value| {
+            event["event"] == "labeled"
+                && event["label"]["name"]
+                    .as_str()
+                    .is_some_and(|name| name.to_lowercase() == label.to_lowercase())
+        };
+        let Some(labelled) = events.iter().rfind(is_it) else { return Ok(None) };
+        let when = |time: &Value| time.as_str().map(time_of);
+        let time = when(&labelled["created_at"]).unwrap_or(issue.updated);
+        let query =
+            "query($id: ID!) { node(id: $id) { ... on Issue { lastEditedAt editor { login } } } }";
+        let edit = self.graphql(query, json!({"id": issue.node})).await?["node"].take();
+        let renames = events
+            .iter()
+            .rfind(|event| event["event"] == "renamed")
+            .map(|event| (&event["created_at"], &event["actor"]));
+        let mut is_outdated = false;
+        for (edited, editor) in
+            renames.into_iter().chain([(&edit["lastEditedAt"], &edit["editor"])])
+        {
+            is_outdated |=
+                when(edited) >= Some(time) && !self.may_write(&login_of(editor), "").await?;
+        }
+        let by_writer = self.may_write(&login_of(&labelled["actor"]), "").await?;
+        Ok(Some(Labelling {
+            id: labelled["id"].as_u64().unwrap_or_default(),
+            time,
+            by_writer,
+            is_outdated,
+        }))
+    }
+
+    async fn comments(&self, on: Conversation) -> Result<Vec<Comment>> {
+        let (Conversation::Issue(number) | Conversation::Pull(number)) = on;
+        let comment = |Remark { id, user, body, updated_at, by_writer, .. }| Comment {
+            id,
+            author: login_of(&user),
+            by_writer,
+            body: body.unwrap_or_default(),
+            updated: time_of(&updated_at),
+        };
+        Ok(self
+            .remarks(&format!("issues/{number}/comments"))
+            .await?
+            .into_iter()
+            .map(comment)
+            .collect())
+    }
+
+    async fn comment(&self, on: Conversation, replaces: Option<u64>, body: &str) -> Result<()> {
+        let (Conversation::Issue(number) | Conversation::Pull(number)) = on;
+        let (method, path) = match replaces {
+            Some(id) => (Method::PATCH, format!("issues/comments/{id}")),
+            None => (Method::POST, format!("issues/{number}/comments")),
+        };
+        self.change(method, &path, json!({"body": body})).await.map(drop)
+    }
+
+    /// The REST API tells this only to a person's token. It writes an App's login with `[bot]`, and GraphQL may not.
+    async fn own_login(&self) -> Result<String> {
+        let login =
+            login_of(&self.graphql("query { viewer { login } }", json!({})).await?["viewer"]);
+        Ok(match self.http.credentials {
+            Credentials::App(_) => format!("{}[bot]", login.trim_end_matches("[bot]")),
+            _ => login,
+        })
+    }
+
+    async fn token(&self) -> Result<Option<String>> {
+        self.http.credentials.token().await
     }
 
     fn head_ref(&self, number: u64) -> String {
@@ -316,23 +384,27 @@ impl Forge for GitHub {
 }
 
 impl From<Listed> for Issue {
-    fn from(Listed { number, html_url, title, body, user, .. }: Listed) -> Self {
+    fn from(
+        Listed { number, html_url, title, body, user, node_id, updated_at, .. }: Listed,
+    ) -> Self {
         Self {
             number,
             url: html_url,
             title,
             body: body.unwrap_or_default(),
             author: login_of(&user),
+            node: node_id,
+            updated: time_of(&updated_at),
         }
     }
 }
 
 impl From<Pull> for PullRequest {
     fn from(pull: Pull) -> Self {
-        let Issue { number, url, title, body, .. } = pull.listed.into();
+        let Issue { number, node, url, title, body, updated, .. } = pull.listed.into();
         Self {
             number,
-            node: pull.node_id,
+            node,
             url,
             title,
             body,
@@ -348,8 +420,8 @@ impl From<Pull> for PullRequest {
             base: pull.base.r#ref,
             mergeable: pull.mergeable,
             merge_commit: pull.merged_at.and(pull.merge_commit_sha),
-            created: humantime::parse_rfc3339(&pull.created_at)
-                .unwrap_or_else(|_| SystemTime::now()),
+            created: time_of(&pull.created_at),
+            updated,
         }
     }
 }

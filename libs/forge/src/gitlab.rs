@@ -1,8 +1,5 @@
 //! GitLab, through its REST API. A merge request is its pull request, and a merge train its merge queue.
 
-use std::collections::BTreeMap;
-use std::time::SystemTime;
-
 use reqwest::{Method, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -10,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::http::{self, Http};
 use crate::{
-    Address, Checks, Comment, Error, Forge, Issue, Merge, NewPull, PullRequest, Request, Result,
-    State,
+    Address, Checks, Comment, Conversation, Credentials, Error, Forge, Issue, Labelling, Merge,
+    NewPull, PullRequest, Request, Result, State, Writers, time_of,
 };
 
 /// The lowest access level that may push.
@@ -19,6 +16,8 @@ const DEVELOPER: u64 = 30;
 const OLDEST_FIRST: [(&str, &str); 2] = [("order_by", "created_at"), ("sort", "asc")];
 /// A title that starts with one of these marks a draft.
 const DRAFT_MARKS: [&str; 3] = ["Draft:", "[Draft]", "(Draft)"];
+/// How GitLab's own notes tell that an issue was edited.
+const EDITS: [&str; 2] = ["changed the description", "changed title from"];
 /// A pipeline is one check, since which jobs it has depends on what was changed.
 const PIPELINE: &str = "pipeline";
 
@@ -34,6 +33,7 @@ struct Listed {
     web_url: String,
     title: String,
     description: Option<String>,
+    updated_at: String,
     author: User,
 }
 
@@ -87,6 +87,20 @@ struct Note {
     resolved: Option<bool>,
     #[serde(default)]
     position: Value,
+    updated_at: String,
+    #[serde(skip)]
+    by_writer: bool,
+}
+
+#[derive(Deserialize)]
+struct LabelEvent {
+    id: u64,
+    /// Null once the account is deleted.
+    user: Option<User>,
+    action: String,
+    /// Null once the label is deleted.
+    label: Value,
+    created_at: String,
 }
 
 #[derive(Deserialize)]
@@ -96,9 +110,9 @@ struct Reviewer {
 }
 
 impl GitLab {
-    /// Without a token it can only read what is public.
-    pub fn new(address: Address, token: Option<String>) -> Result<Self> {
-        Ok(Self { address, http: Http::new(token, &[])? })
+    /// It makes no call yet.
+    pub fn new(address: Address, credentials: Credentials) -> Result<Self> {
+        Ok(Self { address, http: Http::new(credentials, &[])? })
     }
 
     /// `path` is empty, or starts with a slash.
@@ -142,27 +156,24 @@ impl GitLab {
         Ok(member["access_level"].as_u64() >= Some(DEVELOPER))
     }
 
-    /// Anyone can comment on a public project, so only the notes of `author`, and of those who may write
-    /// to it, are returned.
-    async fn notes(&self, subject: &str, author: Option<&str>) -> Result<Vec<Note>> {
+    /// Oldest first, with GitLab's own.
+    async fn notes(&self, on: Conversation) -> Result<Vec<Note>> {
         let discussions: Vec<Discussion> =
-            match self.list(&format!("{subject}/discussions"), &[]).await {
+            match self.list(&format!("{}/discussions", path_of(on)), &[]).await {
                 // Even a public project's notes need a token.
-                Err(Error::Refused { status: 401, .. }) if author.is_some() => Vec::new(),
+                Err(Error::Refused { status: 401, .. })
+                    if matches!(self.http.credentials, Credentials::Anonymous) =>
+                {
+                    Vec::new()
+                }
                 listed => listed?,
             };
-        let mut trusted = BTreeMap::from_iter(author.map(|login| (login.to_owned(), true)));
-        let mut notes = Vec::new();
-        for note in discussions
-            .into_iter()
-            .flat_map(|discussion| discussion.notes)
-            .filter(|note| !note.system)
-        {
-            let login = note.author.username.clone();
-            if !trusted.contains_key(&login) {
-                trusted.insert(login.clone(), self.may_write(&note.author).await?);
-            }
-            notes.extend(trusted[&login].then_some(note));
+        let mut notes =
+            Vec::from_iter(discussions.into_iter().flat_map(|discussion| discussion.notes));
+        let mut writers = Writers::default();
+        for note in &mut notes {
+            note.by_writer =
+                writers.has(&note.author.username, self.may_write(&note.author)).await?;
         }
         notes.sort_by_key(|note| note.id);
         Ok(notes)
@@ -249,9 +260,7 @@ impl Forge for GitLab {
     async fn close(&self, number: u64, comment: &str) -> Result<()> {
         let path = format!("/merge_requests/{number}");
         self.change(Method::PUT, &path, json!({"state_event": "close"})).await?;
-        self.change(Method::POST, &format!("{path}/notes"), json!({"body": as_text(comment)}))
-            .await
-            .map(drop)
+        self.comment(Conversation::Pull(number), None, comment).await
     }
 
     async fn mark_ready(&self, pull: &PullRequest) -> Result<()> {
@@ -267,8 +276,11 @@ impl Forge for GitLab {
                 requests.push(Request { id: format!("review-{}", user.id), text, blocks: true });
             }
         }
-        for note in
-            self.notes(&path, None).await?.into_iter().filter(|note| note.resolved == Some(false))
+        for note in self
+            .notes(Conversation::Pull(number))
+            .await?
+            .into_iter()
+            .filter(|note| note.by_writer && !note.system && note.resolved == Some(false))
         {
             let line = note.position["new_line"]
                 .as_u64()
@@ -302,17 +314,59 @@ impl Forge for GitLab {
         self.get::<Listed>(&format!("/issues/{number}")).await.map(Into::into)
     }
 
-    async fn comments(&self, issue: &Issue) -> Result<Vec<Comment>> {
-        let notes = self.notes(&format!("/issues/{}", issue.number), Some(&issue.author)).await?;
-        Ok(notes
-            .into_iter()
-            .map(|note| Comment { author: note.author.username, body: note.body })
-            .collect())
+    async fn open_issues(&self, label: Option<&str>) -> Result<Vec<Issue>> {
+        let filters = [("state", "opened")].into_iter().chain(label.map(|label| ("labels", label)));
+        let query = Vec::from_iter(filters.chain(OLDEST_FIRST));
+        Ok(self.list::<Listed>("/issues", &query).await?.into_iter().map(Into::into).collect())
     }
 
-    async fn open_issues(&self) -> Result<Vec<Issue>> {
-        let query = [&[("state", "opened")][..], &OLDEST_FIRST].concat();
-        Ok(self.list::<Listed>("/issues", &query).await?.into_iter().map(Into::into).collect())
+    async fn labelling(&self, issue: &Issue, label: &str) -> Result<Option<Labelling>> {
+        let events: Vec<LabelEvent> =
+            self.list(&format!("/issues/{}/resource_label_events", issue.number), &[]).await?;
+        let added = events
+            .into_iter()
+            .filter(|event| event.action == "add" && event.label["name"] == label);
+        let Some(LabelEvent { id, user: Some(user), created_at, .. }) =
+            added.max_by_key(|event| event.id)
+        else {
+            return Ok(None);
+        };
+        let (time, notes) =
+            (time_of(&created_at), self.notes(Conversation::Issue(issue.number)).await?);
+        let is_outdated = EDITS.iter().any(|words| {
+            let edit = notes.iter().rfind(|note| note.system && note.body.contains(words));
+            edit.is_some_and(|edit| !edit.by_writer && time_of(&edit.updated_at) >= time)
+        });
+        Ok(Some(Labelling { id, time, by_writer: self.may_write(&user).await?, is_outdated }))
+    }
+
+    async fn comments(&self, on: Conversation) -> Result<Vec<Comment>> {
+        let comment = |Note { id, author, body, by_writer, updated_at, .. }| Comment {
+            id,
+            author: author.username,
+            by_writer,
+            body,
+            updated: time_of(&updated_at),
+        };
+        let notes = self.notes(on).await?.into_iter();
+        Ok(notes.filter(|note| !note.system && note.position.is_null()).map(comment).collect())
+    }
+
+    async fn comment(&self, on: Conversation, replaces: Option<u64>, body: &str) -> Result<()> {
+        let (method, path) = match replaces {
+            Some(id) => (Method::PUT, format!("{}/notes/{id}", path_of(on))),
+            None => (Method::POST, format!("{}/notes", path_of(on))),
+        };
+        self.change(method, &path, json!({"body": as_text(body)})).await.map(drop)
+    }
+
+    async fn own_login(&self) -> Result<String> {
+        let url = http::url(&format!("{}/user", self.address.apis()[0]), &[])?;
+        Ok(self.http.call::<User>(Method::GET, url, None).await?.username)
+    }
+
+    async fn token(&self) -> Result<Option<String>> {
+        self.http.credentials.token().await
     }
 
     fn head_ref(&self, number: u64) -> String {
@@ -321,20 +375,22 @@ impl Forge for GitLab {
 }
 
 impl From<Listed> for Issue {
-    fn from(Listed { iid, web_url, title, description, author }: Listed) -> Self {
+    fn from(Listed { iid, web_url, title, description, author, updated_at }: Listed) -> Self {
         Self {
             number: iid,
             url: web_url,
             title,
             body: description.unwrap_or_default(),
             author: author.username,
+            node: String::new(),
+            updated: time_of(&updated_at),
         }
     }
 }
 
 impl From<MergeRequest> for PullRequest {
     fn from(request: MergeRequest) -> Self {
-        let Issue { number, url, title, body, .. } = request.listed.into();
+        let Issue { number, node, url, title, body, updated, .. } = request.listed.into();
         let state = match request.state.as_str() {
             "merged" => State::Merged,
             "closed" => State::Closed,
@@ -345,7 +401,7 @@ impl From<MergeRequest> for PullRequest {
             request.merge_commit_sha.or(request.squash_commit_sha).or(request.sha.clone());
         Self {
             number,
-            node: String::new(),
+            node,
             url,
             title,
             body,
@@ -361,9 +417,16 @@ impl From<MergeRequest> for PullRequest {
                 status => Some(status == "mergeable"),
             },
             merge_commit: merged_as.filter(|_| state == State::Merged),
-            created: humantime::parse_rfc3339(&request.created_at)
-                .unwrap_or_else(|_| SystemTime::now()),
+            created: time_of(&request.created_at),
+            updated,
         }
+    }
+}
+
+fn path_of(conversation: Conversation) -> String {
+    match conversation {
+        Conversation::Issue(number) => format!("/issues/{number}"),
+        Conversation::Pull(number) => format!("/merge_requests/{number}"),
     }
 }
 

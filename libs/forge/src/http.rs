@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Error, Result};
+use crate::{Credentials, Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const BETWEEN_CHANGES: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ const MAX_PAGES: usize = 10_000;
 
 pub struct Http {
     client: reqwest::Client,
-    token: Option<String>,
+    pub credentials: Credentials,
     /// Sent with each call.
     headers: &'static [(&'static str, &'static str)],
     /// When the next call may be made, and the next that changes something.
@@ -32,11 +32,11 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(token: Option<String>, headers: &'static [(&str, &str)]) -> Result<Self> {
+    pub fn new(credentials: Credentials, headers: &'static [(&str, &str)]) -> Result<Self> {
         let client = reqwest::Client::builder().user_agent("regatta").timeout(TIMEOUT).build();
         Ok(Self {
             client: client.map_err(failed)?,
-            token,
+            credentials,
             headers,
             earliest: [Instant::now(); 2].into(),
         })
@@ -114,7 +114,8 @@ impl Http {
                 tracing::warn!("waiting {}s for the forge's rate limit", wait.as_secs());
             }
             sleep_until(earliest[0].max(earliest[usize::from(changes)])).await;
-            let answer = self.once(&method, &url, body.as_ref()).await;
+            let answer =
+                self.once(&method, &url, body.as_ref(), self.credentials.token().await?).await;
             if changes {
                 earliest[1] = Instant::now() + BETWEEN_CHANGES;
             }
@@ -148,12 +149,13 @@ impl Http {
         method: &Method,
         url: &Url,
         body: Option<&Value>,
+        token: Option<String>,
     ) -> Result<(u16, HeaderMap, Value)> {
         let mut request = self.client.request(method.clone(), url.clone());
         for (name, value) in self.headers {
             request = request.header(*name, *value);
         }
-        if let Some(token) = &self.token {
+        if let Some(token) = token {
             request = request.bearer_auth(token);
         }
         if let Some(body) = body {

@@ -1,11 +1,16 @@
 //! What Regatta needs of a forge, and how GitHub and GitLab give it. All text from a forge is untrusted.
 
 mod address;
+mod credentials;
 mod github;
 mod gitlab;
 mod http;
 
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
 pub use address::{Address, Kind};
+pub use credentials::{App, Credentials};
 pub use github::GitHub;
 pub use gitlab::GitLab;
 pub use regatta_engine::delivery::forge::{Checks, PullRequest, Request, State};
@@ -35,10 +40,18 @@ pub trait Forge: Send + Sync {
     async fn checks(&self, commit: &str, head_of: Option<u64>) -> Result<Checks>;
     /// One issue.
     async fn issue(&self, number: u64) -> Result<Issue>;
-    /// What its author, and those who may write to the repository, have said on it, oldest first.
-    async fn comments(&self, issue: &Issue) -> Result<Vec<Comment>>;
-    /// All that are open, oldest first, without pull requests.
-    async fn open_issues(&self) -> Result<Vec<Issue>>;
+    /// All that are open, oldest first, without pull requests. With a `label`, only those that have it.
+    async fn open_issues(&self, label: Option<&str>) -> Result<Vec<Issue>>;
+    /// How an issue last got a label.
+    async fn labelling(&self, issue: &Issue, label: &str) -> Result<Option<Labelling>>;
+    /// What anyone has said in a conversation, oldest first.
+    async fn comments(&self, on: Conversation) -> Result<Vec<Comment>>;
+    /// Adds a comment, or rewrites the one that it `replaces`.
+    async fn comment(&self, on: Conversation, replaces: Option<u64>, body: &str) -> Result<()>;
+    /// The login under which it comments.
+    async fn own_login(&self) -> Result<String>;
+    /// The token that it would call with now, which git can use too.
+    async fn token(&self) -> Result<Option<String>>;
     /// The ref under which git can fetch a pull request's head.
     fn head_ref(&self, number: u64) -> String;
 }
@@ -111,6 +124,8 @@ pub struct NewPull {
 pub struct Issue {
     /// Unique in its repository.
     pub number: u64,
+    /// The forge's own name for it.
+    pub node: String,
     /// Its page.
     pub url: String,
     /// Its title.
@@ -119,12 +134,64 @@ pub struct Issue {
     pub body: String,
     /// The login of whoever opened it.
     pub author: String,
+    /// When anything of it last changed.
+    pub updated: SystemTime,
 }
 
-/// A comment on an issue.
+/// The putting of a label on an issue.
+pub struct Labelling {
+    /// Unique in its repository.
+    pub id: u64,
+    /// When that was.
+    pub time: SystemTime,
+    /// Whether the one who did it may write to the repository.
+    pub by_writer: bool,
+    /// Whether someone who may not has changed the title or the description since.
+    pub is_outdated: bool,
+}
+
+/// Where people comment.
+#[derive(Clone, Copy)]
+pub enum Conversation {
+    /// On the issue of this number.
+    Issue(u64),
+    /// On the pull request of this number, and not on a line of it.
+    Pull(u64),
+}
+
+/// A comment in a conversation.
 pub struct Comment {
+    /// Later ones have higher ids.
+    pub id: u64,
     /// Their login.
     pub author: String,
+    /// Whether they may write to the repository. Anyone can comment on a public one.
+    pub by_writer: bool,
     /// In Markdown.
     pub body: String,
+    /// When it was written or last edited.
+    pub updated: SystemTime,
+}
+
+/// Who among the authors in one list may write to the repository, so that each is asked about once.
+#[derive(Default)]
+struct Writers(BTreeMap<String, bool>);
+
+impl Writers {
+    async fn has(
+        &mut self,
+        login: &str,
+        may_write: impl Future<Output = Result<bool>>,
+    ) -> Result<bool> {
+        if !self.0.contains_key(login) {
+            self.0.insert(login.to_owned(), may_write.await?);
+        }
+        Ok(self.0[login])
+    }
+}
+
+/// A time as both forges write it. One that cannot be read counts as now.
+fn time_of(text: &str) -> SystemTime {
+    let time = text.parse::<jiff::Timestamp>().ok();
+    time.and_then(|time| time.try_into().ok()).unwrap_or_else(SystemTime::now)
 }

@@ -1,41 +1,42 @@
 //! Queues inside one process, where nothing is lost between reading and claiming.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use regatta_proto::Delivery;
 use tokio::sync::Notify;
 
-#[derive(Clone, Default)]
-pub struct Queues {
-    waiting: Arc<Mutex<HashMap<String, Vec<Delivery>>>>,
-    pushed: Arc<Notify>,
+#[derive(Default)]
+pub struct Queues<T> {
+    waiting: Mutex<HashMap<String, Vec<T>>>,
+    pushed: Notify,
 }
 
-impl Queues {
-    pub fn push(&self, host: &str, delivery: Delivery) {
-        self.waiting().entry(host.to_owned()).or_default().push(delivery);
+impl<T> Queues<T> {
+    pub fn push(&self, key: &str, entry: T) {
+        self.waiting().entry(key.to_owned()).or_default().push(entry);
         self.pushed.notify_waiters();
     }
 
     /// Dropping the future loses nothing.
-    pub async fn read(&self, host: &str) -> Vec<Delivery> {
+    pub async fn read(&self, key: &str) -> Vec<T> {
         loop {
             let pushed = self.pushed.notified();
-            if let Some(deliveries) = self.waiting().remove(host) {
-                return deliveries;
+            if let Some(entries) = self.waiting().remove(key) {
+                return entries;
             }
             pushed.await;
         }
     }
 
-    fn waiting(&self) -> MutexGuard<'_, HashMap<String, Vec<Delivery>>> {
+    fn waiting(&self) -> MutexGuard<'_, HashMap<String, Vec<T>>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use regatta_proto::Delivery;
+
     use super::*;
 
     fn delivery(name: &str) -> Delivery {

@@ -7,7 +7,7 @@ use prost::Message;
 use redis::aio::MultiplexedConnection;
 use redis::streams::{StreamAutoClaimReply, StreamId, StreamReadReply};
 use redis::{AsyncConnectionConfig, Client, FromRedisValue, Pipeline, RedisResult};
-use regatta_proto::Delivery;
+use regatta_proto::{Delivery, Reply};
 
 const GROUP: &str = "hosts";
 const FIELD: &str = "delivery";
@@ -17,6 +17,8 @@ const REDELIVER_AFTER_MS: u64 = 2000;
 /// Acknowledged entries are deleted, so these two only trim the stream of a host that is gone.
 const MAX_LENGTH: usize = 10_000;
 const EXPIRY_SECONDS: i64 = 24 * 3600;
+/// A reply is left unread only if whoever asked has gone.
+const REPLY_EXPIRY_SECONDS: i64 = 30;
 /// Longer than any read blocks.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -103,6 +105,18 @@ impl Streams {
         .await
     }
 
+    pub async fn reply(&self, key: &str, reply: &Reply) -> RedisResult<()> {
+        let (key, mut commands) = (reply_key(key), redis::pipe());
+        commands.rpush(&key, reply.encode_to_vec()).ignore();
+        self.run(commands.expire(key, REPLY_EXPIRY_SECONDS).ignore()).await
+    }
+
+    pub async fn next_reply(&self, key: &str, wait: Duration) -> RedisResult<Option<Reply>> {
+        let (popped,): (Option<(String, Vec<u8>)>,) =
+            self.run(redis::pipe().brpop(reply_key(key), wait.as_secs_f64())).await?;
+        Ok(popped.and_then(|(_, bytes)| Reply::decode(&*bytes).ok()))
+    }
+
     /// A connection is used again only after it has answered, so a broken or abandoned one is dropped.
     async fn run<T: FromRedisValue>(&self, commands: &Pipeline) -> RedisResult<T> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
@@ -125,6 +139,10 @@ impl Streams {
         }
         reply
     }
+}
+
+fn reply_key(key: &str) -> String {
+    format!("regatta:reply:{key}")
 }
 
 fn key(host: &str) -> String {

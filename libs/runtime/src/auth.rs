@@ -2,7 +2,7 @@
 //! only health and reflection are open.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use regatta_proto::token_service_client::TokenServiceClient;
@@ -24,7 +24,7 @@ pub trait Authenticator: Send + Sync + 'static {
 
 /// The holder of the server's own secret.
 pub fn root(local: bool) -> Caller {
-    Caller { name: "root".to_owned(), roles: Vec::new(), root: true, local }
+    Caller { name: "root".to_owned(), root: true, local, ..Caller::default() }
 }
 
 /// Who made a request. One that no server has vetted comes from this very process.
@@ -69,16 +69,20 @@ pub fn require(caller: &Caller, roles: &[Role], what: &str) -> Result<(), Proble
     .with_hint(format!("that takes {needed}")))
 }
 
-/// Refuses a caller that acts as a host which is not its own.
-pub fn require_host(caller: &Caller, host: &str) -> Result<(), Problem> {
-    if caller.root || host.split_once('.').is_some_and(|(owner, _)| owner == caller.name) {
+/// Refuses a caller that acts as a host which is not its own. The token that hosts share can act as any
+/// host under its name, unless that `has_own_token`.
+pub async fn require_host(
+    caller: &Caller,
+    host: &str,
+    has_own_token: impl Future<Output = Result<bool, Status>>,
+) -> Result<(), Status> {
+    let is_shared = host.split_once('.').is_some_and(|(owner, _)| owner == caller.name);
+    let is_own = host == caller.name && host.contains('.');
+    if caller.root || is_own || (is_shared && !has_own_token.await?) {
         return Ok(());
     }
-    Err(Problem::new(
-        Code::PermissionDenied,
-        "OTHER_HOST",
-        format!("the token `{}` may not act as the host `{host}`", caller.name),
-    ))
+    let message = format!("the token `{}` may not act as the host `{host}`", caller.name);
+    Err(Problem::new(Code::PermissionDenied, "OTHER_HOST", message).into())
 }
 
 /// Refuses a call that the caller's roles do not cover. A method that is not listed is root's alone.
@@ -87,6 +91,15 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
         path.trim_start_matches("/regatta.v1.").split_once('/').unwrap_or_default();
     let roles: &[Role] = match (service, method) {
         ("TokenService", "GetCaller") => return Ok(()),
+        ("TokenService", "JoinHost") => &[Role::Host],
+        // The hosts' project database is no one repository's.
+        ("SchedulerService", "CreateGrant" | "RevokeGrant" | "ListGrants")
+            if !caller.repositories.is_empty() =>
+        {
+            return Err(
+                crate::scope::refusal(caller).with_hint("that takes a token without such a limit")
+            );
+        }
         ("TokenService" | "WorkerHostService", _)
         | ("LedgerService", "ExpireBlobs")
         | ("ParentHostService", "DrainHost" | "RemoveHost") => &[Role::Admin],
@@ -103,7 +116,10 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
             | "BeginLanding" | "FinishLanding" | "RelocateMission" | "RevertTask" | "CreateGrant"
             | "RevokeGrant" | "RecordApplied" | "PutPull",
         ) => &[Role::Approve],
-        ("SchedulerService", "GetMission" | "ListMissions" | "ListJobs" | "WatchMission")
+        (
+            "SchedulerService",
+            "GetMission" | "ListMissions" | "ListJobs" | "WatchMission" | "ReadJobLog",
+        )
         | (
             "SchedulerService",
             "VerifyMission" | "GetGate" | "ExportProof" | "GetEvidence" | "ExplainPlacement"
@@ -121,19 +137,51 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
     require(caller, roles, &format!("call {method}"))
 }
 
+/// The holders of tokens that were looked up a moment ago.
+#[derive(Clone, Default)]
+pub struct Remembered(Arc<Mutex<HashMap<String, (Caller, Instant)>>>);
+
+impl Remembered {
+    /// The holder of a token, unless it has to be looked up again.
+    pub fn get(&self, token: &str) -> Option<Caller> {
+        let (caller, end) = self.known().get(&ids::sha256(token))?.clone();
+        (Instant::now() < end).then_some(caller)
+    }
+
+    /// Keeps a holder for so long.
+    pub fn insert(&self, token: &str, caller: Caller, time: Duration) {
+        let (mut known, now) = (self.known(), Instant::now());
+        known.retain(|_, (_, end)| now < *end);
+        known.insert(ids::sha256(token), (caller, now + time));
+    }
+
+    /// Forgets them all.
+    pub fn clear(&self) {
+        self.known().clear();
+    }
+
+    fn known(&self) -> MutexGuard<'_, HashMap<String, (Caller, Instant)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// Authenticates for a service other than the scheduler, by asking the scheduler.
 #[derive(Clone)]
 pub struct AskScheduler {
     scheduler: TokenServiceClient<Connection>,
     /// Known here, so that the scheduler's own calls need not wait for the scheduler.
     root_token: Option<String>,
-    known: Arc<Mutex<HashMap<String, (Caller, Instant)>>>,
+    known: Remembered,
 }
 
 impl AskScheduler {
     /// `root_token` is the cluster's secret, if this service has it.
     pub fn new(scheduler: Connection, root_token: Option<String>) -> Self {
-        Self { scheduler: TokenServiceClient::new(scheduler), root_token, known: Arc::default() }
+        Self {
+            scheduler: TokenServiceClient::new(scheduler),
+            root_token,
+            known: Remembered::default(),
+        }
     }
 }
 
@@ -143,18 +191,15 @@ impl Authenticator for AskScheduler {
         if self.root_token.as_deref().is_some_and(|root_token| same_token(root_token, token)) {
             return Ok(root(false));
         }
-        let digest = ids::sha256(token);
-        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        known().retain(|_, (_, since)| since.elapsed() < REMEMBER);
-        if let Some((caller, _)) = known().get(&digest) {
-            return Ok(caller.clone());
+        if let Some(caller) = self.known.get(token) {
+            return Ok(caller);
         }
         let mut request = Request::new(GetCallerRequest {});
         request
             .metadata_mut()
             .insert("authorization", format!("Bearer {token}").parse().map_err(|_| bad_token())?);
         let caller = self.scheduler.clone().get_caller(request).await?.into_inner();
-        known().insert(digest, (caller.clone(), Instant::now()));
+        self.known.insert(token, caller.clone(), REMEMBER);
         Ok(caller)
     }
 }
@@ -193,10 +238,21 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_host_token_covers_only_the_hosts_named_after_it() {
-        let covers = ["team.a", "team", "teammate.a", "other.team.a"]
-            .map(|host| require_host(&holder(Role::Host), host).is_ok());
-        assert_eq!(covers, [true, false, false, false]);
+    #[tokio::test]
+    async fn a_shared_token_covers_the_hosts_named_after_it_until_they_have_their_own() {
+        for (token, host, has_own_token, is_covered) in [
+            ("team", "team.a", false, true),
+            ("team", "team.a", true, false),
+            ("team", "team", false, false),
+            ("team", "teammate.a", false, false),
+            ("team", "other.team.a", false, false),
+            ("team.a", "team.a", true, true),
+            ("team.a", "team.a.b", false, false),
+            ("team.a", "team.b", false, false),
+        ] {
+            let caller = Caller { name: token.to_owned(), ..holder(Role::Host) };
+            let outcome = require_host(&caller, host, async { Ok(has_own_token) }).await;
+            assert_eq!(outcome.is_ok(), is_covered, "{token} as {host}");
+        }
     }
 }

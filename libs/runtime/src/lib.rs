@@ -9,6 +9,7 @@ mod lock;
 pub mod metrics;
 pub mod paging;
 mod problem;
+pub mod scope;
 pub mod seal;
 pub mod server;
 pub mod trace;

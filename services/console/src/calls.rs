@@ -12,7 +12,7 @@ use regatta_client::origin;
 use regatta_proto::ledger_service_client::LedgerServiceClient;
 use regatta_proto::parent_host_service_client::ParentHostServiceClient;
 use regatta_proto::scheduler_service_client::SchedulerServiceClient;
-use regatta_proto::{Blob, JobRecord, Mission, Role};
+use regatta_proto::{Blob, Caller, JobRecord, Mission, Role};
 use regatta_runtime::{Connection, Problem, auth};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::login::Api;
-use crate::{Answer, Console, Refusal, compare, logs};
+use crate::{Answer, Console, Owner, Refusal, compare, logs};
 
 /// A large graph is one message.
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
@@ -74,7 +74,7 @@ pub async fn view(
             let caller = api.caller().await?;
             let [submits, approves] =
                 [Role::Submit, Role::Approve].map(|role| auth::has_role(&caller, role));
-            json!({"name": caller.name, "submits": submits, "approves": approves, "folder": std::env::current_dir().ok().filter(|_| caller.name == console.owner.name).map(|path| path.display().to_string())})
+            json!({"name": caller.name, "submits": submits, "approves": approves, "folder": std::env::current_dir().ok().filter(|_| console.as_owner(&caller).is_some()).map(|path| path.display().to_string())})
         }
         "compare" => json!(compare::to_decide_on(&api.0, &mission_id, &task_id).await?),
         "stats" => {
@@ -93,21 +93,35 @@ pub async fn checkout(
     Path(name): Path<String>,
     Json(body): Json<Value>,
 ) -> Answer {
-    if api.caller().await?.name != console.owner.name {
-        let problem = Problem::new(
-            Code::PermissionDenied,
-            "NO_CHECKOUT",
-            "that takes your checkout, and this console is someone else's",
-        );
-        return Err(problem
-            .with_hint("run `regatta open --server URL` on your own machine")
-            .into());
+    let options = console.as_owner(&api.caller().await?).map(|owner| owner.options.clone());
+    let client = Client(api.0);
+    // A host does the work for a URL, so that takes nobody's checkout.
+    if options.is_none() && name != "draft" {
+        let Subject { mission_id, .. } = read(body.clone())?;
+        if client
+            .mission_by_id(&mission_id)
+            .await?
+            .spec
+            .iter()
+            .all(|spec| spec.source().url().is_none())
+        {
+            let problem = Problem::new(
+                Code::PermissionDenied,
+                "NO_CHECKOUT",
+                "that takes your checkout, and this console is not on your machine",
+            );
+            return Err(problem
+                .with_hint("run `regatta open --server URL` on your own machine")
+                .into());
+        }
     }
-    let (client, options) = (Client(api.0), console.owner.options.clone());
     let answer = match name.as_str() {
         "draft" => {
             let form: RaceForm = read(body)?;
             let draft = async move || {
+                let Some(options) = options else {
+                    return Ok(json!({"request": form.partial()?, "warnings": []}));
+                };
                 let draft = form.request(options)?.draft(async { Ok(client) }).await?;
                 Ok(json!({"request": draft.request, "warnings": draft.warnings}))
             };
@@ -127,7 +141,8 @@ pub async fn checkout(
         }
         "land" => {
             let Subject { mission_id, commit, .. } = read(body)?;
-            let mut follower = Follower::new(client, (), options.is_remote);
+            let mut follower =
+                Follower::new(client, (), options.is_none_or(|options| options.is_remote));
             forms::on_own_thread(async move || {
                 Ok(json!(forms::land(&mut follower, &mission_id, &commit).await?))
             })
@@ -136,6 +151,13 @@ pub async fn checkout(
         _ => return Err(unknown()),
     };
     Ok(Json(answer.map_err(Problem::from)?))
+}
+
+impl Console {
+    /// The console's owner, if that is who calls.
+    fn as_owner(&self, caller: &Caller) -> Option<&Owner> {
+        self.owner.as_ref().filter(|owner| owner.name == caller.name)
+    }
 }
 
 fn read<T: DeserializeOwned>(body: Value) -> Result<T, Refusal> {

@@ -1,5 +1,5 @@
 //! The web console. It keeps nothing but logins, and learns and does everything through the public
-//! API with its user's own token, so it can allow nothing that the token does not.
+//! API as its user, so it can allow nothing that the user's token or roles do not.
 //!
 //! The pages in `web/` are plain modules that build elements and never parse HTML, which is why no
 //! text from a user or an agent can become markup.
@@ -11,6 +11,7 @@ mod grid;
 mod guard;
 mod login;
 pub mod logs;
+mod oidc;
 pub mod report;
 
 use std::sync::Arc;
@@ -25,10 +26,12 @@ use regatta_runtime::{Connection, Problem};
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
+pub use oidc::{Allow, SignIn};
+
 /// As for a gRPC message.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
-/// The user whose checkouts and settings this machine has. Only they can race and land from the console.
+/// The user whose checkouts and settings this machine has. Only they can race and land in a checkout.
 pub struct Owner {
     /// The name of their token.
     pub name: String,
@@ -36,16 +39,29 @@ pub struct Owner {
     pub options: Options,
 }
 
+/// How a console is set up.
+#[derive(Default)]
+pub struct Settings {
+    /// A cluster's console has none.
+    pub owner: Option<Owner>,
+    /// The host names that it answers to, besides addresses and `localhost`.
+    pub names: Vec<String>,
+    /// Where people can sign in without a token.
+    pub sign_in: Option<SignIn>,
+}
+
 struct Console {
     api: Connection,
-    owner: Owner,
+    owner: Option<Owner>,
+    sign_in: Option<SignIn>,
     logins: login::Logins,
 }
 
-/// The console, as a client of `api`. It answers to addresses, `localhost`, and the host `names`.
-pub fn router(api: Connection, owner: Owner, names: Vec<String>) -> Router {
-    let console = Console { api, owner, logins: login::Logins::default() };
+/// The console, as a client of `api`.
+pub fn router(api: Connection, Settings { owner, names, sign_in }: Settings) -> Router {
+    let console = Console { api, owner, sign_in, logins: login::Logins::default() };
     Router::new()
+        .route("/login/provider", get(login::provider).post(login::go_to_provider))
         .route("/login", post(login::enter).delete(login::leave))
         .route("/login/code", post(login::invite))
         .route("/api/{method}", post(calls::public))

@@ -17,11 +17,13 @@ use serde::Deserialize;
 use serde_json::json;
 use tonic::Code;
 
-use crate::{Answer, Console, Refusal};
+use crate::{Answer, Console, Refusal, SignIn};
 
 const SECRET_LENGTH: usize = 40;
 const CODE_LASTS: Duration = Duration::from_secs(10 * 60);
 const SESSION_LASTS: Duration = Duration::from_secs(7 * 24 * 3600);
+/// A token is checked at each call, but the provider is not asked again.
+const SIGN_IN_LASTS: Duration = Duration::from_secs(12 * 3600);
 /// Of each kind. The oldest makes room.
 const MOST: usize = 1000;
 
@@ -88,6 +90,11 @@ impl FromRequestParts<Arc<Console>> for Api {
 pub enum Credential {
     Code(String),
     Token(String),
+    /// What the provider has sent the browser back with, and the secret that the page kept meanwhile.
+    Provider {
+        code: String,
+        verifier: String,
+    },
 }
 
 /// Gives the holder of a token the code for a link.
@@ -97,14 +104,32 @@ pub async fn invite(State(console): State<Arc<Console>>, headers: HeaderMap) -> 
 }
 
 pub async fn enter(State(console): State<Arc<Console>>, Json(given): Json<Credential>) -> Answer {
+    let is_by_provider = matches!(given, Credential::Provider { .. });
+    let lasts = if is_by_provider { SIGN_IN_LASTS } else { SESSION_LASTS };
     let api = match given {
         Credential::Token(token) => Api::of_token(&console, &token).await?.0,
+        Credential::Provider { code, verifier } => {
+            sign_in(&console)?.finish(&code, &verifier).await?
+        }
         Credential::Code(code) => {
             let found = console.logins.codes.in_force().remove(&ids::sha256(code));
             found.ok_or_else(|| logged_out("that link has been used, or is too old"))?.0
         }
     };
-    Ok(Json(json!({"session": console.logins.sessions.mint(api, SESSION_LASTS)})))
+    Ok(Json(json!({"session": console.logins.sessions.mint(api, lasts)})))
+}
+
+/// Says whether people can sign in with a provider.
+pub async fn provider(State(console): State<Arc<Console>>) -> Answer {
+    Ok(Json(json!({"name": console.sign_in.as_ref().map(SignIn::provider_name)})))
+}
+
+pub async fn go_to_provider(State(console): State<Arc<Console>>) -> Answer {
+    Ok(Json(json!(sign_in(&console)?.begin().await?)))
+}
+
+fn sign_in(console: &Console) -> Result<&SignIn, Refusal> {
+    console.sign_in.as_ref().ok_or_else(crate::calls::unknown)
 }
 
 pub async fn leave(State(console): State<Arc<Console>>, headers: HeaderMap) -> Answer {

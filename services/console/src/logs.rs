@@ -1,12 +1,10 @@
 //! The ends of a job's logs, as a person reads them.
 
 use regatta_agents::{Kind, Transcript};
-use regatta_proto::worker_host_service_client::WorkerHostServiceClient;
-use regatta_proto::{Chunk, JobRecord, Mission, ReadAgentLogRequest};
+use regatta_proto::{JobRecord, LogPart, Mission, ReadJobLogRequest};
 use regatta_runtime::Connection;
-use regatta_runtime::blobs::Blobs;
 use serde::Serialize;
-use tonic::{Code, Result, Streaming};
+use tonic::{Result, Streaming};
 
 /// What one process printed last.
 #[derive(Serialize)]
@@ -17,36 +15,15 @@ pub struct End {
     pub text: String,
 }
 
-/// A finished job's logs from the ledger, or what an unfinished one's agent has printed so far: with
-/// `tail_bytes`, only about so much of that. A cluster's hosts give out no log before their job ends.
+/// What a job has printed so far. With `tail_bytes`, only about so much of each log; with `follow`, until it ends.
 pub async fn open(
     api: &Connection,
     job: &JobRecord,
     tail_bytes: u64,
-) -> Result<Vec<(String, Streaming<Chunk>)>> {
-    let Some(result) = &job.result else {
-        let request = ReadAgentLogRequest { job_id: job.id.clone(), tail_bytes };
-        return match WorkerHostServiceClient::new(api.clone()).read_agent_log(request).await {
-            Ok(chunks) => Ok(vec![("agent".to_owned(), chunks.into_inner())]),
-            Err(status)
-                if matches!(
-                    status.code(),
-                    Code::NotFound | Code::Unimplemented | Code::PermissionDenied
-                ) =>
-            {
-                Ok(Vec::new())
-            }
-            Err(status) => Err(status),
-        };
-    };
-    let mut logs = Vec::new();
-    for log in &result.logs {
-        logs.push((
-            log.name.clone(),
-            Blobs::new(api.clone()).read(&log.blob.clone().unwrap_or_default()).await?,
-        ));
-    }
-    Ok(logs)
+    follow: bool,
+) -> Result<Streaming<LogPart>> {
+    let request = ReadJobLogRequest { job_id: job.id.clone(), tail_bytes, follow };
+    Ok(crate::calls::scheduler(api).read_job_log(request).await?.into_inner())
 }
 
 /// The kind of agent whose events a job's log has. Any other log reads as a command's.
@@ -63,24 +40,24 @@ pub async fn ends(
     job: &JobRecord,
     bytes: u64,
 ) -> Result<Vec<End>> {
-    let mut ends = Vec::new();
-    for (name, mut chunks) in open(api, job, 2 * bytes).await? {
-        let (mut end, mut is_cut) = (Vec::new(), false);
-        while let Some(chunk) = chunks.message().await? {
-            end.extend(chunk.data);
-            is_cut |= end.drain(..end.len().saturating_sub(bytes as usize)).count() > 0;
+    let (mut parts, mut logs) =
+        (open(api, job, 2 * bytes, false).await?, Vec::<(String, Vec<u8>)>::new());
+    while let Some(LogPart { name, data, .. }) = parts.message().await? {
+        match logs.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, log)) => log.extend(data),
+            None => logs.push((name, data)),
         }
+    }
+    let mut ends = Vec::new();
+    for (name, log) in logs {
+        let (before, end) = log.split_at(log.len().saturating_sub(bytes as usize));
+        let is_cut = !before.is_empty();
         let (end, mut transcript) =
-            (String::from_utf8_lossy(&end), Transcript::new(kind(mission, job, &name), None));
+            (String::from_utf8_lossy(end), Transcript::new(kind(mission, job, &name), None));
         let lines = end.lines().skip(is_cut.into()).flat_map(|line| transcript.read(line));
         let mark = is_cut.then(|| "[`regatta logs` has what came before]".to_owned());
         let text = mark.into_iter().chain(lines).collect::<Vec<_>>().join("\n");
         ends.push(End { name, text: console::strip_ansi_codes(&text).into_owned() });
     }
-    match job.progress.as_ref().filter(|_| ends.is_empty() && job.result.is_none()) {
-        Some(report) => {
-            Ok(vec![End { name: "latest action".to_owned(), text: report.last_action.clone() }])
-        }
-        None => Ok(ends),
-    }
+    Ok(ends)
 }

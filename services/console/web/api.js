@@ -1,14 +1,15 @@
 // Calls to the server, with the login that this browser holds.
 
 const KEY = 'regatta.session';
+const DEPARTURE = 'regatta.departure';
 
 /** Who is logged in, and what they may do. */
 export const me = {};
 
 async function request(path, body = {}, method = 'POST') {
   const headers = { 'content-type': 'application/json', authorization: `Bearer ${localStorage.getItem(KEY)}` };
-  const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => {
-    throw { message: 'the server is out of reach', hint: 'check that `regatta up` is still running' };
+  const response = await fetch(path, { method, headers, body: method === 'GET' ? null : JSON.stringify(body) }).catch(() => {
+    throw { message: 'the server is out of reach', hint: 'check that it is still running' };
   });
   const answer = await response.json().catch(() => ({ error: { message: `the server answered ${response.status} ${response.statusText}` } }));
   if (response.status === 401 && me.name) dispatchEvent(new Event('loggedout'));
@@ -35,9 +36,29 @@ export async function pages(method, field, body = {}, most = Infinity) {
   return { items, next };
 }
 
-/** With `{code}` or `{token}`. */
+/** With `{code}`, `{token}` or `{provider}`. */
 export async function logIn(credential) {
   localStorage.setItem(KEY, (await request('login', credential)).session);
+}
+
+/** The name of the provider that people can sign in with, if there is one. */
+export const provider = async () => (await request('login/provider', {}, 'GET')).name;
+
+export async function goToProvider() {
+  const { url, state, verifier } = await request('login/provider');
+  sessionStorage.setItem(DEPARTURE, JSON.stringify({ state, verifier, hash: location.hash }));
+  location.assign(url);
+}
+
+/** Ends a sign-in, if the provider has just sent this browser back. */
+export async function returnFromProvider() {
+  const [answer, left] = [new URLSearchParams(location.search), JSON.parse(sessionStorage.getItem(DEPARTURE))];
+  if (!answer.has('state')) return;
+  sessionStorage.removeItem(DEPARTURE);
+  history.replaceState(null, '', location.pathname + (left?.hash ?? ''));
+  if (answer.get('state') !== left?.state) throw { message: 'that sign-in was not begun here', hint: 'sign in again' };
+  if (!answer.has('code')) throw { message: `the provider refused: ${answer.get('error_description') ?? answer.get('error')}` };
+  await logIn({ provider: { code: answer.get('code'), verifier: left.verifier } });
 }
 
 export async function logOut() {

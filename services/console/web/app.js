@@ -1,7 +1,7 @@
 // The frame around every page, and which page an address stands for.
 
 import { agentsPage } from './agents.js';
-import { logIn, logOut, me, view } from './api.js';
+import { logIn, logOut, me, returnFromProvider, view } from './api.js';
 import { comparePage } from './decide.js';
 import { empty, fill, h, problem } from './dom.js';
 import { hostsPage } from './hosts.js';
@@ -29,7 +29,7 @@ function bar(current) {
     h('a.brand', { href: '#/inbox' }, h('img', { src: 'icon.svg', alt: '' }), 'Regatta'),
     me.name && h('nav', { 'aria-label': 'Main' }, ['Inbox', 'Missions', 'Hosts', 'Agents', 'Replays'].map(link)),
     h('.actions',
-      me.folder && me.submits && h('a.button.primary', { href: '#/race' }, 'New race'),
+      me.submits && h('a.button.primary', { href: '#/race' }, 'New race'),
       h('button.quiet', { onclick: switchTheme, 'aria-label': 'Switch between light and dark' }, '◐'),
       me.name && h('button.quiet', { onclick: logOut, title: `Logged in as ${me.name}` }, 'Log out')),
   ];
@@ -43,9 +43,10 @@ function switchTheme() {
 }
 
 async function route() {
+  let refusal;
+  await returnFromProvider().catch((error) => (refusal = error));
   const [path, search] = location.hash.slice(2).split('?');
   const [parts, query] = [(path || 'inbox').split('/'), new URLSearchParams(search)];
-  let refusal;
   if (query.has('login')) {
     history.replaceState(null, '', `#/${path}`);
     await logIn({ code: query.get('login') }).catch((error) => (refusal = error));

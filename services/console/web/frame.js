@@ -54,7 +54,7 @@ function buttons(mission, refresh) {
       button('Abandon', 'danger', 'Abandon this mission?', 'All of it stays readable, and nothing is published.', abandon),
     me.submits && isIn('interrupted', 'failed') &&
       button('Resume', 'primary', 'Resume this mission?', 'What has finished is not run again.', () => call('resume_mission', { missionId })),
-    me.approves && me.folder && hasResult && target && isIn('complete', 'awaiting landing', 'held') && !(hasLanded(mission) && isIn('complete')) &&
+    me.approves && (me.folder || mission.spec.source.url) && hasResult && target && isIn('complete', 'awaiting landing', 'held') && !(hasLanded(mission) && isIn('complete')) &&
       button('Land', 'primary', `Land on ${target}?`, `The result is committed in your name. If ${target} has moved, it is merged and checked again first.`, land),
   ];
 }

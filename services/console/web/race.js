@@ -12,22 +12,22 @@ export function racePage() {
 }
 
 function form(installed) {
-  const hint = () => h('p.note', 'Describe the task to see what it can cost.');
+  const hint = () => h('p.note', `Describe the task${me.folder ? '' : ' and name the repository'} to see what it can cost.`);
   const [preview, start] = [h('.fields', { 'aria-live': 'polite' }, hint()), h('button.primary', { disabled: true }, 'Start the race')];
   let request, timer, turn = 0;
   const update = async () => {
     const [data, own] = [new FormData(element), turn];
     const text = (name) => data.get(name).trim() || undefined;
-    if (!text('task')) return fill(preview, hint());
+    if (!text('task') || !(me.folder || text('repo'))) return fill(preview, hint());
     try {
       const { request: drafted, warnings } = await inCheckout('draft', {
         task: text('task'), repo: text('repo'), base: text('base'), budget: text('budget'), pick: text('pick'),
         agents: lines(data.get('agents')), checks: lines(data.get('checks')), attempts: Number(text('attempts')) || undefined, include_dirty: data.has('dirty'),
       });
-      const { spec, needsApproval } = await call('preview_mission', drafted);
+      const { spec, needsApproval, warnings: leftOut } = await call('preview_mission', drafted);
       if (own !== turn) return;
       request = { ...drafted, termsDigest: spec.digest, requestId: `console-${crypto.getRandomValues(new Uint32Array(4)).join('')}` };
-      const doubts = [...warnings, needsApproval && `it needs an approval: ${needsApproval}`].filter(Boolean);
+      const doubts = [...warnings, ...leftOut, needsApproval && `it needs an approval: ${needsApproval}`].filter(Boolean);
       fill(preview, terms(spec), doubts.map((it) => h('.notice.warn', h('p', sentence(it)))));
       start.disabled = false;
     } catch (error) {
@@ -57,8 +57,8 @@ function form(installed) {
   const element = h('form.columns', { oninput: changed, onsubmit: submit },
     h('.card.padded.fields',
       field('Task', 'textarea', { name: 'task', rows: 6, required: true, placeholder: 'Make the date parser accept ISO weeks' }),
-      h('.row', field('Repository', 'input', { name: 'repo', value: me.folder }), field('Base', 'input', { name: 'base', placeholder: 'HEAD' })),
-      h('label.check', h('input', { type: 'checkbox', name: 'dirty' }), 'Include uncommitted changes'),
+      h('.row', field('Repository', 'input', { name: 'repo', value: me.folder, required: !me.folder, placeholder: 'https://github.com/OWNER/NAME' }), field('Base', 'input', { name: 'base', placeholder: 'HEAD' })),
+      me.folder && h('label.check', h('input', { type: 'checkbox', name: 'dirty' }), 'Include uncommitted changes'),
       h('.row',
         field('Agents', 'textarea.mono', { name: 'agents', rows: 3, placeholder: programs.join('\n') }, 'One a line, as NAME, NAME:MODEL or cmd:SHELL. Left empty, those in your settings or on the PATH.'),
         field('Checks', 'textarea.mono', { name: 'checks', rows: 3 }, 'One a line. Left empty, the project’s own tests.')),

@@ -2,13 +2,14 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use regatta_proto::event::Detail;
 use regatta_proto::ledger_service_server::LedgerService;
 use regatta_proto::{
-    AppendEventsRequest, AppendEventsResponse, Blob, Chunk, Entry, ExpireBlobsRequest,
-    ExpireBlobsResponse, GetBlobRequest, ListEntriesRequest, ListEntriesResponse,
-    VerifyChainRequest, VerifyChainResponse, time,
+    AppendEventsRequest, AppendEventsResponse, Blob, Caller, Chunk, Entry, Event,
+    ExpireBlobsRequest, ExpireBlobsResponse, GetBlobRequest, ListEntriesRequest,
+    ListEntriesResponse, VerifyChainRequest, VerifyChainResponse, time,
 };
-use regatta_runtime::{Problem, paging};
+use regatta_runtime::{Problem, auth, paging, scope};
 use tonic::{Code, Request, Response, Result, Streaming};
 
 use crate::Ledger;
@@ -16,6 +17,28 @@ use crate::chain::Audit;
 use crate::error::Error;
 
 const AUDIT_BATCH: usize = 256;
+
+impl Ledger {
+    /// Keeps a chain from a caller who is limited to other repositories. Its first event has its source.
+    async fn guard(&self, caller: &Caller, mission_id: &str) -> Result<()> {
+        if caller.repositories.is_empty() {
+            return Ok(());
+        }
+        let first = self.entries.page(mission_id, 0, 1).await?.pop();
+        let first: Option<Event> =
+            first.map(|row| serde_json::from_str(&row.body)).transpose().map_err(Error::from)?;
+        match first.map(|event| event.detail) {
+            None => Ok(()),
+            Some(Some(Detail::Submitted(spec))) if scope::reaches(caller, spec.source()) => Ok(()),
+            Some(_) => Err(Problem::new(
+                Code::NotFound,
+                "NO_MISSION",
+                format!("there is no mission `{mission_id}`"),
+            )
+            .into()),
+        }
+    }
+}
 
 #[tonic::async_trait]
 impl LedgerService for Ledger {
@@ -43,6 +66,7 @@ impl LedgerService for Ledger {
         &self,
         request: Request<ListEntriesRequest>,
     ) -> Result<Response<ListEntriesResponse>> {
+        self.guard(&auth::caller(&request), &request.get_ref().mission_id).await?;
         let request = request.into_inner();
         let size = paging::size(request.page_size)?;
         let after = paging::position(&request.page_token)?.unwrap_or(request.after_sequence);
@@ -68,6 +92,7 @@ impl LedgerService for Ledger {
         &self,
         request: Request<VerifyChainRequest>,
     ) -> Result<Response<VerifyChainResponse>> {
+        self.guard(&auth::caller(&request), &request.get_ref().mission_id).await?;
         let VerifyChainRequest { mission_id, head, skip_blobs } = request.into_inner();
         let mut audit = Audit::new(&mission_id, head.unwrap_or_default());
         let mut after = 0;

@@ -27,7 +27,12 @@ impl ParentHostService for ParentHost {
         let caller = auth::caller(&request);
         let ReportHostRequest { host, joining, leaving } = request.into_inner();
         let mut host = host.unwrap_or_default();
-        auth::require_host(&caller, &host.name)?;
+        let has_own_token = async {
+            let hosts = self.registry.hosts().await?;
+            Ok(named(&hosts, &host.name).is_some_and(|known| known.host.has_own_token))
+        };
+        auth::require_host(&caller, &host.name, has_own_token).await?;
+        host.has_own_token = caller.name == host.name;
         host.local &= caller.local;
         if host.name.is_empty() || !host.name.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(

@@ -218,11 +218,8 @@ impl Scheduler {
     }
 
     pub(crate) async fn offer(&self, Enqueue { host, ticket }: Enqueue) -> Result<(), Error> {
-        let delivery = Delivery {
-            ticket: Some(ticket),
-            receipt: String::new(),
-            traceparent: trace::current(),
-        };
+        let delivery =
+            Delivery { ticket: Some(ticket), traceparent: trace::current(), ..Delivery::default() };
         Ok(self.queue.push(&host, delivery).await?)
     }
 

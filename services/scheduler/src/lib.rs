@@ -27,6 +27,7 @@ use regatta_proto::parent_host_service_client::ParentHostServiceClient;
 use regatta_proto::scoring_service_client::ScoringServiceClient;
 use regatta_queue::Queue;
 use regatta_runtime::Connection;
+use regatta_runtime::auth::Remembered;
 use regatta_store::Location;
 
 pub use api::Gatekeeper;
@@ -36,6 +37,9 @@ use notifier::Notifier;
 use regatta_admission::MAX_PROMPT_BYTES;
 pub use rules::{Channel, Periods, Rules};
 use store::{Extras, Store, StoredTask};
+
+/// On one machine no claim runs out, and this only sets how often a host's claims are compared with the stored ones.
+const LOCAL_CLAIM_TIMEOUT: Duration = Duration::from_secs(6);
 
 /// Where the scheduler keeps its state, and so how it shares it.
 pub enum Mode {
@@ -73,6 +77,9 @@ pub struct Scheduler {
     parent_host: ParentHostServiceClient<Connection>,
     scoring: ScoringServiceClient<Connection>,
     queue: Queue,
+    claim_timeout: Duration,
+    bulletin: tokio::sync::watch::Sender<api::Bulletin>,
+    known_hosts: Remembered,
 }
 
 impl Scheduler {
@@ -100,7 +107,14 @@ impl Scheduler {
             parent_host: ParentHostServiceClient::new(peers.parent_host),
             scoring: ScoringServiceClient::new(peers.scoring),
             queue: peers.queue,
+            claim_timeout: match mode {
+                Mode::Cluster { claim_timeout, .. } => claim_timeout,
+                Mode::Local(_) => LOCAL_CLAIM_TIMEOUT,
+            },
+            bulletin: Default::default(),
+            known_hosts: Remembered::default(),
         };
+        tokio::spawn(scheduler.clone().publish_bulletins());
         if let Mode::Cluster { claim_timeout, .. } = mode {
             tokio::spawn(scheduler.clone().sweep(claim_timeout));
             scheduler.start_notifying();

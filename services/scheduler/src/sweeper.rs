@@ -84,13 +84,7 @@ impl Scheduler {
     }
 
     async fn void_silent(&self, claim_timeout: Duration) -> Result<(), Error> {
-        for job in self
-            .store
-            .jobs_in(JobState::Running)
-            .await?
-            .into_iter()
-            .filter(|job| job.silence > claim_timeout)
-        {
+        for job in self.store.jobs_in(JobState::Running, claim_timeout).await? {
             tracing::warn!(
                 job = job.place.ticket.job_id,
                 host = job.host,
@@ -109,7 +103,7 @@ impl Scheduler {
                 .not_before
                 .is_some_and(|reset| time::to_micros(reset) > time::now_micros())
         };
-        let queued = self.store.jobs_in(JobState::Queued).await?.into_iter();
+        let queued = self.store.jobs_in(JobState::Queued, Duration::ZERO).await?.into_iter();
         for job in queued.filter(|job| job.age > PATIENCE && !is_parked(job)) {
             match reason_to_move(&job, &self.rank(&job.place, &job.host, false).await?) {
                 Some(cause) => {

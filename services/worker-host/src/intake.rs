@@ -1,20 +1,17 @@
-//! A ticket's way through the host: wait for its provider and a slot, claim, run while renewing, finish.
+//! A ticket's way through the host: wait for its provider and a slot, claim, run, finish.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use regatta_proto::{
-    AgentReport, ClaimJobRequest, Delivery, FinishJobRequest, ReadQueueRequest, RenewClaimRequest,
-    Ticket, time,
+    AgentReport, ClaimJobRequest, Delivery, FinishJobRequest, ReadQueueRequest, Ticket, time,
 };
 use regatta_runtime::{Problem, trace};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 use tracing::Instrument;
 
@@ -22,10 +19,7 @@ use crate::Host;
 use crate::cooldown::Turn;
 use crate::jobs::Run;
 
-/// Also how soon a job learns that it is to stop.
-const HEARTBEAT: Duration = Duration::from_millis(200);
-/// Past this many jobs, each calls less often.
-const JOBS_PER_HEARTBEAT: u32 = 16;
+const PAUSE: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
 
 pub async fn take_jobs(host: Arc<Host>) {
@@ -47,6 +41,10 @@ pub async fn take_jobs(host: Arc<Host>) {
             Reverse(delivery.ticket.as_ref().map(|ticket| ticket.priority))
         });
         for delivery in deliveries {
+            if let Some(query) = delivery.query {
+                tokio::spawn(crate::queries::answer(host.clone(), query));
+                continue;
+            }
             // The queue repeats a ticket for as long as it waits here for a slot.
             let ticket = delivery.ticket.clone().unwrap_or_default();
             let key = (ticket.job_id.clone(), ticket.generation, ticket.light);
@@ -77,7 +75,7 @@ async fn wait_and_serve(host: &Host, ticket: Ticket, delivery: Delivery) {
         let (folder, limits) = (host.cooldowns_folder(), host.settings.limits);
         // By the wall clock, since a timer stands still while a laptop sleeps.
         while ticket.not_before.is_some_and(|reset| !time::between(time::now(), reset).is_zero()) {
-            tokio::time::sleep(HEARTBEAT).await;
+            tokio::time::sleep(PAUSE).await;
         }
         loop {
             let turn = Turn::wait(&folder, &ticket.provider, limits.cooldown).await;
@@ -107,7 +105,7 @@ async fn serve(host: &Host, ticket: Ticket, turn: Turn, receipt: String) {
     let mut run = Run::new(host, &job, &ticket, &stop, progress, turn);
     let result = tokio::select! {
         result = run.execute() => result,
-        never = renew(host, &ticket, reports, &stop) => match never {},
+        never = host.claims.hold(&ticket, reports, &stop) => match never {},
     };
 
     let finish =
@@ -119,44 +117,13 @@ async fn serve(host: &Host, ticket: Ticket, turn: Turn, receipt: String) {
     }
 }
 
-async fn renew(
-    host: &Host,
-    ticket: &Ticket,
-    mut reports: watch::Receiver<AgentReport>,
-    stop: &CancellationToken,
-) -> Infallible {
-    loop {
-        tokio::time::sleep(
-            HEARTBEAT * (host.running.len() as u32 / JOBS_PER_HEARTBEAT).clamp(1, 5),
-        )
-        .await;
-        let progress =
-            reports.has_changed().unwrap_or(false).then(|| reports.borrow_and_update().clone());
-        match host
-            .dispatch
-            .clone()
-            .renew_claim(RenewClaimRequest {
-                ticket: Some(ticket.clone()),
-                progress,
-                ..Default::default()
-            })
-            .await
-        {
-            Ok(reply) if reply.get_ref().stop => stop.cancel(),
-            Err(status) if is_final(&status) => stop.cancel(),
-            // A failure in the scheduler is no reason to throw an agent's work away.
-            Ok(_) | Err(_) => {}
-        }
-    }
-}
-
 /// Tries until the call succeeds or is refused for good, so that a full disk delays a job and
 /// does not lose it.
 pub async fn insist<T, F: Future<Output = Result<T, Status>>>(
     what: &str,
     call: impl Fn() -> F,
 ) -> Option<T> {
-    let mut backoff = HEARTBEAT;
+    let mut backoff = PAUSE;
     loop {
         match call().await {
             Ok(value) => return Some(value),

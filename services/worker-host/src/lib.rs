@@ -3,6 +3,7 @@
 //! It never decides what happens next. Any job can be claimed again after a crash, and then picks
 //! up what the last claim left: an agent that had finished is not run a second time.
 
+mod claims;
 mod cooldown;
 mod disk;
 mod files;
@@ -10,9 +11,11 @@ mod gc;
 mod governor;
 mod intake;
 mod jobs;
+mod live_log;
 mod mirror;
 mod panes;
 mod pool;
+mod queries;
 mod sampler;
 mod service;
 mod surroundings;
@@ -21,8 +24,9 @@ mod worktree;
 
 use regatta_launcher::sandbox;
 use regatta_secrets::Secrets;
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use regatta_agents::Environment;
@@ -35,6 +39,7 @@ use regatta_runtime::blobs::Blobs;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use claims::Claims;
 use governor::Governor;
 pub use governor::{Governance, Mode};
 pub use panes::{Multiplexer, Panes};
@@ -127,13 +132,16 @@ struct Host {
     settings: Settings,
     /// Those in its environment.
     secrets: Arc<Secrets>,
+    /// By a running job's id: those, and the ones that it has been given besides.
+    job_secrets: Mutex<HashMap<String, Arc<Secrets>>>,
     /// For a job whose mission names none.
     job_limits: sandbox::Limits,
     pool: Pool,
     knowledge: mirror::Knowledge,
     governor: Arc<Governor>,
     /// When it last held itself to its quota in the middle of a mission.
-    tidied: std::sync::Mutex<Instant>,
+    tidied: Mutex<Instant>,
+    claims: Claims,
     dispatch: DispatchServiceClient<Connection>,
     parent_host: ParentHostServiceClient<Connection>,
     blobs: Blobs,
@@ -150,6 +158,7 @@ impl WorkerHost {
     pub async fn start(settings: Settings, server: Connection) -> Result<Self, StartError> {
         let host = Arc::new(Host {
             secrets: surroundings::secrets(&settings).into(),
+            job_secrets: Mutex::default(),
             job_limits: sandbox::Limits::default(),
             pool: Pool::open(&settings.folder.join("pool.db")).await?,
             governor: Governor::start(
@@ -159,6 +168,7 @@ impl WorkerHost {
             )?,
             knowledge: mirror::Knowledge::default(),
             tidied: Instant::now().into(),
+            claims: Claims::start(settings.name.clone(), server.clone()),
             dispatch: DispatchServiceClient::new(server.clone()),
             parent_host: ParentHostServiceClient::new(server.clone()),
             blobs: match settings.serves {
@@ -207,6 +217,10 @@ impl WorkerHost {
 }
 
 impl Host {
+    fn job_secrets(&self) -> MutexGuard<'_, HashMap<String, Arc<Secrets>>> {
+        self.job_secrets.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn mirrors_folder(&self) -> PathBuf {
         self.settings.folder.join("mirrors")
     }

@@ -132,6 +132,7 @@ impl Sampler {
             closed: closed.to_owned(),
             report_time: None,
             standing: None,
+            has_own_token: false,
         }
     }
 }

@@ -95,6 +95,7 @@ impl Config {
             check_network,
             permissions: permissions.into(),
             withheld: None,
+            repositories: Vec::new(),
             job_memory: self.job_memory.map_or(0, |size| size.0.max(1)),
             job_processes: self.job_processes.map_or(0, |count| count.get().into()),
             job_disk: self.job_disk.map_or(0, |size| size.0.max(1)),

@@ -5,6 +5,7 @@
 mod values;
 mod access;
 mod agents;
+mod committed;
 mod money;
 mod policy;
 mod publishing;
@@ -32,6 +33,7 @@ pub use values::{
 };
 use values::{count, list, switch, text};
 
+const FILE_NAME: &str = "regatta.toml";
 const MAX_BYTES: usize = 1 << 20;
 /// These widen what a job can reach, or are about the machine or its owner's rules, so a repository
 /// that was merely cloned must not set them.
@@ -179,18 +181,24 @@ settings! {
 impl Config {
     /// Every layer but the flags. `given` stands in for the `regatta.toml` at `repository`.
     pub fn load(given: Option<&Path>, repository: Option<&Path>) -> Result<Self> {
-        let found = |path: Option<PathBuf>, trusted| match path.filter(|path| path.exists()) {
-            Some(path) => Self::read(&path, trusted),
-            None => Ok(Self::default()),
-        };
-        let users = found(user_config_path(), true)?;
+        let project = repository.filter(|_| given.is_none()).map(|root| root.join(FILE_NAME));
+        Self::read_if_there(project, false)?.among_other_layers(given)
+    }
+
+    /// A repository's settings with the variables over them, and the user's own config under them.
+    /// `given` stands in for them.
+    pub(crate) fn among_other_layers(self, given: Option<&Path>) -> Result<Self> {
+        let users = Self::read_if_there(user_config_path(), true)?;
         let project = match given {
             Some(path) => Self::read(path, true)?,
-            None => found(repository.map(|root| root.join("regatta.toml")), false)?
-                .within_budgets_of(&users),
+            None => self.within_budgets_of(&users),
         };
-        let project = project.with_agents_of(&users);
-        Ok(Self::from_variables()?.over(project).over(users))
+        Ok(Self::from_variables()?.over(project.with_agents_of(&users)).over(users))
+    }
+
+    fn read_if_there(path: Option<PathBuf>, trusted: bool) -> Result<Self> {
+        path.filter(|path| path.exists())
+            .map_or(Ok(Self::default()), |path| Self::read(&path, trusted))
     }
 
     fn read(path: &Path, trusted: bool) -> Result<Self> {

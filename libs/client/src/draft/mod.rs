@@ -1,6 +1,7 @@
 //! From what a user asks for to a request that is ready to be submitted.
 
 mod graph;
+mod partial;
 mod race;
 
 use std::path::{Path, PathBuf};
@@ -12,10 +13,12 @@ use crate::client::Client;
 use crate::config::Config;
 use crate::detect::Detected;
 use crate::error::Result;
-use crate::origin::{self, Origin};
+use crate::origin::{self, Login, Origin};
 use crate::pulls::publish;
 use crate::submission::Submission;
 pub use graph::tasks_of;
+pub use partial::complete;
+pub(crate) use race::task_of;
 pub use race::{Prompt, RaceRequest};
 
 /// What holds for all that one client does.
@@ -25,12 +28,23 @@ pub struct Options {
     pub config_file: Option<PathBuf>,
     /// Whether the services run in another process.
     pub is_remote: bool,
+    /// How git gets into a repository at a URL.
+    pub login: Login,
 }
 
 impl Options {
     /// The settings, with those of `repository` if there is one.
     pub fn config(&self, repository: Option<&Path>) -> Result<Config> {
         Config::load(self.config_file.as_deref(), repository)
+    }
+
+    /// The settings for work on an origin: a checkout's, or for a URL those in the commit `base`.
+    pub async fn config_for(&self, origin: &Origin, base: &str) -> Result<Config> {
+        if origin.checkout().is_some() || self.config_file.is_some() {
+            return self.config(origin.checkout().map(|checkout| checkout.root.as_path()));
+        }
+        let (project, _) = Config::of_commit(&origin.with_commit(base).await?, base).await?;
+        project.among_other_layers(None)
     }
 }
 
@@ -104,12 +118,13 @@ pub struct Draft {
 impl MissionRequest {
     /// Opens the repository. `layer` comes after the request's own settings, and before all others.
     pub async fn start(&self, layer: Config) -> Result<Start> {
-        let (origin, revision) =
-            (Origin::open(self.repo.as_deref()).await?, self.base.as_deref().unwrap_or("HEAD"));
+        let (origin, revision) = (
+            Origin::open_as(self.repo.as_deref(), &self.options.login).await?,
+            self.base.as_deref().unwrap_or("HEAD"),
+        );
         let (base, target) =
             origin.starting_point(revision, self.delivery != Delivery::Branch).await?;
-        let files =
-            self.options.config(origin.checkout().map(|checkout| checkout.root.as_path()))?;
+        let files = self.options.config_for(&origin, &base).await?;
         let config = self.settings.clone().over(layer).over(files);
         let is_head = revision == "HEAD" || origin.commit("HEAD").await.as_ref() == Some(&base);
         let checkout =
@@ -130,13 +145,18 @@ pub async fn warnings(
     checkout: Option<&Repository>,
     remedy: &str,
 ) -> Result<Vec<String>> {
+    let Submission { origin, base, .. } = submission;
+    if origin.checkout().is_none() {
+        // A file that cannot be read has been refused already, unless `--config` stands in for it.
+        let read = Config::of_commit(&origin.with_commit(base).await?, base).await;
+        return Ok(read.map(|(_, warnings)| warnings).unwrap_or_default());
+    }
     let left_out = async {
         let warning =
             || format!("the mission starts from HEAD, without your uncommitted changes{remedy}");
         origin::is_dirty(checkout?).await.then(warning)
     };
-    let (left_out, empty) =
-        tokio::join!(left_out, submission.origin.empty_submodules(&submission.base));
+    let (left_out, empty) = tokio::join!(left_out, origin.empty_submodules(base));
     Ok(left_out.into_iter().chain(empty?).collect())
 }
 

@@ -1,6 +1,6 @@
 //! Drafting a race.
 
-use regatta_forge::Address;
+use regatta_forge::{Address, Comment, Issue};
 use regatta_proto::{TaskKind, TaskSpec};
 
 use super::{Draft, MissionRequest, Start, warnings};
@@ -131,9 +131,21 @@ async fn issue(url: &str) -> Result<(String, String)> {
         })?;
     let forge = crate::pulls::forge(&address).await?;
     let issue = forge.issue(number).await?;
+    let mut comments = forge.comments(regatta_forge::Conversation::Issue(number)).await?;
+    comments.retain(|comment| comment.by_writer || comment.author == issue.author);
+    Ok((task_of(&issue, &comments), issue.url))
+}
+
+/// An issue and some of its comments as a task. Regatta's own reports are left out.
+pub(crate) fn task_of<'a>(
+    issue: &Issue,
+    comments: impl IntoIterator<Item = &'a Comment>,
+) -> String {
     let mut task = format!("{}\n\n{}", issue.title, issue.body);
-    for comment in forge.comments(&issue).await? {
+    for comment in
+        comments.into_iter().filter(|comment| !comment.body.starts_with(crate::pulls::REPORT_START))
+    {
         task += &format!("\n\nA comment by {}:\n\n{}", comment.author, comment.body);
     }
-    Ok((task.replace("\r\n", "\n"), issue.url))
+    task.replace("\r\n", "\n")
 }

@@ -1,6 +1,7 @@
 //! The repository that a race is about, as the client sees it: a checkout, or a URL.
 
 mod checkouts;
+mod remote;
 mod snapshot;
 mod upload;
 
@@ -15,6 +16,7 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 pub use checkouts::{checkout_for, move_here, worktree_for};
 pub(crate) use checkouts::{relocate, repository_for};
+pub use remote::{Login, Remote};
 pub(crate) use snapshot::is_dirty;
 pub use snapshot::snapshot;
 pub use upload::{included_files, included_files_for, leave_branch, upload, upload_alone};
@@ -23,22 +25,21 @@ pub use upload::{included_files, included_files_for, leave_branch, upload, uploa
 pub enum Origin {
     /// One on this machine.
     Checkout(Repository),
-    /// With its refs, as commits and full names.
-    Url(String, Vec<(String, String)>),
+    /// One that is known by its URL.
+    Url(Remote),
 }
 
 impl Origin {
     /// What `--repo` names, or else the repository around the current folder.
     pub async fn open(given: Option<&str>) -> Result<Self> {
+        Self::open_as(given, &Login::User).await
+    }
+
+    /// The same, with a way to log in at a URL.
+    pub async fn open_as(given: Option<&str>, login: &Login) -> Result<Self> {
         let dir = given.map_or_else(std::env::current_dir, |dir| Ok(dir.into()))?;
         if let Some(url) = given.filter(|given| !dir.exists() && given.contains(':')) {
-            let refs =
-                Git::user(".").remote_refs(url, &["HEAD", "refs/heads/*", "refs/tags/*"]).await;
-            let unreadable = |error| {
-                Error::bad_input(format!("the repository at that URL cannot be read: {error}"))
-                    .with_hint("check it with `git ls-remote URL`")
-            };
-            return Ok(Self::Url(url.to_owned(), refs.map_err(unreadable)?));
+            return Remote::open(url, login).await.map(Self::Url);
         }
         if !dir.is_dir() {
             return Err(Error::bad_input(format!("{} is not a folder", dir.display()))
@@ -79,22 +80,7 @@ impl Origin {
         match self {
             // Git fails outright on some revisions that name nothing, such as a missing upstream.
             Self::Checkout(repository) => repository.git().commit(revision).await.ok()?,
-            Self::Url(_, refs) => {
-                let names = [
-                    revision.to_owned(),
-                    format!("refs/heads/{revision}"),
-                    format!("refs/tags/{revision}^{{}}"),
-                    format!("refs/tags/{revision}"),
-                ];
-                let named = |name: &String| {
-                    refs.iter()
-                        .find(|(id, found)| found == name && !id.starts_with("ref: "))
-                        .map(|(id, _)| id.clone())
-                };
-                names.iter().find_map(named).or_else(|| {
-                    regatta_runtime::ids::is_hex(revision, &[40, 64]).then(|| revision.to_owned())
-                })
-            }
+            Self::Url(remote) => remote.commit(revision),
         }
     }
 
@@ -145,13 +131,7 @@ impl Origin {
                     ];
                     repository.git().command(full_name).answer().await?
                 }
-                Self::Url(_, refs) => {
-                    refs.iter().find_map(|(id, name)| match id.strip_prefix("ref: ") {
-                        Some(branch) => (name == revision).then(|| branch.to_owned()),
-                        None => (name.strip_prefix("refs/heads/") == Some(revision))
-                            .then(|| name.clone()),
-                    })
-                }
+                Self::Url(remote) => remote.branch(revision),
             };
             if let Some(branch) = name.as_deref().and_then(|name| name.strip_prefix("refs/heads/"))
             {
@@ -219,42 +199,18 @@ impl Origin {
         self.checkout().and_then(|repository| repository.folder.to_str()).unwrap_or_default()
     }
 
-    /// Reads a commit, which for a URL is first fetched alone.
-    pub async fn with_commit<T>(
-        &self,
-        base: &str,
-        read: impl AsyncFnOnce(Git) -> Result<T>,
-    ) -> Result<T> {
+    /// Git in a repository that has this commit, which for a URL is first fetched alone.
+    pub async fn with_commit(&self, commit: &str) -> Result<Git> {
         match self {
-            Self::Checkout(repository) => read(repository.git()).await,
-            Self::Url(url, _) => {
-                let copy = tempfile::tempdir()?;
-                let git = Git::user(copy.path()).with_env("GIT_DIR", copy.path());
-                git.command([
-                    "init",
-                    "--quiet",
-                    "--bare",
-                    if base.len() == 64 {
-                        "--object-format=sha256"
-                    } else {
-                        "--object-format=sha1"
-                    },
-                ])
-                .run()
-                .await?;
-                git.command(["fetch", "--quiet", "--depth=1", "--", url, base])
-                    .attached()
-                    .run()
-                    .await?;
-                read(git).await
-            }
+            Self::Checkout(repository) => Ok(repository.git()),
+            Self::Url(remote) => remote.with_commit(commit).await,
         }
     }
 
     /// How hosts are to get these commits: by URL, in place if they share this machine, or uploaded.
     pub async fn source(&self, client: &Client, commits: &[String]) -> Result<Source> {
         let location = match self {
-            Self::Url(url, _) => Location::Url(url.clone()),
+            Self::Url(remote) => Location::Url(remote.url.clone()),
             Self::Checkout(repository)
                 if client.tokens().get_caller(GetCallerRequest {}).await?.get_ref().local =>
             {

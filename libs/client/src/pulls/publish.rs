@@ -38,17 +38,21 @@ pub async fn grant(origin: &Origin, config: &Config, base: &str) -> Result<PullG
     })
 }
 
+/// The pull request that a mission was submitted to have, once it has a result for that.
+pub fn due(mission: &Mission) -> Option<PullGrant> {
+    // A fan-out's holds do not keep back what it has done.
+    let is_done = mission.state() == MissionState::Complete
+        || (mission.state() == MissionState::Held && mission.tally.is_some());
+    mission.spec.as_ref()?.grant.clone().filter(|_| is_done && !mission.branch.is_empty())
+}
+
 /// Opens the pull request that a finished mission was submitted to have, if it was.
 pub async fn as_submitted(
     follower: &mut Follower<impl Observer>,
     mut finished: Mission,
     describe: Describe,
 ) -> Result<Mission> {
-    // A fan-out's holds do not keep back what it has done.
-    let is_done = finished.state() == MissionState::Complete
-        || (finished.state() == MissionState::Held && finished.tally.is_some());
-    let grant = finished.spec.as_ref().and_then(|spec| spec.grant.clone());
-    if let Some(grant) = grant.filter(|_| is_done && !finished.branch.is_empty()) {
+    if let Some(grant) = due(&finished) {
         // A graph's commits have only just met the hooks, which there also judge the message.
         if finished.graph.is_none() {
             finished = deliver::clear_for_pull_request(
@@ -112,7 +116,7 @@ pub async fn task(
         .await
 }
 
-async fn publish(
+pub(crate) async fn publish(
     client: &Client,
     upstream: &Upstream,
     mission: &Mission,
@@ -257,16 +261,24 @@ pub fn observe(pull: &mut Pull, found: &PullRequest) {
     });
 }
 
-/// Has a pull request tended from now on, unless it is already.
-pub async fn adopt(client: &Client, upstream: &Upstream, found: &PullRequest) -> Result<()> {
+/// Has a pull request tended from now on, unless it is already. `repairs_only` is as in its record.
+pub async fn adopt(
+    client: &Client,
+    upstream: &Upstream,
+    found: &PullRequest,
+    repairs_only: bool,
+) -> Result<()> {
     let repository = upstream.address.to_string();
     let is_it = |pull: &Pull| {
         pull.number == found.number || (pull.branch == found.branch && pull.number == 0)
     };
-    if !client.pulls(&repository, "").await?.iter().any(is_it) {
-        let mut pull = Pull { repository, key: format!("#{}", found.number), ..Pull::default() };
-        observe(&mut pull, found);
-        client.scheduler().put_pull(pull).await?;
-    }
+    let mut pull = match client.pulls(&repository, "").await?.into_iter().find(is_it) {
+        Some(known) if !known.repairs_only || repairs_only => return Ok(()),
+        Some(known) => known,
+        None => Pull { repository, key: format!("#{}", found.number), ..Pull::default() },
+    };
+    pull.repairs_only = repairs_only;
+    observe(&mut pull, found);
+    client.scheduler().put_pull(pull).await?;
     Ok(())
 }

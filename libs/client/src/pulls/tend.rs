@@ -13,10 +13,14 @@ use regatta_proto::{Agent, Pull, PullState, time};
 use serde::Serialize;
 
 use super::{Upstream, publish};
+use crate::allowance::Allowance;
+use crate::config::{Config, List};
 use crate::draft::Options;
 use crate::error::{Error, Exit, Result};
 use crate::follow::{Follower, Observer};
 use crate::landing::Committer;
+use crate::lineup;
+use crate::origin::Origin;
 use crate::submission::Submission;
 
 /// How a pull request stands after a pass.
@@ -37,35 +41,85 @@ pub enum Standing {
     Held,
 }
 
-/// Sees one repository's pull requests through.
-pub struct Tender<O> {
-    /// The client's own.
-    pub options: Options,
+/// How pull requests are to be tended.
+#[derive(Clone)]
+pub struct TendRequest {
+    /// The settings that beat all others. Their agents repair.
+    pub settings: Config,
+    /// Who reviews, or `none`. The default is the first that repairs.
+    pub reviewer: Option<String>,
     /// For each pull request.
     pub limits: Limits,
-    /// Follows the missions that review and repair.
-    pub follower: Follower<O>,
-    /// The repository.
-    pub upstream: Upstream,
-    /// The checks and settings of those missions.
-    pub submission: Submission,
-    /// Who repairs.
-    pub agents: Vec<Agent>,
-    /// Who reviews, if anyone.
-    pub reviewer: Option<Agent>,
+    /// For each pass.
+    pub caps: Caps,
     /// `merge` or `squash`.
     pub merge_method: String,
     /// Older pull requests are left alone.
     pub max_age: Duration,
 }
 
+/// Sees one repository's pull requests through.
+pub struct Tender<'a, O> {
+    /// Follows the missions that review and repair.
+    pub follower: Follower<O>,
+    /// What those missions are held to together, besides each pull request's own limits.
+    pub allowance: Option<&'a Allowance>,
+    pub(super) request: &'a TendRequest,
+    pub(super) upstream: &'a Upstream,
+    pub(super) is_remote: bool,
+    /// The checks and settings of those missions.
+    pub(super) submission: Submission,
+    /// Who repairs.
+    pub(super) agents: Vec<Agent>,
+    pub(super) reviewer: Option<Agent>,
+}
+
 /// How a pull request stands, and why.
 type Rest = (Standing, String);
 
-impl<O: Observer> Tender<O> {
+impl<'a, O: Observer> Tender<'a, O> {
+    /// Takes the checks and the settings from the origin's HEAD, and never from a pull request.
+    pub async fn new(
+        request: &'a TendRequest,
+        options: &Options,
+        origin: Origin,
+        upstream: &'a Upstream,
+        follower: Follower<O>,
+    ) -> Result<Self> {
+        let base = origin.base("HEAD").await?;
+        let config = request.settings.clone().over(options.config_for(&origin, &base).await?);
+        let names = match List::values(config.agents.clone()) {
+            given if !given.is_empty() => given,
+            _ => match lineup::installed(&follower.client).await {
+                Err(_) if request.reviewer.is_some() => Vec::new(),
+                installed => vec![installed?.swap_remove(0)],
+            },
+        };
+        let reviewer = request.reviewer.as_ref().or(names.first()).filter(|name| *name != "none");
+        let reviewer = reviewer.map(|name| config.agent(name)).transpose()?;
+        let agents = names.iter().map(|name| config.agent(name)).collect::<Result<_>>()?;
+        let submission = Submission::new(origin, base, config).await?;
+        if submission.checks().is_empty() {
+            return Err(Error::bad_input(
+                "there is no check, so nothing could show that a head is right",
+            )
+            .with_hint("give --check"));
+        }
+        Ok(Self {
+            follower,
+            allowance: None,
+            request,
+            upstream,
+            is_remote: options.is_remote,
+            submission,
+            agents,
+            reviewer,
+        })
+    }
+
     /// Returns those that are open, and those whose end is news.
-    pub async fn pass(&mut self, mut caps: Caps) -> Result<Vec<(Standing, Pull)>> {
-        let client = self.follower.client.clone();
+    pub async fn pass(&mut self) -> Result<Vec<(Standing, Pull)>> {
+        let (client, mut caps) = (self.follower.client.clone(), self.request.caps);
         let mut pulls = client.pulls(&self.upstream.address.to_string(), "").await?;
         pulls.retain(|pull| pull.state() != PullState::Merged);
         pulls.sort_by_key(|pull| pull.number);
@@ -107,7 +161,7 @@ impl<O: Observer> Tender<O> {
                 format!("it may not have been opened; `regatta land {id} --pr` goes on with that");
             return Ok((Standing::Held, why));
         }
-        let mut turn = Turn::new(self.limits, !self.agents.is_empty(), caps);
+        let mut turn = Turn::new(self.request.limits, !self.agents.is_empty(), caps);
         loop {
             let found = self.upstream.forge.pull(pull.number).await?;
             publish::observe(pull, &found);
@@ -152,8 +206,8 @@ impl<O: Observer> Tender<O> {
             }
             State::Merged => Some((Standing::Merged, "it was merged by someone else".to_owned())),
             State::Closed => Some((Standing::Closed, "it was closed without a merge".to_owned())),
-            State::Open if found.created.elapsed().is_ok_and(|age| age > self.max_age) => {
-                let age = humantime::format_duration(self.max_age);
+            State::Open if found.created.elapsed().is_ok_and(|age| age > self.request.max_age) => {
+                let age = humantime::format_duration(self.request.max_age);
                 Some((Standing::Skipped, format!("it is more than {age} old")))
             }
             State::Open => None,
@@ -171,7 +225,7 @@ impl<O: Observer> Tender<O> {
             is_behind: !self.upstream.holds(&found.head, base).await?,
             checks,
             base_has_checks: has_had_none && !forge.checks(base, None).await?.reported.is_empty(),
-            requests: forge.requests(found.number).await?,
+            requests: self.upstream.requests(found.number, pull.repairs_only).await?,
         })
     }
 
@@ -232,19 +286,28 @@ impl<O: Observer> Tender<O> {
         found: &PullRequest,
         head: &ClearedHead,
     ) -> Result<Rest> {
-        Ok(match self.upstream.forge.merge(found, head.commit(), &self.merge_method).await? {
-            Merge::Done => {
-                pull.set_state(PullState::Merged);
-                (Standing::Merged, format!("at {:.10}", head.commit()))
-            }
-            Merge::Queued => {
-                head.commit().clone_into(&mut pull.queued_head);
-                (Standing::Waiting, "it has been put in the forge's merge queue".to_owned())
-            }
-            Merge::HeadMoved => {
-                (Standing::Waiting, "its head has moved since it was judged".to_owned())
-            }
-            Merge::Refused(why) => (Standing::Held, format!("the forge will not merge it: {why}")),
-        })
+        Ok(
+            match self
+                .upstream
+                .forge
+                .merge(found, head.commit(), &self.request.merge_method)
+                .await?
+            {
+                Merge::Done => {
+                    pull.set_state(PullState::Merged);
+                    (Standing::Merged, format!("at {:.10}", head.commit()))
+                }
+                Merge::Queued => {
+                    head.commit().clone_into(&mut pull.queued_head);
+                    (Standing::Waiting, "it has been put in the forge's merge queue".to_owned())
+                }
+                Merge::HeadMoved => {
+                    (Standing::Waiting, "its head has moved since it was judged".to_owned())
+                }
+                Merge::Refused(why) => {
+                    (Standing::Held, format!("the forge will not merge it: {why}"))
+                }
+            },
+        )
     }
 }

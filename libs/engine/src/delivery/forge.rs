@@ -44,6 +44,8 @@ pub struct PullRequest {
     pub merge_commit: Option<String>,
     /// When it was opened.
     pub created: SystemTime,
+    /// When anything of it last changed.
+    pub updated: SystemTime,
 }
 
 /// A review that asks for changes, or a comment on a line that is still there.

@@ -32,6 +32,8 @@ pub struct Request {
     pub upload: Option<Upload>,
     /// What else is asked for.
     pub options: Options,
+    /// The caller's name.
+    pub by: String,
 }
 
 /// What a landing does besides putting the result on the target. A race stores this.

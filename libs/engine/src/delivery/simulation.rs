@@ -99,6 +99,7 @@ impl World {
             mergeable: Some(true),
             merge_commit: None,
             created: SystemTime::UNIX_EPOCH,
+            updated: SystemTime::UNIX_EPOCH,
         };
         let lacks = (self.head + 1 < self.commits.len()).then_some(Lacking::Push);
         let requests = self.requests.clone();

@@ -146,18 +146,22 @@ impl<'a> Turn<'a> {
         if pull.repaired_head != found.head {
             pull.repairs = 0;
         }
-        if head.is_behind {
+        let unanswered =
+            head.requests.iter().filter(|request| !pull.answered.contains(&request.id));
+        let asked = Vec::from_iter(unanswered.map(|request| request.text.clone()));
+        if pull.repairs_only && asked.is_empty() {
+            pull.repairs = 0;
+            return wait("what was asked for is done, and the rest is up to its author");
+        } else if pull.repairs_only {
+            return self.repair(pull, found, asked);
+        } else if head.is_behind {
             return self.catch_up(found);
         }
         let Some(verdict) = pull.verdict.as_ref().filter(|verdict| verdict.head == found.head)
         else {
             return self.review();
         };
-        let unanswered =
-            head.requests.iter().filter(|request| !pull.answered.contains(&request.id));
-        let faults = (verdict.faults.iter().chain(&head.checks.failed))
-            .chain(unanswered.map(|request| &request.text));
-        let faults = Vec::from_iter(faults.cloned());
+        let faults = [&verdict.faults[..], &head.checks.failed, &asked].concat();
         if !faults.is_empty() {
             return self.repair(pull, found, faults);
         }
@@ -286,6 +290,7 @@ mod tests {
             mergeable: Some(true),
             merge_commit: None,
             created: SystemTime::UNIX_EPOCH,
+            updated: SystemTime::UNIX_EPOCH,
         };
         Case {
             pull: Pull { verdict: Some(verdict), ..Pull::default() },

@@ -107,7 +107,7 @@ impl Step<'_> {
     }
 
     pub(super) fn aim(&mut self, request: delivery::Request) -> Result<(), Stop> {
-        let delivery::Request { target: branch, onto, upload, options } = request;
+        let delivery::Request { target: branch, onto, upload, options, by } = request;
         let (onto, run_hooks) = (Tip::in_source(&onto, upload), options.run_hooks);
         if options.repair || !options.message.is_empty() {
             let message =
@@ -149,7 +149,7 @@ impl Step<'_> {
         if is_pushing {
             return Ok(());
         }
-        self.record_landing(onto.upload.as_ref());
+        self.record_landing_by(by, onto.upload.as_ref());
         self.see_target(onto)
     }
 
@@ -263,7 +263,12 @@ impl Step<'_> {
     }
 
     fn record_landing(&mut self, upload: Option<&Upload>) {
+        self.record_landing_by(String::new(), upload);
+    }
+
+    fn record_landing_by(&mut self, by: String, upload: Option<&Upload>) {
         let changed = LandingChanged {
+            by,
             landing: view::landing(self.state()),
             hold: self.state().stalled_by.clone(),
         };

@@ -209,7 +209,7 @@ impl<'a> TaskFacts<'a> {
 
 impl Step<'_> {
     pub(super) fn begin_landing(&mut self, asked: &delivery::Request) -> Result<(), Refusal> {
-        let delivery::Request { target, onto, upload, options } = asked.clone();
+        let delivery::Request { target, onto, upload, options, by } = asked.clone();
         let facts = self.facts();
         if facts.state.halt() == Halt::Cancelled {
             return Err(facts.ended());
@@ -238,18 +238,21 @@ impl Step<'_> {
             Some(request) if repeated && latest.candidate.is_some() => request.hold = None,
             _ => {
                 self.stop_jobs();
-                self.request_landing(LandingRequest {
-                    target,
-                    onto,
-                    upload,
-                    options,
-                    repaired,
-                    ..LandingRequest::default()
-                });
+                self.request_landing(
+                    LandingRequest {
+                        target,
+                        onto,
+                        upload,
+                        options,
+                        repaired,
+                        ..LandingRequest::default()
+                    },
+                    &by,
+                );
                 return Ok(());
             }
         }
-        self.record_landing();
+        self.record_landing(&by);
         Ok(())
     }
 
@@ -272,22 +275,27 @@ impl Step<'_> {
             (None, Ok(commit)) => request.commit = Some(commit.clone()),
             (None, Err(hold)) => request.hold = Some(hold.clone()),
         }
-        self.record_landing();
+        self.record_landing("");
         Ok(())
     }
 
-    pub(super) fn request_landing(&mut self, request: LandingRequest) {
+    pub(super) fn request_landing(&mut self, request: LandingRequest, by: &str) {
         self.state.landing =
             Some(LandingRequest { first_job: self.state.jobs.len() as u32, ..request });
-        self.record_landing();
+        self.record_landing(by);
     }
 
-    pub(super) fn record_landing(&mut self) {
+    /// `by` is the caller who has just asked for it, if one has.
+    pub(super) fn record_landing(&mut self, by: &str) {
         if let Some((landing, hold)) = self.facts().landing() {
             let upload = self.state.landing.iter().filter_map(|request| request.upload.as_ref());
             let packs = upload.flat_map(Upload::blobs).cloned().collect();
-            self.record(Detail::LandingChanged(LandingChanged { landing: Some(landing), hold }))
-                .blobs = packs;
+            self.record(Detail::LandingChanged(LandingChanged {
+                landing: Some(landing),
+                hold,
+                by: by.to_owned(),
+            }))
+            .blobs = packs;
         }
     }
 }

@@ -27,11 +27,14 @@ impl Step<'_> {
             facts.spec.land && facts.spec.source().url().is_some() && facts.state.landing.is_none();
         let is_held = facts.member().is_some() || facts.awaits_person();
         if asked && !is_held && facts.winner().is_some_and(|(winner, _)| facts.may_land(winner)) {
-            self.request_landing(LandingRequest {
-                target: self.spec.target.clone(),
-                onto: self.spec.base.clone(),
-                ..LandingRequest::default()
-            });
+            self.request_landing(
+                LandingRequest {
+                    target: self.spec.target.clone(),
+                    onto: self.spec.base.clone(),
+                    ..LandingRequest::default()
+                },
+                &self.spec.holder,
+            );
         }
     }
 
@@ -53,9 +56,9 @@ impl Step<'_> {
             (Push::Overtaken(tip), None) => {
                 let (onto, moves) = (tip.to_owned(), request.moves + 1);
                 let again = LandingRequest { onto, moves, repaired, ..request.clone() };
-                return self.request_landing(again);
+                return self.request_landing(again, "");
             }
         }
-        self.record_landing();
+        self.record_landing("");
     }
 }

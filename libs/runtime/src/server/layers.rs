@@ -8,8 +8,6 @@ use std::time::{Duration, Instant};
 use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
-use http::{HeaderMap, HeaderValue};
-use prost::Message;
 use regatta_proto::Caller;
 use tokio::sync::Semaphore;
 use tonic::service::Routes;
@@ -18,21 +16,22 @@ use tower::ServiceBuilder;
 use tracing::{Instrument, Span};
 
 use crate::auth::{self, Authenticator};
+use crate::connection::{ON_BEHALF_OF, principal};
 use crate::{Problem, metrics, trace};
 
-/// Believed only from the holder of the cluster's secret.
-const ON_BEHALF_OF: &str = "regatta-on-behalf-of";
 const MAX_CALLS: usize = 1024;
 /// Each host always has one `ReadQueue` waiting, which costs little and must not crowd out other calls.
 const WAITING_PER_CALL: usize = 8;
 const CALLS_PER_SECOND: u32 = 2000;
 /// Until a response begins. A stream may then go on for as long as it likes.
 const DEADLINE: Duration = Duration::from_secs(30);
-/// For the calls whose work grows with the size of blobs.
+/// For the calls whose work grows with the size of blobs or of a repository.
 const BULK_DEADLINE: Duration = Duration::from_secs(15 * 60);
-const BULK: [&str; 3] = ["PutBlob", "VerifyChain", "VerifyMission"];
+const BULK: [&str; 5] =
+    ["PutBlob", "VerifyChain", "VerifyMission", "SubmitMission", "PreviewMission"];
 /// Made several times a second whether or not anything happens, so they would drown a trace.
-const UNTRACED: [&str; 4] = ["RenewClaim", "ReportHost", "ReadQueue", "GetCaller"];
+const UNTRACED: [&str; 6] =
+    ["RenewClaim", "HoldClaims", "AnswerQuery", "ReportHost", "ReadQueue", "GetCaller"];
 
 pub fn around(routes: Routes, authenticator: Arc<dyn Authenticator>) -> Routes {
     limited(routes, authenticator, MAX_CALLS)
@@ -155,24 +154,6 @@ fn is_within_rate(caller: &Caller) -> bool {
     *count <= CALLS_PER_SECOND
 }
 
-/// Makes a call that is being passed on carry its caller, in place of that caller's token.
-pub fn on_behalf_of(caller: &Caller, headers: &mut HeaderMap) {
-    headers.remove(http::header::AUTHORIZATION);
-    headers.insert(
-        ON_BEHALF_OF,
-        HeaderValue::try_from(hex::encode(caller.encode_to_vec()))
-            .expect("hexadecimal is a valid header"),
-    );
-}
-
-/// The caller that [`on_behalf_of`] named; one without any role if it cannot be read.
-fn principal(header: &HeaderValue) -> Caller {
-    hex::decode(header)
-        .ok()
-        .and_then(|bytes| Caller::decode(bytes.as_slice()).ok())
-        .unwrap_or_default()
-}
-
 fn method(request: &Request) -> &str {
     request.uri().path().rsplit('/').next().unwrap_or_default()
 }
@@ -203,14 +184,12 @@ mod tests {
             Arc::new(Anyone),
         );
         let refused = async |token: &str, caller: Caller| {
-            let mut request =
+            let request =
                 http::Request::post("/s/RootOnly").body(tonic::body::Body::empty()).unwrap();
-            on_behalf_of(&caller, request.headers_mut());
-            request
-                .headers_mut()
-                .insert("authorization", format!("Bearer {token}").parse().unwrap());
-            Status::from_header_map(routes.clone().oneshot(request).await.unwrap().headers())
-                .is_some()
+            let connection =
+                crate::Connection::in_process(routes.clone()).with_token(token).unwrap();
+            let response = connection.on_behalf_of(&caller).oneshot(request).await.unwrap();
+            Status::from_header_map(response.headers()).is_some()
         };
         assert_eq!(
             [

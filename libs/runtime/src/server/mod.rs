@@ -173,10 +173,11 @@ fn beside(api: Routes, pages: axum::Router) -> Routes {
 /// need only one address.
 pub fn forward(routes: Routes, service: &str, peer: Connection) -> Routes {
     let pass_on = tower::service_fn(move |request: axum::extract::Request| {
-        let (peer, mut request) = (peer.clone(), request.map(tonic::body::Body::new));
+        let mut request = request.map(tonic::body::Body::new);
         let caller =
             std::mem::take(request.extensions_mut()).remove::<Caller>().unwrap_or_default();
-        layers::on_behalf_of(&caller, request.headers_mut());
+        request.headers_mut().remove(http::header::AUTHORIZATION);
+        let peer = peer.on_behalf_of(&caller);
         async move {
             let unreachable = |error| {
                 Status::unavailable(format!(

@@ -24,7 +24,6 @@ const PORTS: [(&str, u16); 5] = [
     ("scoring", 7424),
 ];
 const OPS_OFFSET: u16 = 100;
-const HOST_TOKEN: &str = "the-hosts-own-secret";
 
 static CLUSTERS: AtomicUsize = AtomicUsize::new(1);
 
@@ -47,6 +46,8 @@ pub struct Cluster {
 impl Cluster {
     /// The secret that the services share.
     pub const ROOT_TOKEN: &str = "the-clusters-own-secret";
+    /// The one that hosts join with.
+    pub const HOST_TOKEN: &str = "the-hosts-own-secret";
 
     /// Starts the stores and services on loopback, with these extra variables, and points the
     /// world's commands at them. It has no hosts yet.
@@ -100,7 +101,7 @@ impl Cluster {
         for (name, port) in PORTS {
             let variables = [
                 format!("REGATTA_TOKEN={}", Self::ROOT_TOKEN),
-                format!("REGATTA_HOST_TOKEN={HOST_TOKEN}"),
+                format!("REGATTA_HOST_TOKEN={}", Self::HOST_TOKEN),
                 format!("REGATTA_DATABASE_URL={}", cluster.database_url()),
                 format!("REGATTA_REDIS_URL={}", cluster.redis_url()),
                 format!("REGATTA_LISTEN={}:{port}", cluster.ip),
@@ -130,7 +131,7 @@ impl Cluster {
         }
         let home = home.display().to_string();
         let own = [
-            ("REGATTA_TOKEN", HOST_TOKEN),
+            ("REGATTA_TOKEN", Self::HOST_TOKEN),
             ("REGATTA_HOST_NAME", name),
             ("HOME", &home),
             ("REGATTA_HOME", &format!("{home}/state")),

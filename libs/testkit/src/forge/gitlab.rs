@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Site, git, rest};
+use super::{NOW, Site, git, rest};
 
 /// The id of `maintainer`.
 const MAINTAINER: &str = "2";
@@ -23,6 +23,13 @@ pub fn answer(
         |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
     let index = |number: &str| number.parse::<usize>().unwrap() - 1;
     let listed = site.lists.get(&words[1..].join("/")).cloned().unwrap_or_default();
+    let on_github = |list: &str| {
+        site.lists
+            .get(&format!("issues/{}/{list}", words.get(2).unwrap_or(&"")))
+            .cloned()
+            .unwrap_or_default()
+    };
+    let (comments, events) = (on_github("comments"), on_github("events"));
     let mut github = |method: &str, path: &str, query: &str, given| {
         let (status, answer, next) =
             rest::answer(site, url, "acme/app", method, path, query, given);
@@ -62,6 +69,17 @@ pub fn answer(
         ("PUT", _, ["merge_requests", number, "merge"]) => {
             github("PUT", &format!("pulls/{number}/merge"), "", given)
         }
+        ("GET", _, ["issues"]) => {
+            let (status, mut issues, next) = github("GET", "issues", query, given);
+            issues.as_array_mut().unwrap().retain(|issue| issue["sha"].is_null());
+            (status, issues, next)
+        }
+        ("POST", _, [_, number, "notes"]) => {
+            github("POST", &format!("issues/{number}/comments"), "", given)
+        }
+        ("PUT", _, [_, _, "notes", id]) => {
+            github("PATCH", &format!("issues/comments/{id}"), "", given)
+        }
         ("POST", _, ["merge_trains", "merge_requests", number]) if has_trains => {
             site.entries[index(number)].1["queued"] = true.into();
             (201, json!([]), None)
@@ -78,11 +96,26 @@ pub fn answer(
             let parents = git(&folder, &["log", "-1", "--format=%P", commit]).unwrap();
             found(json!({"parent_ids": Vec::from_iter(parents.split(' '))}))
         }
-        ("GET", _, ["pipelines"] | [_, _, "discussions" | "reviewers" | "jobs"]) => {
-            found(listed.into())
+        ("GET", _, [_, _, "discussions"]) => {
+            let note = |comment: &Value| {
+                json!({"notes": [{
+                    "id": comment["id"], "author": user(&comment["user"]), "body": comment["body"], "system": false, "updated_at": NOW,
+                }]})
+            };
+            found(listed.into_iter().chain(comments.iter().map(note)).collect())
         }
+        ("GET", _, ["issues", _, "resource_label_events"]) => {
+            let added = |event: &Value| json!({"id": event["id"], "user": user(&event["actor"]), "action": "add", "label": event["label"], "created_at": NOW});
+            found(events.iter().map(added).collect())
+        }
+        ("GET", _, ["pipelines"] | [_, _, "reviewers" | "jobs"]) => found(listed.into()),
         _ => (404, json!({"message": "404 Not found"}), None),
     }
+}
+
+fn user(on_github: &Value) -> Value {
+    let id: u64 = if on_github["login"] == "maintainer" { MAINTAINER.parse().unwrap() } else { 1 };
+    json!({"id": id, "username": on_github["login"]})
 }
 
 fn in_gitlabs_words(entry: &Value) -> Value {
@@ -106,6 +139,6 @@ fn in_gitlabs_words(entry: &Value) -> Value {
         "source_branch": entry["head"]["ref"], "target_branch": entry["base"]["ref"],
         "source_project_id": 1, "target_project_id": 1, "detailed_merge_status": status,
         "merge_commit_sha": is_merged.then(|| &entry["merge_commit_sha"]), "squash_commit_sha": null,
-        "created_at": "2999-01-01T00:00:00.000Z", "head_pipeline": entry["head_pipeline"],
+        "created_at": "2999-01-01T00:00:00.000Z", "updated_at": entry["updated_at"], "head_pipeline": entry["head_pipeline"],
     })
 }

@@ -1,6 +1,7 @@
 //! A stand-in for GitHub Enterprise or GitLab, written from the documentation of their APIs, over real
 //! git repositories that it also serves.
 
+mod app;
 mod gitlab;
 mod rest;
 
@@ -14,9 +15,13 @@ use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::request::Parts;
 use axum::response::Response;
-use serde_json::Value;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 
 use crate::{Server, World};
+
+/// The time of all that happens there.
+const NOW: &str = "2999-01-01T00:00:00Z";
 
 /// It has the world's repository as `acme/app`, which is that one's `origin`. Of its users, `maintainer` may
 /// write and `author` opens everything.
@@ -46,6 +51,8 @@ pub struct Settings {
     pub merge_queue: bool,
     /// The token may not read check runs.
     pub fine_grained_token: bool,
+    /// Git has to give the token as its password.
+    pub is_private: bool,
 }
 
 #[derive(Default)]
@@ -59,6 +66,10 @@ struct Site {
     calls: Vec<String>,
     limited_until: Option<Instant>,
     settings: Settings,
+    /// The public key of the App that is installed, and then the token that was last made for it.
+    app: Option<(Vec<u8>, String)>,
+    /// The id of the last comment or event.
+    last_id: u64,
 }
 
 impl StandIn {
@@ -135,6 +146,26 @@ impl StandIn {
         self.site.lock().unwrap().lists.entry(path.to_owned()).or_default().push(entry);
     }
 
+    /// Puts a label on an issue, as this user.
+    pub fn label(&self, number: usize, label: &str, login: &str) {
+        self.set(number, "labels", json!([{"name": label}]));
+        let event = json!({"event": "labeled", "label": {"name": label}, "actor": {"login": login}, "created_at": NOW});
+        self.site.lock().unwrap().append(&format!("issues/{number}/events"), event);
+    }
+
+    /// Comments on an issue or a pull request, as this user.
+    pub fn say(&self, number: usize, login: &str, body: &str) {
+        self.site.lock().unwrap().comment(number, login, body.into());
+    }
+
+    /// The text of the comments that were made there with the token.
+    pub fn reports(&self, number: usize) -> Vec<String> {
+        let site = self.site.lock().unwrap();
+        let comments = site.lists.get(&format!("issues/{number}/comments")).into_iter().flatten();
+        let own = comments.filter(|comment| comment["user"]["login"] == site.viewer());
+        own.map(|comment| comment["body"].as_str().unwrap().to_owned()).collect()
+    }
+
     /// The pull requests and issues of all its repositories, oldest first.
     pub fn entries(&self) -> Vec<Value> {
         self.site.lock().unwrap().entries.iter().map(|entry| entry.1.clone()).collect()
@@ -151,6 +182,32 @@ impl StandIn {
     }
 }
 
+impl Site {
+    /// The login of the token's holder.
+    fn viewer(&self) -> &'static str {
+        if self.app.is_some() { "helper[bot]" } else { "helper" }
+    }
+
+    fn append(&mut self, path: &str, mut entry: Value) -> Value {
+        self.last_id += 1;
+        entry["id"] = (1000 + self.last_id).into();
+        self.lists.entry(path.to_owned()).or_default().push(entry.clone());
+        entry
+    }
+
+    fn comment(&mut self, number: usize, login: &str, body: Value) -> Value {
+        self.entries[number - 1].1["updated_at"] =
+            format!("2999-01-01T00:00:{:02}Z", self.last_id % 60).into();
+        let comment = json!({"user": {"login": login}, "author_association": "NONE", "body": body, "updated_at": NOW});
+        self.append(&format!("issues/{number}/comments"), comment)
+    }
+
+    fn takes(&self, token: &str) -> bool {
+        token == StandIn::TOKEN
+            || self.app.as_ref().is_some_and(|(_, made)| !made.is_empty() && made == token)
+    }
+}
+
 fn git(repository: &Path, args: &[&str]) -> Option<String> {
     let mut command = Command::new("git");
     command.args(["-c", "user.name=Forge", "-c", "user.email=forge@example.com"]).args(args);
@@ -164,6 +221,19 @@ async fn handle(State(site): State<Arc<Mutex<Site>>>, request: Parts, body: Byte
     let header = |name: &str| request.headers.get(name).map_or("", |value| value.to_str().unwrap());
     let (path, query) = (request.uri.path(), request.uri.query().unwrap_or_default());
     let Some(path) = path.strip_prefix("/api/") else {
+        let login = header("authorization")
+            .strip_prefix("Basic ")
+            .and_then(|login| BASE64_STANDARD.decode(login).ok());
+        let login = String::from_utf8(login.unwrap_or_default()).unwrap();
+        if site.settings.is_private
+            && !login.split_once(':').is_some_and(|(_, password)| site.takes(password))
+        {
+            return Response::builder()
+                .status(401)
+                .header("www-authenticate", "Basic realm=\"git\"")
+                .body(Default::default())
+                .unwrap();
+        }
         return serve_git(&site.root, &request, &body);
     };
     let (call, url) =
@@ -175,9 +245,10 @@ async fn handle(State(site): State<Arc<Mutex<Site>>>, request: Parts, body: Byte
     let refusal = |reply: axum::http::response::Builder, message: &str| {
         reply.body(serde_json::json!({"message": message}).to_string().into()).unwrap()
     };
-    if header("authorization") != format!("Bearer {}", StandIn::TOKEN)
-        || header("user-agent").is_empty()
-    {
+    let token = header("authorization").trim_start_matches("Bearer ");
+    if let Some(answer) = app::answer(&mut site, token, path, &body) {
+        return reply(200).body(answer.to_string().into()).unwrap();
+    } else if !site.takes(token) || header("user-agent").is_empty() {
         return refusal(reply(401), "Bad credentials");
     }
     let fault = site
@@ -222,6 +293,7 @@ async fn handle(State(site): State<Arc<Mutex<Site>>>, request: Parts, body: Byte
     let given = serde_json::from_slice(&body).unwrap_or_default();
     let method = request.method.as_str();
     let (status, answer, next) = match path.strip_prefix("v4/projects/") {
+        _ if path == "v4/user" => (200, json!({"id": 9, "username": site.viewer()}), None),
         Some(path) => gitlab::answer(&mut site, &url, method, path, query, given),
         None => rest::answer(&mut site, &url, &repository, method, rest, query, given),
     };

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Site, git};
+use super::{NOW, Site, git};
 
 /// Fewer than a client asks for, as a server may give.
 const PAGE: usize = 2;
@@ -76,14 +76,17 @@ pub fn answer(
             )
         }
         ("GET", ["issues"], _) => {
-            page(own().filter(|entry| entry["state"] == "open").collect(), None)
+            let has_label = |entry: &Value| {
+                parameter("labels").is_none_or(|label| entry["labels"][0]["name"] == label)
+            };
+            page(own().filter(|entry| entry["state"] == "open" && has_label(entry)).collect(), None)
         }
         ("POST", [kind @ ("pulls" | "issues")], _) => {
             let number = site.entries.len() + 1;
             let mut entry = json!({
                 "number": number, "node_id": format!("PR_{number}"), "state": "open", "title": given["title"], "body": given["body"],
                 "html_url": format!("{url}/{repository}/{}/{number}", if *kind == "pulls" { "pull" } else { kind }),
-                "created_at": "2999-01-01T00:00:00Z", "user": {"login": "author"},
+                "created_at": NOW, "updated_at": NOW, "user": {"login": "author"},
             });
             if *kind == "pulls" {
                 if own()
@@ -171,12 +174,21 @@ pub fn answer(
             .unwrap();
             git(&["update-ref", &format!("refs/heads/{base}"), &merge]);
             (pull["state"], pull["merged_at"], pull["merge_commit_sha"]) =
-                ("closed".into(), "2999-01-01T00:00:00Z".into(), merge.clone().into());
+                ("closed".into(), NOW.into(), merge.clone().into());
             (200, json!({"merged": true, "sha": merge}), None)
         }
-        ("POST", ["issues", _, "comments"], Some(_)) => {
-            site.lists.entry(path.to_owned()).or_default().push(given.clone());
-            (201, given, None)
+        ("POST", ["issues", _, "comments"], Some(at)) => {
+            (201, site.comment(at + 1, site.viewer(), given["body"].clone()), None)
+        }
+        ("PATCH", ["issues", "comments", id], _) => {
+            let comment = site
+                .lists
+                .values_mut()
+                .flatten()
+                .find(|comment| comment["id"].as_u64() == id.parse().ok())
+                .unwrap();
+            comment["body"] = given["body"].clone();
+            (200, comment.clone(), None)
         }
         ("GET", ["pulls" | "issues" | "commits", _, list], _) => {
             let field = [("check-runs", "check_runs"), ("status", "statuses")]
@@ -192,10 +204,15 @@ pub fn answer(
 }
 
 fn graphql(site: &mut Site, query: &str, variables: &Value) -> Value {
+    if query.contains("viewer") {
+        return json!({"data": {"viewer": {"login": site.viewer()}}});
+    }
     let has_queue = site.settings.merge_queue;
     let mut entries = site.entries.iter_mut().map(|entry| &mut entry.1);
     let pull = entries.find(|entry| entry["node_id"] == variables["id"]).unwrap();
-    if query.contains("markPullRequestReadyForReview") {
+    if query.contains("lastEditedAt") {
+        return json!({"data": {"node": {"lastEditedAt": pull["edited_by"].as_str().map(|_| NOW), "editor": {"login": pull["edited_by"]}}}});
+    } else if query.contains("markPullRequestReadyForReview") {
         pull["draft"] = false.into();
     } else if query.contains("enqueuePullRequest") {
         if !has_queue || variables["head"] != pull["head"]["sha"] {

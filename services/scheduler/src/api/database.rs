@@ -6,7 +6,7 @@ use regatta_proto::{
     Caller, ConfirmSqlRequest, CreateGrantRequest, DatabaseGrant, DecideSqlRequest, Impact,
     SqlDecision, SqlOutcome, time,
 };
-use regatta_runtime::{Problem, auth, ids};
+use regatta_runtime::{Problem, ids};
 use tonic::{Code, Result};
 
 use crate::Scheduler;
@@ -126,7 +126,7 @@ impl Scheduler {
         } else {
             None
         };
-        auth::require_host(caller, &host.ok_or(Error::Refused(Refusal::StaleTicket))?)?;
+        self.require_host(caller, &host.ok_or(Error::Refused(Refusal::StaleTicket))?).await?;
         self.store.confirm_sql(&ticket, outcome.clone()).await?;
         self.flush(&ticket.mission_id).await?;
         Ok(outcome)

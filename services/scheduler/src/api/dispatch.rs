@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use regatta_proto::dispatch_service_server::DispatchService;
 use regatta_proto::{
-    Amount, Caller, ClaimJobRequest, ExchangeItemRequest, Failure, FinishJobRequest,
-    FinishJobResponse, ItemRow, Job, JobKind, JobRecord, JobState, ReadQueueRequest,
-    ReadQueueResponse, RenewClaimRequest, RenewClaimResponse, Ticket,
+    Amount, AnswerQueryRequest, AnswerQueryResponse, Caller, ClaimJobRequest, ExchangeItemRequest,
+    Failure, FinishJobRequest, FinishJobResponse, HoldClaimsRequest, ItemRow, Job, JobKind,
+    JobRecord, JobState, ReadQueueRequest, ReadQueueResponse, RenewClaimRequest,
+    RenewClaimResponse, Ticket,
 };
 use regatta_runtime::{Problem, auth};
-use tonic::{Request, Response, Result};
+use tonic::{Request, Response, Result, Streaming};
 
+use super::{claims, queries};
 use crate::Scheduler;
 use crate::error::Error;
 use crate::store::{Extras, LiveJob, StoredTask};
@@ -19,7 +21,7 @@ use regatta_engine::task::Input;
 use regatta_engine::{Refusal, mission};
 
 const READ_WAIT: Duration = Duration::from_secs(1);
-/// Hosts call more often than this, to learn quickly of a stop; the database need not hear of each call.
+/// A job may report more often than this, and the database need not hear of each time.
 const TOUCH_EVERY: Duration = Duration::from_secs(1);
 
 #[tonic::async_trait]
@@ -29,15 +31,19 @@ impl DispatchService for Scheduler {
         request: Request<ReadQueueRequest>,
     ) -> Result<Response<ReadQueueResponse>> {
         let host = &request.get_ref().host;
-        auth::require_host(&auth::caller(&request), host)?;
+        self.require_host(&auth::caller(&request), host).await?;
         let read = self.queue.read(host, READ_WAIT).await.map_err(Error::from);
         let deliveries =
             read.inspect_err(|error| tracing::warn!(host, %error, "failed to read a queue"))?;
+        for query in deliveries.iter().filter(|delivery| delivery.query.is_some()) {
+            // If this fails the query comes again, which does no harm.
+            let _ = self.queue.acknowledge(host, &query.receipt).await;
+        }
         Ok(Response::new(ReadQueueResponse { deliveries }))
     }
 
     async fn claim_job(&self, request: Request<ClaimJobRequest>) -> Result<Response<Job>> {
-        auth::require_host(&auth::caller(&request), &request.get_ref().host)?;
+        self.require_host(&auth::caller(&request), &request.get_ref().host).await?;
         let ClaimJobRequest { ticket, host, receipt } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
         let claimed = self
@@ -66,6 +72,26 @@ impl DispatchService for Scheduler {
             orders.included_files = self.store.included_files(&ticket.mission_id).await?;
         }
         Ok(Response::new(orders))
+    }
+
+    type HoldClaimsStream = claims::Orders;
+
+    async fn hold_claims(
+        &self,
+        request: Request<Streaming<HoldClaimsRequest>>,
+    ) -> Result<Response<claims::Orders>> {
+        self.hold(auth::caller(&request), request.into_inner()).await.map(Response::new)
+    }
+
+    async fn answer_query(
+        &self,
+        request: Request<AnswerQueryRequest>,
+    ) -> Result<Response<AnswerQueryResponse>> {
+        self.require_host(&auth::caller(&request), &request.get_ref().host).await?;
+        let AnswerQueryRequest { host, query_id, reply } = request.into_inner();
+        let key = queries::reply_key(&host, &query_id);
+        self.queue.reply(&key, reply.unwrap_or_default()).await.map_err(Error::from)?;
+        Ok(Response::new(AnswerQueryResponse {}))
     }
 
     async fn renew_claim(
@@ -132,7 +158,7 @@ impl DispatchService for Scheduler {
         &self,
         request: Request<FinishJobRequest>,
     ) -> Result<Response<FinishJobResponse>> {
-        auth::require_host(&auth::caller(&request), &request.get_ref().host)?;
+        self.require_host(&auth::caller(&request), &request.get_ref().host).await?;
         let FinishJobRequest { ticket, host, result } = request.into_inner();
         let ticket = ticket.unwrap_or_default();
         let mut result =
@@ -178,7 +204,7 @@ impl Scheduler {
         let running = self.store.running_job(&ticket.job_id).await?;
         let job = running.filter(|job| job.place.ticket.generation == ticket.generation);
         let job = job.ok_or(Error::Refused(Refusal::StaleTicket))?;
-        auth::require_host(caller, &job.host)?;
+        self.require_host(caller, &job.host).await?;
         Ok(job)
     }
 }

@@ -36,7 +36,7 @@ impl Scheduler {
             self.allow_repair(caller, &mission_id).await?;
         }
         let options = delivery::Options { run_hooks, message, repair, for_pull_request };
-        let request = delivery::Request { target, onto, upload, options };
+        let request = delivery::Request { target, onto, upload, options, by: caller.name.clone() };
         self.steer_mission(mission_id, mission::Input::BeginLanding(request), included_files).await
     }
 

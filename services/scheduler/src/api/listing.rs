@@ -2,9 +2,10 @@
 
 use prost::Message;
 use regatta_proto::{
-    ListMissionsRequest, ListMissionsResponse, ListTrialsRequest, ListTrialsResponse, Mission,
+    Caller, ListMissionsRequest, ListMissionsResponse, ListTrialsRequest, ListTrialsResponse,
+    Mission,
 };
-use regatta_runtime::{ids, paging};
+use regatta_runtime::{ids, paging, scope};
 use tonic::Result;
 
 use super::Extent;
@@ -13,18 +14,24 @@ use crate::Scheduler;
 const MAX_LOOKED_AT: usize = 500;
 
 impl Scheduler {
-    pub(super) async fn trials(&self, request: ListTrialsRequest) -> Result<ListTrialsResponse> {
+    pub(super) async fn trials(
+        &self,
+        caller: &Caller,
+        request: ListTrialsRequest,
+    ) -> Result<ListTrialsResponse> {
         let (size, skip) =
             (paging::size(request.page_size)?, paging::position(&request.page_token)?.unwrap_or(0));
         let mut trials = self.store.trials(&request.repository, skip, size + 1).await?;
         let more = paging::cut(&mut trials, size, prost::Message::encoded_len);
         let next_page_token =
             if more { (skip as usize + trials.len()).to_string() } else { String::new() };
+        trials.retain(|trial| scope::covers_url(&caller.repositories, &trial.repository));
         Ok(ListTrialsResponse { trials, next_page_token })
     }
 
     pub(super) async fn missions(
         &self,
+        caller: &Caller,
         request: ListMissionsRequest,
     ) -> Result<ListMissionsResponse> {
         let (size, before) =
@@ -34,9 +41,10 @@ impl Scheduler {
         }
         let is_filtered = !(request.states.is_empty()
             && request.search.is_empty()
-            && request.repository.is_empty());
+            && request.repository.is_empty()
+            && caller.repositories.is_empty());
         let most = if is_filtered { MAX_LOOKED_AT } else { size };
-        let found = self.store.list(&request.id_prefix, before, most + 1).await?;
+        let found = self.store.list(&request, before, most + 1).await?;
         let (mut page, mut looked_at) = (Vec::new(), 0);
         while let Some((position, id)) =
             found.get(looked_at).filter(|_| looked_at < most && page.len() < size)
@@ -45,7 +53,10 @@ impl Scheduler {
             for task in mission.spec.iter_mut().flat_map(|spec| &mut spec.tasks) {
                 task.prompt = String::new();
             }
-            page.extend(is_wanted(&mission, &request).then_some((*position, mission)));
+            let is_reached = mission.spec.iter().all(|spec| scope::reaches(caller, spec.source()));
+            page.extend(
+                (is_reached && is_wanted(&mission, &request)).then_some((*position, mission)),
+            );
             looked_at += 1;
         }
         let last = match paging::cut(&mut page, size, |(_, mission)| mission.encoded_len()) {

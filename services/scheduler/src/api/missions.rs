@@ -10,9 +10,9 @@ use regatta_proto::{
     GetMissionRequest, GetPricesRequest, GetSessionRequest, GetSpendingRequest,
     GetSpendingResponse, GetUploadRequest, IncludedFiles, InterruptMissionRequest, ListJobsRequest,
     ListJobsResponse, ListMissionsRequest, ListMissionsResponse, ListProposalsRequest,
-    ListProposalsResponse, Mission, PickWinnerRequest, PriceTable, RejectTermsRequest,
-    RelocateMissionRequest, ResumeMissionRequest, RetryTasksRequest, RevertTaskRequest,
-    SendNoteRequest, Session, SignedProof, SubmitMissionRequest, Terms, Upload,
+    ListProposalsResponse, Mission, PickWinnerRequest, PriceTable, ReadJobLogRequest,
+    RejectTermsRequest, RelocateMissionRequest, ResumeMissionRequest, RetryTasksRequest,
+    RevertTaskRequest, SendNoteRequest, Session, SignedProof, SubmitMissionRequest, Terms, Upload,
     VerifyMissionRequest, VerifyMissionResponse, ViewDecisionRequest, WatchMissionRequest,
     WithdrawNoteRequest,
 };
@@ -27,10 +27,10 @@ use regatta_runtime::{Problem, auth};
 use tonic::{Request, Response, Result};
 
 use super::directions::direction;
-use super::{Extent, uncancellable, watch};
+use super::{Extent, logs, uncancellable, watch};
 
 use crate::Scheduler;
-use crate::store::Extras;
+use crate::store::{Extras, owner};
 use regatta_admission::{self as admission, source};
 use regatta_engine::mission::{self, Landed};
 use regatta_engine::task::Input;
@@ -43,7 +43,7 @@ impl SchedulerService for Scheduler {
     ) -> Result<Response<Mission>> {
         let (scheduler, caller) = (self.clone(), auth::caller(&request));
         uncancellable(async move {
-            scheduler.submit(&caller, request.into_inner()).await.map(Response::new)
+            scheduler.submit(&caller, request.into_inner(), None).await.map(Response::new)
         })
         .await
     }
@@ -52,16 +52,18 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<SubmitMissionRequest>,
     ) -> Result<Response<Terms>> {
-        let terms = self.terms(&auth::caller(&request), request.get_ref()).await?;
+        let (caller, mut request) = (auth::caller(&request), request.into_inner());
+        let warnings = self.complete(&caller, &mut request).await?;
+        let terms = self.terms(&caller, &request).await?;
         let estimate = self.store.estimate(&terms.spec.clone().unwrap_or_default()).await?;
-        Ok(Response::new(Terms { estimate, ..terms }))
+        Ok(Response::new(Terms { estimate, warnings, ..terms }))
     }
 
     async fn list_proposals(
         &self,
         request: Request<ListProposalsRequest>,
     ) -> Result<Response<ListProposalsResponse>> {
-        self.proposals(request.into_inner()).await.map(Response::new)
+        self.proposals(&auth::caller(&request), request.into_inner()).await.map(Response::new)
     }
 
     async fn approve_terms(
@@ -76,11 +78,12 @@ impl SchedulerService for Scheduler {
     }
 
     async fn reject_terms(&self, request: Request<RejectTermsRequest>) -> Result<Response<Terms>> {
-        self.reject(&request.into_inner().digest).await.map(Response::new)
+        self.reject(&auth::caller(&request), &request.get_ref().digest).await.map(Response::new)
     }
 
     async fn get_mission(&self, request: Request<GetMissionRequest>) -> Result<Response<Mission>> {
-        let mission_id = request.into_inner().mission_id;
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
+        let (caller, mission_id) = (auth::caller(&request), request.into_inner().mission_id);
         let mut mission = self.mission(&mission_id, Extent::All).await?;
         if mission.tally.is_some() {
             let page = self
@@ -89,7 +92,10 @@ impl SchedulerService for Scheduler {
             mission.rows = page.entries.into_iter().filter_map(|entry| entry.row).collect();
         }
         let pulls = self
-            .pulls(ListPullsRequest { mission_id: mission.id.clone(), ..Default::default() })
+            .pulls(
+                &caller,
+                ListPullsRequest { mission_id: mission.id.clone(), ..Default::default() },
+            )
             .await?
             .pulls;
         mission.pull = pulls.into_iter().find(|pull| pull.branch.ends_with(&mission.id));
@@ -100,6 +106,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<ListRowsRequest>,
     ) -> Result<Response<ListRowsResponse>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.rows(request.into_inner()).await.map(Response::new)
     }
 
@@ -107,6 +114,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<RecordAppliedRequest>,
     ) -> Result<Response<RowApplied>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.applied(&auth::caller(&request), request.into_inner()).await.map(Response::new)
     }
 
@@ -136,35 +144,46 @@ impl SchedulerService for Scheduler {
     }
 
     async fn put_pull(&self, request: Request<Pull>) -> Result<Response<Pull>> {
-        self.keep_pull(request.into_inner()).await.map(Response::new)
+        self.keep_pull(&auth::caller(&request), request.into_inner()).await.map(Response::new)
     }
 
     async fn list_pulls(
         &self,
         request: Request<ListPullsRequest>,
     ) -> Result<Response<ListPullsResponse>> {
-        self.pulls(request.into_inner()).await.map(Response::new)
+        self.pulls(&auth::caller(&request), request.into_inner()).await.map(Response::new)
     }
 
     async fn list_trials(
         &self,
         request: Request<regatta_proto::ListTrialsRequest>,
     ) -> Result<Response<regatta_proto::ListTrialsResponse>> {
-        self.trials(request.into_inner()).await.map(Response::new)
+        self.trials(&auth::caller(&request), request.into_inner()).await.map(Response::new)
     }
 
     async fn list_missions(
         &self,
         request: Request<ListMissionsRequest>,
     ) -> Result<Response<ListMissionsResponse>> {
-        self.missions(request.into_inner()).await.map(Response::new)
+        self.missions(&auth::caller(&request), request.into_inner()).await.map(Response::new)
     }
 
     async fn list_jobs(
         &self,
         request: Request<ListJobsRequest>,
     ) -> Result<Response<ListJobsResponse>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.jobs(request.into_inner()).await.map(Response::new)
+    }
+
+    type ReadJobLogStream = logs::Parts;
+
+    async fn read_job_log(
+        &self,
+        request: Request<ReadJobLogRequest>,
+    ) -> Result<Response<logs::Parts>> {
+        self.guard_call(&request, owner(&request.get_ref().job_id).0).await?;
+        self.job_log(&auth::caller(&request), request.into_inner()).await.map(Response::new)
     }
 
     type WatchMissionStream = watch::Updates;
@@ -173,6 +192,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<WatchMissionRequest>,
     ) -> Result<Response<watch::Updates>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.watch(request.into_inner()).await.map(Response::new)
     }
 
@@ -180,10 +200,12 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<ViewDecisionRequest>,
     ) -> Result<Response<Decision>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         Ok(Response::new(self.view(&auth::caller(&request), request.into_inner()).await?))
     }
 
     async fn pick_winner(&self, request: Request<PickWinnerRequest>) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let (caller, request) = (auth::caller(&request), request.into_inner());
         self.steer(request.mission_id.clone(), async move |scheduler, _| {
             scheduler.pick(&caller, request).await
@@ -195,6 +217,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<AbandonMissionRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let (caller, request) = (auth::caller(&request), request.into_inner());
         self.steer(request.mission_id.clone(), async move |scheduler, _| {
             scheduler.abandon(&caller, request).await
@@ -206,6 +229,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<AnswerQuestionRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let caller = auth::caller(&request);
         let AnswerQuestionRequest { mission_id, task_id, attempt_id, text } = request.into_inner();
         let answer = Direction {
@@ -219,10 +243,12 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<ContinueMissionRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.go_again(&auth::caller(&request), request.into_inner()).await
     }
 
     async fn send_note(&self, request: Request<SendNoteRequest>) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let caller = auth::caller(&request);
         let SendNoteRequest { mission_id, task_id, text, patient } = request.into_inner();
         let note = Direction { patient, ..direction(DirectionKind::Note, &caller, "note", text)? };
@@ -233,6 +259,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<WithdrawNoteRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let (caller, WithdrawNoteRequest { mission_id, task_id }) =
             (auth::caller(&request), request.into_inner());
         self.direct(&caller, mission_id, task_id, Input::WithdrawNote(caller.name.clone())).await
@@ -242,12 +269,14 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<FinishRoundRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let (caller, FinishRoundRequest { mission_id, task_id }) =
             (auth::caller(&request), request.into_inner());
         self.direct(&caller, mission_id, task_id, Input::CallRound(caller.name.clone())).await
     }
 
     async fn get_session(&self, request: Request<GetSessionRequest>) -> Result<Response<Session>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.session(&auth::caller(&request), request.into_inner()).await.map(Response::new)
     }
 
@@ -255,7 +284,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<GetSpendingRequest>,
     ) -> Result<Response<GetSpendingResponse>> {
-        self.spending(request.into_inner()).await.map(Response::new)
+        self.spending(&auth::caller(&request), request.into_inner()).await.map(Response::new)
     }
 
     async fn get_prices(&self, _: Request<GetPricesRequest>) -> Result<Response<PriceTable>> {
@@ -266,6 +295,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<InterruptMissionRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.steer_mission(request.into_inner().mission_id, mission::Input::Interrupt, None).await
     }
 
@@ -273,6 +303,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<ResumeMissionRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.steer_mission(request.into_inner().mission_id, mission::Input::Resume, None).await
     }
 
@@ -280,6 +311,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<CancelMissionRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.steer_mission(request.into_inner().mission_id, mission::Input::Cancel, None).await
     }
 
@@ -287,6 +319,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<BeginLandingRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.ask_to_land(&auth::caller(&request), request.into_inner()).await
     }
 
@@ -294,6 +327,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<RelocateMissionRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let (caller, request) = (auth::caller(&request), request.into_inner());
         self.relocate(&caller, &request.mission_id, request.path).await?;
         Ok(Response::new(self.mission(&request.mission_id, Extent::IfSmall).await?))
@@ -303,6 +337,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<FinishLandingRequest>,
     ) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let FinishLandingRequest { mission_id, onto, outcome, task_commits, upload } =
             request.into_inner();
         task_commits
@@ -325,11 +360,13 @@ impl SchedulerService for Scheduler {
     }
 
     async fn retry_tasks(&self, request: Request<RetryTasksRequest>) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let RetryTasksRequest { mission_id, task_ids, included_files } = request.into_inner();
         self.steer_mission(mission_id, mission::Input::Retry(task_ids), included_files).await
     }
 
     async fn revert_task(&self, request: Request<RevertTaskRequest>) -> Result<Response<Mission>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let RevertTaskRequest { mission_id, task_id, included_files, onto, upload } =
             request.into_inner();
         let onto = Some(onto).filter(|onto| !onto.is_empty());
@@ -344,6 +381,7 @@ impl SchedulerService for Scheduler {
     }
 
     async fn get_gate(&self, request: Request<GetGateRequest>) -> Result<Response<Gate>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let (mission, jobs) = self.with_jobs(&request.into_inner().mission_id, Extent::All).await?;
         Ok(Response::new(self.gate(&mission, &jobs).await?))
     }
@@ -352,6 +390,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<ExportProofRequest>,
     ) -> Result<Response<SignedProof>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.prove(&request.into_inner().mission_id).await.map(Response::new)
     }
 
@@ -359,6 +398,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<ExplainPlacementRequest>,
     ) -> Result<Response<ExplainPlacementResponse>> {
+        self.guard_call(&request, owner(&request.get_ref().job_id).0).await?;
         self.explain(&request.into_inner().job_id).await.map(Response::new)
     }
 
@@ -372,6 +412,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<GetEvidenceRequest>,
     ) -> Result<Response<Evidence>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         let GetEvidenceRequest { mission_id, task_id } = request.into_inner();
         Ok(Response::new(self.store.load(&mission_id, &task_id).await?.facts().evidence()))
     }
@@ -380,11 +421,16 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<VerifyMissionRequest>,
     ) -> Result<Response<VerifyMissionResponse>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
         self.audit(request.into_inner().mission_id).await.map(Response::new)
     }
 }
 
 impl Scheduler {
+    async fn guard_call<T: Sync>(&self, request: &Request<T>, mission_id: &str) -> Result<()> {
+        Ok(self.guard(&auth::caller(request), mission_id).await?)
+    }
+
     pub(super) async fn steer_mission(
         &self,
         mission_id: String,

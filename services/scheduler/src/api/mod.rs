@@ -1,6 +1,7 @@
 //! The gRPC handlers. They check a request, hand it to the engine, and shape the answer.
 
 mod approvals;
+mod claims;
 mod database;
 mod decisions;
 mod directions;
@@ -9,9 +10,11 @@ mod explain;
 mod landing;
 mod leaks;
 mod listing;
+mod logs;
 mod missions;
 mod proof;
 mod pulls;
+mod queries;
 mod reading;
 mod rows;
 mod spending;
@@ -19,17 +22,30 @@ mod submit;
 mod tokens;
 mod watch;
 
-use regatta_proto::Mission;
+use regatta_proto::{Caller, Mission};
+use regatta_runtime::scope;
 use tonic::{Response, Result, Status};
 use tracing::Instrument;
 
 use crate::Scheduler;
 use crate::error::Error;
 pub use approvals::approval_alert;
+pub use claims::Bulletin;
 use reading::Extent;
 pub use tokens::Gatekeeper;
 
 impl Scheduler {
+    /// To a caller who is limited to other repositories, a mission does not exist. Every handler that
+    /// is given a mission's id calls this first.
+    async fn guard(&self, caller: &Caller, mission_id: &str) -> Result<(), Error> {
+        match caller.repositories.is_empty()
+            || scope::reaches(caller, &self.store.source(mission_id).await?)
+        {
+            true => Ok(()),
+            false => Err(Error::NoMission(mission_id.to_owned())),
+        }
+    }
+
     /// Takes a caller's step, and has its consequences carried out.
     async fn steer<F>(
         &self,

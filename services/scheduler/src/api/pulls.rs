@@ -2,9 +2,9 @@
 
 use prost::Message;
 use regatta_proto::{
-    ListPullsRequest, ListPullsResponse, MissionState, Pull, PullGrant, PullState,
+    Caller, ListPullsRequest, ListPullsResponse, MissionState, Pull, PullGrant, PullState,
 };
-use regatta_runtime::{Problem, paging};
+use regatta_runtime::{Problem, paging, scope};
 use tonic::{Code, Result};
 
 use super::Extent;
@@ -16,7 +16,10 @@ use regatta_engine::delivery::Cleared;
 const MAX_BYTES: usize = 256 << 10;
 
 impl Scheduler {
-    pub(super) async fn keep_pull(&self, pull: Pull) -> Result<Pull> {
+    pub(super) async fn keep_pull(&self, caller: &Caller, pull: Pull) -> Result<Pull> {
+        if !scope::covers(&caller.repositories, &pull.repository) {
+            return Err(scope::refusal(caller).into());
+        }
         let names = [&pull.repository, &pull.key];
         let is_sound =
             names.iter().all(|name| !name.is_empty() && !name.contains(char::is_control))
@@ -30,6 +33,7 @@ impl Scheduler {
             .into());
         }
         if !pull.mission_id.is_empty() {
+            self.guard(caller, &pull.mission_id).await?;
             let extent =
                 if pull.state() == PullState::Intended { Extent::All } else { Extent::IfSmall };
             let mission = self.mission(&pull.mission_id, extent).await?;
@@ -70,13 +74,18 @@ impl Scheduler {
         Ok(pull)
     }
 
-    pub(super) async fn pulls(&self, request: ListPullsRequest) -> Result<ListPullsResponse> {
+    pub(super) async fn pulls(
+        &self,
+        caller: &Caller,
+        request: ListPullsRequest,
+    ) -> Result<ListPullsResponse> {
         let (size, skip) =
             (paging::size(request.page_size)?, paging::position(&request.page_token)?.unwrap_or(0));
         let mut pulls = self.store.pulls(&request, skip, size + 1).await?;
         let more = paging::cut(&mut pulls, size, Message::encoded_len);
         let next_page_token =
             if more { (skip as usize + pulls.len()).to_string() } else { String::new() };
+        pulls.retain(|pull| scope::covers(&caller.repositories, &pull.repository));
         Ok(ListPullsResponse { pulls, next_page_token })
     }
 }

@@ -1,7 +1,7 @@
 //! Reports of what has been charged.
 
-use regatta_proto::{Dimension, GetSpendingRequest, GetSpendingResponse, Spending, time};
-use regatta_runtime::Problem;
+use regatta_proto::{Caller, Dimension, GetSpendingRequest, GetSpendingResponse, Spending, time};
+use regatta_runtime::{Problem, scope};
 use tonic::{Code, Result};
 
 use crate::Scheduler;
@@ -11,7 +11,8 @@ const MAX_ROWS: usize = 100_000;
 impl Scheduler {
     pub(super) async fn spending(
         &self,
-        request: GetSpendingRequest,
+        caller: &Caller,
+        mut request: GetSpendingRequest,
     ) -> Result<GetSpendingResponse> {
         for (field, day) in [("first_day", &request.first_day), ("last_day", &request.last_day)] {
             if !day.is_empty() && !time::is_day(day) {
@@ -25,9 +26,20 @@ impl Scheduler {
         if known.len() < request.by.len() {
             return Err(Problem::invalid("by", "a dimension is unknown, or given twice").into());
         } else if !request.mission_id.is_empty() {
+            self.guard(caller, &request.mission_id).await?;
             self.store.journal(&request.mission_id).await?;
         }
-        let rows = self.store.spending(&request, MAX_ROWS + 1).await?;
+        request.repository_name = request.repository_name.replace('\0', "?").to_lowercase();
+        // A limited caller who names none of its repositories and missions is shown only its own spending.
+        let holder = match (request.mission_id.as_str(), request.repository_name.as_str()) {
+            _ if caller.repositories.is_empty() => "",
+            ("", "") => &caller.name,
+            ("", name) if !scope::covers(&caller.repositories, name) => {
+                return Err(scope::refusal(caller).into());
+            }
+            _ => "",
+        };
+        let rows = self.store.spending(&request, holder, MAX_ROWS + 1).await?;
         if rows.len() > MAX_ROWS {
             let problem = Problem::new(
                 Code::OutOfRange,
@@ -36,8 +48,8 @@ impl Scheduler {
             );
             return Err(problem.with_hint("ask for fewer days, or keep less apart").into());
         }
-        let reserved = Some(self.store.reserved(&request.mission_id).await?)
-            .filter(|amount| !amount.is_empty());
+        let reserved =
+            Some(self.store.reserved(&request, holder).await?).filter(|amount| !amount.is_empty());
         Ok(GetSpendingResponse {
             reserved,
             total: rows.iter().filter_map(|row| row.spending).reduce(Spending::plus),

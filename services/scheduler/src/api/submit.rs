@@ -15,7 +15,7 @@ use tonic::{Code, Result, Status};
 use super::Extent;
 use crate::Scheduler;
 use crate::error::Error;
-use crate::store::{Admission, Entry, NewGraph, Request};
+use crate::store::{Admission, Entry, NewGraph, Proposal, Request};
 use crate::terms;
 use regatta_admission::source;
 use regatta_admission::{self as admission, refused};
@@ -41,18 +41,22 @@ impl Scheduler {
             .iter()
             .try_for_each(|grant| super::pulls::require_granted(grant, &self.store.rules.grants))?;
         let mut spec = admission::admit(spec)?;
+        if spec.access.is_some() || !caller.repositories.is_empty() {
+            spec.access.get_or_insert_default().repositories.clone_from(&caller.repositories);
+        }
         // Terms that have waited for an approval keep the record that they were proposed with.
         let proposed = match request.terms_digest.as_str() {
             "" => None,
             digest => self
                 .store
-                .proposals(digest, 1)
+                .proposal(digest)
                 .await?
-                .pop()
-                .and_then(|proposal| proposal.terms.spec),
+                .and_then(|proposal| proposal.terms.spec)
+                .filter(|proposed| proposed.source().repository() == spec.source().repository()),
         };
         let record = match proposed {
             Some(proposed) => proposed.policy.and_then(|policy| policy.record),
+            None if !caller.repositories.is_empty() => self.store.track_record(&spec, &[]).await?,
             None => self.store.track_record(&spec, &request.reverted_missions).await?,
         };
         spec.policy.get_or_insert_default().record = record;
@@ -63,14 +67,33 @@ impl Scheduler {
         Ok(Terms { spec: Some(spec), needs_approval, ..Terms::default() })
     }
 
+    /// `request_digest` stands for the spec as it was first given, if that was not this one.
     pub(super) async fn submit(
         &self,
         caller: &Caller,
         mut given: SubmitMissionRequest,
+        request_digest: Option<String>,
     ) -> Result<Mission> {
-        let request_digest = ids::sha256(given.spec.get_or_insert_default().encode_to_vec());
+        let request_id = given.request_id.clone();
+        let request_digest = request_digest
+            .unwrap_or_else(|| ids::sha256(given.spec.get_or_insert_default().encode_to_vec()));
+        if request_id.len() > MAX_REQUEST_ID_BYTES || request_id.contains(char::is_control) {
+            let message =
+                format!("a request id is up to {MAX_REQUEST_ID_BYTES} bytes of plain text");
+            return Err(Problem::invalid("request_id", message).into());
+        }
+        source::check_included(given.included_files.as_ref())?;
+        let request = Request {
+            id: Some(request_id.as_str()).filter(|id| !id.is_empty()),
+            digest: &request_digest,
+        };
+        // A repeat gets its mission back even if it would no longer be admitted.
+        if let Some(earlier) = self.store.submitted(&request).await? {
+            self.guard(caller, &earlier).await?;
+            return Ok(self.mission(&earlier, Extent::All).await?);
+        }
+        self.complete(caller, &mut given).await?;
         let SubmitMissionRequest {
-            request_id,
             included_files,
             terms_digest,
             session_key,
@@ -78,20 +101,6 @@ impl Scheduler {
             detached,
             ..
         } = &given;
-        if request_id.len() > MAX_REQUEST_ID_BYTES || request_id.contains(char::is_control) {
-            let message =
-                format!("a request id is up to {MAX_REQUEST_ID_BYTES} bytes of plain text");
-            return Err(Problem::invalid("request_id", message).into());
-        }
-        source::check_included(included_files.as_ref())?;
-        let request = Request {
-            id: Some(request_id.as_str()).filter(|id| !id.is_empty()),
-            digest: &request_digest,
-        };
-        // A repeat gets its mission back even if it would no longer be admitted.
-        if let Some(earlier) = self.store.submitted(&request).await? {
-            return Ok(self.mission(&earlier, Extent::All).await?);
-        }
         let mut terms = self.terms(caller, &given).await?;
         if terms.needs_approval.is_empty() && !needs_approval.is_empty() {
             admission::direction("needs_approval", needs_approval)?;
@@ -130,7 +139,12 @@ impl Scheduler {
             None => self.store.create(&id, &spec, entry).await,
         };
         let earlier = match created {
-            Err(Error::Unapproved(_)) => return Err(self.propose(caller, terms, given).await?),
+            Err(Error::Unapproved(_)) => {
+                let (caller, request_digest) = (caller.clone(), Some(request_digest));
+                return Err(self
+                    .propose(Proposal { terms, request: given, caller, request_digest })
+                    .await?);
+            }
             Err(error) => return Err(self.turn_away(error).await),
             Ok(earlier) => earlier,
         };

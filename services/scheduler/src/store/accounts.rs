@@ -11,6 +11,9 @@ use crate::error::Error;
 use crate::rules::Rules;
 
 /// PostgreSQL would make a sum of integers a decimal.
+/// Keeps the rows of one mission, one holder and one repository, of which any may be left open.
+const WHOSE: &str = "($1 = '' OR mission_id = $1) AND ($2 = '' OR holder = $2)
+    AND ($3 = '' OR mission_id IN (SELECT id FROM missions WHERE repository = $3))";
 const SUMS: &str = "CAST(SUM(micro_usd) AS BIGINT), CAST(SUM(tokens) AS BIGINT)";
 
 type Measures = (Option<i64>, Option<i64>);
@@ -179,20 +182,21 @@ impl Store {
     }
 
     /// By one mission, or with an empty id by all.
-    pub async fn reserved(&self, mission_id: &str) -> Result<Amount, Error> {
-        let sql = format!("SELECT {SUMS} FROM reservations WHERE $1 = '' OR mission_id = $1");
-        Ok(amount(
-            sqlx::query_as(AssertSqlSafe(sql))
-                .bind(mission_id)
-                .fetch_one(self.database.read())
-                .await?,
-        ))
+    pub async fn reserved(
+        &self,
+        request: &GetSpendingRequest,
+        holder: &str,
+    ) -> Result<Amount, Error> {
+        let sql = format!("SELECT {SUMS} FROM reservations WHERE {WHOSE}");
+        let query = sqlx::query_as(AssertSqlSafe(sql)).bind(&request.mission_id).bind(holder);
+        Ok(amount(query.bind(&request.repository_name).fetch_one(self.database.read()).await?))
     }
 
     /// Up to `limit` sums, in the order of their keys.
     pub async fn spending(
         &self,
         request: &GetSpendingRequest,
+        holder: &str,
         limit: usize,
     ) -> Result<Vec<SpendingRow>, Error> {
         let keys: Vec<&str> = request
@@ -214,13 +218,15 @@ impl Store {
             if keys.is_empty() { String::new() } else { format!("GROUP BY {}", keys.join(", ")) };
         let sql = format!(
             "SELECT {sums}, COUNT(CASE WHEN unknown = 1 OR micro_usd IS NULL THEN 1 END){} FROM charges
-             WHERE day >= $1 AND ($2 = '' OR day <= $2) AND ($3 = '' OR mission_id = $3) {grouped} LIMIT $4",
+             WHERE {WHOSE} AND day >= $4 AND ($5 = '' OR day <= $5) {grouped} LIMIT $6",
             keys.iter().map(|key| format!(", {key}")).collect::<String>()
         );
         let query = sqlx::query(AssertSqlSafe(sql))
+            .bind(&request.mission_id)
+            .bind(holder)
+            .bind(&request.repository_name)
             .bind(&request.first_day)
-            .bind(&request.last_day)
-            .bind(&request.mission_id);
+            .bind(&request.last_day);
         let mut rows = Vec::new();
         for row in query.bind(limit as i64).fetch_all(self.database.read()).await? {
             let sum = |at: usize| {

@@ -32,22 +32,50 @@ impl Store {
         query.fetch_optional(self.database.read()).await?.map(decode).transpose()
     }
 
-    /// The tokens in force, by name.
+    /// The token of this name that is in force.
+    pub async fn token_named(&self, name: &str) -> Result<Option<Token>, Error> {
+        let query = sqlx::query_scalar("SELECT token FROM tokens WHERE name = $1 AND revoked = 0");
+        query
+            .bind(name.replace('\0', "?"))
+            .fetch_optional(self.database.read())
+            .await?
+            .map(decode)
+            .transpose()
+    }
+
+    /// The tokens in force, by name, but for hosts' own.
     pub async fn tokens(&self) -> Result<Vec<Token>, Error> {
-        let rows = sqlx::query_scalar("SELECT token FROM tokens WHERE revoked = 0")
-            .fetch_all(self.database.read())
-            .await?;
+        let rows = sqlx::query_scalar(
+            "SELECT token FROM tokens WHERE revoked = 0 AND name NOT LIKE '%.%'",
+        )
+        .fetch_all(self.database.read())
+        .await?;
         let mut tokens: Vec<Token> = rows.into_iter().map(decode).collect::<Result<_, _>>()?;
         tokens.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(tokens)
     }
 
+    /// Ends a token, and those of the hosts that joined with it.
     pub async fn revoke_token(&self, name: &str) -> Result<Option<Token>, Error> {
-        let query = sqlx::query_scalar(
-            "UPDATE tokens SET revoked = 1 WHERE name = $1 AND revoked = 0 RETURNING token",
-        )
-        .bind(name);
-        query.fetch_optional(self.database.write_once()).await?.map(decode).transpose()
+        let sql = "UPDATE tokens SET revoked = 1 WHERE revoked = 0
+            AND (name = $1 OR ($1 NOT LIKE '%.%' AND substr(name, 1, length($1) + 1) = $1 || '.')) RETURNING token";
+        let rows = sqlx::query_scalar(sql)
+            .bind(name.replace('\0', "?"))
+            .fetch_all(self.database.write_once())
+            .await?;
+        let tokens: Vec<Token> = rows.into_iter().map(decode).collect::<Result<_, _>>()?;
+        Ok(tokens.into_iter().find(|token| token.name == name))
+    }
+
+    /// Deletes a host's own token to make room for another, unless that has been done since it was read.
+    pub async fn drop_token(&self, token: &Token) -> Result<(), Error> {
+        let delete = sqlx::query("DELETE FROM tokens WHERE name = $1 AND token = $2");
+        Ok(delete
+            .bind(&token.name)
+            .bind(token.encode_to_vec())
+            .execute(self.database.write_once())
+            .await
+            .map(drop)?)
     }
 
     /// The seed of the key that signs proofs, which is made on first use.

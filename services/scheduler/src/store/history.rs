@@ -48,7 +48,7 @@ impl Store {
     ) -> Result<Vec<Trial>, Error> {
         let query = sqlx::query_scalar(
             "SELECT trial FROM trials JOIN missions ON missions.id = mission_id
-            WHERE $1 = '' OR repository = $1 ORDER BY position DESC, length(task_id), task_id LIMIT $2 OFFSET $3",
+            WHERE $1 = '' OR trials.repository = $1 ORDER BY position DESC, length(task_id), task_id LIMIT $2 OFFSET $3",
         );
         let query = query.bind(repository.replace('\0', "")).bind(limit as i64).bind(skip);
         let rows: Vec<Vec<u8>> = query.fetch_all(self.database.read()).await?;

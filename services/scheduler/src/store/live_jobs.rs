@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use prost::Message;
-use regatta_proto::{JobRecord, JobState, time};
+use regatta_proto::{JobRecord, JobState, Ticket, time};
 use regatta_runtime::ids;
 use sqlx::AnyConnection;
 
@@ -83,12 +83,40 @@ impl Store {
         row.map(decode).transpose()
     }
 
-    /// The jobs in a state, those that have been silent longest first.
-    pub async fn jobs_in(&self, state: JobState) -> Result<Vec<LiveJob>, Error> {
-        let sql = "SELECT place, host, stop, since_us, touched_us FROM live_jobs WHERE state = $1 ORDER BY touched_us LIMIT $2";
+    /// The tickets of the jobs that are running on a host.
+    pub async fn claims_of(&self, host: &str) -> Result<Vec<Ticket>, Error> {
+        let query =
+            sqlx::query_scalar("SELECT place FROM live_jobs WHERE host = $1 AND state = $2");
+        tickets(
+            query.bind(host).bind(JobState::Running as i64).fetch_all(self.database.read()).await?,
+        )
+    }
+
+    /// The tickets of the running jobs that are to stop.
+    pub async fn claims_to_stop(&self) -> Result<Vec<Ticket>, Error> {
+        let query = sqlx::query_scalar("SELECT place FROM live_jobs WHERE stop = 1 AND state = $1");
+        tickets(query.bind(JobState::Running as i64).fetch_all(self.database.read()).await?)
+    }
+
+    /// Renews these jobs' claims, in PostgreSQL. It passes over the rows that a step has locked, with
+    /// which it could otherwise deadlock.
+    pub async fn renew(&self, ids: &[&str]) -> Result<(), Error> {
+        let sql = "UPDATE live_jobs SET touched_us = $1 WHERE id IN (
+            SELECT id FROM live_jobs WHERE id = ANY(string_to_array($2, ',')) AND state = $3 FOR UPDATE SKIP LOCKED)";
+        let renew = sqlx::query(sql)
+            .bind(time::now_micros())
+            .bind(ids.join(","))
+            .bind(JobState::Running as i64);
+        Ok(renew.execute(self.database.write_once()).await.map(drop)?)
+    }
+
+    /// The jobs in a state that have been silent for so long, with the longest silence first.
+    pub async fn jobs_in(&self, state: JobState, silence: Duration) -> Result<Vec<LiveJob>, Error> {
+        let sql = "SELECT place, host, stop, since_us, touched_us FROM live_jobs WHERE state = $1 AND touched_us <= $3 ORDER BY touched_us LIMIT $2";
         sqlx::query_as(sql)
             .bind(state as i64)
             .bind(LIMIT)
+            .bind(time::now_micros() - silence.as_micros() as i64)
             .fetch_all(self.database.read())
             .await?
             .into_iter()
@@ -175,6 +203,10 @@ impl Store {
             .bind(state as i64);
         Ok(count.fetch_one(self.database.read()).await?)
     }
+}
+
+fn tickets(places: Vec<Vec<u8>>) -> Result<Vec<Ticket>, Error> {
+    places.iter().map(|place| Ok(Place::decode(&**place)?.ticket)).collect()
 }
 
 fn decode((place, host, stop, since, touched): Row) -> Result<LiveJob, Error> {

@@ -23,10 +23,10 @@ mod tests;
 use std::sync::Arc;
 
 use prost::Message;
-use regatta_proto::{IncludedFiles, JobRecord, MissionSpec, Source, time};
-use regatta_runtime::{ids, trace};
+use regatta_proto::{IncludedFiles, JobRecord, ListMissionsRequest, MissionSpec, Source, time};
+use regatta_runtime::{ids, scope, trace};
 use regatta_store::{Database, Location, Schema};
-use sqlx::{Any, AnyConnection, Executor};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor};
 
 use crate::error::Error;
 use crate::rules::Rules;
@@ -53,6 +53,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../../migrations/0007_database_grants.sql"),
         include_str!("../../migrations/0008_lines.sql"),
         include_str!("../../migrations/0009_trials.sql"),
+        include_str!("../../migrations/0010_repositories_and_claims.sql"),
     ],
 };
 
@@ -198,18 +199,38 @@ impl Store {
         }
     }
 
-    /// The positions and ids of up to `limit` missions before `position`, newest first.
+    /// A mission's source.
+    pub async fn source(&self, id: &str) -> Result<Source, Error> {
+        let select = sqlx::query_scalar("SELECT spec FROM missions WHERE id = $1").bind(named(id)?);
+        let spec: Option<Vec<u8>> = select.fetch_optional(self.database.read()).await?;
+        let spec = spec.ok_or_else(|| Error::NoMission(id.to_owned()))?;
+        Ok(MissionSpec::decode(&*spec)?.source.unwrap_or_default())
+    }
+
+    /// The positions and ids of up to `limit` missions before `position`, newest first. This applies
+    /// those of the request's filters that need no mission to be read.
     pub async fn list(
         &self,
-        id_prefix: &str,
+        request: &ListMissionsRequest,
         position: Option<i64>,
         limit: usize,
     ) -> Result<Vec<(i64, String)>, Error> {
-        let sql = "SELECT position, id FROM missions WHERE position < $1 AND substr(id, 1, length($2)) = $2
-                   ORDER BY position DESC LIMIT $3";
-        let query = sqlx::query_as(sql)
+        // A filter is left out unless it is given, since `OR` would keep its index from being used.
+        let only = |column: &str, number: u8, value: &str| match value {
+            "" => format!("${number} = ''"),
+            _ => format!("{column} = ${number}"),
+        };
+        let sql = format!(
+            "SELECT position, id FROM missions WHERE position < $1 AND substr(id, 1, length($2)) = $2
+            AND {} AND {} ORDER BY position DESC LIMIT $5",
+            only("request_id", 3, &request.request_id),
+            only("repository", 4, &request.repository_name),
+        );
+        let query = sqlx::query_as(AssertSqlSafe(sql))
             .bind(position.unwrap_or(i64::MAX))
-            .bind(id_prefix)
+            .bind(&request.id_prefix)
+            .bind(request.request_id.replace('\0', "?"))
+            .bind(request.repository_name.replace('\0', "?").to_lowercase())
             .bind(limit as i64);
         Ok(query.fetch_all(self.database.read()).await?)
     }
@@ -244,8 +265,8 @@ async fn insert_mission(
         }
         // Nothing is inserted if another replica has just taken this position or this request id.
         let inserted = sqlx::query(
-            "INSERT INTO missions (id, position, request_id, request_digest, spec, create_time_us, traceparent)
-             SELECT $1, COALESCE(MAX(position), 0) + 1, NULLIF($2, ''), $3, $4, $5, $6 FROM missions WHERE true
+            "INSERT INTO missions (id, position, request_id, request_digest, spec, create_time_us, traceparent, repository)
+             SELECT $1, COALESCE(MAX(position), 0) + 1, NULLIF($2, ''), $3, $4, $5, $6, $7 FROM missions WHERE true
              ON CONFLICT DO NOTHING",
         );
         let inserted = inserted
@@ -254,7 +275,15 @@ async fn insert_mission(
             .bind(request.digest)
             .bind(spec.encode_to_vec())
             .bind(time::now_micros());
-        if inserted.bind(trace::current()).execute(&mut *connection).await?.rows_affected() == 1 {
+        let repository = spec.source().url().and_then(scope::name_of).unwrap_or_default();
+        if inserted
+            .bind(trace::current())
+            .bind(repository)
+            .execute(&mut *connection)
+            .await?
+            .rows_affected()
+            == 1
+        {
             break;
         }
     }

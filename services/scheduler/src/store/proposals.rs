@@ -17,6 +17,9 @@ pub struct Proposal {
     pub request: SubmitMissionRequest,
     #[prost(message, required, tag = "3")]
     pub caller: Caller,
+    /// The digest of the spec as it was given, before a host filled it in.
+    #[prost(string, optional, tag = "4")]
+    pub request_digest: Option<String>,
 }
 
 type Row = (Vec<u8>, String);
@@ -45,6 +48,14 @@ impl Store {
             .fetch_all(self.database.read())
             .await?;
         rows.into_iter().map(decode).collect()
+    }
+
+    /// The one whose digest is this, or starts with it.
+    pub async fn proposal(&self, digest: &str) -> Result<Option<Proposal>, Error> {
+        let sql =
+            "SELECT proposal, approver FROM proposals WHERE substr(digest, 1, length($1)) = $1";
+        let query = sqlx::query_as(sql).bind(digest.replace('\0', "?"));
+        query.fetch_optional(self.database.read()).await?.map(decode).transpose()
     }
 
     pub async fn approve(&self, digest: &str, approver: &str) -> Result<Option<Proposal>, Error> {

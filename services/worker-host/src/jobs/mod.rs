@@ -148,6 +148,7 @@ impl<'a> Run<'a> {
     }
 
     pub async fn execute(&mut self) -> JobResult {
+        self.host.job_secrets().insert(self.ticket.job_id.clone(), self.secrets.clone());
         // A job that never handed in a result would keep its mission waiting for ever.
         let panicked = |_| Err(std::io::Error::other("the job hit a fault in Regatta").into());
         match AssertUnwindSafe(self.work()).catch_unwind().await.unwrap_or_else(panicked) {
@@ -158,6 +159,7 @@ impl<'a> Run<'a> {
                 self.result.failure = Some(Failure::new(FailureKind::Host, error.to_string()))
             }
         }
+        self.host.job_secrets().remove(&self.ticket.job_id);
         disk::blame_if_full(&self.host.settings.folder, &mut self.result);
         self.secrets.scrub(std::mem::take(&mut self.result))
     }

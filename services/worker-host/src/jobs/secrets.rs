@@ -16,6 +16,9 @@ impl Run<'_> {
     pub(super) fn keep_secret(&mut self, values: Vec<String>) {
         if !values.is_empty() {
             self.secrets = self.secrets.with(values).into();
+            if let Some(for_live_logs) = self.host.job_secrets().get_mut(&self.ticket.job_id) {
+                *for_live_logs = self.secrets.clone();
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use regatta_git::{Repository, Submodule, lfs};
 use regatta_proto::source::Location;
 use regatta_proto::{Failure, FailureKind, Upload};
-use regatta_runtime::ids;
+use regatta_runtime::{ids, scope};
 
 use super::{Error, Run};
 use crate::mirror::{Known, Mirror, Origin, Remote};
@@ -145,6 +145,14 @@ impl Run<'_> {
                 None => {}
             }
             let (Submodule { path, commit, .. }, url) = (&submodule, submodule.url_from(url));
+            if !self.job.access.iter().all(|access| scope::covers_url(&access.repositories, &url)) {
+                let message = format!(
+                    "the submodule {path} is at {url}, outside the repositories that the mission's token is limited to"
+                );
+                return Err(Failure::new(FailureKind::Source, message)
+                    .with_hint("use a token that has that one too")
+                    .into());
+            }
             let remote = Remote::new(mirror, &url, self.serves_owner());
             let fetched = self.stop.run_until_cancelled(remote.fetch_submodule(commit));
             fetched.await.ok_or(Error::Stopped)?.map_err(|error| {

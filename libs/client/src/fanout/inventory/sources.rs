@@ -126,11 +126,8 @@ impl Gathering {
 
     async fn glob(&mut self, pattern: &str, origin: &Origin, base: &str) -> Result<()> {
         let patterns = paths::normalize(pattern).map_err(Error::bad_input)?;
-        let listed = origin
-            .with_commit(base, async |git| {
-                Ok(git.command(["ls-tree", "-r", "--name-only", "-z", base]).run().await?)
-            })
-            .await?;
+        let git = origin.with_commit(base).await?;
+        let listed = git.command(["ls-tree", "-r", "--name-only", "-z", base]).run().await?;
         for (number, path) in (1..).zip(nul_separated(&listed)) {
             let name = path.to_string_lossy();
             if patterns.iter().any(|pattern| paths::covers(pattern, &name)) {
@@ -146,7 +143,7 @@ impl Gathering {
     async fn list(&mut self, open: Open, upstream: &Upstream, origin: &Origin) -> Result<()> {
         let clip = |body: &str| body.chars().take(item::MAX_BYTES / 8).collect::<String>();
         if open == Open::Issues {
-            for issue in upstream.forge.open_issues().await? {
+            for issue in upstream.forge.open_issues(None).await? {
                 self.add((issue.number as usize, fields(json!({"id": issue.number, "title": issue.title, "body": clip(&issue.body), "url": issue.url}))));
             }
             return Ok(());

@@ -231,7 +231,7 @@ async fn the_model_server_never_counts_more_than_a_budget() {
         run.mission(0).await;
         assert!(run.model.tokens("m") <= DAILY || time::day(time::now()) != day, "seed {seed}");
     }
-    assert_eq!(store.reserved("").await.unwrap(), Amount::default());
+    assert_eq!(store.reserved(&Default::default(), "").await.unwrap(), Amount::default());
     assert_eq!(
         Vec::from_iter(seen.take()),
         [

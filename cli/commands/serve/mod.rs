@@ -1,19 +1,19 @@
+mod console;
+mod joining;
+
 use std::time::Duration;
 
 use regatta_ledger::Ledger;
 use regatta_parent_host::ParentHost;
-use regatta_proto::GetCallerRequest;
 use regatta_proto::ledger_service_server::{self, LedgerServiceServer};
 use regatta_proto::parent_host_service_server::{self, ParentHostServiceServer};
 use regatta_proto::scoring_service_server::{self, ScoringServiceServer};
-use regatta_proto::token_service_client::TokenServiceClient;
 use regatta_proto::worker_host_service_server::{self, WorkerHostServiceServer};
+use regatta_runtime::Connection;
 use regatta_runtime::auth::{AskScheduler, Authenticator};
 use regatta_runtime::server::{self, Server};
-use regatta_runtime::{Connection, is_transient};
 use regatta_scheduler::{Gatekeeper, Peers, Scheduler};
 use regatta_scoring::Scoring;
-use regatta_worker_host::{Serves, StartError, WorkerHost};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tonic::service::Routes;
@@ -22,13 +22,11 @@ use super::up;
 use crate::context::Context;
 use crate::interrupts::Interrupts;
 use crate::services;
-use crate::serving::{self, ListenArgs, StorageArgs, missing, required};
+use crate::serving::{self, ListenArgs, StorageArgs, missing, required, secret};
 use regatta_client::client;
-use regatta_client::config::{List, Timeout};
-use regatta_client::error::{Error, Exit, Result, cause};
-use regatta_client::home::Home;
+use regatta_client::config::Timeout;
+use regatta_client::error::{Error, Exit, Result};
 
-const MIN_SECRET_LENGTH: usize = 16;
 const JOIN_EVERY: Duration = Duration::from_secs(1);
 /// How long stopped jobs get to hand in their work.
 const LAST_CALL: Duration = Duration::from_secs(20);
@@ -65,6 +63,8 @@ pub struct Args {
         hide_env_values = true
     )]
     drain_timeout: Timeout,
+    #[command(flatten)]
+    console: console::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -74,6 +74,7 @@ pub enum Service {
     WorkerHost,
     Scoring,
     Ledger,
+    Console,
 }
 
 /// One run of `serve`.
@@ -85,7 +86,9 @@ struct Serving<'a> {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let token = secret("REGATTA_TOKEN")?.ok_or_else(|| {
+    // A console that lets nobody sign in has no use for one.
+    let is_needed = args.service != Service::Console || args.console.has_provider();
+    let token = secret("REGATTA_TOKEN")?.or((!is_needed).then(String::new)).ok_or_else(|| {
         Error::bad_input("this service needs a token in REGATTA_TOKEN")
             .with_hint("a worker-host's comes from `regatta tokens create NAME --role host`; the others share the cluster's secret")
     })?;
@@ -93,6 +96,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     match serving.args.service {
         Service::Scheduler => serving.scheduler().await?,
         Service::WorkerHost => serving.worker_host().await?,
+        Service::Console => serving.console().await?,
         Service::Scoring => {
             serving
                 .leaf(
@@ -184,10 +188,9 @@ impl Serving<'_> {
     }
 
     async fn worker_host(&mut self) -> Result<()> {
-        let scheduler = self.connect(&self.context.server(), "server")?;
-        let host = loop {
-            match self.join(&scheduler).await? {
-                Ok(host) => break host,
+        let (host, scheduler) = loop {
+            match self.join().await? {
+                Ok(joined) => break joined,
                 Err(cause) => tracing::warn!("waiting for the cluster: {cause}"),
             }
             if tokio::time::timeout(JOIN_EVERY, self.interrupts.next()).await.is_ok() {
@@ -221,39 +224,6 @@ impl Serving<'_> {
         Ok(())
     }
 
-    /// Starts the host, or says why the cluster cannot be reached just now.
-    async fn join(&self, scheduler: &Connection) -> Result<Result<WorkerHost, String>> {
-        let caller = match TokenServiceClient::new(scheduler.clone())
-            .get_caller(GetCallerRequest {})
-            .await
-        {
-            Err(status) if is_transient(&status) => return Ok(Err(cause(&status))),
-            caller => caller?.into_inner(),
-        };
-        let mut config = self.context.config(None)?;
-        config.labels = List::given(self.args.labels.clone()).or(config.labels);
-        let machine = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let name = format!("{}.{}", caller.name, self.args.name.clone().unwrap_or_else(machine));
-        let (offered, may_do_without) = (config.access(&config)?, config.confine == Some(false));
-        let has_image = !offered.image.is_empty();
-        let settings =
-            services::host_settings(&Home::open()?, config, name, Serves::Cluster(offered.into()))?;
-        match settings.confined || has_image {
-            true => {}
-            false if may_do_without => tracing::warn!(
-                "jobs run without a sandbox, so they can read and write whatever this host can"
-            ),
-            false => {
-                return Err(Error::failed("this system has no sandbox, and a cluster's host runs no job without one")
-                    .with_hint("turn Landlock on, name a container image in REGATTA_IMAGE, or set REGATTA_CONFINE=false"));
-            }
-        }
-        match WorkerHost::start(settings, scheduler.clone()).await {
-            Err(StartError::Join(status)) if is_transient(&status) => Ok(Err(cause(&status))),
-            host => Ok(Ok(host.map_err(services::host_error)?)),
-        }
-    }
-
     /// A connection that is made when first used, so that services can start in any order.
     fn connect(&self, url: &Option<String>, flag: &str) -> Result<Connection> {
         client::with_token(
@@ -276,21 +246,14 @@ impl Serving<'_> {
             authenticator,
         )
         .await?;
+        self.announce(&server);
+        Ok(server)
+    }
+
+    fn announce(&self, server: &Server) {
         match self.context.printer.json {
             true => self.context.printer.result(&json!({"url": server.url}), ""),
             false => tracing::info!(url = server.url, "serving"),
         }
-        Ok(server)
-    }
-}
-
-fn secret(variable: &str) -> Result<Option<String>> {
-    match std::env::var(variable).unwrap_or_default().trim() {
-        "" => Ok(None),
-        secret if secret.len() < MIN_SECRET_LENGTH => Err(Error::bad_input(format!(
-            "{variable} is shorter than {MIN_SECRET_LENGTH} characters"
-        ))
-        .with_hint("`openssl rand -hex 24` makes a good one")),
-        secret => Ok(Some(secret.to_owned())),
     }
 }

@@ -1,0 +1,112 @@
+//! Asking a host for what only it can see: a repository, or the logs of a job that is running.
+//!
+//! Hosts take no calls, so a query goes by the host's queue. The reply comes back by a queue too, since
+//! the host may hand it to any replica.
+
+use std::time::Duration;
+
+use regatta_admission::source;
+use regatta_engine::task::{TaskFacts, TaskState};
+use regatta_proto::query::About;
+use regatta_proto::reply::Content;
+use regatta_proto::{
+    Caller, Delivery, DraftQuery, FailureKind, Fit, ListHostsRequest, MissionSpec, Query,
+    RankHostsRequest, SubmitMissionRequest,
+};
+use regatta_runtime::{Problem, ids};
+use tonic::{Code, Result};
+
+use crate::Scheduler;
+use crate::error::Error;
+
+/// A host at work on a query says so every second.
+const SILENCE: Duration = Duration::from_secs(4);
+const HOSTS_TRIED: u32 = 3;
+
+/// With the host's name in it, so that no other host can answer.
+pub fn reply_key(host: &str, query_id: &str) -> String {
+    ids::sha256(format!("{host} {query_id}"))
+}
+
+/// Whether a spec leaves out something that a host can find in its repository.
+fn is_partial(spec: &MissionSpec) -> bool {
+    let has_work = !spec.tasks.is_empty() || spec.fanout.is_some();
+    let lacks_checks = spec.checks.is_empty() && spec.fanout.is_none();
+    let lacks_agents = spec.tasks.iter().any(|task| task.attempts.is_empty());
+    let lacks_grant = spec.grant.iter().any(|grant| grant.repository.is_empty());
+    has_work
+        && spec.source().upload().is_none()
+        && (!ids::is_hex(&spec.base, &[40, 64]) || lacks_checks || lacks_agents || lacks_grant)
+}
+
+impl Scheduler {
+    /// A host's reply, unless it stays silent.
+    pub(super) async fn ask(&self, host: &str, about: About) -> Result<Option<Content>, Error> {
+        let id = ids::random(16);
+        let key = reply_key(host, &id);
+        let query = Some(Query { id, about: Some(about) });
+        self.queue.push(host, Delivery { query, ..Delivery::default() }).await?;
+        while let Some(reply) = self.queue.next_reply(&key, SILENCE).await? {
+            if reply.content.is_some() {
+                return Ok(reply.content);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Has a host fill in what a request leaves out. Returns what the host warns of.
+    pub(super) async fn complete(
+        &self,
+        caller: &Caller,
+        request: &mut SubmitMissionRequest,
+    ) -> Result<Vec<String>> {
+        let Some(spec) = request.spec.clone().filter(|spec| !request.exact && is_partial(spec))
+        else {
+            return Ok(Vec::new());
+        };
+        source::check(&spec, caller)?;
+        self.require_hosts(&spec, Vec::new()).await?;
+        let rank = RankHostsRequest {
+            key: spec.source().repository().to_owned(),
+            needs: Some(
+                TaskFacts { mission_id: "", spec: &spec, state: &TaskState::default() }.needs(None),
+            ),
+            limit: HOSTS_TRIED,
+            ..RankHostsRequest::default()
+        };
+        let ranking = self.parent_host.clone().rank_hosts(rank).await?.into_inner().ranking;
+        let (agents, attempts_per_agent) =
+            (self.agents_on_hosts().await?, request.attempts_per_agent);
+        let query = DraftQuery { spec: Some(spec), agents, attempts_per_agent };
+        let open = ranking.iter().filter(|host| matches!(host.fit(), Fit::Now | Fit::Later));
+        let mut cause = "none is running".to_owned();
+        for host in open.take(HOSTS_TRIED as usize) {
+            match self.ask(&host.name, About::Draft(query.clone())).await? {
+                Some(Content::Drafted(drafted)) => {
+                    (request.spec, request.exact) = (drafted.spec, true);
+                    return Ok(drafted.warnings);
+                }
+                Some(Content::Failure(failure)) if failure.kind() == FailureKind::Source => {
+                    return Err(Problem::invalid("spec", failure.message)
+                        .with_hint(failure.hint)
+                        .into());
+                }
+                Some(Content::Failure(failure)) => {
+                    cause = format!("{}: {}", host.name, failure.message)
+                }
+                Some(Content::Log(_)) | None => cause = format!("{} does not answer", host.name),
+            }
+        }
+        let message = format!("no host can read the repository to fill in the spec: {cause}");
+        Err(Problem::new(Code::Unavailable, "NO_HOST", message)
+            .with_hint("try again, or give a whole spec with `exact`, which waits for a host")
+            .into())
+    }
+
+    async fn agents_on_hosts(&self) -> Result<Vec<String>> {
+        let request = ListHostsRequest { page_size: i32::MAX, ..ListHostsRequest::default() };
+        let hosts = self.parent_host.clone().list_hosts(request).await?.into_inner().hosts;
+        let agents = hosts.into_iter().flat_map(|host| host.agents);
+        Ok(std::collections::BTreeSet::from_iter(agents).into_iter().collect())
+    }
+}
