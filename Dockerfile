@@ -1,4 +1,4 @@
-# Two targets: `runtime` runs any service, and `worker` adds the agents. See docs/deploying.md.
+# Two targets: `runtime` runs any service, and `worker` adds the agents. See docs/operating/deploying.md.
 
 # The binary and Node are copied onto BASE_IMAGE, so keep all three on one Debian release.
 ARG RUST_IMAGE=rust:1.95-bookworm

@@ -1,4 +1,4 @@
-# A whole cluster on one machine: `docker compose up --build --wait`. See docs/deploying.md.
+# A whole cluster on one machine: `docker compose up --build --wait`. See docs/operating/deploying.md.
 #
 # Its secrets are made at the first start. The services talk to each other in plain text.
 name: regatta

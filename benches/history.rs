@@ -19,7 +19,8 @@ const COPY: &str = "
         SELECT id AS original, printf('u%03d%s', n, substr(id, 5)) AS copy, 10 * n + position AS place
         FROM missions, numbers;
     UPDATE missions SET position = position + 10000;
-    INSERT INTO missions SELECT copy, place, NULL, request_digest, spec, create_time_us, traceparent
+    INSERT INTO missions (id, position, request_id, request_digest, spec, create_time_us, traceparent)
+        SELECT copy, place, NULL, request_digest, spec, create_time_us, traceparent
         FROM missions JOIN copies ON original = id;
     INSERT INTO journals SELECT copy, effects, events, head_sequence, head_hash
         FROM journals JOIN copies ON original = mission_id;

@@ -1,4 +1,4 @@
-//! Every benchmark, as one program. `docs/performance.md` has the methods and the figures. Linux only.
+//! Every benchmark, as one program. `docs/internals/performance.md` has the methods and the figures. Linux only.
 //!
 //! `cargo bench --bench all` runs those that need no input, and `-- NAME [ARGUMENT…]` runs one.
 

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use regatta_proto::worker_host_service_server::WorkerHostServiceServer;
 use regatta_runtime::Connection;
 use regatta_runtime::transport::Security;
-use regatta_worker_host::Panes;
+use regatta_worker_host::{Panes, WorkerHost};
+use tonic::service::Routes;
 
-use crate::services::Services;
+use crate::services::{self, Services};
 use crate::serving::StorageArgs;
 use crate::ui::Printer;
 use regatta_client::client::Client;
@@ -71,13 +73,15 @@ pub struct Context {
     pub printer: Printer,
     args: GlobalArgs,
     services: Option<Services>,
+    /// Beside a server: the host that lets the user try a candidate on this machine.
+    own_host: Option<WorkerHost>,
     /// For the services that this process starts.
     pub panes: Option<Panes>,
 }
 
 impl Context {
     pub fn new(args: GlobalArgs) -> Self {
-        Self { printer: Printer::new(args.json), args, services: None, panes: None }
+        Self { printer: Printer::new(args.json), args, services: None, own_host: None, panes: None }
     }
 
     /// The settings, with those of `repository` if the command is about one.
@@ -123,8 +127,23 @@ impl Context {
         Ok(Client(Connection::in_process(services.routes.clone())))
     }
 
+    /// A worker-host on this machine, which reads candidates from the ledger that `client` leads to.
+    pub async fn own_host(&mut self, client: &Client) -> Result<Connection> {
+        if self.services.is_some() {
+            return Ok(client.0.clone());
+        }
+        let settings = services::own_host_settings(&Home::open()?, self.config(None)?)?;
+        let host =
+            WorkerHost::open(settings, client.0.clone()).await.map_err(services::host_error)?;
+        let host = self.own_host.insert(host).clone();
+        Ok(Connection::in_process(Routes::new(WorkerHostServiceServer::new(host))))
+    }
+
     /// Before the process ends: sends what a person should hear of, and if `may_wait` lets the last jobs tidy up.
     pub async fn close(self, may_wait: bool) {
+        if let Some(host) = self.own_host {
+            host.drain().await;
+        }
         if let Some(services) = self.services {
             if may_wait {
                 services.worker_host.drain().await;

@@ -74,8 +74,7 @@ impl Services {
             Scheduler::open(mode, peers, rules(&config, Some(home))?).await.map_err(store_error)?;
         let routes = with_scheduler(routes, &scheduler);
 
-        let settings =
-            Settings { panes, ..host_settings(home, config, HOST_NAME.to_owned(), Serves::Owner)? };
+        let settings = Settings { panes, ..own_host_settings(home, config)? };
         let worker_host = WorkerHost::start(settings, Connection::in_process(routes.clone()))
             .await
             .map_err(host_error)?;
@@ -117,6 +116,11 @@ pub fn with_scheduler(routes: Routes, scheduler: &Scheduler) -> Routes {
         .add_service(SchedulerServiceServer::new(scheduler.clone()))
         .add_service(DispatchServiceServer::new(scheduler.clone()))
         .add_service(TokenServiceServer::new(scheduler.clone()))
+}
+
+/// Those of the host that works for the user of this machine.
+pub fn own_host_settings(home: &Home, config: Config) -> Result<Settings> {
+    host_settings(home, config, HOST_NAME.to_owned(), Serves::Owner)
 }
 
 pub fn host_settings(

@@ -47,7 +47,8 @@ fn diffs(text: &str) {
     let (task, remarks) = text.split_once('\0').unwrap_or_default();
     regatta_inspect::inspect(&Change::parse(text), Context { task, remarks, ..Context::default() });
     let (left, right) = text.split_once('\0').unwrap_or(("", text));
-    display::between(left, right);
+    display::between(left, right, display::Extent::All);
+    display::between(left, right, display::Extent::Whole { path: "f", base: left });
 }
 
 fn patterns(one: &str, other: &str) {

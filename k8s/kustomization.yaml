@@ -1,4 +1,4 @@
-# What differs between installations. The secrets are yours to create: see docs/deploying.md.
+# What differs between installations. The secrets are yours to create: see docs/operating/deploying.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: regatta

@@ -1,5 +1,5 @@
 //! A simulation of escalating: Regatta's own scoring on labelled patches, with a judge that is right
-//! a set share of the time. `docs/accuracy.md` has the method.
+//! a set share of the time. `docs/internals/accuracy.md` has the method.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! How often the pick is right, on patches whose rightness is known. `docs/accuracy.md` has the method.
+//! How often the pick is right, on patches whose rightness is known. `docs/internals/accuracy.md` has the method.
 
 mod cases;
 pub mod escalation;

@@ -29,7 +29,9 @@ mod tests {
     #[test]
     fn so_is_each_command_in_the_docs() {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-        let pages = fs_err::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+        let folders = ["guides", "reference", "operating", "internals"]
+            .map(|name| fs_err::read_dir(root.join("docs").join(name)).unwrap());
+        let pages = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
         let mut count = 0;
         for page in pages
             .chain([root.join("README.md")])

@@ -64,7 +64,11 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     }
     let detected = match origin.commit("HEAD").await {
         Some(head) => {
-            let search = Search { checkout: Some(&repository.root), ..Search::default() };
+            let search = Search {
+                checkout: Some(&repository.root),
+                finds_preview: true,
+                ..Search::default()
+            };
             detect::detect(&repository.git(), &head, search).await?
         }
         None => Detected::default(),
@@ -91,13 +95,14 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         },
     ];
     lines.extend((!setup.is_empty()).then(|| text::safe(&format!("  setup   {setup}"))));
+    let preview = detected.preview.as_ref().map(|preview| &preview.command);
+    lines.extend(preview.map(|command| text::safe(&format!("  preview {command}"))));
     if needs_its_env_file(repository).await? {
         lines.push("Worktrees will lack the ignored .env. If the checks need it: echo .env >> .worktreeinclude".to_owned());
     }
     lines.push("`regatta doctor` tries it out.".to_owned());
 
-    let document =
-        json!({"path": path.to_string_lossy(), "agents": agents, "checks": checks, "setup": setup});
+    let document = json!({"path": path.to_string_lossy(), "agents": agents, "checks": checks, "setup": setup, "preview": preview});
     context.printer.result(&document, &lines.join("\n"));
     Ok(Exit::Success)
 }
@@ -135,6 +140,10 @@ fn template(agents: &[&str], detected: &Detected) -> String {
         }
         None => r#"# setup = "npm ci""#.to_owned(),
     };
+    let preview = match &detected.preview {
+        Some(preview) => format!("preview = {}", quoted(preview)),
+        None => r#"# preview = "npm run dev -- --port $PORT""#.to_owned(),
+    };
     format!(
         "# Regatta's settings for this repository. A flag or a REGATTA_* variable overrides each.\n\n\
          # Who races: \"claude\" or \"codex\", with \":MODEL\" if you like, or \"cmd:\" and a shell command.\n\
@@ -145,6 +154,10 @@ fn template(agents: &[&str], detected: &Detected) -> String {
          # What a candidate must pass, run in order at the root of a clean worktree.\n\
          {checks}\n\n\
          # Readies a clean worktree. It runs again only when its inputs change.\n\
-         {setup}\n{REST}"
+         {setup}\n\n\
+         # Serves the project on $PORT, so that `regatta preview` and the console can show a candidate running.\n\
+         {preview}\n\n\
+         # The pages that you and the judge get screenshots of, for each candidate. This needs Chromium.\n\
+         # screenshots = [\"/\"]\n{REST}"
     )
 }

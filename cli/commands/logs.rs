@@ -255,6 +255,7 @@ fn heading(mission: &Mission, job: &JobRecord, name: &str) -> String {
     let subject = match job.kind() {
         JobKind::Prepare if check().is_some() => "base, first try".to_owned(),
         JobKind::BaseCheck => "base".to_owned(),
+        JobKind::Screenshots => format!("{}, screenshots", job.attempt_id),
         JobKind::MergeCheck if mission.graph.is_some() => String::new(),
         JobKind::MergeCheck => format!("{}, merged with the target", job.attempt_id),
         JobKind::Merge => format!("{}, landing", job.attempt_id),

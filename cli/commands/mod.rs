@@ -29,6 +29,7 @@ mod mcp;
 mod open;
 mod pick;
 mod plan;
+mod preview;
 mod prices;
 mod proof;
 mod race;
@@ -73,6 +74,7 @@ pub enum Command {
     Show(show::Args),
     Watch(watch::Args),
     Open(open::Args),
+    Preview(preview::Args),
     Report(report::Args),
     Diff(diff::Args),
     Logs(logs::Args),
@@ -145,6 +147,7 @@ impl Command {
             Self::Show(args) => show::run(context, args).await,
             Self::Watch(args) => watch::run(context, args).await,
             Self::Open(args) => open::run(context, args).await,
+            Self::Preview(args) => preview::run(context, args).await,
             Self::Report(args) => report::run(context, args).await,
             Self::Shell(args) => shell::run(context, args).await,
             Self::Mcp(args) => mcp::run(context, args).await,

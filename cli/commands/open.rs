@@ -54,7 +54,8 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
 async fn beside(context: &mut Context, server: &str, args: Args) -> Result<Exit> {
     let (client, mut interrupts) = (context.connect().await?, Interrupts::catch()?);
     let name = client.tokens().get_caller(GetCallerRequest {}).await?.into_inner().name;
-    let owner = Some(Owner { name, options: context.options() });
+    let owner =
+        Some(Owner { name, options: context.options(), host: context.own_host(&client).await? });
     let router =
         regatta_console::router(client.0.clone(), Settings { owner, ..Settings::default() });
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;

@@ -2,6 +2,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use regatta_admission::MAX_PROMPT_BYTES;
+use regatta_client::attachment::Attachment;
 use regatta_client::config::{Config, Kind, List, Pick, Size, Timeout};
 use regatta_client::draft::{Draft, Prompt, RaceRequest};
 use regatta_client::error::{Error, Exit, Result};
@@ -27,6 +28,9 @@ pub struct Args {
     /// Take the task from an issue on GitHub or GitLab, which a pull request then closes
     #[arg(long, value_name = "URL", conflicts_with_all = ["task", "task_file"])]
     issue: Option<String>,
+    /// Give the agents and the judge a file, such as a mock-up or a log
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
     /// Start from a snapshot of your uncommitted changes; the checkout is left alone
     #[arg(long)]
     include_dirty: bool,
@@ -97,6 +101,11 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let race = RaceRequest {
         mission: args.mission.request(context, args.layer())?,
         prompt: args.prompt()?,
+        attachments: args
+            .attach
+            .iter()
+            .map(|path| Attachment::read(path))
+            .collect::<Result<_>>()?,
         entries: args.entries.0,
         include_dirty: args.include_dirty,
         from_session: args.from_session,

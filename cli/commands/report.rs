@@ -41,10 +41,10 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     }
     let mut compared = Vec::new();
     for task in tasks {
-        compared.push(Comparison::of(&client.0, Mission::clone(&mission), &task.id).await?);
+        compared.push(Comparison::of(&client, Mission::clone(&mission), &task.id).await?);
     }
     let page =
-        regatta_console::report::page(&client.0, &mission.title, &compared, &ui::plain(&mission))
+        regatta_console::report::page(&client, &mission.title, &compared, &ui::plain(&mission))
             .await?;
     let file = args.output.unwrap_or(format!("regatta-{}.html", mission.id).into());
     fs_err::write(&file, page)

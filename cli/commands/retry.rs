@@ -1,6 +1,5 @@
 use regatta_client::error::{Exit, Result};
-use regatta_client::{fanout, landing, origin};
-use regatta_proto::RetryTasksRequest;
+use regatta_client::{fanout, forms, origin};
 
 use crate::context::Context;
 use crate::follow::Follower;
@@ -25,9 +24,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         return launch::submit(context, client, request, &Default::default(), false).await;
     }
     let follower = Follower::here(context, client.clone(), &mut mission).await?;
-    landing::graph::refresh(&client, follower.checkout.as_ref(), &mission).await?;
-    let included_files = origin::included_files_for(&mission).await?;
-    let request =
-        RetryTasksRequest { mission_id: mission.id, task_ids: args.tasks, included_files };
-    follower.finish(client.scheduler().retry_tasks(request).await?.into_inner()).await
+    let mission =
+        forms::retry_tasks(&client, follower.checkout.as_ref(), &mission, args.tasks).await?;
+    follower.finish(mission).await
 }

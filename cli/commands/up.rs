@@ -3,8 +3,8 @@ use regatta_proto::{
     scheduler_service_server, scoring_service_server, token_service_server,
     worker_host_service_server,
 };
-use regatta_runtime::auth;
 use regatta_runtime::server::Server;
+use regatta_runtime::{Connection, auth};
 use regatta_scheduler::Gatekeeper;
 use serde_json::json;
 
@@ -63,13 +63,19 @@ pub async fn serve(
     announce: impl AsyncFnOnce(&Context, &str, &str) -> Result<()>,
 ) -> Result<Exit> {
     let mut options = args.listen.options(PORT, context.security())?;
-    let owner = Owner { name: auth::root(true).name, options: context.options() };
-    let settings = Settings { owner: Some(owner), names: args.console_host, sign_in: None };
-    options.pages = Some(Box::new(|api| regatta_console::router(api, settings)));
     let mut interrupts = Interrupts::catch()?;
     let home = Home::open()?;
     let Services { routes, scheduler, worker_host } =
         Services::start(&home, context.config(None)?, &args.storage, None).await?;
+    let host = Connection::in_process(routes.clone());
+    let owner = Owner { name: auth::root(true).name, options: context.options(), host };
+    let settings = Settings {
+        owner: Some(owner),
+        names: args.console_host,
+        sign_in: None,
+        logins: Some(home.logins_path()),
+    };
+    options.pages = Some(Box::new(|api| regatta_console::router(api, settings)));
     let gatekeeper = Gatekeeper {
         scheduler: scheduler.clone(),
         root_token: home.token()?,

@@ -35,10 +35,11 @@ pub use graph::{task, tasks_of};
 pub use pager::Pager;
 pub use progress::Progress;
 use regatta_client::error::{Error, Exit};
+pub use regatta_client::status::has_landed;
 pub use regatta_client::text;
 pub use rehearsal::rehearse;
 pub use scoreboard::{
-    attempt_state, cost as cost_of, has_landed, heading, mission_state, question, scoreboard_of,
+    attempt_state, cost as cost_of, heading, mission_state, question, scoreboard_of,
 };
 pub use scorecard::scorecards;
 pub use steps::remark;
@@ -120,7 +121,7 @@ impl Printer {
     }
 
     /// With `--json`, even a failure is one document.
-    pub fn error_document(self, Error { exit, message, hint }: &Error) {
+    pub fn error_document(self, Error { exit, message, hint, .. }: &Error) {
         if self.json {
             self.result(
                 &json!({"error": {"status": *exit as u8, "message": message, "hint": hint}}),

@@ -1,6 +1,7 @@
 //! What every kind of mission is shown with: its heading, a task's attempts and verdict, and where the result is.
 
 use console::{StyledObject, style};
+use regatta_client::status::{self, has_landed};
 use regatta_proto::{
     Assurance, Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome,
     Purpose, Spending, Standing, Task, TaskPhase, Topic, Usage, Verdict, time,
@@ -82,19 +83,11 @@ pub fn attempts(task: &Task) -> [String; 3] {
 }
 
 pub fn mission_state(mission: &Mission) -> String {
-    if has_landed(mission) && (mission.graph.is_none() || mission.state() == MissionState::Complete)
-    {
-        "landed".to_owned()
-    } else {
-        text::words(mission.state().as_str_name())
-    }
+    status::of_mission(mission).text
 }
 
 pub fn attempt_state(attempt: &Attempt) -> String {
-    match (attempt.purpose(), attempt.state()) {
-        (Purpose::Tests, AttemptState::Unverified) => "has tests".to_owned(),
-        (_, state) => text::words(state.as_str_name()),
-    }
+    status::of_attempt(attempt).text
 }
 
 pub fn colour<D>(attempt: &Attempt, text: StyledObject<D>) -> StyledObject<D> {
@@ -109,10 +102,6 @@ pub fn colour<D>(attempt: &Attempt, text: StyledObject<D>) -> StyledObject<D> {
         AttemptState::Skipped => text.dim(),
         _ => text.cyan(),
     }
-}
-
-pub fn has_landed(mission: &Mission) -> bool {
-    mission.landing.as_ref().is_some_and(|landing| landing.state() == LandingState::Landed)
 }
 
 pub fn in_ranked_order(task: &Task) -> impl Iterator<Item = &Attempt> {

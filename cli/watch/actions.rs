@@ -123,7 +123,7 @@ impl View {
                 let mut follower = Follower::new(context, client.clone())?.quiet();
                 // Git may ask for a passphrase.
                 leave_screen();
-                let landed = forms::land(&mut follower, &mission_id, &result).await;
+                let landed = forms::land(&mut follower, &mission_id, &result, String::new()).await;
                 *terminal = take_screen()?;
                 terminal.clear()?;
                 if ui::has_landed(&landed?) {

@@ -164,7 +164,7 @@ impl View {
             Tab::Attempts => self.read_logs(client).await?,
             Tab::Diff if self.diff.as_ref().is_none_or(|shown| shown.0 != chosen.commit) => {
                 let files = compare::diff(
-                    &client.0,
+                    client,
                     [None, chosen.candidate.as_ref().and_then(|candidate| candidate.diff.as_ref())],
                 )
                 .await;

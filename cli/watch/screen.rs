@@ -157,7 +157,8 @@ fn frame_of(view: &View, (task, attempt): (&Task, &Attempt)) -> Block<'static> {
 fn file(file: &File) -> Vec<Line<'static>> {
     let heading =
         Line::from(text::safe(&format!("{}  {}", file.path, file.notes.join(", "))).bold());
-    let hunks = file.hunks.iter().flat_map(|hunk| hunk.iter().map(line).chain([Line::default()]));
+    let hunks =
+        file.hunks.iter().flatten().flat_map(|hunk| hunk.iter().map(line).chain([Line::default()]));
     [heading].into_iter().chain(hunks).collect()
 }
 
@@ -172,7 +173,7 @@ fn line(line: &display::Line) -> Line<'static> {
         match token {
             _ if *is_changed => span.reversed(),
             Token::Keyword => span.bold(),
-            Token::Comment => span.dim(),
+            Token::Comment | Token::Omitted => span.dim(),
             _ => span,
         }
     };

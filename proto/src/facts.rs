@@ -377,6 +377,10 @@ impl JobResult {
         candidate
             .chain(&self.link)
             .chain(self.logs.iter().flat_map(|log| &log.blob))
+            .chain(self.screenshots.iter().flat_map(crate::Screenshots::blobs))
+            .chain(
+                self.checks.iter().flat_map(|check| &check.images).flat_map(|image| &image.content),
+            )
             .chain(self.session.iter().flat_map(|session| &session.sealed))
             .cloned()
             .collect()
@@ -386,6 +390,13 @@ impl JobResult {
     pub fn public(mut self) -> Self {
         self.session.iter_mut().for_each(|session| session.key.clear());
         self
+    }
+}
+
+impl crate::Screenshots {
+    /// Every picture.
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.pages.iter().flat_map(|shot| shot.image.iter().chain(&shot.difference))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The console in Chromium, on missions of every kind. `tests/agents/browse.py` does the looking, and with
+//! The console in Chromium, on missions of every kind. `tests/clients/every_page.py` does the looking, and with
 //! `SCREENSHOTS=FOLDER` keeps a picture of each page.
 
 use serde_json::json;
@@ -136,12 +136,10 @@ fn every_page_works_and_each_decision_can_be_made() {
     dear.expect(3).says("regatta approve");
     world.unset("REGATTA_APPROVE_ABOVE");
     let _up = up(&world);
-    let link = world.regatta(&["open", "--print"]).expect(0).stdout;
     let given = json!({
-        "link": link.trim(), "race": compared.id(), "judged": judged.mission().id(), "graph": graph.mission().id(), "fanout": rows.mission().id(),
-        "report": world.path("report.html"), "regatta": world.program(), "screenshots": std::env::var("SCREENSHOTS").ok(),
-        "chromium": which::which("chromium").expect("chromium is not on the PATH"), "path": std::env::var("PATH").ok(),
+        "race": compared.id(), "judged": judged.mission().id(), "graph": graph.mission().id(), "fanout": rows.mission().id(),
+        "report": world.path("report.html"), "regatta": world.program(),
     });
-    python(&world, "tests/agents/browse.py", &[&given.to_string()]).finish_within(4).expect(0);
+    crate::clients::review::browse(&world, "every_page.py", given).finish_within(4).expect(0);
     assert_eq!(world.read("answer"), "right <img src=x onerror=alert(1)> and more\n");
 }

@@ -23,13 +23,13 @@ fn follow(page: &str) -> World {
 #[test]
 #[ignore = "needs the agent programs"]
 fn the_start_ends_with_a_landing() {
-    assert_eq!(follow(include_str!("../../docs/start.md")).read("answer"), "right\n");
+    assert_eq!(follow(include_str!("../../docs/guides/start.md")).read("answer"), "right\n");
 }
 
 #[test]
 #[ignore = "needs the agent programs"]
 fn each_guide_works() {
-    let world = follow(include_str!("../../docs/guides.md"));
+    let world = follow(include_str!("../../docs/guides/everyday.md"));
     assert!(world.read("../race.html").contains("codex-2"));
     world.regatta(&["list", "--search", "by hand"]).says("Reject empty dates");
 }

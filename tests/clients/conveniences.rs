@@ -84,7 +84,7 @@ fn what_is_changed_in_a_shell_is_a_new_candidate_and_all_are_scored_again() {
         .expect(0)
         .says("Nothing was changed");
     let failed = world.regatta(&["shell", "1", "-c", "echo mine > draft; false"]).expect(1);
-    assert_eq!(world.sh("cat ../state/shells/*/draft"), "mine", "{failed:?}");
+    assert_eq!(world.sh("cat ../state/shells/*/tree/draft"), "mine", "{failed:?}");
 
     let stash = "echo later > answer; git stash -q";
     world.regatta(&["shell", "1", "-c", stash]).expect(0).says("a stash or another branch");

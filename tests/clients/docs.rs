@@ -28,13 +28,13 @@ fn the_command_reference_is_the_help() {
             .collect();
         page += &format!("\n## {command}\n\n```text\n{}\n```\n", own.join("\n\n"));
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/commands.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs_err::write(path, &page).unwrap();
     }
     assert!(
         fs_err::read_to_string(path).unwrap() == page,
-        "docs/commands.md is stale; run UPDATE_DOCS=1 cargo test docs"
+        "docs/reference/commands.md is stale; run UPDATE_DOCS=1 cargo test docs"
     );
 }
 
@@ -49,7 +49,7 @@ fn the_example_config_is_accepted() {
     let world = laptop();
     world.write(
         "regatta.toml",
-        block(include_str!("../../docs/configuration.md"), "toml", "# regatta.toml"),
+        block(include_str!("../../docs/reference/configuration.md"), "toml", "# regatta.toml"),
     );
     race(&world, &[FIX], &["--setup", "true"]).expect(0).says("20m for each agent");
 }
@@ -59,7 +59,7 @@ fn the_example_agent_is_accepted() {
     let world = laptop();
     world.write(
         "../home/.config/regatta/config.toml",
-        block(include_str!("../../docs/agents.md"), "toml", "# regatta.toml"),
+        block(include_str!("../../docs/reference/agents.md"), "toml", "# regatta.toml"),
     );
     world.regatta(&["race", "Go", "--agent", "fixer", "--dry-run"]).expect(0).says("fixer:small");
 }
@@ -67,7 +67,7 @@ fn the_example_agent_is_accepted() {
 #[test]
 fn the_example_prices_are_accepted() {
     let world = laptop();
-    let config = block(include_str!("../../docs/budgets.md"), "toml", "# config.toml");
+    let config = block(include_str!("../../docs/guides/budgets.md"), "toml", "# config.toml");
     world.write("../home/.config/regatta/config.toml", config);
     world.regatta(&["prices"]).expect(0).says("my-model");
 }
@@ -76,7 +76,10 @@ fn the_example_prices_are_accepted() {
 fn the_example_recipe_is_accepted() {
     let world = laptop();
     world.write("tests/test_a.py", "");
-    world.write("flaky.toml", block(include_str!("../../docs/fanout.md"), "toml", "# flaky.toml"));
+    world.write(
+        "flaky.toml",
+        block(include_str!("../../docs/guides/fanout.md"), "toml", "# flaky.toml"),
+    );
     world.commit("Add a test");
     world
         .regatta(&["fanout", "Be brief.", "--recipe", "flaky.toml", "--agent", FIX])
@@ -89,7 +92,7 @@ fn the_example_mission_is_accepted() {
     let world = laptop();
     world.write(
         "mission.toml",
-        block(include_str!("../../docs/missions.md"), "toml", "# mission.toml"),
+        block(include_str!("../../docs/guides/missions.md"), "toml", "# mission.toml"),
     );
     world.regatta(&["run", "mission.toml", "--dry-run"]).expect(0).says("2 tasks in 2 steps");
 }
@@ -101,7 +104,7 @@ fn the_grpcurl_walkthrough_works() {
     world.install(&which::which("grpcurl").expect("grpcurl is not on the PATH"));
     let up = up(&world);
     world.set("ADDRESS", up.url.trim_start_matches("http://"));
-    let script = block(include_str!("../../docs/api.md"), "sh", "# Reflection");
+    let script = block(include_str!("../../docs/reference/api.md"), "sh", "# Reflection");
     let ran = Running::start(world.command("sh", &["-ec", script])).finish().expect(0);
     ran.says("regatta.v1.ScoringService")
         .says("SERVING")
@@ -122,7 +125,7 @@ fn the_operators_first_steps_work() {
     let (world, _cluster) = crate::servers::cluster::cluster(&[], &[]);
     world.install(&which::which("grpcurl").expect("grpcurl is not on the PATH"));
     world.install(world.program());
-    let script = block(include_str!("../../docs/cluster.md"), "sh", "# The secret");
+    let script = block(include_str!("../../docs/operating/cluster.md"), "sh", "# The secret");
     let ran = Running::start(world.command("sh", &["-ec", script])).finish().expect(0);
     ran.says("is on lab.first").says(r#""fit": "FIT_NOW""#).says("No hosts.");
     assert_eq!(world.git(&["show", &format!("regatta/{}:greeting.txt", latest(&world))]), "hello");

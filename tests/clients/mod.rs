@@ -5,4 +5,6 @@ mod conveniences;
 mod docs;
 mod first_steps;
 mod mcp;
+mod previews;
+pub mod review;
 mod terminal;

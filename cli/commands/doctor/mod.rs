@@ -2,7 +2,6 @@ mod machine;
 mod repository;
 
 use console::style;
-use regatta_worker_host::Serves;
 use serde::Serialize;
 use serde_json::json;
 
@@ -69,7 +68,7 @@ async fn examine(context: &mut Context, args: &Args, findings: &mut Vec<Finding>
         Some(_) => None,
         None => {
             let (home, config) = (Home::open()?, context.config(None)?);
-            Some(services::host_settings(&home, config, String::new(), Serves::Owner)?)
+            Some(services::own_host_settings(&home, config)?)
         }
     };
     findings.extend(machine::agents(&client, config, host.as_ref(), repository).await?);

@@ -1,6 +1,7 @@
 //! The console as a service of a cluster, where it has nobody's checkout.
 
 use regatta_client::error::{Error, Result};
+use regatta_client::home::Home;
 use regatta_console::{Allow, Settings, SignIn};
 use regatta_runtime::auth::AskScheduler;
 use regatta_runtime::server::Server;
@@ -76,7 +77,8 @@ impl Serving<'_> {
     pub(super) async fn console(&mut self) -> Result<()> {
         let (args, api) = (&self.args.console, self.connect(&self.context.server(), "server")?);
         let names = Vec::from_iter(args.url()?.and_then(|url| Some(url.host_str()?.to_owned())));
-        let mut settings = Settings { names, ..Settings::default() };
+        let mut settings =
+            Settings { names, logins: Some(Home::open()?.logins_path()), ..Settings::default() };
         if args.has_provider() {
             let sign_in = settings.sign_in.insert(SignIn {
                 issuer: required(&args.oidc_issuer, "oidc-issuer")?.to_owned(),

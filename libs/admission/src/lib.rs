@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use regatta_agents::Kind;
 use regatta_proto::{
-    Access, MissionSpec, Permissions, PickMode, Policy, Ranking, Session, Weights, time,
+    Access, MissionSpec, Permissions, PickMode, Policy, Preview, Ranking, Session, Weights, time,
 };
 use regatta_runtime::Problem;
 
@@ -23,6 +23,7 @@ pub use tasks::{MAX_PROMPT_BYTES, entry};
 
 const MAX_CHECKS: usize = 32;
 const MAX_LABELS: usize = 32;
+const MAX_PAGES: usize = 8;
 const MAX_DIRECTION_BYTES: usize = 64 << 10;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -89,6 +90,7 @@ pub fn admit(mut spec: MissionSpec) -> Result<MissionSpec, Problem> {
     if !spec.snapshot_of.is_empty() {
         commit_id("spec.snapshot_of", &spec.snapshot_of)?;
     }
+    spec.preview.iter_mut().try_for_each(preview)?;
     spec.access.iter_mut().try_for_each(access)?;
     policy(spec.policy.get_or_insert_default())?;
     spec.session.iter().try_for_each(session)?;
@@ -193,6 +195,36 @@ fn access(access: &mut Access) -> Checked {
     patterns(&field("allow_secrets"), &mut access.allow_secrets)
 }
 
+fn preview(Preview { command, screenshots }: &mut Preview) -> Checked {
+    let field = "spec.preview.screenshots";
+    require(
+        screenshots.is_empty() || !command.trim().is_empty(),
+        field,
+        "screenshots need a `preview` command that serves the pages",
+    )
+    .map_err(|problem| {
+        problem.with_hint(
+            r#"set one in regatta.toml, such as preview = "npm run dev -- --port $PORT""#,
+        )
+    })?;
+    text("spec.preview.command", "the preview command", command)?;
+    let mut seen = std::collections::HashSet::new();
+    for page in &mut *screenshots {
+        *page = format!("/{}", page.trim().trim_start_matches('/'));
+        let is_path = page.len() <= 256
+            && !page.split('?').take(1).any(|path| path.contains("://"))
+            && !page.contains(char::is_control);
+        require(is_path, field, format!("`{}` is not the path of a page", &page[1..]))
+            .map_err(|problem| problem.with_hint("write it without a host, as in /settings"))?;
+    }
+    screenshots.retain(|page| seen.insert(page.clone()));
+    require(
+        screenshots.len() <= MAX_PAGES,
+        field,
+        format!("screenshots can be taken of at most {MAX_PAGES} pages"),
+    )
+}
+
 fn session(session: &Session) -> Checked {
     require(
         session.sealed.as_ref().is_some_and(is_stored),
@@ -292,6 +324,13 @@ mod tests {
         refuses("name of a branch", |spec| spec.target = "a:b".into());
         refuses("full id", |spec| spec.base = "HEAD".into());
         refuses("a check is empty", |spec| spec.checks.push(" ".into()));
+        refuses("need a `preview` command", |spec| {
+            spec.preview.get_or_insert_default().screenshots.push("/".into())
+        });
+        refuses("not the path of a page", |spec| {
+            spec.preview =
+                Some(Preview { command: "serve".into(), screenshots: vec!["http://a/b".into()] })
+        });
         refuses("NUL", |spec| spec.setup = "a\0b".into());
         refuses("target branch", |spec| spec.land = true);
         refuses("more than zero", |spec| {

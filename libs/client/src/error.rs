@@ -53,6 +53,8 @@ pub struct Error {
     pub message: String,
     /// What to do next. It may be empty.
     pub hint: String,
+    /// The field of a form or of a request that is at fault, if one is.
+    pub field: Option<Box<str>>,
 }
 
 /// The outcome of anything that a user asks for.
@@ -61,7 +63,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// One without a hint.
     pub fn new(exit: Exit, message: impl Display) -> Self {
-        Self { exit, message: message.to_string(), hint: String::new() }
+        Self { exit, message: message.to_string(), hint: String::new(), field: None }
     }
 
     /// The user has to change what they asked for.
@@ -84,6 +86,11 @@ impl Error {
     /// Says what to do next.
     pub fn with_hint(self, hint: impl Display) -> Self {
         Self { hint: hint.to_string(), ..self }
+    }
+
+    /// Says which field is at fault.
+    pub fn in_field(self, field: &str) -> Self {
+        Self { field: Some(field.into()), ..self }
     }
 
     /// The message and the hint, for a place that has room for one line.
@@ -117,7 +124,10 @@ impl From<Problem> for Error {
             | Code::Unauthenticated => Exit::BadInput,
             _ => Exit::Failed,
         };
-        Self::new(exit, problem.message).with_hint(problem.hint)
+        Self {
+            field: problem.field().map(Box::from),
+            ..Self::new(exit, &problem.message).with_hint(&problem.hint)
+        }
     }
 }
 
@@ -152,9 +162,9 @@ impl From<Refusal> for Error {
 }
 
 impl From<Error> for Problem {
-    fn from(Error { exit, message, hint }: Error) -> Self {
+    fn from(Error { exit, message, hint, field }: Error) -> Self {
         let code = if exit == Exit::Failed { Code::Internal } else { Code::FailedPrecondition };
-        Self::new(code, "REFUSED", message).with_hint(hint)
+        Self::new(code, "REFUSED", message).with_hint(hint).in_field(field.map(String::from))
     }
 }
 

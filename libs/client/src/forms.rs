@@ -3,10 +3,11 @@
 use std::num::NonZeroU32;
 
 use regatta_engine::task::MAX_ATTEMPTS;
+use regatta_git::Repository;
 use regatta_proto::attempt_spec::Entrant;
 use regatta_proto::source::Location;
 use regatta_proto::{
-    AttemptSpec, ContinueMissionRequest, Mission, MissionSpec, PickMode, Source,
+    AttemptSpec, ContinueMissionRequest, Mission, MissionSpec, PickMode, RetryTasksRequest, Source,
     SubmitMissionRequest, TaskSpec,
 };
 use schemars::JsonSchema;
@@ -18,6 +19,7 @@ use crate::config::{Config, List, Pick, choice};
 use crate::draft::{MissionRequest, Options, Prompt, RaceRequest};
 use crate::error::{Error, Result};
 use crate::follow::{Follower, Observer};
+use crate::landing::{self, LandRequest};
 use crate::lineup::Entry;
 use crate::{deliver, origin};
 
@@ -52,11 +54,12 @@ impl RaceForm {
     /// The race that it asks for on a repository's URL, for a host to fill in.
     pub fn partial(self) -> Result<SubmitMissionRequest> {
         let RaceRequest { mission, prompt, entries, .. } = self.request(Options::default())?;
-        let url = mission.repo.filter(|repo| repo.contains(':')).ok_or_else(|| {
-            Error::bad_input("the repository has to be given by its URL").with_hint(
+        let url =
+            mission.repo.filter(|repo| repo.contains(':')).ok_or_else(|| {
+                Error::bad_input("the repository has to be given by its URL").with_hint(
                 "for a checkout of your own, run `regatta open --server URL` on your machine",
-            )
-        })?;
+            ).in_field("repo")
+            })?;
         let settings = mission.settings;
         let (each, mut task) = (settings.attempts.map_or(0, NonZeroU32::get), TaskSpec::default());
         if let Some(Prompt::Text(text)) = prompt {
@@ -65,7 +68,9 @@ impl RaceForm {
         for entry in entries {
             let Entry::Agent(name) = entry else { continue };
             let attempt = AttemptSpec {
-                entrant: Some(Entrant::Agent(settings.agent(&name)?)),
+                entrant: Some(Entrant::Agent(
+                    settings.agent(&name).map_err(|error| error.in_field("agents"))?,
+                )),
                 ..AttemptSpec::default()
             };
             task.attempts
@@ -95,7 +100,7 @@ impl RaceForm {
     /// The race that it asks for.
     pub fn request(self, options: Options) -> Result<RaceRequest> {
         let invalid = |field: &'static str| {
-            move |cause: String| Error::bad_input(format!("{field}: {cause}"))
+            move |cause: String| Error::bad_input(format!("{field}: {cause}")).in_field(field)
         };
         let budget = self.budget.map(|sum| sum.as_str().map_or(sum.to_string(), str::to_owned));
         let settings = Config {
@@ -135,23 +140,38 @@ pub async fn go_again(client: &Client, request: ContinueMissionRequest) -> Resul
         .into_inner())
 }
 
+/// Runs a graph's failed tasks again, or those of them that are named.
+pub async fn retry_tasks(
+    client: &Client,
+    checkout: Option<&Repository>,
+    mission: &Mission,
+    task_ids: Vec<String>,
+) -> Result<Mission> {
+    landing::graph::refresh(client, checkout, mission).await?;
+    let included_files = origin::included_files_for(mission).await?;
+    let request = RetryTasksRequest { mission_id: mission.id.clone(), task_ids, included_files };
+    Ok(client.scheduler().retry_tasks(request).await?.into_inner())
+}
+
 /// The commit of a mission's result, or nothing.
 pub fn result_of(mission: &Mission) -> &str {
     mission.result().map_or("", |result| &result.commit)
 }
 
-/// Lands a mission's result, if it is still the commit that was `shown`.
+/// Lands a mission's result, if it is still the commit that was `shown`. An empty `message` stands for its own.
 pub async fn land(
     follower: &mut Follower<impl Observer>,
     id: &str,
     shown: &str,
+    message: String,
 ) -> Result<Mission> {
     let mission = follower.client.mission_by_id(id).await?;
     if result_of(&mission) != shown {
         return Err(Error::bad_input("the result has changed since it was shown")
             .with_hint("look again, and then decide"));
     }
-    let mission = deliver::land(follower, mission, Default::default()).await?;
+    let mission =
+        deliver::land(follower, mission, LandRequest { message, ..LandRequest::default() }).await?;
     origin::leave_branch(&follower.client, None, &mission).await.map(|()| mission)
 }
 

@@ -58,6 +58,11 @@ impl Home {
         self.0.join("address")
     }
 
+    /// The folder in which a console keeps its logins.
+    pub fn logins_path(&self) -> PathBuf {
+        self.path().join("logins")
+    }
+
     /// The file whose lock is held while landing on a branch of a repository.
     pub fn landing_lock(&self, git_dir: &Path, branch: &str) -> Result<PathBuf> {
         let folder = self.0.join("landings");

@@ -7,6 +7,8 @@
 pub mod config;
 
 pub mod allowance;
+pub mod attachment;
+pub mod candidate_copy;
 pub mod checkout;
 pub mod client;
 pub mod conversation;
@@ -25,10 +27,12 @@ pub mod latest;
 pub mod lineup;
 pub mod mission_file;
 pub mod origin;
+pub mod preview;
 pub mod pulls;
 pub mod replay;
 pub mod selection;
 pub mod stats;
+pub mod status;
 pub mod submission;
 pub mod text;
 pub mod text_file;

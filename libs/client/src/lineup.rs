@@ -52,9 +52,9 @@ pub(crate) fn names_among(installed: &[Kind]) -> Result<Vec<String>> {
     let names: Vec<String> = usual(installed).iter().map(|kind| kind.name().to_owned()).collect();
     if names.is_empty() {
         let ways = [Kind::Claude, Kind::Codex].map(Kind::install_hint);
-        return Err(Error::bad_input("no agent was given, and none is on the PATH").with_hint(
-            format!("{}; or race any program with --agent 'cmd:…'", ways.join(", or ")),
-        ));
+        return Err(Error::bad_input("no agent was given, and none is on the PATH")
+            .with_hint(format!("{}; or race any program with --agent 'cmd:…'", ways.join(", or ")))
+            .in_field("agents"));
     }
     Ok(names)
 }
@@ -72,12 +72,15 @@ pub async fn attempts(
         return Err(Error::bad_input(format!(
             "a race has 1 to {MAX_ATTEMPTS} attempts, not {count}"
         ))
-        .with_hint("lower -n, or enter fewer"));
+        .with_hint("lower -n, or enter fewer")
+        .in_field("attempts"));
     }
     let mut attempts = Vec::new();
     for entry in entries {
         let entrant = match entry {
-            Entry::Agent(text) => Entrant::Agent(config.agent(text)?),
+            Entry::Agent(text) => {
+                Entrant::Agent(config.agent(text).map_err(|error| error.in_field("agents"))?)
+            }
             Entry::Patch(path) => {
                 let diff = text_file::read_patch(path, MAX_PATCH_BYTES)?;
                 patch(path.display().to_string(), &diff, config, client).await?
@@ -120,9 +123,7 @@ pub async fn patch(name: String, diff: &[u8], config: &Config, client: &Client) 
         ))
         .with_hint("replace a real one; for a fixture, add its path to `allow_secrets`"));
     }
-    let file = tempfile::NamedTempFile::new()?;
-    fs_err::write(file.path(), diff)?;
-    Ok(Entrant::Patch(Patch { name, diff: Some(client.blobs().upload(file.path()).await?) }))
+    Ok(Entrant::Patch(Patch { name, diff: Some(client.blobs().upload_bytes(diff).await?) }))
 }
 
 /// Each of `repair_models` is `NAME:MODEL`, for all the attempts by that agent.

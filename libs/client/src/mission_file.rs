@@ -14,13 +14,13 @@ use regatta_runtime::ids;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::attachment::MAX_ATTACHMENT_BYTES;
 use crate::config::{Config, Kind, List, Pick, Timeout};
 use crate::error::{Error, Result};
 use crate::text_file;
 use crate::toml_file::TomlFile;
 
 const MAX_BYTES: usize = 8 << 20;
-const MAX_INPUT_BYTES: u64 = 32 << 20;
 
 /// A graph of tasks for `regatta run`. What it leaves out comes from regatta.toml.
 #[derive(Deserialize, JsonSchema)]
@@ -157,7 +157,7 @@ impl MissionFile {
     pub fn read(path: &Path) -> Result<Self> {
         let text = text_file::read_text(path, MAX_BYTES)?;
         let written = TomlFile { path, text: &text }
-            .parse("docs/missions.md", "[[tasks]] and [roles.NAME]")?;
+            .parse("docs/guides/missions.md", "[[tasks]] and [roles.NAME]")?;
         Ok(Self { path: path.to_owned(), text, written })
     }
 
@@ -236,9 +236,9 @@ impl MissionFile {
                     problem.field().unwrap_or_default().replace("spec.", "").replace("graph.", "");
                 let place = place.replace("role_prompt", "role").replace(".attempts", ".agents");
                 let hint = Some(problem.hint).filter(|hint| !hint.is_empty());
-                self.fault(&place, &problem.message).with_hint(
-                    hint.unwrap_or("correct that line; docs/missions.md has the rules".to_owned()),
-                )
+                self.fault(&place, &problem.message).with_hint(hint.unwrap_or(
+                    "correct that line; docs/guides/missions.md has the rules".to_owned(),
+                ))
             })?;
         Ok(Tasks { graph: admitted.graph.unwrap_or_default(), tasks: admitted.tasks, inputs })
     }
@@ -328,9 +328,9 @@ impl MissionFile {
                     "the input `{given}` leaves the repository and the mission file's folder"
                 ))
             }
-            it if !it.is_file() || it.len() > MAX_INPUT_BYTES => Err(format!(
+            it if !it.is_file() || it.len() > MAX_ATTACHMENT_BYTES => Err(format!(
                 "the input `{given}` is not a file of up to {} MiB",
-                MAX_INPUT_BYTES >> 20
+                MAX_ATTACHMENT_BYTES >> 20
             )),
             _ => Ok(file),
         }

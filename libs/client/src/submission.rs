@@ -1,7 +1,9 @@
 //! From settings and a repository to what is submitted.
 
 use regatta_proto::attempt_spec::Entrant;
-use regatta_proto::{Access, MissionSpec, PickMode, Source, SubmitMissionRequest, TaskSpec};
+use regatta_proto::{
+    Access, MissionSpec, PickMode, Preview, Source, SubmitMissionRequest, TaskSpec,
+};
 
 use crate::client::Client;
 use crate::config::{Config, List, Pick};
@@ -50,6 +52,7 @@ impl Submission {
             folder: &folder,
             checks: given.as_deref(),
             checkout: checkout.map(|found| &*found.root),
+            finds_preview: false,
         };
         let mut detected = detect::detect(&origin.with_commit(&base).await?, &base, search).await?;
         if config.setup.is_some() {
@@ -130,6 +133,11 @@ impl Submission {
                 .or(found.clone().map(|setup| setup.command))
                 .unwrap_or_default(),
             format: config.format.clone().unwrap_or_default(),
+            preview: Some(Preview {
+                command: config.preview.clone().unwrap_or_default(),
+                screenshots: List::values(config.screenshots.clone()),
+            })
+            .filter(|preview| *preview != Preview::default()),
             no_verify: config.no_verify == Some(true),
             setup_is_optional: found.is_some() && self.detected.checks.is_empty(),
             folder: self.folder.clone(),

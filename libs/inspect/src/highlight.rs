@@ -17,6 +17,8 @@ pub enum Token {
     Literal,
     Type,
     Function,
+    /// It stands for text that is left out.
+    Omitted,
 }
 
 /// One for each byte of `text`. In a language that has no grammar here, all are plain.

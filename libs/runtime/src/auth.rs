@@ -118,7 +118,8 @@ pub(crate) fn authorize(caller: &Caller, path: &str) -> Result<(), Problem> {
         ) => &[Role::Approve],
         (
             "SchedulerService",
-            "GetMission" | "ListMissions" | "ListJobs" | "WatchMission" | "ReadJobLog",
+            "GetMission" | "ListMissions" | "ListJobs" | "WatchMission" | "ReadJobLog"
+            | "WatchChanges" | "GetFile",
         )
         | (
             "SchedulerService",

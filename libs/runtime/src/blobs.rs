@@ -65,19 +65,31 @@ impl Blobs {
     /// Stores content so that only the holder of the key that this returns can read it.
     pub async fn upload_sealed(&self, content: Vec<u8>) -> Result<(Blob, String), Status> {
         let (sealed, key) = seal::seal(content);
-        let put = || async {
-            let chunks: Vec<_> =
-                sealed.chunks(CHUNK).map(|data| Chunk { data: data.to_vec() }).collect();
-            Ok(self.0.clone().put_blob(futures_util::stream::iter(chunks)).await?.into_inner())
-        };
-        Ok((self.patiently(put).await?, key))
+        Ok((self.upload_bytes(&sealed).await?, key))
     }
 
     /// The content of a sealed blob.
     pub async fn download_sealed(&self, blob: &Blob, key: &str) -> Result<Vec<u8>, Status> {
-        let get = || async { self.read(blob).await?.map_ok(|chunk| chunk.data).try_concat().await };
-        seal::open(self.patiently(get).await?, key)
+        seal::open(self.download_bytes(blob).await?, key)
             .ok_or_else(|| Problem::invalid("key", "the key does not open the blob").into())
+    }
+
+    /// Stores content that is in memory.
+    pub async fn upload_bytes(&self, content: &[u8]) -> Result<Blob, Status> {
+        let put = || async {
+            let chunks: Vec<_> =
+                content.chunks(CHUNK).map(|data| Chunk { data: data.to_vec() }).collect();
+            Ok(self.0.clone().put_blob(futures_util::stream::iter(chunks)).await?.into_inner())
+        };
+        self.patiently(put).await
+    }
+
+    /// The content of a blob that is small enough for memory.
+    pub async fn download_bytes(&self, blob: &Blob) -> Result<Vec<u8>, Status> {
+        self.patiently(|| async {
+            self.read(blob).await?.map_ok(|chunk| chunk.data).try_concat().await
+        })
+        .await
     }
 
     /// Reads a blob. The stream ends with an error if the content is damaged.

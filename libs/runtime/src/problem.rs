@@ -54,6 +54,11 @@ impl Problem {
         self.field.as_deref()
     }
 
+    /// Says which field of the request is wrong.
+    pub fn in_field(self, field: Option<String>) -> Self {
+        Self { field, ..self }
+    }
+
     /// Adds what to do next.
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }

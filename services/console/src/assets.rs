@@ -10,9 +10,10 @@ macro_rules! files {
 }
 
 pub const FILES: &[(&str, &str)] = files! {
-    "index.html" "icon.svg" "style.css"
-    "agents.js" "api.js" "app.js" "compare.js" "decide.js" "diff.js" "dom.js" "format.js" "frame.js" "hosts.js"
-    "inbox.js" "ledger.js" "login.js" "mission.js" "missions.js" "race.js" "replays.js" "report.js" "rows.js" "terms.js" "timeline.js"
+    "index.html" "icon.svg" "style.css" "agents.js" "api.js" "app.js" "comments.js" "compare.js" "decide.js" "diff.js"
+    "dom.js" "format.js" "frame.js" "graph.js" "hosts.js" "inbox.js" "ledger.js" "live.js" "login.js" "mission.js"
+    "missions.js" "patch.js" "pictures.js" "previews.js" "race.js" "replays.js" "report.js" "rows.js" "terms.js"
+    "timeline.js"
 };
 
 pub fn file(name: &str) -> Option<&'static str> {

@@ -6,14 +6,23 @@
 
 mod assets;
 mod calls;
+mod checkout;
 pub mod compare;
 mod grid;
 mod guard;
+mod layout;
+mod live;
 mod login;
 pub mod logs;
+mod new_race;
 mod oidc;
+mod pictures;
+mod present;
+mod previews;
 pub mod report;
+mod streams;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
@@ -21,7 +30,9 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
+use regatta_client::attachment::MAX_ATTACHMENT_BYTES;
 use regatta_client::draft::Options;
+use regatta_proto::Caller;
 use regatta_runtime::{Connection, Problem};
 use serde_json::{Value, json};
 use tonic::{Code, Status};
@@ -37,6 +48,8 @@ pub struct Owner {
     pub name: String,
     /// How their own commands are run.
     pub options: Options,
+    /// A worker-host on their machine, for previews.
+    pub host: Connection,
 }
 
 /// How a console is set up.
@@ -48,6 +61,8 @@ pub struct Settings {
     pub names: Vec<String>,
     /// Where people can sign in without a token.
     pub sign_in: Option<SignIn>,
+    /// The folder in which logins by token outlast a restart.
+    pub logins: Option<PathBuf>,
 }
 
 struct Console {
@@ -55,18 +70,40 @@ struct Console {
     owner: Option<Owner>,
     sign_in: Option<SignIn>,
     logins: login::Logins,
+    previews: previews::Previews,
+}
+
+impl Console {
+    /// The console's owner, if that is who calls.
+    fn as_owner(&self, caller: &Caller) -> Option<&Owner> {
+        self.owner.as_ref().filter(|owner| owner.name == caller.name)
+    }
 }
 
 /// The console, as a client of `api`.
-pub fn router(api: Connection, Settings { owner, names, sign_in }: Settings) -> Router {
-    let console = Console { api, owner, sign_in, logins: login::Logins::default() };
+pub fn router(api: Connection, Settings { owner, names, sign_in, logins }: Settings) -> Router {
+    let console = Console {
+        api,
+        owner,
+        sign_in,
+        logins: login::Logins::in_folder(logins),
+        previews: Default::default(),
+    };
     Router::new()
         .route("/login/provider", get(login::provider).post(login::go_to_provider))
         .route("/login", post(login::enter).delete(login::leave))
         .route("/login/code", post(login::invite))
         .route("/api/{method}", post(calls::public))
         .route("/view/{name}", post(calls::view))
-        .route("/checkout/{name}", post(calls::checkout))
+        .route("/checkout/draft", post(new_race::draft))
+        .route("/checkout/{name}", post(checkout::act))
+        .route(
+            "/attach/{name}",
+            post(new_race::attach).layer(DefaultBodyLimit::max(MAX_ATTACHMENT_BYTES as usize + 1)),
+        )
+        .route("/preview/{action}", post(previews::act))
+        .route("/stream/changes", post(streams::changes))
+        .route("/stream/log", post(streams::log))
         .fallback(get(assets::serve))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(middleware::from_fn_with_state(Arc::from(names), guard::screen))
@@ -84,6 +121,12 @@ impl From<Problem> for Refusal {
     }
 }
 
+impl From<regatta_client::error::Error> for Refusal {
+    fn from(error: regatta_client::error::Error) -> Self {
+        Self(error.into())
+    }
+}
+
 impl From<Status> for Refusal {
     fn from(status: Status) -> Self {
         Self(status.into())
@@ -92,6 +135,7 @@ impl From<Status> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
+        let field = self.0.field().map(str::to_owned);
         let Problem { code, reason, message, hint, .. } = self.0;
         let status = match code {
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,
@@ -101,7 +145,7 @@ impl IntoResponse for Refusal {
             Code::FailedPrecondition | Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
             _ => StatusCode::BAD_GATEWAY,
         };
-        (status, Json(json!({"error": {"reason": reason, "message": message, "hint": hint}})))
+        (status, Json(json!({"error": {"reason": reason, "message": message, "hint": hint, "field": field}})))
             .into_response()
     }
 }

@@ -1,6 +1,7 @@
 //! The ends of a job's logs, as a person reads them.
 
 use regatta_agents::{Kind, Transcript};
+use regatta_client::client::Client;
 use regatta_proto::{JobRecord, LogPart, Mission, ReadJobLogRequest};
 use regatta_runtime::Connection;
 use serde::Serialize;
@@ -23,14 +24,16 @@ pub async fn open(
     follow: bool,
 ) -> Result<Streaming<LogPart>> {
     let request = ReadJobLogRequest { job_id: job.id.clone(), tail_bytes, follow };
-    Ok(crate::calls::scheduler(api).read_job_log(request).await?.into_inner())
+    Ok(Client(api.clone()).scheduler().read_job_log(request).await?.into_inner())
 }
 
 /// The kind of agent whose events a job's log has. Any other log reads as a command's.
 pub fn kind(mission: &Mission, job: &JobRecord, name: &str) -> Kind {
-    Kind::of_job(mission, job)
-        .filter(|_| matches!(name, "agent" | "hypothesis"))
-        .unwrap_or(Kind::Command)
+    kind_of_log(Kind::of_job(mission, job), name)
+}
+
+pub(crate) fn kind_of_log(agent: Option<Kind>, name: &str) -> Kind {
+    agent.filter(|_| matches!(name, "agent" | "hypothesis")).unwrap_or(Kind::Command)
 }
 
 /// About the last `bytes` of each.

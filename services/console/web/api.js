@@ -3,18 +3,30 @@
 const KEY = 'regatta.session';
 const DEPARTURE = 'regatta.departure';
 
-/** Who is logged in, and what they may do. */
+/** Who is logged in, and what they may do. @type {{name?: string, submits?: boolean, approves?: boolean, folder?: string}} */
 export const me = {};
 
-async function request(path, body = {}, method = 'POST') {
-  const headers = { 'content-type': 'application/json', authorization: `Bearer ${localStorage.getItem(KEY)}` };
-  const response = await fetch(path, { method, headers, body: method === 'GET' ? null : JSON.stringify(body) }).catch(() => {
+async function send(path, body, method = 'POST', signal = undefined) {
+  const headers = { 'content-type': body instanceof Blob ? 'application/octet-stream' : 'application/json', authorization: `Bearer ${localStorage.getItem(KEY)}` };
+  const sent = method === 'GET' ? null : body instanceof Blob ? body : JSON.stringify(body);
+  const response = await fetch(path, { method, headers, signal, body: sent }).catch(() => {
     throw { message: 'the server is out of reach', hint: 'check that it is still running' };
   });
-  const answer = await response.json().catch(() => ({ error: { message: `the server answered ${response.status} ${response.statusText}` } }));
   if (response.status === 401 && me.name) dispatchEvent(new Event('loggedout'));
-  if (!response.ok) throw answer.error;
-  return answer;
+  if (response.ok) return response;
+  throw (await response.json().catch(() => ({ error: { message: `the server answered ${response.status} ${response.statusText}` } }))).error;
+}
+
+export const request = async (path, body = {}, method = 'POST') => (await send(path, body, method)).json();
+
+/** Gives `each` every value that the server pushes, until the stream ends. */
+export async function stream(name, body, signal, each) {
+  const reader = (await send(`stream/${name}`, body, 'POST', signal)).body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = '', chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const lines = (rest + chunk.value).split('\n');
+    rest = lines.pop();
+    lines.forEach((line) => each(JSON.parse(line)));
+  }
 }
 
 /** A method of the public API. */

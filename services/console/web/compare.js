@@ -1,101 +1,139 @@
-// A task's candidates side by side, with the evidence on them. The report has this too, without `hands`.
+// @ts-check
+// A task's candidates side by side, with the evidence on them. The report has this too, without the controls.
 
-import { split, unified } from './diff.js';
-import { facts, fill, h, keeper, later, problem, prose, section, sentence } from './dom.js';
-import { change, count, duration, pill, questionOf, spent, tokens, toneOf, words, setbackOf } from './format.js';
+import { diff } from './diff.js';
+import { facts, h, part, problem, prose, section, sentence } from './dom.js';
+import { badge, change, duration, pill, setbackOf, spent, tokens, words } from './format.js';
+import { gallery, isPicture, screenshots } from './pictures.js';
 
-/**
- * `diffOf(left, right)` loads the difference between two diffs, of which the first may be null.
- * `hands` has what the viewer may do: `buttons(attempt)`, `remark(attempt)` for a line, and `answer(question)`.
- * `keep` is the page's `keeper`.
- */
-export function comparison(data, diffOf, hands, keep = keeper()) {
+/** @param {Comparison} data @param {Loader} loader @param {Controls} [controls] */
+export function comparison(data, loader, controls) {
   const [task] = data.mission.tasks;
-  const standings = task.verdict?.standings ?? [];
-  const place = (attempt) => standings.findIndex((it) => it.attemptId === attempt.id);
+  const place = (/** @type {Attempt} */ { id }) => task.verdict?.standings.findIndex(({ attemptId }) => attemptId === id) ?? 0;
   const attempts = task.attempts.toSorted((a, b) => place(a) - place(b));
-  const card = (attempt) => candidate({ data, task, attempt, standing: standings[place(attempt)], diffOf, hands, keep });
-  const changed = attempts.filter((it) => it.candidate);
-  const prompt = data.mission.spec.tasks[0]?.prompt.trim();
+  const changed = attempts.filter(({ candidate }) => candidate);
   return [
-    verdict(data.mission, task, hands),
-    h('.candidates', { 'data-scroll': 'candidates' }, attempts.map(card)),
+    task.failure && task.status?.tone === 'bad' && problem({ ...task.failure, message: `this task is ${task.status.text}: ${task.failure.message}` }),
+    verdict(task, controls),
+    h('.candidates', attempts.map((attempt) => card(data, attempt, loader, controls))),
+    screenshots(task, attempts, loader),
+    controls?.previews(changed),
     data.grid.length > 0 && section('Tests', 'A test has a row of its own if it failed somewhere.', grid(data.grid, attempts)),
-    keep(changed.map((it) => [it.id, it.commit]), () => difference(changed, diffOf)),
-    prompt && section('The task', '', h('.card.padded', h('p.said', prompt),
-      task.directions.map((it) => h('blockquote', h('.note', `${words(it.kind)} from ${it.sender}, ${words(it.state)}`), h('p.said', it.text))))),
+    changed.length > 1 && betweenTwo(changed, loader),
+    theTask(data.mission, loader),
   ];
 }
 
-function verdict(mission, task, hands) {
-  const { verdict, winner, assurance, pickedByPerson, failure } = task;
-  if (!verdict) return failure && problem(failure);
-  const picked = pickedByPerson && `A person picked ${winner}${winner === verdict.leader ? '' : ', overruling this'}.`;
-  const notes = [verdict.close && 'The call was close.', picked, ...verdict.notes.map(sentence)].filter(Boolean);
-  const grounds = assurance === 'disputed' ? verdict.dispute : verdict.standings.find((it) => it.attemptId === (winner || verdict.leader))?.grounds;
-  const question = questionOf(mission, task);
+/** Why the winner or the leader is thought to do the task. @param {Task} task */
+export function assuranceOf({ verdict: ranking, winner, assurance, assuranceStatus }) {
+  const grounds = assurance === 'disputed' ? ranking?.dispute : ranking?.standings.find(({ attemptId }) => attemptId === (winner || ranking.leader))?.grounds;
+  return assuranceStatus && h('p', badge(assuranceStatus), ' ', grounds && sentence(grounds));
+}
+
+/** @param {Task} task @param {Controls} [controls] */
+function verdict(task, controls) {
+  const { verdict: ranking, winner, pickedByPerson, openQuestion, status } = task;
+  if (status?.text === 'unchanged') return h('.notice.idle', h('strong', 'This item needed no change.'));
+  if (!ranking) return null;
+  const picked = pickedByPerson && `A person picked ${winner}${winner === ranking.leader ? '' : ', overruling this'}. `;
+  const notes = [ranking.close && 'The call was close. ', picked, ...ranking.notes.map((note) => [sentence(note), ' '])].filter(Boolean);
   return [
-    h(`.notice.${toneOf(assurance) || 'warn'}`,
-      h('div',
-        assurance && h('p', pill(assurance, 'solid'), ' ', grounds && prose(`${grounds}.`)),
-        h('.eyebrow', verdict.leader ? `Why ${verdict.leader} leads` : 'No leader'), h('strong', prose(verdict.reason)), notes.length > 0 && h('p', prose(notes.join(' '))))),
-    question && h('.notice.warn', h('div', h('.eyebrow', 'The judge asks'), h('strong', prose(question.text))), hands?.answer(question)),
+    h(`.notice.${status?.tone === 'bad' ? 'idle' : task.assuranceStatus?.tone ?? 'warn'}`, { 'data-key': 'verdict' }, h('div', assuranceOf(task),
+      h('.eyebrow', ranking.leader ? `Why ${ranking.leader} leads` : 'No leader'), h('strong', prose(ranking.reason)), notes.length > 0 && h('p', notes))),
+    openQuestion && h('.notice.warn', h('div', h('.eyebrow', 'The judge asks'), h('strong', prose(openQuestion.text))), controls?.answer(openQuestion)),
   ];
 }
 
-function candidate({ data, task, attempt, standing, diffOf, hands, keep }) {
+/** @param {Comparison} data @param {Attempt} attempt @param {Loader} loader @param {Controls} [controls] */
+function card(data, attempt, loader, controls) {
+  const [task] = data.mission.tasks;
+  const standing = task.verdict?.standings.find(({ attemptId }) => attemptId === attempt.id);
   const checks = attempt.scorecard?.checks ?? [];
-  const badge = attempt.id === task.winner ? 'winner' : attempt.id === task.verdict?.leader && 'leader';
-  const marks = data.ballots.flatMap((it) => it.marks).filter((it) => it.attemptId === attempt.id && it.comment);
-  const remarks = standing?.remarks.filter((it) => it.topic !== 'judge') ?? [];
+  const isEjected = attempt.id === task.winner && task.status?.tone === 'bad';
+  const rank = !isEjected && (attempt.id === task.winner ? 'winner' : attempt.id === task.verdict?.leader && 'leader');
   const used = attempt.spending?.measured?.tokens;
-  const approach = data.mission.spec.tasks[0]?.attempts.find((it) => it.id === attempt.id)?.approach;
-  const doing = attempt.activeSince && (attempt.activity || attempt.report?.lastAction);
-  const denials = (attempt.report?.denials ?? []).map((it) => ['denied', `${it.tool}, ${it.count}× (${it.hint})`]);
-  const evidence = [['approach', approach], ...remarks.map((it) => [it.topic, it.text]), ...denials, ['its words', attempt.report?.summary]].filter((it) => it[1]);
-  const remark = hands?.remark(attempt);
-  return h(`article.card.candidate.${badge ? 'first' : ''}`, { 'aria-label': attempt.id },
+
+  const sent = task.directions.filter(({ state }) => words(state) !== 'withdrawn').flatMap(({ comments, sender }) => comments.map((comment) => ({ ...comment, sender })));
+  const comments = [...sent, ...(controls?.drafts ?? [])].filter(({ tree, attemptId }) => tree === attempt.candidate?.tree && attempt.id.startsWith(attemptId));
+  const review = { comments, mayComment: Boolean(controls?.comment && attempt.mayHear), comment: controls?.comment };
+  return h(`article.card.candidate.${rank ? 'first' : ''}`, { 'aria-label': attempt.id, 'data-key': attempt.id },
     h('header',
-      h('div', h('h2', attempt.id, ' ', badge && pill(badge, 'solid'), ' ', pill(words(attempt.state))), h('.note.clipped', { title: attempt.label }, attempt.label)),
-      hands?.buttons(attempt)),
+      h('div', h('h2', attempt.id, ' ', rank && pill(rank, 'solid'), ' ', badge(isEjected ? task.status : attempt.status)), h('.note.clipped', { title: attempt.label }, attempt.label)),
+      controls?.buttons(attempt)),
     facts([
-      ['Checks', checks.length ? `${checks.filter((it) => it.passed).length}/${checks.length}` : '–'],
+      ['Checks', checks.length ? `${checks.filter(({ passed }) => passed).length}/${checks.length}` : '–'],
       ['Change', change(attempt.candidate?.stat) ?? '–'],
       ['Time', duration(attempt.duration) || '–'],
       ['Cost', h('span', { title: used && tokens(used) }, spent(attempt.spending) || '–')],
       ['Judge', standing?.judgeScore?.toString()],
     ]),
-    h('.account',
-      attempt.question && h('.notice.warn', h('p.said', attempt.question)),
-      setbackOf(attempt) && h('p.note', setbackOf(attempt)),
-      attempt.failure ? problem(attempt.failure) : standing && h('p', sentence(`It ${standing.reason}`)),
-      doing && h('p.note.clipped', doing),
-      marks.length > 0 && h('blockquote', h('.note', 'The judge'), [...new Set(marks.map((it) => it.comment))].map((it) => h('p', it))),
-      (remarks.length > 0 || attempt.report?.summary) && keep([attempt.id, evidence], () =>
-        h('details', h('summary', 'Evidence'), h('dl.remarks', evidence.map(([topic, text]) => [h('dt', topic), h('dd', prose(text))]))))),
-    h('.changes', { 'data-scroll': attempt.id }, attempt.candidate
-      ? keep([attempt.id, attempt.commit, Boolean(remark)], () => later(() => diffOf(null, attempt.candidate.diff), (files) => unified(files, remark)))
+    account(data, attempt, standing, loader),
+    h('.changes', attempt.candidate
+      ? diff({ left: null, right: attempt, loader }, review)
       : h('p.blank', attempt.activeSince ? 'Its change shows here once it has finished.' : 'No change.')));
 }
 
-function grid(sections, attempts) {
-  const columns = [{ id: '', name: 'base' }, ...attempts.map(({ id }) => ({ id, name: id }))];
-  const cell = (it) =>
-    h(`td.${it ? (it.passed ? 'pass' : 'fail') : ''}`, { 'aria-label': it ? `${it.passed ? 'passed' : 'failed'} ${it.note}` : 'not run' }, it ? `${it.passed ? '✓' : '✗'} ${it.note}` : '·');
-  const row = (it) => h('tr', h(`th.${it.isTest ? 'test' : ''}`, { scope: 'row' }, h('code', it.name)), columns.map(({ id }) => cell(it.cells[id])));
-  return h('.card.scrolls', { tabindex: 0 }, h('table.grid',
-    h('thead', h('tr', h('td'), columns.map((it) => h('th', { scope: 'col' }, it.name)))),
-    sections.map((it) => h('tbody', h('tr', h('th.group', { colspan: columns.length + 1 }, it.title)), it.rows.map(row)))));
+/** How an attempt fared, and why. @param {Comparison} data @param {Attempt} attempt @param {Standing | undefined} standing @param {Loader} loader */
+function account({ mission, ballots }, attempt, standing, loader) {
+  const { report, scorecard } = attempt;
+  const marks = ballots.flatMap((ballot) => ballot.marks).filter(({ attemptId, comment }) => attemptId === attempt.id && comment);
+  const remarks = standing?.remarks.filter(({ topic }) => topic !== 'judge').map(({ topic, text }) => [topic, text]) ?? [];
+  const denials = report?.denials.map(({ tool, count, hint }) => ['denied', `${tool}, ${count}× (${hint})`]) ?? [];
+  const approach = mission.spec.tasks[0]?.attempts.find(({ id }) => id === attempt.id)?.approach ?? '';
+  const evidence = [['approach', approach], ...remarks, ...denials, ['its words', report?.summary ?? '']].filter(([, text]) => text);
+  const [failure, doing] = [attempt.failure ?? scorecard?.failure, attempt.activity || (attempt.activeSince && report?.lastAction)];
+  /** @param {Check} check */
+  const failedCheck = ({ command, timedOut, lastLine, lastLines }) =>
+    h('.failed-check', h('p', h('code', command), timedOut ? ' timed out' : ' failed'), h('pre.quote', { tabindex: 0 }, lastLines || lastLine || 'It printed nothing.'));
+  return h('.account',
+    attempt.question && h('.notice.warn', h('p.said', attempt.question)),
+    setbackOf(attempt) && h('p.note', setbackOf(attempt)),
+    failure ? problem(failure) : standing && h('p', sentence(`It ${standing.reason}`)),
+    scorecard?.checks.filter(({ passed }) => !passed).map(failedCheck),
+    doing && h('p.note.clipped', doing),
+    marks.length > 0 && h('blockquote', h('.note', 'The judge'), [...new Set(marks.map(({ comment }) => comment))].map((comment) => h('p', comment))),
+    gallery(scorecard?.checks.flatMap(({ images }) => images).map(({ path, content }) => [path, content]) ?? [], loader),
+    (remarks.length > 0 || report?.summary) && h('details', h('summary', 'Evidence'), h('dl.remarks', evidence.map(([topic, text]) => [h('dt', topic), h('dd', prose(text))]))));
 }
 
-function difference(attempts, diffOf) {
-  if (attempts.length < 2) return null;
-  const body = h('.card');
-  const draw = () => fill(body, later(
-    () => diffOf(...sides.map((it) => attempts[it.selectedIndex].candidate.diff)),
-    (files) => (files.length ? [split(files), h('p.blank', `${count(files.length, 'file')} differ${files.length === 1 ? 's' : ''}.`)] : h('p.blank', 'They are the same.'))));
-  const sides = ['From', 'To'].map((name, side) =>
-    h('select', { 'aria-label': name, onchange: draw }, attempts.map((it, at) => h('option', { selected: at === side }, it.id))));
-  draw();
-  return section('Between two', h('.actions', sides[0], '→', sides[1]), body);
+/** @param {GridSection[]} sections @param {Attempt[]} attempts */
+function grid(sections, attempts) {
+  const ids = ['', ...attempts.map(({ id }) => id)];
+  /** @param {GridSection['rows'][0]['cells'][string]} run */
+  const cell = (run) => (run
+    ? h(`td.${run.passed ? 'pass' : 'fail'}`, { 'aria-label': `${run.passed ? 'passed' : 'failed'} ${run.note}` }, `${run.passed ? '✓' : '✗'} ${run.note}`)
+    : h('td', { 'aria-label': 'not run' }, '·'));
+  /** @param {GridSection} group */
+  const body = ({ title, rows }) => h('tbody', h('tr', h('th.group', { colspan: ids.length + 1 }, title)),
+    rows.map(({ name, isTest, cells }) => h('tr', h(`th.${isTest ? 'test' : ''}`, { scope: 'row' }, h('code', name)), ids.map((id) => cell(cells[id])))));
+  return h('.card.scrolls', { tabindex: 0 }, h('table.grid', h('thead', h('tr', h('td'), ids.map((id) => h('th', { scope: 'col' }, id || 'base')))), sections.map(body)));
+}
+
+/** @param {Attempt[]} attempts @param {Loader} loader */
+function betweenTwo(attempts, loader) {
+  return part('between two', attempts, (redraw) => {
+    const chosen = ['', ''];
+    return (latest) => {
+      const sides = chosen.map((id, side) => latest.find((attempt) => attempt.id === id) ?? latest[side]);
+      /** @param {string} name @param {number} side */
+      const choice = (name, side) => {
+        const onchange = (/** @type {{target: HTMLSelectElement}} */ { target }) => {
+          chosen[side] = target.value;
+          redraw();
+        };
+        return h('select', { 'aria-label': name, onchange }, latest.map(({ id }) => h('option', { 'data-key': id, selected: id === sides[side].id }, id)));
+      };
+      return section('Between two', h('.actions', choice('From', 0), '→', choice('To', 1)), h('.card', diff({ left: sides[0], right: sides[1], loader })));
+    };
+  });
+}
+
+/** @param {Mission} mission @param {Loader} loader */
+function theTask({ spec, tasks: [{ directions }] }, loader) {
+  const { prompt = '', inputs = [] } = spec.tasks[0] ?? {};
+  const others = inputs.map(({ name }) => name).filter((name) => !isPicture(name));
+  return prompt.trim() && section('The task', '', h('.card.padded', h('p.said', prompt.trim()),
+    gallery(inputs.filter(({ name }) => isPicture(name)).map(({ name, content }) => [name, content]), loader),
+    others.length > 0 && h('p.note', `Attached: ${others.join(', ')}`),
+    directions.map(({ kind, sender, state, text }) => h('blockquote', h('.note', `${words(kind)} from ${sender}, ${words(state)}`), h('p.said', text)))));
 }

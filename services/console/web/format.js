@@ -5,26 +5,10 @@ import { h } from './dom.js';
 /** 'MISSION_STATE_NO_WINNER' gives 'no winner'. */
 export const words = (name = '') => name.split('_').slice(2).join(' ').toLowerCase();
 
-const TONES = {
-  good: 'complete, landed, passed, done, finished, tested, judged',
-  bad: 'no winner, failed, refused, rejected, ineligible, blocked',
-  warn: 'awaiting pick, awaiting landing, awaiting answer, held, hold, interrupted, asking, parked, unverified, disputed',
-  busy: 'running, working, preparing, checking, merging, queued',
-};
+export const pill = (text, tone = '') => h(`span.pill.${tone}`, text);
 
-export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].split(', ').includes(state)) ?? '';
-
-export const pill = (state, tone = toneOf(state)) => h(`span.pill.${tone}`, state);
-
-export const hasLanded = (mission) => mission.landing?.state === 'LANDING_STATE_LANDED';
-
-/** The verdict's question, while its answer can still decide the task. */
-export function questionOf(mission, task) {
-  const waits = mission.graph ? words(task.phase) === 'awaiting pick' : words(mission.state).startsWith('awaiting');
-  return waits && !task.pickedByPerson ? task.verdict?.question : undefined;
-}
-
-export const stateOf = (mission) => (hasLanded(mission) && mission.state === 'MISSION_STATE_COMPLETE' ? 'landed' : words(mission.state));
+/** A status, as the server has worded and coloured it. */
+export const badge = (status) => status && pill(status.text, status.tone);
 
 export const placeOf = ({ source }) => source.path ?? source.url ?? source.upload.checkout;
 
@@ -72,10 +56,10 @@ export const labelOf = (agent) => [agent.alias || agent.name, (agent.alias ? '' 
 
 /** A mission's title and what it is about, above its pages. */
 export function heading(mission, ...actions) {
-  const task = mission.graph && mission.tasks.length === 1 ? mission.tasks[0] : null;
+  const task = mission.graph && mission.spec.tasks.length === 1 ? mission.tasks[0] : null;
   const round = !mission.graph && mission.tasks[0].round > 1 && `round ${mission.tasks[0].round}`;
-  const about = [h('code', mission.id), repositoryOf(mission.spec), h('code', mission.spec.base.slice(0, 8)), task && `task ${task.id}`, round, ago(mission.createTime)];
+  const about = [h('code', mission.id), repositoryOf(mission.spec), h('code', mission.spec.base.slice(0, 8)), task && [`task ${task.id} `, badge(task.status)], round, ago(mission.createTime)];
   return h('header.heading',
-    h('div', h('h1', mission.title), h('.about', pill(stateOf(mission)), about.filter(Boolean).map((it) => h('span', it)))),
+    h('div', h('h1', mission.title), h('.about', badge(mission.status), about.filter(Boolean).map((it) => h('span', it)))),
     h('.actions', actions));
 }

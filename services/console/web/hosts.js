@@ -1,8 +1,9 @@
 // The hosts: what each can take, what limits it, and why recent jobs went where they did.
 
 import { pages } from './api.js';
-import { empty, facts, fill, h, live, meter, section, table } from './dom.js';
+import { empty, facts, fill, h, meter, section, table } from './dom.js';
 import { ago, pill } from './format.js';
+import { live } from './live.js';
 import { jobName, placement } from './timeline.js';
 
 export function hostsPage() {
@@ -21,7 +22,7 @@ export function hostsPage() {
     hosts.length ? h('.tiles.hosts', hosts.map(host)) : h('.card', empty('No hosts', 'Add one with `regatta serve worker-host`.')),
     jobs.length > 0 && section('Placements', 'Of the newest missions.', table(['Mission', 'Job', 'Host', 'Reason'], jobs.map(row))),
   ];
-  return [h('header.heading', h('h1', 'Hosts')), live(load, draw, 2000), why];
+  return [h('header.heading', h('h1', 'Hosts')), live(load, draw, { hosts: true }), why];
 }
 
 function host({ name, standing, sample, allowances, memory, confined, agents, labels, cooldowns, reportTime }) {

@@ -1,9 +1,10 @@
 // What needs a person now.
 
 import { call, me, pages } from './api.js';
-import { ask, empty, h, live, prose, section, sentence } from './dom.js';
-import { ago, amount, count, pill, questionOf, repositoryOf, stateOf } from './format.js';
+import { ask, empty, h, prose, section, sentence } from './dom.js';
+import { ago, amount, badge, count, pill, repositoryOf } from './format.js';
 import { answerButton, choiceButton } from './frame.js';
+import { live } from './live.js';
 import { missionTable } from './missions.js';
 import { terms } from './terms.js';
 
@@ -19,7 +20,7 @@ export function inboxPage() {
       ...proposals.filter((it) => !it.approver).map((it) => approval(it, refresh)),
       ...open.toSorted((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state)).flatMap((it) => needs(it, refresh)),
     ];
-    const running = open.filter((it) => stateOf(it) === 'running');
+    const running = open.filter((it) => it.status.text === 'running');
     const ended = recent.filter((it) => !STATES.includes(it.state));
     const start = recent.length ? 'Picks, questions, approvals and holds show up here.' : 'Start a race, or run `regatta demo` to see one that costs nothing.';
     return [
@@ -28,23 +29,22 @@ export function inboxPage() {
       ended.length > 0 && section('Lately', '', missionTable(ended)),
     ];
   };
-  return [h('header.heading', h('h1', 'Inbox')), live(load, draw, 2000)];
+  return [h('header.heading', h('h1', 'Inbox')), live(load, draw)];
 }
 
 const item = (kind, title, text, about, ...buttons) =>
   h('article', pill(kind, 'warn'), h('div', h('h2', title), h('p', text), h('.about', about.map((it) => h('span', it)))), h('.actions', buttons));
 
 function needs(mission, refresh) {
-  const [state, page] = [stateOf(mission), `#/missions/${mission.id}`];
+  const [state, page] = [mission.status.text, `#/missions/${mission.id}`];
   const entry = (kind, text, href, button) =>
     item(kind, h('a', { href }, mission.title), text, [repositoryOf(mission.spec), ago(mission.updateTime)], typeof button === 'string' ? h('a.button', { href }, button) : button);
   const ofTasks = mission.tasks.flatMap((task) => {
     const href = `${page}/compare${mission.graph ? `/${task.id}` : ''}`;
     const questions = task.attempts.filter((it) => it.question).map((it) => entry('answer', `${it.id} asks: ${it.question}`, href, answerButton(mission, task, it, refresh)));
-    const awaitsPick = mission.graph ? task.phase === 'TASK_PHASE_AWAITING_PICK' : state === 'awaiting pick';
-    const question = questionOf(mission, task);
+    const { awaitsPick, openQuestion: question } = task;
     if (question) return [entry('answer', prose(`The judge asks: ${question.text}`), href, choiceButton(mission, task, question, refresh))];
-    return awaitsPick ? [entry('pick', [task.assurance && [pill(task.assurance), ' '], prose(task.verdict.reason)], href, 'Compare')] : questions;
+    return awaitsPick ? [entry('pick', [task.assurance && [badge(task.assuranceStatus), ' '], prose(task.verdict.reason)], href, 'Compare')] : questions;
   });
   // A list leaves out the tasks of a large graph.
   const unlisted = ['pick', 'answer'].map((kind) => [kind, !mission.tasks.length && mission.graph.phases[`TASK_PHASE_AWAITING_${kind.toUpperCase()}`]]);

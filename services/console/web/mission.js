@@ -1,93 +1,72 @@
-// A mission as it runs: its money, its graph, its merge queue, and its jobs.
+// @ts-check
+// A mission as it runs: its money, its tasks or attempts, and its jobs.
 
-import { call, pages } from './api.js';
-import { h, later, live, meter, section, table } from './dom.js';
-import { amount, count, number, pill, spent, toneOf, words, setbackOf } from './format.js';
+import { call, view } from './api.js';
+import { h, later, meter, section, table } from './dom.js';
+import { amount, badge, count, number, setbackOf, spent } from './format.js';
 import { frame } from './frame.js';
+import { batches, graph, outcomes } from './graph.js';
+import { live } from './live.js';
 import { jobsView } from './timeline.js';
 
-const [MAX_JOBS, MAX_NODES] = [1000, 150];
-const NODE = { width: 176, height: 52, across: 232, down: 68 };
-
-/** Goes to the page that suits a mission best. */
+/** Goes to the page that suits a mission best. @param {string} missionId */
 export function missionPage(missionId) {
-  const tab = (it) => (it.tally ? 'rows' : it.graph || it.state === 'MISSION_STATE_RUNNING' ? 'live' : 'compare');
-  return later(() => call('get_mission', { missionId }), (it) => location.replace(`#/missions/${missionId}/${tab(it)}`));
+  const tab = (/** @type {Mission} */ mission) => (mission.tally ? 'rows' : mission.graph || mission.status.tone === 'busy' ? 'live' : 'compare');
+  return later(() => call('get_mission', { missionId }), (mission) => void location.replace(`#/missions/${missionId}/${tab(mission)}`));
 }
 
+/** @param {string} missionId */
 export function livePage(missionId) {
-  const jobs = jobsView();
-  const load = async () => {
-    const [mission, listed] = await Promise.all([call('get_mission', { missionId }), pages('list_jobs', 'jobs', { missionId }, MAX_JOBS)]);
-    return { mission, listed, now: mission.state === 'MISSION_STATE_RUNNING' ? Date.now() : 0 };
+  /** @param {LiveView} shown @param {Refresh} refresh */
+  const draw = (shown, refresh) => {
+    const { mission } = shown;
+    return [
+      frame(mission, 'live', refresh),
+      h('.tiles', money(mission), progress(shown), queue(mission)),
+      mission.graph ? mission.tasks.length > 0 && [graph(shown), outcomes(mission, refresh), batches(mission)] : attempts(mission),
+      jobsView(shown),
+    ];
   };
-  const draw = ({ mission, listed, now }, refresh) => [
-    frame(mission, 'live', refresh),
-    h('.tiles', money(mission), progress(mission), mission.graph && queue(mission)),
-    mission.graph ? mission.tasks.length > 0 && section('Tasks', '', graph(mission)) : section('Attempts', '', attempts(mission)),
-    section('Jobs', listed.next ? `The first ${number(MAX_JOBS)}.` : 'Choose one for its log, and for why it ran where it did.', jobs.timeline(mission, listed.items, now)),
-  ];
-  return [live(load, draw), jobs.detail];
+  return live(() => view('live', { missionId }), draw, { missionId });
 }
 
+/** @param {string} title @param {string} figure @param {...Child} more */
 const tile = (title, figure, ...more) => h('.card.padded.tile', h('.eyebrow', title), h('strong', figure), more);
 
+/** @param {Mission} mission */
 function money({ budget, spending, tasks }) {
-  const [measure, field] = budget?.total?.tokens && !budget.total.microUsd ? ['tokens', 'inputTokens outputTokens cacheReadTokens cacheWriteTokens'] : ['microUsd', 'costMicroUsd'];
+  const isInTokens = budget?.total?.tokens && !budget.total.microUsd;
+  const [measure, ...fields] = isInTokens ? ['tokens', 'inputTokens', 'outputTokens', 'cacheReadTokens', 'cacheWriteTokens'] : ['microUsd', 'costMicroUsd'];
   // An attempt's report counts the run that is under way too, which its charges do not yet.
-  const told = (it) => field.split(' ').reduce((sum, name) => sum + Number(it.report?.usage?.[name] ?? 0), 0);
-  const unsettled = tasks.flatMap((it) => it.attempts).filter((it) => it.activeSince).reduce((sum, it) => sum + Math.max(0, told(it) - Number(it.spending?.measured?.[measure] ?? 0)), 0);
-  const measured = Number(spending?.measured?.[measure] ?? 0) + unsettled;
+  const uncharged = (/** @type {Attempt} */ { report, spending: charged }) =>
+    Math.max(0, fields.reduce((sum, field) => sum + Number(report?.usage?.[field] ?? 0), 0) - Number(charged?.measured?.[measure] ?? 0));
+  const active = tasks.flatMap((task) => task.attempts).filter(({ activeSince }) => activeSince);
+  const measured = active.reduce((sum, attempt) => sum + uncharged(attempt), Number(spending?.measured?.[measure] ?? 0));
   const figure = measured ? amount({ [measure]: measured }) + (spending?.unknown ? ' + unknown' : '') : spent(spending) || 'Nothing yet';
-  const share = (measured + Number(spending?.assumed?.[measure] ?? 0)) / budget?.total?.[measure];
+  const share = (measured + Number(spending?.assumed?.[measure] ?? 0)) / Number(budget?.total?.[measure]);
   return tile('Spent', figure, budget && meter(share, share > 0.9 ? 'warn' : ''), h('p.note', budget ? `of a budget of ${amount(budget.total)}` : 'It has no budget.'));
 }
 
-function progress({ tally, graph, tasks }) {
-  const states = graph ? Object.entries(graph.phases).map(([name, how]) => [words(name) || name.toLowerCase(), how]) : [...Map.groupBy(tasks[0].attempts, (it) => words(it.state))].map(([name, all]) => [name, all.length]);
-  const counts = (tally ? Object.entries(tally.kinds) : states).filter((it) => it[1]);
-  const all = tally?.expected ?? counts.reduce((sum, it) => sum + it[1], 0);
-  return tile('Progress', tally ? `${number(tally.observed)} of ${count(all, 'item')}` : count(all, graph ? 'task' : 'attempt'),
-    h('.meter', counts.map(([name, how]) => h(`i.${toneOf(name) || (tally ? 'good' : 'idle')}`, { style: { width: `${(100 * how) / all}%` } }))),
-    h('p.note', counts.map(([name, how]) => `${number(how)} ${name}`).join(', ')));
+/** @param {LiveView} shown */
+function progress({ mission, counts: ofTasks }) {
+  const { tally } = mission;
+  const counts = (tally ? mission.rowCounts : ofTasks).filter((each) => each.count > 0);
+  const all = tally?.expected ?? counts.reduce((sum, each) => sum + each.count, 0);
+  return tile('Progress', tally ? `${number(tally.observed)} of ${count(all, 'item')}` : count(all, mission.graph ? 'task' : 'attempt'),
+    h('.meter', counts.map((each) => h(`i.${each.status.tone}`, { style: { width: `${(100 * each.count) / all}%` } }))),
+    h('p.note', counts.map((each) => `${number(each.count)} ${each.status.text}`).join(', ')));
 }
 
-function queue({ graph, tasks }) {
-  const waiting = tasks.filter((it) => ['merging', 'queued'].includes(words(it.phase)));
-  return tile('Merge queue', waiting.length ? count(waiting.length, 'winner') : 'Empty',
-    h('.about', waiting.slice(0, 12).map((it) => pill(`${it.id} ${words(it.phase)}`, 'busy'))),
-    h('p.note', graph.waitsForOthers ? 'It waits for another mission. ' : '', `${count(graph.checkRuns, 'run')} of the checks so far; at `, h('code', graph.commit.slice(0, 8))));
+/** @param {Mission} mission */
+function queue({ graph: state, tasks }) {
+  const waiting = tasks.filter(({ status }) => status?.text === 'merging' || status?.text === 'queued');
+  return state && tile('Merge queue', waiting.length ? count(waiting.length, 'winner') : 'Empty',
+    h('p.note', state.waitsForOthers && 'It waits for another mission. ', `${count(state.checkRuns, 'run')} of the checks so far; at `, h('code', state.commit.slice(0, 8))));
 }
 
-const attempts = ({ tasks: [task] }) =>
-  table(['Attempt', 'State', 'Latest', 'Cost'], task.attempts.map((it) =>
-    [h('strong', it.id), pill(words(it.state)), h('span.clipped', it.question || it.activity || it.failure?.message || setbackOf(it) || it.report?.lastAction), spent(it.spending)]));
-
-/** Each task stands to the right of all that it needs. Of a large graph, those that are furthest from done are drawn. */
-function graph(mission) {
-  const urgency = (it) => ['warn', 'bad', 'busy', '', 'good'].indexOf(toneOf(words(it.phase)));
-  const drawn = new Set(mission.tasks.toSorted((a, b) => urgency(a) - urgency(b)).slice(0, MAX_NODES));
-  const tasks = new Map(mission.tasks.filter((it) => drawn.has(it)).map((it) => [it.id, it]));
-  const needs = new Map(mission.spec.tasks.map((it) => [it.id, it.needs.filter((id) => tasks.has(id))]));
-  const [places, heights] = [new Map(), []];
-  const place = (id) => {
-    if (!places.has(id)) {
-      const column = Math.max(-1, ...(needs.get(id) ?? []).map((it) => place(it).column)) + 1;
-      heights[column] = (heights[column] ?? 0) + 1;
-      places.set(id, { column, x: column * NODE.across, y: (heights[column] - 1) * NODE.down });
-    }
-    return places.get(id);
-  };
-  const node = ({ id, phase, failure }) =>
-    h(`a.node.${toneOf(words(phase))}`, { href: `#/missions/${mission.id}/compare/${id}`, title: failure?.message, style: { left: `${place(id).x}px`, top: `${place(id).y}px`, width: `${NODE.width}px`, height: `${NODE.height}px` } },
-      h('strong.clipped', id), h('span', words(phase)));
-  const edge = (from, to) => {
-    const [x, y, middle] = [from.x + NODE.width, from.y + NODE.height / 2, to.x - (NODE.across - NODE.width) / 2];
-    return h('path', { d: `M${x} ${y}C${middle} ${y} ${middle} ${to.y + NODE.height / 2} ${to.x} ${to.y + NODE.height / 2}` });
-  };
-  const nodes = [...tasks.values()].map(node);
-  const edges = [...tasks.keys()].flatMap((id) => (needs.get(id) ?? []).map((it) => edge(place(it), place(id))));
-  const size = { width: (heights.length - 1) * NODE.across + NODE.width, height: (Math.max(...heights) - 1) * NODE.down + NODE.height };
-  return h('.card.padded.scrolls.tall', { 'data-scroll': 'graph' }, h('.graph', h('svg', { ...size, 'aria-hidden': 'true' }, edges), nodes),
-    tasks.size < mission.tasks.length && h('p.note', `${count(mission.tasks.length - tasks.size, 'more task')} are not drawn.`));
+/** @param {Mission} mission */
+function attempts({ tasks: [task] }) {
+  const latest = (/** @type {Attempt} */ attempt) => attempt.question || attempt.activity || attempt.failure?.message || setbackOf(attempt) || attempt.report?.lastAction;
+  const rows = task.attempts.map((attempt) => [h('strong', attempt.id), badge(attempt.status), h('span.clipped', latest(attempt)), spent(attempt.spending)]);
+  return section('Attempts', '', table(['Attempt', 'State', 'Latest', 'Cost'], rows));
 }

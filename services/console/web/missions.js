@@ -1,8 +1,9 @@
 // All missions, with a search and filters that the address keeps.
 
 import { pages } from './api.js';
-import { empty, fill, h, live, table } from './dom.js';
-import { ago, count, pill, repositoryOf, spent, stateOf } from './format.js';
+import { empty, fill, h, table } from './dom.js';
+import { ago, badge, count, repositoryOf, spent } from './format.js';
+import { live } from './live.js';
 
 const PAGE = 50;
 const FILTERS = {
@@ -17,8 +18,8 @@ export function missionTable(missions) {
   const size = ({ tally, graph, tasks }) =>
     tally ? count(tally.expected, 'item') : graph ? count(Object.values(graph.phases).reduce((a, b) => a + b, 0), 'task') : count(tasks[0].attempts.length, 'attempt');
   const row = (it) => [
-    h('a.title', { href: `#/missions/${it.id}` }, it.title), pill(stateOf(it)), repositoryOf(it.spec), size(it),
-    !it.graph && it.tasks[0].winner && [it.tasks[0].winner, ' ', pill(it.tasks[0].assurance)], spent(it.spending), ago(it.createTime),
+    h('a.title', { href: `#/missions/${it.id}` }, it.title), badge(it.status), repositoryOf(it.spec), size(it),
+    !it.graph && it.tasks[0].winner && [it.tasks[0].winner, ' ', badge(it.tasks[0].assuranceStatus)], spent(it.spending), ago(it.createTime),
   ];
   return table(['Mission', 'State', 'Repository', 'Size', 'Winner', 'Cost', 'Started'], missions.map(row));
 }
@@ -37,7 +38,7 @@ export function missionsPage(query) {
       const isFiltered = request.search || request.states.length;
       return h('.card', isFiltered ? empty('No mission matches', 'Try fewer words, or another state.') : empty('No missions yet', 'Start a race, or run `regatta demo`.'));
     };
-    fill(results, live(() => pages('list_missions', 'missions', request, most), draw, 3000));
+    fill(results, live(() => pages('list_missions', 'missions', request, most), draw));
   };
   const changed = () => {
     history.replaceState(null, '', `#/missions?${new URLSearchParams({ search: search.value, state: state.value })}`);

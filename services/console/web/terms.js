@@ -28,6 +28,8 @@ export function terms(spec) {
     ...Object.entries(helpers).map(([role, agent]) => [role, [agent && labelOf(agent)]]),
     ['Commands', agents.filter((it) => it.alias).flatMap((it) => [it.command, it.interactiveCommand])],
     ['Approaches', attempts.map((it) => it.approach)],
+    ['Attached', spec.tasks.flatMap((task) => task.inputs.map(({ name }) => name))],
+    ['Preview', [spec.preview?.command]],
     ['Setup', [spec.setup]],
     ['Checks', checks.length ? checks : ['none, so you pick']],
     ['May reach', reach],

@@ -1,6 +1,8 @@
 //! An assessment in words. None names another attempt, since a judge reads them too.
 
-use regatta_proto::{CheckResult, Finding, Inspection, Purpose, Remark, Topic};
+use regatta_proto::{
+    CheckResult, Finding, Inspection, Purpose, Remark, Screenshot, Screenshots, Topic,
+};
 
 use crate::assessment::{Assessment, Cost};
 use crate::changed_tests::Change;
@@ -48,6 +50,7 @@ pub fn on(entry: &Assessment, field: &Field) -> Vec<Remark> {
             ),
         ),
         ("hooks", about(Topic::Hook).collect()),
+        ("pages", entry.attempt.screenshots.iter().flat_map(pages).collect()),
         (
             "judge",
             entry.marks.iter().map(|mark| format!("{}: {}", mark.score, mark.comment)).collect(),
@@ -59,6 +62,24 @@ pub fn on(entry: &Assessment, field: &Field) -> Vec<Remark> {
         lines.into_iter().map(|text| Remark { topic: topic.to_owned(), text })
     };
     topics.into_iter().flat_map(remarks).collect()
+}
+
+fn pages(Screenshots { pages, failure }: &Screenshots) -> Vec<String> {
+    let line = |Screenshot { page, viewport, changed, errors, .. }: &Screenshot| {
+        let look = match changed {
+            None => "has no screenshot of the base to be compared with".to_owned(),
+            Some(0.0) => "looks as it does on the base".to_owned(),
+            Some(share) => {
+                format!("differs from the base in {:.1}% of its pixels", (100.0 * share).max(0.1))
+            }
+        };
+        let errors = errors
+            .first()
+            .map(|first| format!(", and logs {}: {first}", count(errors.len(), "error")));
+        format!("{page} on a {viewport} {look}{}", errors.unwrap_or_default())
+    };
+    let missing = (!failure.is_empty()).then(|| format!("screenshots are missing: {failure}"));
+    pages.iter().map(line).chain(missing).collect()
 }
 
 fn is_bent(finding: &Finding, entry: &Assessment) -> bool {

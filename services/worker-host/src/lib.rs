@@ -13,6 +13,7 @@ mod intake;
 mod jobs;
 mod live_log;
 mod mirror;
+mod pages;
 mod panes;
 mod pool;
 mod queries;
@@ -156,6 +157,14 @@ impl WorkerHost {
     /// Opens the host, reports it to the parent-host, and starts taking jobs from its queue.
     /// `server` leads to the scheduler, the parent-host and the ledger.
     pub async fn start(settings: Settings, server: Connection) -> Result<Self, StartError> {
+        let Self(host) = Self::open(settings, server).await?;
+        sampler::start(host.clone()).await?;
+        tokio::spawn(intake::take_jobs(host.clone()));
+        Ok(Self(host))
+    }
+
+    /// Opens a host that takes no jobs, and only answers its own API.
+    pub async fn open(settings: Settings, server: Connection) -> Result<Self, StartError> {
         let host = Arc::new(Host {
             secrets: surroundings::secrets(&settings).into(),
             job_secrets: Mutex::default(),
@@ -188,8 +197,6 @@ impl WorkerHost {
             // Their missions have gone on elsewhere, and a job that does come back readies its worktree anew.
             host.pool.release_all().await?;
         }
-        sampler::start(host.clone()).await?;
-        tokio::spawn(intake::take_jobs(host.clone()));
         Ok(Self(host))
     }
 

@@ -13,6 +13,7 @@ use regatta_proto::{
 use regatta_runtime::ids;
 use tokio::sync::Semaphore;
 
+use crate::jobs::on_request;
 use crate::{Host, live_log};
 
 const SIGN_OF_LIFE_EVERY: Duration = Duration::from_secs(1);
@@ -29,9 +30,14 @@ pub async fn answer(host: Arc<Host>, Query { id, about }: Query) {
     };
     let mut work = std::pin::pin!(async {
         match about {
-            Some(About::Draft(query)) => draft(query).await.map(Content::Drafted),
-            Some(About::Log(query)) => logs(&host, query).await.map(Content::Log),
-            None => Err(Error::failed("the host does not know this kind of query")),
+            Some(About::Draft(query)) => draft(query).await.map(Content::Drafted).map_err(failure),
+            Some(About::Log(query)) => logs(&host, query).await.map(Content::Log).map_err(failure),
+            Some(About::File(query)) => {
+                on_request::read_file(&host, query).await.map(Content::File)
+            }
+            None => {
+                Err(Failure::new(FailureKind::Host, "the host does not know this kind of query"))
+            }
         }
     });
     let outcome = loop {
@@ -40,11 +46,13 @@ pub async fn answer(host: Arc<Host>, Query { id, about }: Query) {
             Err(_) => send(None).await,
         }
     };
-    let failure = |Error { exit, message, hint }| {
-        let kind = if exit == Exit::BadInput { FailureKind::Source } else { FailureKind::Host };
-        Content::Failure(host.secrets.scrub(Failure::new(kind, message).with_hint(hint)))
-    };
-    send(Some(outcome.unwrap_or_else(failure))).await;
+    send(Some(outcome.unwrap_or_else(|failure| Content::Failure(host.secrets.scrub(failure)))))
+        .await;
+}
+
+fn failure(Error { exit, message, hint, .. }: Error) -> Failure {
+    let kind = if exit == Exit::BadInput { FailureKind::Source } else { FailureKind::Host };
+    Failure::new(kind, message).with_hint(hint)
 }
 
 async fn draft(query: DraftQuery) -> Result<Drafted, Error> {

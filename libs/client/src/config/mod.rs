@@ -83,7 +83,7 @@ macro_rules! settings {
         #[serde(deny_unknown_fields)]
         pub struct Config {
             $(
-                #[doc = concat!("`", stringify!($key), "` in docs/configuration.md.")]
+                #[doc = concat!("`", stringify!($key), "` in docs/reference/configuration.md.")]
                 pub $key: Option<$type>,
             )*
         }
@@ -110,6 +110,9 @@ settings! {
     checks: List = list,
     setup: String = text,
     format: String = text,
+    preview: String = text,
+    preview_idle_timeout: Timeout = str::parse,
+    screenshots: List = list,
     no_verify: bool = switch,
     setup_inputs: List = list,
     build_folders: List = list,
@@ -226,7 +229,7 @@ impl Config {
     fn parse(text: &str, path: &Path, trusted: bool) -> Result<Self> {
         let file = TomlFile { path, text };
         let config: Self = file.parse(
-            "docs/configuration.md",
+            "docs/reference/configuration.md",
             "[weights], [network], [[rules]], [[grants]], [custom_agents.NAME], [prices.MODEL] and [holders.NAME]",
         )?;
         let keys: toml::Table = toml::from_str(text).unwrap_or_default();

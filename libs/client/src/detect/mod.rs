@@ -53,6 +53,8 @@ pub struct Detected {
     pub setup: Option<Found>,
     /// The same for jobs that cannot read the user's checkout.
     pub setup_elsewhere: Option<Found>,
+    /// What serves its pages.
+    pub preview: Option<Found>,
     /// The folders outside the checkout that it depends on.
     pub siblings: Vec<String>,
 }
@@ -66,11 +68,15 @@ pub struct Search<'a> {
     pub checks: Option<&'a [String]>,
     /// The user's checkout, if it is on this machine.
     pub checkout: Option<&'a Path>,
+    /// Whether to look for a preview command too.
+    pub finds_preview: bool,
 }
 
 /// Reads a commit.
 pub async fn detect(git: &Git, commit: &str, search: Search<'_>) -> Result<Detected> {
-    let rows = ECOSYSTEMS.iter().flat_map(|each| each.managers.iter().chain(&each.checks));
+    let rows = ECOSYSTEMS
+        .iter()
+        .flat_map(|each| each.managers.iter().chain(&each.checks).chain(&each.previews));
     let read = rows.filter(|row| row.says.is_some()).flat_map(|row| row.file.as_deref());
     let manifests = ECOSYSTEMS.iter().flat_map(|each| &each.manifests).map(String::as_str);
     let globs = BTreeSet::from_iter(
@@ -88,7 +94,8 @@ pub async fn detect(git: &Git, commit: &str, search: Search<'_>) -> Result<Detec
     let setup_elsewhere = choose(&project, search).1;
     project.checkout = search.checkout.map(Path::to_owned);
     let (checks, setup) = choose(&project, search);
-    Ok(Detected { checks, setup, setup_elsewhere, siblings: siblings::of(&project) })
+    let preview = search.finds_preview.then(|| preview_in(&project)).flatten();
+    Ok(Detected { checks, setup, setup_elsewhere, preview, siblings: siblings::of(&project) })
 }
 
 /// The checks unless there are some, and the setup.
@@ -147,6 +154,19 @@ fn tests_in(folder: Folder) -> Option<(Found, Vec<Found>)> {
         };
         Some((run_in(place, found, String::new()), setups))
     })
+}
+
+/// What serves the project at the root, or else the one in a folder that is usual for a front end.
+fn preview_in(project: &Project) -> Option<Found> {
+    let folders = ["", "web", "frontend", "client", "ui", "site", "apps/web"]
+        .map(|path| project.folder(path));
+    let in_folder = |ecosystem: &Ecosystem, folder| {
+        let found = first_match(&ecosystem.previews, folder, &manage(ecosystem, folder).values)?;
+        Some(run_in(folder, found, String::new()))
+    };
+    ECOSYSTEMS
+        .iter()
+        .find_map(|ecosystem| folders.iter().find_map(|folder| in_folder(ecosystem, *folder)))
 }
 
 /// Those of a repository that has a folder for each of its projects, such as `api/` and `web/`.

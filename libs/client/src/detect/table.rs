@@ -26,6 +26,7 @@ pub struct Ecosystem {
     pub installs: Vec<Row>,
     pub managers: Vec<Row>,
     pub checks: Vec<Row>,
+    pub previews: Vec<Row>,
 }
 
 #[derive(Default, Deserialize)]

@@ -26,9 +26,9 @@ fn found(project: &Project, search: Search) -> String {
 
 #[test]
 fn every_row_of_the_table_can_be_read() {
-    let rows = ECOSYSTEMS
-        .iter()
-        .flat_map(|each| [&each.workspace, &each.installs, &each.managers, &each.checks]);
+    let rows = ECOSYSTEMS.iter().flat_map(|each| {
+        [&each.workspace, &each.installs, &each.managers, &each.checks, &each.previews]
+    });
     for row in rows.flatten() {
         assert!(row.says.iter().all(|says| regex::Regex::new(says).is_ok()), "{:?}", row.says);
         assert!(row.file.iter().all(|glob| paths::normalize(glob).is_ok()), "{:?}", row.file);
@@ -195,4 +195,32 @@ fn only_paths_that_leave_the_checkout_are_siblings() {
     ]);
     project.checkout = Some(folder.path().join("repo"));
     assert_eq!(siblings::of(&project), ["../five", "../six"]);
+}
+
+#[test]
+fn the_usual_web_projects_get_a_preview() {
+    let vite = r#"{"scripts": {"dev": "vite"}}"#;
+    let cases: &[(&[(&str, &str)], &str)] = &[
+        (&[("package.json", vite), ("index.html", "")], "npm run dev -- --port $PORT"),
+        (&[("web/package.json", vite), ("go.mod", "")], "cd web && npm run dev -- --port $PORT"),
+        (
+            &[(
+                "package.json",
+                r#"{"scripts": {"start": "node ."}, "dependencies": {"express": "5"}}"#,
+            )],
+            "npm start",
+        ),
+        (
+            &[("manage.py", ""), ("uv.lock", "")],
+            "uv run --no-sync python manage.py runserver --noreload 127.0.0.1:$PORT",
+        ),
+        (&[("index.html", "")], "python3 -m http.server --bind 127.0.0.1 $PORT"),
+        (&[("package.json", r#"{"scripts": {"dev": "vitest", "start": "node cli.js"}}"#)], ""),
+    ];
+    for (files, expected) in cases {
+        assert_eq!(
+            preview_in(&project(files)).map(|found| found.command).unwrap_or_default(),
+            *expected
+        );
+    }
 }

@@ -119,11 +119,15 @@ impl MissionRequest {
     /// Opens the repository. `layer` comes after the request's own settings, and before all others.
     pub async fn start(&self, layer: Config) -> Result<Start> {
         let (origin, revision) = (
-            Origin::open_as(self.repo.as_deref(), &self.options.login).await?,
+            Origin::open_as(self.repo.as_deref(), &self.options.login)
+                .await
+                .map_err(|error| error.in_field("repo"))?,
             self.base.as_deref().unwrap_or("HEAD"),
         );
-        let (base, target) =
-            origin.starting_point(revision, self.delivery != Delivery::Branch).await?;
+        let (base, target) = origin
+            .starting_point(revision, self.delivery != Delivery::Branch)
+            .await
+            .map_err(|error| error.in_field("base"))?;
         let files = self.options.config_for(&origin, &base).await?;
         let config = self.settings.clone().over(layer).over(files);
         let is_head = revision == "HEAD" || origin.commit("HEAD").await.as_ref() == Some(&base);

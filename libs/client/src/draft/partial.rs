@@ -97,6 +97,7 @@ fn make_room(usual: &mut MissionSpec, given: &MissionSpec) {
     ] {
         list.retain(|_| own.is_empty());
     }
+    usual.preview.take_if(|_| given.preview.is_some());
     if let Some((policy, own)) = usual.policy.as_mut().zip(given.policy.as_ref()) {
         if own.judge.is_some() || own.no_judge {
             (policy.judge, policy.no_judge) = (None, false);

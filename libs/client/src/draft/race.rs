@@ -4,6 +4,7 @@ use regatta_forge::{Address, Comment, Issue};
 use regatta_proto::{TaskKind, TaskSpec};
 
 use super::{Draft, MissionRequest, Start, warnings};
+use crate::attachment::Attachment;
 use crate::client::Client;
 use crate::config::{Config, Kind, List};
 use crate::conversation::Conversation;
@@ -29,6 +30,8 @@ pub struct RaceRequest {
     pub prompt: Option<Prompt>,
     /// The default is the agents in the settings, or else those that are installed.
     pub entries: Vec<Entry>,
+    /// The files that come with the task.
+    pub attachments: Vec<Attachment>,
     /// Whether to start from the checkout's uncommitted changes too.
     pub include_dirty: bool,
     /// The conversation that every agent is forked from, as [`Conversation::find`] takes it.
@@ -59,7 +62,7 @@ impl RaceRequest {
             None if !has_agent => Default::default(),
             _ => {
                 let hint = "say what to do, as in `regatta race \"Fix the date parser\"`, or use --task-file";
-                return Err(Error::bad_input("the task is empty").with_hint(hint));
+                return Err(Error::bad_input("the task is empty").with_hint(hint).in_field("task"));
             }
         };
         let conversation = self
@@ -72,12 +75,13 @@ impl RaceRequest {
             (true, Some(repository)) => origin::snapshot(repository).await.map_err(|error| {
                 Error::bad_input(format!("the uncommitted changes cannot be taken: {error}"))
                     .with_hint("ignore what git cannot add, or commit the rest")
+                    .in_field("include_dirty")
             })?,
             (true, None) => {
                 return Err(Error::bad_input(
-                    "--include-dirty needs a checkout, and HEAD as the base",
+                    "uncommitted changes can be included only from a checkout, with HEAD as the base",
                 )
-                .with_hint("leave out --base, and give --repo a folder"));
+                .with_hint("leave out --base, and give --repo a folder").in_field("include_dirty"));
             }
         };
         let base = snapshot.clone().unwrap_or(given_base.clone());
@@ -97,8 +101,13 @@ impl RaceRequest {
             _ => lineup::installed(&client).await?.into_iter().map(Entry::Agent).collect(),
         };
         let per_agent = config.attempts.map_or(1, |attempts| attempts.get() as usize);
+        let mut inputs = Vec::new();
+        for attachment in self.attachments {
+            inputs.push(attachment.store(&client).await?);
+        }
         let task = TaskSpec {
             prompt,
+            inputs,
             kind: config.kind.map_or(TaskKind::Unspecified, Into::into).into(),
             attempts: lineup::attempts(&entries, per_agent, &submission, &client).await?,
             approaches: List::values(config.approaches.clone()),

@@ -111,7 +111,7 @@ impl RecipeFile {
             None => text_file::read_text(path, MAX_BYTES)?,
         };
         let mut written: Written = TomlFile { path, text: &text }
-            .parse("docs/fanout.md", "[inventory], [evidence] and [kinds.NAME]")?;
+            .parse("docs/guides/fanout.md", "[inventory], [evidence] and [kinds.NAME]")?;
         written.inventory.file =
             written.inventory.file.map(|file| path.with_file_name("").join(file));
         Ok(Self { name: given.to_owned(), text, written })

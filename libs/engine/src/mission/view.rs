@@ -1,15 +1,17 @@
 //! A graph as callers see it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use regatta_graph::rows;
 use regatta_proto::{
-    Failure, FailureKind, GraphStatus, HoldCause, JobRecord, Landing, LandingState, Mission,
-    MissionSpec, Scorecard, Spending, Task, TaskPhase, TaskSpec,
+    Batch, BatchState, Failure, FailureKind, GraphStatus, HoldCause, JobRecord, Landing,
+    LandingState, Mission, MissionSpec, Scorecard, Spending, Task, TaskPhase, TaskSpec,
 };
 
 use super::{GraphRecord, GraphState};
 use crate::task::{TaskRecord, title};
+
+const MAX_BATCHES: usize = 200;
 
 /// A graph's tasks and jobs, as they are read.
 #[derive(Clone, Default)]
@@ -18,11 +20,13 @@ pub struct Whole {
     tasks: Vec<Task>,
     /// Without their results' checks and candidates, which the tasks have.
     jobs: Vec<JobRecord>,
+    batches: Vec<Batch>,
 }
 
 impl Whole {
     /// Takes in the next task.
     pub fn push(&mut self, member: TaskRecord) {
+        self.batches.extend(member.facts().batch());
         if member.facts().system_task().is_none() {
             self.tasks.push(member.facts().view());
             self.specs.push(member.task);
@@ -63,6 +67,7 @@ impl Whole {
             missing_artifacts: state.result.missing_artifacts.clone(),
             accepted: state.is_accepted(),
             waits_for_others: state.waits,
+            batches: if self.tasks.len() < total { Vec::new() } else { self.latest_batches() },
         };
         let objective = terms.graph.as_ref().and_then(|graph| title(&graph.objective));
         let tally = terms
@@ -101,6 +106,27 @@ impl Whole {
             graph: Some(status),
         };
         (mission, self.jobs)
+    }
+
+    fn latest_batches(&mut self) -> Vec<Batch> {
+        let mut batches = self.batches.split_off(self.batches.len().saturating_sub(MAX_BATCHES));
+        // What passed and had to be merged again all the same is not in the result.
+        let mut later = HashSet::new();
+        for batch in batches.iter_mut().rev() {
+            let mut merged = batch
+                .task_ids
+                .iter()
+                .filter(|id| !batch.conflicting_task_ids.contains(id))
+                .peekable();
+            if batch.state() == BatchState::Passed
+                && merged.peek().is_some()
+                && merged.all(|id| later.contains(id))
+            {
+                batch.set_state(BatchState::Discarded);
+            }
+            later.extend(batch.task_ids.clone());
+        }
+        batches
     }
 
     fn mark_blocked(&mut self) {

@@ -29,7 +29,9 @@ impl<'a> TaskFacts<'a> {
     /// The index before which an attempt's jobs of a kind no longer stand, since it was told more.
     pub(super) fn stands_from(self, kind: JobKind, attempt_id: &str) -> u32 {
         let latest = match kind {
-            JobKind::Attempt | JobKind::Check => self.told(attempt_id).next_back(),
+            JobKind::Attempt | JobKind::Check | JobKind::Screenshots => {
+                self.told(attempt_id).next_back()
+            }
             JobKind::Prepare => self
                 .told(attempt_id)
                 .rfind(|directed| directed.direction.kind() == DirectionKind::Feedback),
@@ -206,5 +208,8 @@ impl Step<'_> {
 
 /// Whether a job of this kind rests on the work that a note is about to change.
 fn is_in_the_way(kind: JobKind) -> bool {
-    matches!(kind, JobKind::Attempt | JobKind::Check | JobKind::Exam | JobKind::Vote)
+    matches!(
+        kind,
+        JobKind::Attempt | JobKind::Check | JobKind::Exam | JobKind::Vote | JobKind::Screenshots
+    )
 }

@@ -83,7 +83,11 @@ impl Step<'_> {
             None => {
                 let id = format!("{attempt_id}-round-{}", facts.round_number());
                 let checked = facts.checked_as(attempt_id).unwrap_or(attempt_id);
-                let jobs = [(JobKind::Attempt, attempt_id), (JobKind::Check, checked)];
+                let jobs = [
+                    (JobKind::Attempt, attempt_id),
+                    (JobKind::Check, checked),
+                    (JobKind::Screenshots, attempt_id),
+                ];
                 let jobs =
                     jobs.into_iter().filter(|(kind, id)| facts.stage(*kind, id).result().is_some());
                 let added = AddedAttempt {

@@ -46,7 +46,7 @@ impl<'a> TaskFacts<'a> {
         self.finished(JobKind::Vote).map(ballot).collect()
     }
 
-    /// What exams and votes are doing with an attempt's candidate.
+    /// What exams, votes and screenshots are doing with an attempt's candidate.
     pub(super) fn activity(self, attempt_id: &str) -> Option<String> {
         self.live_jobs().find_map(|(_, job)| match (&job.exam, &job.hearing) {
             (Some(exam), _) if exam.host_attempt() != attempt_id => None,
@@ -61,6 +61,9 @@ impl<'a> TaskFacts<'a> {
                 if hearing.exhibits.iter().any(|exhibit| exhibit.attempt_id == attempt_id) =>
             {
                 Some("before the judge".to_owned())
+            }
+            _ if job.kind() == JobKind::Screenshots && job.attempt_id == attempt_id => {
+                Some("taking screenshots".to_owned())
             }
             _ => None,
         })

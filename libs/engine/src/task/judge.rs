@@ -31,8 +31,11 @@ impl Step<'_> {
         if revision != self.facts().revision() || !self.facts().wants_advice() {
             return;
         }
-        if let Some(verdict) = verdict {
-            return self.settle(verdict);
+        let lacks_screenshots = self.take_screenshots();
+        match verdict {
+            Some(_) if lacks_screenshots => return,
+            Some(verdict) => return self.settle(verdict),
+            None => {}
         }
         self.state.advised = self.facts().is_asked().then_some(revision as u32);
         for attempt_id in &plan.check_attempts {
@@ -47,8 +50,15 @@ impl Step<'_> {
             self.issue(JobKind::BaseCheck, "");
         }
         plan.exams.iter().for_each(|exam| self.set_exam(exam));
-        plan.hearings.iter().for_each(|hearing| self.hold_hearing(hearing));
-        plan.additions.iter().for_each(|addition| self.add_attempt(addition));
+        plan.hearings
+            .iter()
+            .filter(|_| !lacks_screenshots)
+            .for_each(|hearing| self.hold_hearing(hearing));
+        let additions = plan
+            .additions
+            .iter()
+            .filter(|addition| addition.exhibits.is_empty() || !lacks_screenshots);
+        additions.for_each(|addition| self.add_attempt(addition));
         if !plan.escalation.is_empty() {
             self.escalate(&plan.escalation);
         }

@@ -27,6 +27,7 @@ mod push;
 mod record;
 mod retry;
 mod round;
+mod screenshots;
 mod state;
 mod stop;
 mod system;

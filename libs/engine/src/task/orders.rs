@@ -11,8 +11,8 @@ use regatta_proto::{
     Standards, TaskKind, Topic, Vote, time,
 };
 
-use super::TaskFacts;
 use super::state::{Conflict, LandingRequest};
+use super::{TaskFacts, screenshots};
 
 const MIN_EXAM_TIMEOUT: Duration = Duration::from_secs(120);
 const EXAM_SLOWDOWN: u32 = 10;
@@ -163,6 +163,7 @@ impl TaskFacts<'_> {
                 let (landing, _) = self.landing()?;
                 Work::Land(Land { candidate: landing.candidate, target: landing.target })
             }
+            JobKind::Screenshots => Work::TakeScreenshots(self.screenshot_orders(&job.attempt_id)),
             JobKind::Label => Work::Label(self.label_orders()?),
             JobKind::Exam => Work::Examine(self.examine(job.exam.as_ref()?)),
             JobKind::Vote => Work::Vote(self.vote(job, job.hearing.as_ref()?)),
@@ -213,6 +214,9 @@ impl TaskFacts<'_> {
             idle_timeout: self.spec.idle_timeout,
             kept: self.candidate(&attempt.id).or(self.candidate(&addition.repairs)).cloned(),
             shown: self.shown(&addition.exhibits),
+            base_screenshots: self
+                .screenshots(screenshots::BASE)
+                .filter(|_| !addition.exhibits.is_empty()),
             failures: failed
                 .logs
                 .iter()
@@ -242,6 +246,7 @@ impl TaskFacts<'_> {
             session: self.given_session(),
             timeout: self.judges_timeout(),
             shown: self.shown(&hearing.exhibits),
+            base_screenshots: self.screenshots(screenshots::BASE),
             inputs: self.task().inputs.clone(),
             ..RunAgent::default()
         };
@@ -256,6 +261,7 @@ impl TaskFacts<'_> {
         let shown = |exhibit: &Exhibit| Shown {
             candidate: self.candidate(&exhibit.attempt_id).cloned(),
             exhibit: Some(exhibit.clone()),
+            screenshots: self.screenshots(&exhibit.attempt_id),
         };
         exhibits.iter().map(shown).collect()
     }

@@ -4,8 +4,8 @@
 
 use regatta_proto::job::Work;
 use regatta_proto::{
-    Candidate, Cleanup, Deliver, Failure, JobKind, JobRecord, JobResult, Prepare, RunChecks,
-    RunItems,
+    Batch, BatchState, Candidate, Cleanup, Deliver, Failure, JobKind, JobRecord, JobResult,
+    Prepare, RunChecks, RunItems,
 };
 
 use super::facts::Stage;
@@ -71,6 +71,44 @@ impl<'a> TaskFacts<'a> {
     /// How the system task came out; none while it has not.
     pub fn outcome(self) -> Option<Result<(), &'a Failure>> {
         self.unfinished().map_or(Some(Ok(())), |(_, stage)| stage.failure().map(Err))
+    }
+
+    /// How it stands, if it is a batch of winners.
+    pub(crate) fn batch(self) -> Option<Batch> {
+        let Some(SystemWork::Batch(work)) = &self.system_task()?.work else { return None };
+        let winners = work.contributions.iter().filter(|change| change.candidate.is_some());
+        let task_ids = Vec::from_iter(winners.map(|change| change.task_id.clone()));
+        task_ids.first()?;
+        let objection = |run| {
+            let mut card = delivery::compared(
+                self.plain_scorecard(run, ""),
+                self.stage(JobKind::TargetCheck, "").result(),
+            );
+            let start = self.member().and_then(|member| member.start.as_ref()?.checked.as_ref());
+            card.compare_with(start.map_or(&[], |run| &run.checks));
+            delivery::objection(&card.tree, &card)
+        };
+        let failure = self
+            .outcome()
+            .and_then(|outcome| self.checked().map_or(outcome.err().cloned(), objection));
+        let state = match self.outcome() {
+            None if self.state.halt() == Halt::Cancelled => BatchState::Discarded,
+            None => BatchState::Running,
+            Some(_) if failure.is_some() => BatchState::Failed,
+            Some(_) => BatchState::Passed,
+        };
+        let merged = self.first_result().into_iter().flat_map(|result| &result.merged);
+        let conflicting_task_ids = merged
+            .filter(|merged| !merged.conflicts.is_empty())
+            .map(|merged| merged.task_id.clone())
+            .collect();
+        Some(Batch {
+            id: self.task().id.clone(),
+            task_ids,
+            state: state.into(),
+            failure,
+            conflicting_task_ids,
+        })
     }
 
     /// The result of its first job.

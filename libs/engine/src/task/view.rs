@@ -130,6 +130,7 @@ impl TaskFacts<'_> {
             picked_by_person: pick.by_person,
             verdict: self.state.verdict.clone(),
             base_scorecard: self.base_scorecard(),
+            base_screenshots: self.screenshots(super::screenshots::BASE),
             directions: self
                 .state
                 .directions
@@ -188,7 +189,7 @@ impl TaskFacts<'_> {
         title(&self.task().prompt).unwrap_or("Apply the best of the given candidates".to_owned())
     }
 
-    fn attempts(self) -> impl Iterator<Item = Attempt> {
+    pub(super) fn attempts(self) -> impl Iterator<Item = Attempt> {
         let listed = self.attempt_specs().filter(move |spec| !self.is_repeated(&spec.id));
         listed.map(move |spec| self.attempt(spec))
     }
@@ -264,6 +265,7 @@ impl TaskFacts<'_> {
             active_since: [prepare, work, check].iter().find_map(running),
             inspection: work.result().and_then(|result| result.inspection.clone()),
             purpose: purpose.into(),
+            screenshots: self.screenshots(&spec.id),
             made_by: self.made_by(&spec.id).unwrap_or_default().to_owned(),
             activity: match state {
                 AttemptState::Waiting if is_held_back => {

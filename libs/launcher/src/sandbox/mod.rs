@@ -41,6 +41,8 @@ pub struct Sandbox {
     pub doors: Vec<u16>,
     /// The ports that are its own.
     pub ports: Range<u16>,
+    /// The host has to connect to those, so a closed network cannot be a namespace.
+    pub is_reached: bool,
     /// Past one of these it is ended.
     pub limits: Limits,
     /// Only where the system [has views](has_views).

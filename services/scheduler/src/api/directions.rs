@@ -1,8 +1,8 @@
 //! What callers tell a task's agents, and the conversations that come of it.
 
 use regatta_proto::{
-    Caller, ContinueMissionRequest, Direction, DirectionKind, GetSessionRequest, Mission,
-    MissionState, PickMode, Role, Session,
+    Caller, ContinueMissionRequest, Direction, DirectionKind, GetSessionRequest, LineComment,
+    Mission, MissionState, PickMode, Role, Session,
 };
 use regatta_runtime::{Problem, auth};
 use tonic::{Code, Response, Result};
@@ -25,6 +25,27 @@ pub fn direction(
 ) -> Result<Direction> {
     admission::direction(field, &text)?;
     Ok(Direction { kind: kind.into(), text, sender: sender.name.clone(), ..Direction::default() })
+}
+
+/// The same with comments on lines, which the agents read after the text.
+pub fn review(
+    kind: DirectionKind,
+    sender: &Caller,
+    field: &str,
+    text: String,
+    comments: Vec<LineComment>,
+) -> Result<Direction> {
+    let mut parts = Vec::from_iter(Some(text).filter(|text| !text.trim().is_empty()));
+    for LineComment { attempt_id, tree, path, line, removed, quote, text } in &comments {
+        admission::direction("comment", text)?;
+        admission::commit_id("comments.tree", tree)?;
+        let side = if *removed { "a line that it removed" } else { "its line" };
+        parts.push(format!(
+            "On the work of {attempt_id}, {side} {path}:{line}:\n> {}\n{text}",
+            quote.trim()
+        ));
+    }
+    Ok(Direction { comments, ..direction(kind, sender, field, parts.join("\n\n"))? })
 }
 
 impl Scheduler {
@@ -70,10 +91,11 @@ impl Scheduler {
             total,
             included_files,
             entry,
+            comments,
         } = request;
         let feedback = Direction {
             attempt_ids,
-            ..direction(DirectionKind::Feedback, caller, "feedback", feedback)?
+            ..review(DirectionKind::Feedback, caller, "feedback", feedback, comments)?
         };
         let total = total.unwrap_or_default();
         terms::check_amount("total", total)?;

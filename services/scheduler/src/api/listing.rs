@@ -1,9 +1,12 @@
-//! Listing and searching missions. Their states are never stored, so a filter has to read each.
+//! Listing and searching missions. Their states are never stored, so a filter on those has to read each.
+
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 
 use prost::Message;
 use regatta_proto::{
-    Caller, ListMissionsRequest, ListMissionsResponse, ListTrialsRequest, ListTrialsResponse,
-    Mission,
+    AttemptSpec, Caller, ListMissionsRequest, ListMissionsResponse, ListTrialsRequest,
+    ListTrialsResponse, Mission,
 };
 use regatta_runtime::{ids, paging, scope};
 use tonic::Result;
@@ -44,6 +47,9 @@ impl Scheduler {
             && request.repository.is_empty()
             && caller.repositories.is_empty());
         let most = if is_filtered { MAX_LOOKED_AT } else { size };
+        if !request.search.trim().is_empty() {
+            self.update_search_texts().await?;
+        }
         let found = self.store.list(&request, before, most + 1).await?;
         let (mut page, mut looked_at) = (Vec::new(), 0);
         while let Some((position, id)) =
@@ -68,14 +74,43 @@ impl Scheduler {
             next_page_token: last.map(|position| position.to_string()).unwrap_or_default(),
         })
     }
+
+    async fn update_search_texts(&self) -> Result<()> {
+        loop {
+            let mut texts = Vec::new();
+            for (position, id) in self.store.without_search_text().await? {
+                texts.push((position, search_text(&self.stored(&id, Extent::IfSmall).await?.0)));
+            }
+            if texts.is_empty() {
+                return Ok(());
+            }
+            self.store.keep_search_texts(texts).await?;
+        }
+    }
+}
+
+/// A mission's id, title, repository and entrants.
+fn search_text(mission: &Mission) -> String {
+    let Some(spec) = &mission.spec else { return String::new() };
+    let attempts = spec
+        .tasks
+        .iter()
+        .map(|task| &task.attempts)
+        .chain(spec.fanout.iter().map(|fanout| &fanout.attempts));
+    let labels = BTreeSet::from_iter(attempts.flatten().map(AttemptSpec::label));
+    format!(
+        "{} {} {} {}",
+        mission.id,
+        mission.title,
+        spec.source().place(),
+        Vec::from_iter(labels).join(" ")
+    )
 }
 
 fn is_wanted(mission: &Mission, request: &ListMissionsRequest) -> bool {
     let place = mission.spec.as_ref().map_or("", |spec| spec.source().place());
-    let search = request.search.trim().to_lowercase();
-    let labels = mission.attempts().map(|attempt| attempt.label.as_str());
-    let mut texts = [&mission.id, &mission.title, place].into_iter().chain(labels);
+    let text = LazyCell::new(|| search_text(mission).to_lowercase());
     (request.states.is_empty() || request.states.contains(&mission.state))
         && (request.repository.is_empty() || request.repository == place)
-        && texts.any(|text| text.to_lowercase().contains(&search))
+        && request.search.split_whitespace().all(|word| text.contains(&word.to_lowercase()))
 }

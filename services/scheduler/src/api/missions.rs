@@ -20,13 +20,13 @@ use regatta_proto::{
     CreateGrantRequest, DatabaseGrant, ListGrantsRequest, ListGrantsResponse, RevokeGrantRequest,
 };
 use regatta_proto::{
-    ListPullsRequest, ListPullsResponse, ListRowsRequest, ListRowsResponse, Pull,
-    RecordAppliedRequest, RowApplied,
+    File, GetFileRequest, ListPullsRequest, ListPullsResponse, ListRowsRequest, ListRowsResponse,
+    Pull, RecordAppliedRequest, RowApplied, WatchChangesRequest,
 };
 use regatta_runtime::{Problem, auth};
 use tonic::{Request, Response, Result};
 
-use super::directions::direction;
+use super::directions::{direction, review};
 use super::{Extent, logs, uncancellable, watch};
 
 use crate::Scheduler;
@@ -196,6 +196,23 @@ impl SchedulerService for Scheduler {
         self.watch(request.into_inner()).await.map(Response::new)
     }
 
+    type WatchChangesStream = watch::Changes;
+
+    async fn watch_changes(
+        &self,
+        request: Request<WatchChangesRequest>,
+    ) -> Result<Response<watch::Changes>> {
+        if !request.get_ref().mission_id.is_empty() {
+            self.guard_call(&request, &request.get_ref().mission_id).await?;
+        }
+        self.changes(request.into_inner().mission_id).await.map(Response::new)
+    }
+
+    async fn get_file(&self, request: Request<GetFileRequest>) -> Result<Response<File>> {
+        self.guard_call(&request, &request.get_ref().mission_id).await?;
+        self.file(request.into_inner()).await.map(Response::new)
+    }
+
     async fn view_decision(
         &self,
         request: Request<ViewDecisionRequest>,
@@ -250,8 +267,9 @@ impl SchedulerService for Scheduler {
     async fn send_note(&self, request: Request<SendNoteRequest>) -> Result<Response<Mission>> {
         self.guard_call(&request, &request.get_ref().mission_id).await?;
         let caller = auth::caller(&request);
-        let SendNoteRequest { mission_id, task_id, text, patient } = request.into_inner();
-        let note = Direction { patient, ..direction(DirectionKind::Note, &caller, "note", text)? };
+        let SendNoteRequest { mission_id, task_id, text, patient, comments } = request.into_inner();
+        let note =
+            Direction { patient, ..review(DirectionKind::Note, &caller, "note", text, comments)? };
         self.direct(&caller, mission_id, task_id, Input::Note(note)).await
     }
 

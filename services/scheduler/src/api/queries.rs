@@ -10,8 +10,8 @@ use regatta_engine::task::{TaskFacts, TaskState};
 use regatta_proto::query::About;
 use regatta_proto::reply::Content;
 use regatta_proto::{
-    Caller, Delivery, DraftQuery, FailureKind, Fit, ListHostsRequest, MissionSpec, Query,
-    RankHostsRequest, SubmitMissionRequest,
+    Caller, Delivery, DraftQuery, Failure, FailureKind, File, FileQuery, Fit, GetFileRequest,
+    ListHostsRequest, MissionSpec, Query, RankHostsRequest, SubmitMissionRequest,
 };
 use regatta_runtime::{Problem, ids};
 use tonic::{Code, Result};
@@ -66,41 +66,67 @@ impl Scheduler {
         };
         source::check(&spec, caller)?;
         self.require_hosts(&spec, Vec::new()).await?;
+        let (agents, attempts_per_agent) =
+            (self.agents_on_hosts().await?, request.attempts_per_agent);
+        let query = DraftQuery { spec: Some(spec.clone()), agents, attempts_per_agent };
+        match self.ask_any(&spec, About::Draft(query)).await? {
+            Content::Drafted(drafted) => {
+                (request.spec, request.exact) = (drafted.spec, true);
+                Ok(drafted.warnings)
+            }
+            other => Err(match refusal("spec", other) {
+                problem if problem.code == Code::Unavailable => problem.with_hint(
+                    "try again, or give a whole spec with `exact`, which waits for a host",
+                ),
+                problem => problem,
+            }
+            .into()),
+        }
+    }
+
+    /// Has a host read a file that a candidate changes.
+    pub(super) async fn file(&self, request: GetFileRequest) -> Result<File> {
+        let GetFileRequest { mission_id, task_id, attempt_id, path, before } = request;
+        let record = self.store.load(&mission_id, &task_id).await?;
+        let (facts, spec) = (record.facts(), record.facts().spec);
+        facts.require_attempt(&attempt_id).map_err(Error::from)?;
+        let candidate = facts.candidate(&attempt_id).cloned();
+        let query = FileQuery {
+            source: spec.source.clone(),
+            access: spec.access.clone(),
+            candidate,
+            path,
+            before,
+        };
+        match self.ask_any(spec, About::File(query)).await? {
+            Content::File(file) => Ok(file),
+            other => Err(refusal("path", other).into()),
+        }
+    }
+
+    /// The reply of the first host that can read the spec's repository, or else the last failure.
+    async fn ask_any(&self, spec: &MissionSpec, about: About) -> Result<Content> {
         let rank = RankHostsRequest {
             key: spec.source().repository().to_owned(),
             needs: Some(
-                TaskFacts { mission_id: "", spec: &spec, state: &TaskState::default() }.needs(None),
+                TaskFacts { mission_id: "", spec, state: &TaskState::default() }.needs(None),
             ),
             limit: HOSTS_TRIED,
             ..RankHostsRequest::default()
         };
         let ranking = self.parent_host.clone().rank_hosts(rank).await?.into_inner().ranking;
-        let (agents, attempts_per_agent) =
-            (self.agents_on_hosts().await?, request.attempts_per_agent);
-        let query = DraftQuery { spec: Some(spec), agents, attempts_per_agent };
         let open = ranking.iter().filter(|host| matches!(host.fit(), Fit::Now | Fit::Later));
         let mut cause = "none is running".to_owned();
         for host in open.take(HOSTS_TRIED as usize) {
-            match self.ask(&host.name, About::Draft(query.clone())).await? {
-                Some(Content::Drafted(drafted)) => {
-                    (request.spec, request.exact) = (drafted.spec, true);
-                    return Ok(drafted.warnings);
+            cause = match self.ask(&host.name, about.clone()).await? {
+                Some(Content::Failure(failure)) if failure.kind() == FailureKind::Host => {
+                    format!("{}: {}", host.name, failure.message)
                 }
-                Some(Content::Failure(failure)) if failure.kind() == FailureKind::Source => {
-                    return Err(Problem::invalid("spec", failure.message)
-                        .with_hint(failure.hint)
-                        .into());
-                }
-                Some(Content::Failure(failure)) => {
-                    cause = format!("{}: {}", host.name, failure.message)
-                }
-                Some(Content::Log(_)) | None => cause = format!("{} does not answer", host.name),
-            }
+                Some(content) => return Ok(content),
+                None => format!("{} does not answer", host.name),
+            };
         }
-        let message = format!("no host can read the repository to fill in the spec: {cause}");
-        Err(Problem::new(Code::Unavailable, "NO_HOST", message)
-            .with_hint("try again, or give a whole spec with `exact`, which waits for a host")
-            .into())
+        Ok(Content::Failure(Failure::new(FailureKind::Host, cause)))
     }
 
     async fn agents_on_hosts(&self) -> Result<Vec<String>> {
@@ -108,5 +134,24 @@ impl Scheduler {
         let hosts = self.parent_host.clone().list_hosts(request).await?.into_inner().hosts;
         let agents = hosts.into_iter().flat_map(|host| host.agents);
         Ok(std::collections::BTreeSet::from_iter(agents).into_iter().collect())
+    }
+}
+
+/// What a caller is told of a reply that is not the one asked for. `field` is at fault if no host is.
+fn refusal(field: &str, reply: Content) -> Problem {
+    let failure = match reply {
+        Content::Failure(failure) => failure,
+        _ => Failure::new(FailureKind::Host, "it answered another question"),
+    };
+    match failure.kind() {
+        FailureKind::Host => Problem::new(
+            Code::Unavailable,
+            "NO_HOST",
+            format!("no host can read the repository: {}", failure.message),
+        ),
+        FailureKind::TooLarge => {
+            Problem::new(Code::OutOfRange, "TOO_LARGE", failure.message).with_hint(failure.hint)
+        }
+        _ => Problem::invalid(field, failure.message).with_hint(failure.hint),
     }
 }

@@ -1,10 +1,11 @@
-//! Following a mission as a stream.
+//! Following a mission as a stream, or only hearing that something has changed.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use regatta_proto::watch_mission_response::Update;
 use regatta_proto::{
-    ListEntriesRequest, Mission, MissionState, WatchMissionRequest, WatchMissionResponse, time,
+    ListEntriesRequest, Mission, MissionState, WatchChangesResponse, WatchMissionRequest,
+    WatchMissionResponse, time,
 };
 use tokio::sync::mpsc::{self, Sender};
 use tokio_stream::wrappers::ReceiverStream;
@@ -19,6 +20,11 @@ const GRAPH_PACE: Duration = Duration::from_millis(50);
 /// A row is dated a little before its transaction commits, and perhaps by another replica's clock.
 const SKEW_US: i64 = 100_000;
 
+/// How soon a watcher hears of a change, and how often it hears that there is none.
+const CHANGES_PACE: Duration = Duration::from_millis(250);
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub type Changes = ReceiverStream<Result<WatchChangesResponse>>;
 pub type Updates = ReceiverStream<Result<WatchMissionResponse>>;
 
 impl Scheduler {
@@ -32,6 +38,30 @@ impl Scheduler {
             }
         });
         Ok(ReceiverStream::new(receiver))
+    }
+
+    /// Other processes and replicas change missions too, so this goes by the database.
+    pub(super) async fn changes(&self, mission_id: String) -> Result<Changes> {
+        let (scheduler, (sender, receiver)) = (self.clone(), mpsc::channel(1));
+        let mut revision = self.revision(&mission_id).await?;
+        tokio::spawn(async move {
+            while sender.send(Ok(WatchChangesResponse {})).await.is_ok() {
+                let (sent, since) = (revision, Instant::now());
+                while revision == sent && since.elapsed() < HEARTBEAT && !sender.is_closed() {
+                    tokio::time::sleep(CHANGES_PACE).await;
+                    match scheduler.revision(&mission_id).await {
+                        Ok(now) => revision = now,
+                        Err(error) => return drop(sender.send(Err(error.into())).await),
+                    }
+                }
+            }
+        });
+        Ok(ReceiverStream::new(receiver))
+    }
+
+    /// A mission whose process has died is interrupted, though nothing that is stored says so.
+    async fn revision(&self, id: &str) -> Result<((i64, i64, i64), bool), Error> {
+        Ok((self.store.revision(id).await?, !id.is_empty() && self.drivers.has_driver(id)?))
     }
 
     async fn follow(
@@ -75,7 +105,10 @@ impl Scheduler {
                 .await?;
             // A graph that lands rests after many a batch, and its client then watches anew.
             let is_partial = mission.graph.as_ref().is_some_and(|graph| graph.partial);
-            if last_round && is_partial && mission.state() != MissionState::AwaitingLanding {
+            if last_round
+                && (is_partial || (looked.is_some() && mission.graph.is_some()))
+                && mission.state() != MissionState::AwaitingLanding
+            {
                 mission = self.mission(&mission_id, Extent::All).await?;
             }
             looked = Some(now - SKEW_US);

@@ -11,6 +11,7 @@ mod graphs;
 mod history;
 mod included_files;
 mod items;
+mod lists;
 mod live_jobs;
 mod notifications;
 mod outbox;
@@ -23,10 +24,10 @@ mod tests;
 use std::sync::Arc;
 
 use prost::Message;
-use regatta_proto::{IncludedFiles, JobRecord, ListMissionsRequest, MissionSpec, Source, time};
+use regatta_proto::{IncludedFiles, JobRecord, MissionSpec, Source, time};
 use regatta_runtime::{ids, scope, trace};
 use regatta_store::{Database, Location, Schema};
-use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor};
+use sqlx::{Any, AnyConnection, Executor};
 
 use crate::error::Error;
 use crate::rules::Rules;
@@ -54,6 +55,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../../migrations/0008_lines.sql"),
         include_str!("../../migrations/0009_trials.sql"),
         include_str!("../../migrations/0010_repositories_and_claims.sql"),
+        include_str!("../../migrations/0011_lists.sql"),
     ],
 };
 
@@ -152,6 +154,7 @@ impl Store {
         let spec = MissionSpec { source, ..MissionSpec::decode(&*spec)? };
         let update = sqlx::query("UPDATE missions SET spec = $1 WHERE id = $2");
         update.bind(spec.encode_to_vec()).bind(id).execute(&mut *transaction).await?;
+        lists::add_to_search_text(&mut transaction, id, spec.source().place()).await?;
         if spec.graph.is_some() {
             graphs::move_to_line(&mut transaction, id, line).await?;
         }
@@ -206,34 +209,6 @@ impl Store {
         let spec = spec.ok_or_else(|| Error::NoMission(id.to_owned()))?;
         Ok(MissionSpec::decode(&*spec)?.source.unwrap_or_default())
     }
-
-    /// The positions and ids of up to `limit` missions before `position`, newest first. This applies
-    /// those of the request's filters that need no mission to be read.
-    pub async fn list(
-        &self,
-        request: &ListMissionsRequest,
-        position: Option<i64>,
-        limit: usize,
-    ) -> Result<Vec<(i64, String)>, Error> {
-        // A filter is left out unless it is given, since `OR` would keep its index from being used.
-        let only = |column: &str, number: u8, value: &str| match value {
-            "" => format!("${number} = ''"),
-            _ => format!("{column} = ${number}"),
-        };
-        let sql = format!(
-            "SELECT position, id FROM missions WHERE position < $1 AND substr(id, 1, length($2)) = $2
-            AND {} AND {} ORDER BY position DESC LIMIT $5",
-            only("request_id", 3, &request.request_id),
-            only("repository", 4, &request.repository_name),
-        );
-        let query = sqlx::query_as(AssertSqlSafe(sql))
-            .bind(position.unwrap_or(i64::MAX))
-            .bind(&request.id_prefix)
-            .bind(request.request_id.replace('\0', "?"))
-            .bind(request.repository_name.replace('\0', "?").to_lowercase())
-            .bind(limit as i64);
-        Ok(query.fetch_all(self.database.read()).await?)
-    }
 }
 
 /// Brings all that is kept beside a task in line with a step that began from the jobs `before`.
@@ -265,8 +240,8 @@ async fn insert_mission(
         }
         // Nothing is inserted if another replica has just taken this position or this request id.
         let inserted = sqlx::query(
-            "INSERT INTO missions (id, position, request_id, request_digest, spec, create_time_us, traceparent, repository)
-             SELECT $1, COALESCE(MAX(position), 0) + 1, NULLIF($2, ''), $3, $4, $5, $6, $7 FROM missions WHERE true
+            "INSERT INTO missions (id, position, request_id, request_digest, spec, create_time_us, traceparent, repository, unlisted)
+             SELECT $1, COALESCE(MAX(position), 0) + 1, NULLIF($2, ''), $3, $4, $5, $6, $7, $8 FROM missions WHERE true
              ON CONFLICT DO NOTHING",
         );
         let inserted = inserted
@@ -279,6 +254,7 @@ async fn insert_mission(
         if inserted
             .bind(trace::current())
             .bind(repository)
+            .bind(i64::from(spec.unlisted))
             .execute(&mut *connection)
             .await?
             .rows_affected()

@@ -5,7 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use prost::Message;
 use regatta_launcher::Ending;
-use regatta_proto::{AgentReport, CheckResult, Failure, JobResult, Prepare, RunChecks, time};
+use regatta_proto::job::Work;
+use regatta_proto::{
+    AgentReport, CheckResult, Failure, Image, JobResult, Prepare, RunChecks, time,
+};
 use regatta_runtime::ids;
 use tokio::sync::watch;
 
@@ -14,7 +17,7 @@ use super::{Error, Run, log_path};
 use crate::files;
 use crate::mirror::Mirror;
 use crate::pool::State;
-use crate::worktree::{Builder, Worktree};
+use crate::worktree::{Builder, Worktree, Written};
 
 const REPORT_EVERY: Duration = Duration::from_secs(3);
 
@@ -58,7 +61,8 @@ impl Run<'_> {
             self.result.checks = earlier
                 .checks
                 .into_iter()
-                .map(|check| CheckResult { reused: true, ..check })
+                // The ledger may have let its pictures expire.
+                .map(|check| CheckResult { reused: true, images: Vec::new(), ..check })
                 .collect();
             return Ok(());
         }
@@ -143,17 +147,34 @@ impl Run<'_> {
         let (places, log) =
             (worktree.report_places(self.temporary_folder()).await?, log_path(&self.folder, name));
         let read = move || {
-            let output = fs_err::read(log)?;
-            let junit = crate::worktree::junit_reports(&places, started);
-            let is_silent = junit.is_empty() && output.is_empty();
-            Ok::<_, std::io::Error>(
-                (!is_silent)
-                    .then(|| {
-                        regatta_inspect::reports::read(&junit, &String::from_utf8_lossy(&output))
-                    })
-                    .flatten(),
-            )
+            let (output, written) = (fs_err::read(log)?, Written::find(&places, started));
+            let is_silent = written.junit.is_empty() && output.is_empty();
+            let tests = (!is_silent).then(|| {
+                regatta_inspect::reports::read(&written.junit, &String::from_utf8_lossy(&output))
+            });
+            Ok::<_, std::io::Error>((tests.flatten(), written.images))
         };
+        let (tests, files) =
+            tokio::task::spawn_blocking(read).await.map_err(std::io::Error::from)??;
+        let mut images = Vec::new();
+        // Only a candidate's own checks and the base's are shown to anyone.
+        for file in files
+            .iter()
+            .filter(|_| matches!(self.job.work, Some(Work::RunChecks(_) | Work::Prepare(_))))
+        {
+            let path = file
+                .strip_prefix(worktree.root())
+                .or(file.strip_prefix(self.temporary_folder()))
+                .unwrap_or(file);
+            images.extend(
+                self.host
+                    .blobs
+                    .upload(file)
+                    .await
+                    .ok()
+                    .map(|blob| Image { path: path.display().to_string(), content: Some(blob) }),
+            );
+        }
         let result = CheckResult {
             command: command.to_owned(),
             passed: finished.succeeded(),
@@ -165,7 +186,9 @@ impl Run<'_> {
             timed_out: matches!(finished.exit.ending, Ending::TimedOut | Ending::Silent(_)),
             duration: Some(finished.exit.duration.into()),
             last_line: finished.last_line(),
-            tests: tokio::task::spawn_blocking(read).await.map_err(std::io::Error::from)??,
+            last_lines: if finished.succeeded() { String::new() } else { finished.last_lines() },
+            tests,
+            images,
             ..CheckResult::default()
         };
         Ok((result, finished))

@@ -185,12 +185,11 @@ impl<'a> Run<'a> {
     ) -> Result<Process, Error> {
         let (kind, agent) = (conversation.kind, work.agent.clone().unwrap_or_default());
         let inputs = self.temporary_folder().join("inputs");
-        if !work.inputs.is_empty() {
-            invocation.attach(
-                kind,
-                &inputs,
-                &work.inputs.iter().map(|input| input.name.as_str()).collect::<Vec<_>>(),
-            );
+        let screenshots = super::question::screenshot_files(work);
+        let names =
+            Vec::from_iter(work.inputs.iter().chain(&screenshots).map(|input| input.name.as_str()));
+        if !names.is_empty() {
+            invocation.attach(kind, &inputs, &names);
         }
         if let Some(schema) = self.reply_schema(work) {
             let file = self.temporary_folder().join("schema.json");

@@ -22,12 +22,15 @@ pub(crate) mod login;
 mod merge;
 mod message;
 mod metering;
+pub mod on_request;
 mod patch;
+mod preview;
 mod probe;
 pub(crate) mod process;
 mod question;
 mod ready;
 pub(crate) mod sandbox;
+mod screenshots;
 mod secrets;
 mod session;
 mod source;
@@ -94,6 +97,15 @@ impl From<regatta_git::Error> for Error {
     }
 }
 
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Failed(failure) => failure,
+            error => Self::new(FailureKind::Host, error.to_string()),
+        }
+    }
+}
+
 /// One claim of one job.
 pub struct Run<'a> {
     host: &'a Host,
@@ -112,6 +124,8 @@ pub struct Run<'a> {
     secrets: Arc<Secrets>,
     /// Filled in as the job goes, so that a failure keeps the logs that led to it.
     result: JobResult,
+    /// Whether a ledger will refer to its logs. Nothing would ever delete any others.
+    keeps_logs: bool,
 }
 
 pub fn log_path(job_folder: &Path, name: &str) -> PathBuf {
@@ -144,6 +158,7 @@ impl<'a> Run<'a> {
             lock: None,
             secrets: host.secrets.clone(),
             result,
+            keeps_logs: true,
         }
     }
 
@@ -154,10 +169,7 @@ impl<'a> Run<'a> {
         match AssertUnwindSafe(self.work()).catch_unwind().await.unwrap_or_else(panicked) {
             Ok(()) => {}
             Err(Error::Stopped) => self.result.stopped = true,
-            Err(Error::Failed(failure)) => self.result.failure = Some(failure),
-            Err(error) => {
-                self.result.failure = Some(Failure::new(FailureKind::Host, error.to_string()))
-            }
+            Err(error) => self.result.failure = Some(error.into()),
         }
         self.host.job_secrets().remove(&self.ticket.job_id);
         disk::blame_if_full(&self.host.settings.folder, &mut self.result);
@@ -189,7 +201,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    async fn work(&mut self) -> Result<(), Error> {
+    /// Makes and takes the job's folders.
+    async fn begin(&mut self) -> Result<(), Error> {
         if !ids::is_name(&self.ticket.job_id) {
             return Err(Failure::new(FailureKind::Host, "the job's id cannot name a folder").into());
         }
@@ -198,8 +211,11 @@ impl<'a> Run<'a> {
         if self.ticket.generation > 1 {
             regatta_launcher::sweep(&self.ticket.job_id, PATIENCE).await;
         }
-        temporary::make(&self.temporary_folder())?;
+        Ok(temporary::make(&self.temporary_folder())?)
+    }
 
+    async fn work(&mut self) -> Result<(), Error> {
+        self.begin().await?;
         let job = self.job;
         match &job.work {
             Some(Work::Cleanup(work)) => self.clean_up(work).await,
@@ -210,6 +226,9 @@ impl<'a> Run<'a> {
             Some(Work::ApplyPatch(work)) => self.apply_patch(&self.mirror().await?, work).await,
             Some(Work::ImportBranch(work)) => self.import_branch(&self.mirror().await?, work).await,
             Some(Work::Examine(work)) => self.examine(&self.mirror().await?, work).await,
+            Some(Work::TakeScreenshots(work)) => {
+                self.take_screenshots(&self.mirror().await?, work).await
+            }
             Some(Work::Label(work)) => self.label(&self.mirror().await?, work).await,
             Some(Work::Vote(work)) => self.vote(&self.mirror().await?, work).await,
             Some(Work::Merge(work)) => self.merge(&self.mirror().await?, work).await,

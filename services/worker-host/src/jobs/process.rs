@@ -63,6 +63,16 @@ impl Finished {
             .unwrap_or_default()
     }
 
+    /// The end of what it printed, as far as that fits on a card.
+    pub fn last_lines(&self) -> String {
+        const LINES: usize = 12;
+        let plain = console::strip_ansi_codes(&self.tail);
+        let lines = plain.lines().filter(|line| !line.trim().is_empty()).rev().take(LINES);
+        let lines =
+            Vec::from_iter(lines.map(|line| String::from_iter(line.trim_end().chars().take(160))));
+        Vec::from_iter(lines.into_iter().rev()).join("\n")
+    }
+
     /// How it ended and its last words, as a phrase.
     pub fn describe(&self) -> String {
         match self.last_line() {
@@ -190,6 +200,9 @@ impl Run<'_> {
     }
 
     pub(super) async fn keep_log(&mut self, name: &str) -> Result<(), Error> {
+        if !self.keeps_logs {
+            return Ok(());
+        }
         let file = log_path(&self.folder, name);
         let span = Exit::recorded(&file)
             .and_then(|exit| Some((exit.started?, exit.started? + exit.duration)));

@@ -70,7 +70,7 @@ impl Run<'_> {
             files: &files,
             keep: &nothing,
             build_folders: &job.build_folders,
-            copy_on_write: self.host.settings.copy_on_write,
+            copy_on_write: self.host.settings.copy_on_write && worktree.is_pooled(),
         };
         let contents = match &reused {
             Some(setup) => Contents { files: &setup.files, keep: &setup.made, ..fresh },

@@ -39,7 +39,7 @@ pub use changes::Changes;
 pub use included::Included;
 use layers::Layer;
 use overlay::Overlay;
-pub use reports::junit_reports;
+pub use reports::Written;
 pub use siblings::Sibling;
 use touched::Touched;
 
@@ -105,6 +105,15 @@ impl<'a> Worktree<'a> {
         let entered = mirror.try_lock(&number.to_string())?;
         let entered = entered.map(|lock| Self::new(mirror, number, lock, false));
         Ok(entered.filter(|worktree| worktree.note(INDEX).exists() && worktree.mount().is_ok()))
+    }
+
+    /// One in a folder that is the caller's to delete, and that outlasts the mirror.
+    pub fn outside_pool(mirror: &'a Mirror, folder: PathBuf) -> Self {
+        Self { mirror, folder, lock: None, is_shared: false }
+    }
+
+    pub fn is_pooled(&self) -> bool {
+        self.lock.is_some()
     }
 
     fn new(mirror: &'a Mirror, number: i64, lock: FileLock, is_shared: bool) -> Self {

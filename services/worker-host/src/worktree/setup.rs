@@ -293,6 +293,16 @@ impl Worktree<'_> {
         Ok((!id.is_empty()).then(|| String::from_utf8_lossy(&id).into_owned()))
     }
 
+    /// Patterns for what a setup that has just ended has made, even if it failed.
+    pub async fn made_by_setup(&self) -> Result<Vec<u8>, Error> {
+        match self.setup_patterns() {
+            Some(file) => Ok(fs_err::read(file)?),
+            None => {
+                Ok(self.untracked().await?.iter().flat_map(|path| literal_pattern(path)).collect())
+            }
+        }
+    }
+
     /// A file of patterns for what the setup made, if there was one.
     pub(super) fn setup_patterns(&self) -> Option<PathBuf> {
         Some(self.note(PATTERNS)).filter(|file| file.exists())

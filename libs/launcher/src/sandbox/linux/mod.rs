@@ -69,6 +69,12 @@ pub fn spawn(
     });
     let (child, channel) = match ports {
         None => start(Network::Open)?,
+        Some(_) if sandbox.is_reached && !landlock::knows_ports() => {
+            return Err(io::Error::other("serving from a closed network takes Linux 6.7 or later"));
+        }
+        Some(ports) if sandbox.is_reached => {
+            start(Network::Ports(ports.into_iter().chain(sandbox.ports.clone()).collect()))?
+        }
         Some(ports) => match start(Network::Namespace(ports.clone())) {
             Ok((child, channel)) => {
                 doors.replace(receive(&channel)?.into_iter().map(TcpListener::from).collect());
