@@ -35,6 +35,15 @@ fn jobs_get_them_nested_and_with_unpushed_commits() {
 }
 
 #[test]
+fn a_job_cannot_read_the_variables_in_one() {
+    let world = with_submodules(laptop());
+    world.write("vendor/my lib/inner/.env", "A=1\n");
+    let inner = r#""$MARKS/../repo/vendor/my lib/inner""#;
+    let agent = format!("cmd:cat {inner}/value && ! grep A=1 {inner}/.env && echo right > answer");
+    race(&world, &[&agent], &[]).expect(0);
+}
+
+#[test]
 fn a_change_inside_one_is_captured_checked_and_landed() {
     let world = with_submodules(world());
     let committed =

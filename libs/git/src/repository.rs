@@ -84,17 +84,28 @@ impl Repository {
         Ok(setting.answer().await?.is_some_and(|value| value != "false"))
     }
 
-    /// What git does not track in its checkouts, ignored or not. A folder stands for all that it has.
+    /// What git does not track in its checkouts and their submodules, ignored or not. A folder stands
+    /// for all that it has.
     pub async fn untracked_files(&self) -> Result<Vec<PathBuf>, Error> {
-        let mut found = Vec::new();
-        for checkout in self.checkouts() {
-            let list = Git::user(&checkout).command(["ls-files", "-z", "--others", "--directory"]);
+        let (mut found, mut pending) = (Vec::new(), Vec::from_iter(self.checkouts()));
+        while let Some(checkout) = pending.pop() {
+            let (git, gitmodules) = (Git::user(&checkout), checkout.join(".gitmodules"));
+            let list = git.command(["ls-files", "-z", "--others", "--directory"]);
             let listing = match list.run().await {
                 // The folder around a bare `.git` is no checkout.
                 Err(_) if checkout != self.root => continue,
                 listing => listing?,
             };
             found.extend(nul_separated(&listing).map(|path| checkout.join(path)));
+            if gitmodules.is_file() {
+                let submodules = git.submodules_listed_in(&gitmodules).await?;
+                let folders = submodules.iter().map(|submodule| checkout.join(&submodule.path));
+                // A link could lead back up, and so never end.
+                pending.extend(folders.filter(|folder| {
+                    folder.join(".git").exists()
+                        && fs_err::canonicalize(folder).is_ok_and(|real| real == *folder)
+                }));
+            }
         }
         Ok(found)
     }
