@@ -31,6 +31,7 @@ const FRESH: &str = r#"for n in 1 2 3 4 5; do
 
 pub fn run(_: &[String]) -> Result {
     let mut world = World::as_shipped(REGATTA);
+    world.set("REGATTA_COPY_ON_WRITE", "false");
     world.set("PATH", std::env::var_os("PATH").unwrap_or_default());
     for (variable, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
         let usual = dirs::home_dir().unwrap_or_default().join(usual);
@@ -56,9 +57,13 @@ pub fn run(_: &[String]) -> Result {
             _ => time(race(&world)).and_then(|seconds| all_passed(&world).map(|()| seconds)),
         }
     };
-    println!("the first race, with nothing built: {:.1} s", side(1)?);
+    let first = side(1)?;
     let [fresh, warm] = in_turns(3, |which, _| side(which))?;
     println!("five fresh worktrees: {:.2} s ({})", fresh.median(), fresh.range());
+    println!(
+        "the first race, with nothing built: {first:.1} s, {:.1} times as fast",
+        fresh.median() / first
+    );
     println!("Regatta: {:.2} s ({})", warm.median(), warm.range());
     println!("{:.1} times as fast, and no result was stale", fresh.median() / warm.median());
     Ok(())

@@ -31,7 +31,7 @@ use ui::Printer;
 #[command(
     name = "regatta",
     version,
-    after_help = "Start with `regatta demo`. Each command's --help has examples."
+    after_help = "New here? `regatta demo` shows a race and costs nothing. `regatta COMMAND --help` has examples."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -42,7 +42,7 @@ struct Cli {
 
 /// The whole command line, as help, completions and man pages describe it.
 fn command() -> clap::Command {
-    commands::with_examples(Cli::command())
+    commands::with_overview(commands::with_examples(Cli::command()))
 }
 
 fn main() -> ExitCode {

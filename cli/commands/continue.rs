@@ -40,7 +40,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
         attempt_ids: named.collect::<Result<_>>()?,
         total: Some(config::amount(args.budget, args.token_budget)),
         included_files: origin::included_files_for(&mission).await?,
-        entry: None,
+        ..Default::default()
     };
     let follower = Follower::here_unless_running(context, client.clone(), &mission).await?;
     let mission = client.scheduler().continue_mission(request).await?.into_inner();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use console::style;
 use futures_util::StreamExt;
 use futures_util::stream::{self, SelectAll};
-use regatta_agents::{Kind, Transcript};
+use regatta_agents::{Kind, Reader};
 use regatta_client::client::Client;
 use regatta_client::error::{Exit, Result};
 use regatta_client::selection::Selection;
@@ -134,7 +134,7 @@ struct Output {
     /// With `--json`: the document's entries so far.
     document: Option<BufWriter<std::fs::File>>,
     /// Of each log that has begun: what is not yet a whole line, and its transcript if it has events.
-    logs: HashMap<Key, (Vec<u8>, Option<Transcript>)>,
+    logs: HashMap<Key, (Vec<u8>, Option<Reader>)>,
     /// The log under whose heading it writes.
     current: Option<Key>,
 }
@@ -148,7 +148,7 @@ impl Output {
             self.write(job, &before, true)?;
         }
         let kind = if self.raw { Kind::Command } else { logs::kind(&self.mission, job, &key.1) };
-        let begin = || (Vec::new(), kind.has_events().then(|| Transcript::new(kind, None)));
+        let begin = || (Vec::new(), kind.has_events().then(|| Reader::new(kind)));
         self.logs.entry(key.clone()).or_insert_with(begin).0.extend(data);
         self.write(job, &key, false)
     }

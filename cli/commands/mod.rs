@@ -27,6 +27,7 @@ mod logs;
 mod man;
 mod mcp;
 mod open;
+mod overview;
 mod pick;
 mod plan;
 mod preview;
@@ -58,6 +59,7 @@ mod watch;
 
 use crate::context::Context;
 pub use examples::with_examples;
+pub use overview::with_overview;
 use regatta_client::error::{Exit, Result};
 
 #[derive(clap::Subcommand)]
@@ -105,7 +107,7 @@ pub enum Command {
     Grants(grants::Args),
     Trust(trust::Args),
     Init(init::Args),
-    Doctor(doctor::Args),
+    Doctor(Box<doctor::Args>),
     Schema(schema::Args),
     Completions(completions::Args),
     Man(man::Args),
@@ -181,7 +183,7 @@ impl Command {
             Self::Verify(args) => verify::run(context, args).await,
             Self::Gc(args) => gc::run(context, args).await,
             Self::Init(args) => init::run(context, args).await,
-            Self::Doctor(args) => doctor::run(context, args).await,
+            Self::Doctor(args) => doctor::run(context, *args).await,
             Self::Demo(args) => demo::run(context, args).await,
             Self::Up(args) => up::run(context, args).await,
             Self::Serve(args) => serve::run(context, *args).await,

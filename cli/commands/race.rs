@@ -18,6 +18,7 @@ const MAX_PANES: usize = 4;
 
 /// Race agents on a task, and leave the best patch that passes the checks as a branch
 #[derive(clap::Args)]
+#[group(id = "race")]
 pub struct Args {
     /// What the agents are to do
     #[arg(conflicts_with = "task_file")]
@@ -98,19 +99,7 @@ enum PaneProgram {
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     let (dry_run, detach) = (args.terms.dry_run, args.mission.detach);
     context.panes = args.panes.map(|kind| panes(context, kind)).transpose()?;
-    let race = RaceRequest {
-        mission: args.mission.request(context, args.layer())?,
-        prompt: args.prompt()?,
-        attachments: args
-            .attach
-            .iter()
-            .map(|path| Attachment::read(path))
-            .collect::<Result<_>>()?,
-        entries: args.entries.0,
-        include_dirty: args.include_dirty,
-        from_session: args.from_session,
-        task_key: args.task_key,
-    };
+    let race = args.request(context)?;
     let Draft { client, mut request, detected, warnings } = race.draft(context.connect()).await?;
     request.terms_digest = args.terms.terms.unwrap_or_default();
     warnings.iter().for_each(|warning| context.printer.warning(warning));
@@ -139,6 +128,22 @@ fn panes(context: &Context, program: PaneProgram) -> Result<Panes> {
 }
 
 impl Args {
+    pub fn request(&self, context: &Context) -> Result<RaceRequest> {
+        Ok(RaceRequest {
+            mission: self.mission.request(context, self.layer())?,
+            prompt: self.prompt()?,
+            attachments: self
+                .attach
+                .iter()
+                .map(|path| Attachment::read(path))
+                .collect::<Result<_>>()?,
+            entries: self.entries.0.clone(),
+            include_dirty: self.include_dirty,
+            from_session: self.from_session.clone(),
+            task_key: self.task_key.clone(),
+        })
+    }
+
     fn layer(&self) -> Config {
         Config {
             attempts: self.attempts,

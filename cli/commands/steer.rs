@@ -47,6 +47,7 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
                     task_id: task_id.clone(),
                     text,
                     patient: args.when_idle,
+                    comments: Vec::new(),
                 })
                 .await
         }

@@ -174,7 +174,7 @@ impl Tools {
             };
             Ok(text(
                 compare::text(
-                    &tools.client.0,
+                    &tools.client,
                     candidate.and_then(|candidate| candidate.diff.as_ref()),
                 )
                 .await?,

@@ -230,7 +230,7 @@ fn next_steps(mission: &Mission) -> Table {
         MissionState::AwaitingLanding => vec![step("land", "", "land what has passed, and go on")],
         MissionState::Complete => {
             let land = step("land", "", "land it, a commit for each task")
-                .filter(|_| has_change && !scoreboard::has_landed(mission));
+                .filter(|_| has_change && !super::has_landed(mission));
             vec![show, diff, land, step("proof", "", "export the signed evidence")]
         }
         MissionState::Held | MissionState::Failed => {

@@ -3,11 +3,12 @@
 use regatta_proto::{AttemptState, Mission, MissionSpec, MissionState, Task};
 
 use super::scoreboard::{
-    assurance, attempts, has_landed, heading, in_ranked_order, question, verdict, whereabouts,
+    assurance, attempts, heading, in_ranked_order, question, verdict, whereabouts,
 };
 use super::steps::{commands, step, to_answer};
 use super::{Table, budget, text};
 use regatta_client::landing;
+use regatta_client::status::has_landed;
 
 pub fn render(mission: &Mission, scorecards: &str) -> String {
     let mut sections = vec![heading(mission)];

@@ -3,8 +3,8 @@
 use console::{StyledObject, style};
 use regatta_client::status::{self, has_landed};
 use regatta_proto::{
-    Assurance, Attempt, AttemptState, CheckResult, LandingState, Mission, MissionState, Outcome,
-    Purpose, Spending, Standing, Task, TaskPhase, Topic, Usage, Verdict, time,
+    Assurance, Attempt, AttemptState, CheckResult, Mission, Outcome, Purpose, Spending, Standing,
+    Task, TaskPhase, Topic, Usage, Verdict, time,
 };
 
 use super::{Table, directions, text};

@@ -80,9 +80,11 @@ async fn a_login_can_do_only_what_its_token_can_and_only_while_that_is_in_force(
     };
     let (status, compared) = call("view/compare").await;
     assert_eq!((status, &compared["digest"]), (StatusCode::OK, &json!("")));
-    for path in ["api/view_decision", "checkout/land", "checkout/draft"] {
+    for path in ["api/view_decision", "checkout/land"] {
         assert_eq!(call(path).await.0, 403, "{path}");
     }
+    let (_, refused) = call("checkout/draft").await;
+    assert!(refused.to_string().contains("by its URL"), "{refused}");
     world.regatta(&["tokens", "revoke", "guest"]).expect(0);
     assert_eq!(call("api/get_mission").await.0, 401);
 }

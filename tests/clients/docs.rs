@@ -13,13 +13,8 @@ fn the_command_reference_is_the_help() {
     let mut page = format!(
         "# Commands\n\nThis page is the output of `--help`. `UPDATE_DOCS=1 cargo test docs` writes it.\n\n```text\n{overview}```\n"
     );
-    let listed = overview
-        .split("Commands:\n")
-        .nth(1)
-        .unwrap()
-        .lines()
-        .map_while(|line| line.split_whitespace().next());
-    for command in listed.filter(|command| *command != "help") {
+    let listed = overview.split("Global options:").next().unwrap().lines();
+    for command in listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()) {
         let help = help(&[command]);
         let own: Vec<&str> = help
             .trim_end()
@@ -129,4 +124,44 @@ fn the_operators_first_steps_work() {
     let ran = Running::start(world.command("sh", &["-ec", script])).finish().expect(0);
     ran.says("is on lab.first").says(r#""fit": "FIT_NOW""#).says("No hosts.");
     assert_eq!(world.git(&["show", &format!("regatta/{}:greeting.txt", latest(&world))]), "hello");
+}
+
+/// GitHub's name for a heading in a link.
+fn anchor(heading: &str) -> String {
+    let kept = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    kept.chars().filter(|c| c.is_alphanumeric() || "-_".contains(*c)).collect()
+}
+
+#[test]
+fn every_link_in_the_docs_leads_somewhere() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let folders = ["", "docs/guides", "docs/reference", "docs/operating", "docs/internals"];
+    let files = folders
+        .iter()
+        .flat_map(|folder| fs_err::read_dir(root.join(folder)).unwrap())
+        .map(|entry| entry.unwrap().path());
+    let (mut broken, mut count) = (Vec::new(), 0);
+    for page in files.filter(|file| file.extension() == Some("md".as_ref())) {
+        let text = fs_err::read_to_string(&page).unwrap();
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.contains("://"))
+        {
+            let (path, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if path.is_empty() { page.clone() } else { page.with_file_name(path) };
+            let has_heading = |text: String| {
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == heading)
+            };
+            let is_there = if heading.is_empty() {
+                target.exists()
+            } else {
+                fs_err::read_to_string(target).is_ok_and(has_heading)
+            };
+            broken.extend((!is_there).then(|| format!("{}: {link}", page.display())));
+            count += 1;
+        }
+    }
+    assert!(broken.is_empty() && count > 100, "{broken:#?}");
 }

@@ -82,3 +82,21 @@ fn doctor_gives_a_remedy_for_each_failure() {
     world.write("../bin/git", "#!/bin/sh\necho git version 2.30.2\n");
     world.regatta(&["doctor"]).expect(1).says("2.30.2 is too old");
 }
+
+#[test]
+fn the_doctor_tries_a_races_flags_and_leaves_no_mission_in_the_list() {
+    let world = world();
+    let doctor = |check: &str, more: &[&str]| {
+        world.regatta(
+            &[&["doctor", "--agent", FIX, "--setup", "touch ready", "--check", check], more]
+                .concat(),
+        )
+    };
+    doctor("test -e ready", &[]).expect(0).says("`test -e ready` passes on the base");
+    doctor("true", &["-n", "17"]).expect(1).says("1 to 16 attempts");
+    let failed = doctor("echo it broke; false", &[]).expect(1).stdout;
+    let id = failed.split("`regatta logs ").nth(1).unwrap().split('`').next().unwrap();
+    world.regatta(&["logs", id]).expect(0).says("it broke");
+    world.regatta(&["list"]).expect(0).says("No missions yet");
+    world.regatta(&["show"]).expect(2).says("has no mission yet");
+}

@@ -103,7 +103,14 @@ fn the_pages_follow_a_mission_and_say_when_they_cannot() {
     let unchanged = fanout(
         &world,
         "same\nother\n",
-        &["--each", "[ $REGATTA_ITEM_ID = same ] || echo > other", "--check", "true"],
+        &[
+            "--recipe",
+            "migrate",
+            "--each",
+            "[ $REGATTA_ITEM_ID = same ] || echo > other",
+            "--check",
+            "true",
+        ],
     )
     .expect(0)
     .mission();

@@ -153,7 +153,7 @@ fn a_disputed_race_asks_on_its_issue_and_takes_only_a_writers_answer() {
         .lines()
         .find_map(|line| line.strip_suffix(". A b"))
         .unwrap_or_else(|| panic!("{asked}"));
-    assert!(asked.contains("```\nWhat does name give for @everyone?"), "{asked}");
+    assert!(asked.contains("```text\nWhat does name give for @everyone?"), "{asked}");
 
     forge.say(issue, "author", if wanted == "1" { "2" } else { "1" });
     forge.say(issue, "maintainer", "/regatta neither");

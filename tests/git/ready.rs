@@ -313,3 +313,45 @@ fn jobs_at_once_have_their_own_ports_and_temporary_folders() {
     }
     assert_eq!(ports.len(), 6 * 19);
 }
+
+#[test]
+fn a_dependency_is_compiled_once_and_each_candidate_is_still_built_from_its_own_source() {
+    let world = laptop_with_cargo();
+    let script = r#"fn main() {
+        let mut runs = std::fs::File::options().create(true).append(true).open(env!("MARKS").to_owned() + "/compiled").unwrap();
+        std::io::Write::write_all(&mut runs, b"once\n").unwrap();
+    }"#;
+    for (name, text) in [
+        (
+            "../vendor/shared/Cargo.toml",
+            "[package]\nname = 'shared'\nversion = '1.0.0'\nedition = '2021'\n",
+        ),
+        ("../vendor/shared/.cargo-checksum.json", r#"{"files": {}}"#),
+        ("../vendor/shared/build.rs", script),
+        ("../vendor/shared/src/lib.rs", ""),
+        (
+            "Cargo.toml",
+            "[package]\nname = 'sample'\nedition = '2021'\n[dependencies]\nshared = '1'\n",
+        ),
+        ("src/main.rs", r#"fn main() { println!("wrong {}", env!("CARGO_MANIFEST_DIR")) }"#),
+    ] {
+        world.write(name, text);
+    }
+    let vendored = format!(
+        "[source.crates-io]\nreplace-with = 'vendored'\n[source.vendored]\ndirectory = '{}'\n",
+        world.path("vendor").display()
+    );
+    world.write(".cargo/config.toml", vendored);
+    world.sh("cargo generate-lockfile --quiet --offline");
+    world.commit("Add a program");
+    let agents = ["right", "worse"]
+        .map(|word| format!("cmd:sed -i s/wrong/{word}/ src/main.rs; cargo build --offline"));
+    let check = r#"cargo run --quiet --offline | grep "right $PWD""#;
+    let mission =
+        race(&world, &[&agents[0], &agents[1], FIX], &["--check", check]).expect(0).mission();
+    assert_eq!(
+        (mission.states(), mission.changed(&world)),
+        (vec!["PASSED", "REJECTED", "REJECTED"], vec!["src/main.rs".to_owned()])
+    );
+    assert_eq!(world.await_mark("compiled"), ["once"]);
+}

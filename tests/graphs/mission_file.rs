@@ -104,7 +104,7 @@ fn a_plan_is_drafted_for_editing_or_run_straight_away() {
 fn the_published_schemas_are_the_programs_own() {
     for name in ["mission", "result"] {
         let schema = laptop().regatta(&["schema", name]).expect(0).stdout;
-        let path = format!("{}/docs/{name}.schema.json", env!("CARGO_MANIFEST_DIR"));
+        let path = format!("{}/docs/reference/{name}.schema.json", env!("CARGO_MANIFEST_DIR"));
         if std::env::var_os("UPDATE_DOCS").is_some() {
             fs_err::write(&path, &schema).unwrap();
         }

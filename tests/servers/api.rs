@@ -20,7 +20,7 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use crate::common::*;
 
 pub struct Up {
-    running: Running,
+    pub running: Running,
     pub url: String,
     pub token: String,
 }
@@ -170,11 +170,10 @@ async fn a_submit_can_be_repeated_lists_are_paged_and_errors_have_details() {
     );
     assert_eq!(list("nonsense".into()).await.unwrap_err().code(), Code::InvalidArgument);
 
-    let mut baseless = submission(&world, "", "true");
-    baseless.spec.as_mut().unwrap().base = "HEAD".into();
-    let expected = Problem::invalid("spec.base", "`HEAD` is not the full id of a commit")
-        .with_hint("`git rev-parse HEAD` prints one");
-    assert_eq!(submit(baseless).await, Err(expected));
+    let mut taskless = submission(&world, "", "true");
+    taskless.spec.as_mut().unwrap().tasks[0].prompt.clear();
+    let problem = submit(taskless).await.unwrap_err();
+    assert!(format!("{problem:?}").contains("spec.tasks[0].prompt"), "{problem:?}");
     let unknown =
         scheduler.clone().get_mission(GetMissionRequest { mission_id: "nope".into() }).await;
     assert_eq!(unknown.unwrap_err().code(), Code::NotFound);

@@ -48,7 +48,10 @@ fn race_on(world: &World, url: &str, agent: &str) -> regatta_testkit::Ran {
 #[test]
 #[ignore = "needs PostgreSQL, Redis and grpcurl"]
 fn a_limited_token_reads_and_spends_nothing_of_other_repositories() {
-    let (mut world, forge) = with_forge(laptop_with(&["grpcurl"]).on_cluster());
+    // One host, since each hides only its own folder, and here they would share a disk.
+    let (world, _cluster) = cluster(&["a"], &[]);
+    world.install(&which::which("grpcurl").unwrap());
+    let (mut world, forge) = with_forge(world);
     let (ours, theirs) =
         (world.git(&["remote", "get-url", "origin"]), forge.host(&world, "acme/vault"));
     let other = race_on(
@@ -69,7 +72,7 @@ fn a_limited_token_reads_and_spends_nothing_of_other_repositories() {
     world.regatta(&["tokens"]).says("submit, approve; only 127.0.0.1");
     world.set("REGATTA_TOKEN", token.trim());
 
-    let looks_around = r#"cmd:test ! -e left.ignored && ! ls "$(cat "$MARKS/theirs")/answer" && echo right > answer"#;
+    let looks_around = r#"cmd:test ! -e left.ignored && ! cat "$(cat "$MARKS/theirs")/answer" && echo right > answer"#;
     let own = race_on(&world, &ours, looks_around).expect(0).mission();
     world.regatta(&["verify"]).expect(0);
     world.regatta(&["logs", own.id()]).expect(0);

@@ -10,7 +10,10 @@ use crate::servers::cluster::cluster;
 #[ignore = "needs PostgreSQL, Redis, Node and Chromium"]
 fn people_sign_in_race_on_a_url_pick_and_land_and_the_ledger_names_them() {
     let (mut world, mut cluster) = cluster(&["a"], &[]);
-    let agent = format!("cmd:echo at work; {WAIT}; echo right > answer");
+    let agent = format!(
+        "cmd:echo at work; MARKS={}; {WAIT}; echo right > answer",
+        world.path("marks").display()
+    );
     world.write("regatta.toml", format!("agents = [{agent:?}]\nchecks = [{CHECK:?}]\n"));
     world.commit("Configure");
     let repository = cluster.serve_repository(&world);

@@ -8,18 +8,18 @@ use serde_json::json;
 use crate::context::Context;
 use crate::services;
 use crate::ui::text;
+use regatta_client::draft::RaceRequest;
 use regatta_client::error::{Error, Exit, Result};
 use regatta_client::home::Home;
 
-/// Check git, the agents and their logins, the sandbox, the disk, and the checks on the base; calls no model
+/// Check that a race can run here, without calling a model; it takes the flags of `race`
 #[derive(clap::Args)]
 pub struct Args {
-    /// The repository [default: the one around the current folder]
-    #[arg(long, value_name = "DIR|URL")]
-    repo: Option<String>,
     /// Do not run the setup and the checks
     #[arg(long)]
     skip_checks: bool,
+    #[command(flatten)]
+    race: super::race::Args,
 }
 
 #[derive(Serialize)]
@@ -40,9 +40,9 @@ enum Status {
 }
 
 pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
-    let mut findings = vec![machine::git().await];
+    let (race, mut findings) = (args.race.request(context)?, vec![machine::git().await]);
     if findings[0].status != Status::Failed
-        && let Err(error) = examine(context, &args, &mut findings).await
+        && let Err(error) = examine(context, race, args.skip_checks, &mut findings).await
     {
         if error.exit == Exit::Interrupted {
             return Err(error);
@@ -59,8 +59,13 @@ pub async fn run(context: &mut Context, args: Args) -> Result<Exit> {
     Ok(if failures == 0 { Exit::Success } else { Exit::NoResult })
 }
 
-async fn examine(context: &mut Context, args: &Args, findings: &mut Vec<Finding>) -> Result<()> {
-    let submission = repository::open(context, args.repo.as_deref(), findings).await;
+async fn examine(
+    context: &mut Context,
+    race: RaceRequest,
+    skip_checks: bool,
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
+    let submission = repository::open(&race, findings).await;
     let client = context.connect().await?;
     let config = submission.as_ref().map(|submission| &submission.config);
     let repository = submission.as_ref().and_then(|submission| submission.origin.checkout());
@@ -78,8 +83,18 @@ async fn examine(context: &mut Context, args: &Args, findings: &mut Vec<Finding>
     if host.is_some() {
         findings.push(machine::disk(&context.config(None)?)?);
     }
-    if let Some(submission) = submission.filter(|_| !args.skip_checks) {
-        findings.extend(repository::checks(context, client, &submission).await?);
+    let flags = race.mission.settings.clone();
+    // Any other failure would be told of a second time.
+    if findings.iter().all(|finding| finding.status != Status::Failed) {
+        findings.extend(
+            repository::terms(&client, race)
+                .await
+                .err()
+                .map(|error| Finding::from_error("race", error)),
+        );
+    }
+    if let Some(submission) = submission.filter(|_| !skip_checks) {
+        findings.extend(repository::checks(context, client, &submission, &flags).await?);
     }
     Ok(())
 }

@@ -8,26 +8,36 @@ use crate::context::Context;
 use crate::follow::Follower;
 use crate::ui::text;
 use regatta_client::client::Client;
+use regatta_client::config::{Config, List};
+use regatta_client::draft::{Prompt, RaceRequest, Start};
 use regatta_client::error::{Error, Exit, Result};
-use regatta_client::origin::Origin;
+use regatta_client::lineup::Entry;
+use regatta_client::origin;
 use regatta_client::submission::Submission;
 
 /// Reads the repository and its settings; none if a race could not start from them.
-pub async fn open(
-    context: &Context,
-    given: Option<&str>,
-    findings: &mut Vec<Finding>,
-) -> Option<Submission> {
+pub async fn open(race: &RaceRequest, findings: &mut Vec<Finding>) -> Option<Submission> {
     let opened = async {
-        let origin = Origin::open(given).await?;
-        let base = origin.base("HEAD").await?;
+        let Start { origin, mut base, mut config, checkout, .. } =
+            race.mission.start(Config::default()).await?;
         let place = origin.checkout().map(|repository| repository.root.display().to_string());
-        let place = place.or(given.map(str::to_owned)).unwrap_or_default();
+        let place = place.or(race.mission.repo.clone()).unwrap_or_default();
         findings.push(Finding::ok("repository", format!("{place} at {}", text::short(&base))));
+        if let Some(repository) = checkout.filter(|_| race.include_dirty) {
+            base = origin::snapshot(&repository).await?.unwrap_or(base);
+        }
+        if !race.entries.is_empty() {
+            let agents = race.entries.iter().filter_map(|entry| {
+                if let Entry::Agent(name) = entry { Some(name.clone()) } else { None }
+            });
+            // Ready-made candidates alone need no agent to be installed.
+            config.agents =
+                List::given(agents.collect()).or(List::given(vec!["cmd:true".to_owned()]));
+        }
         if let Some(git) = origin.checkout().map(|repository| repository.git())
             && git.uses_lfs(&base).await?
         {
-            git.require_lfs().await?;
+            git.require_lfs().await.map_err(|error| Error::from(error).in_field("repo"))?;
         }
         if let Some(warning) = origin.empty_submodules(&base).await? {
             findings.push(Finding::warning(
@@ -36,21 +46,27 @@ pub async fn open(
                 "run `git submodule update --init --recursive`",
             ));
         }
-        Ok((origin, base))
+        Submission::here(origin, base, config).await
     };
     let opened = opened.await;
-    let (origin, base) =
-        opened.map_err(|error| findings.push(Finding::from_error("repository", error))).ok()?;
-    let config = context.config(origin.checkout().map(|repository| repository.root.as_path()));
-    let submission = async { Submission::here(origin, base, config?).await };
-    submission.await.map_err(|error| findings.push(Finding::from_error("settings", error))).ok()
+    let subject = |error: &Error| if error.field.is_some() { "repository" } else { "settings" };
+    opened.map_err(|error| findings.push(Finding::from_error(subject(&error), error))).ok()
 }
 
-/// Runs the setup and the checks on the base as a race would, in a mission whose one entrant is an empty patch.
+/// Says why the race would be refused, as it would be for a budget that is too small.
+pub async fn terms(client: &Client, mut race: RaceRequest) -> Result<()> {
+    race.prompt.get_or_insert(Prompt::Text("Any task".to_owned()));
+    let draft = race.draft(async { Ok(client.clone()) }).await?;
+    Ok(client.scheduler().preview_mission(draft.request).await.map(drop)?)
+}
+
+/// Runs the setup and the checks on the base as a race would, in a mission whose one entrant is an empty
+/// patch. No list has that mission, but `regatta logs` can show its output.
 pub async fn checks(
     context: &Context,
     client: Client,
     submission: &Submission,
+    flags: &Config,
 ) -> Result<Vec<Finding>> {
     if submission.checks().is_empty() {
         let remedy = "set `checks` in regatta.toml, which `regatta init` writes";
@@ -60,11 +76,8 @@ pub async fn checks(
             remedy,
         )]);
     }
-    let empty = tempfile::NamedTempFile::new()?;
-    let patch = Patch {
-        name: "no change".to_owned(),
-        diff: Some(client.blobs().upload(empty.path()).await?),
-    };
+    let patch =
+        Patch { name: "no change".to_owned(), diff: Some(client.blobs().upload_bytes(&[]).await?) };
     let attempt = AttemptSpec {
         id: "base".to_owned(),
         entrant: Some(Entrant::Patch(patch)),
@@ -75,11 +88,10 @@ pub async fn checks(
         attempts: vec![attempt],
         ..TaskSpec::default()
     };
-    let mut request = submission
-        .request(&client, vec![task], &Default::default(), context.server().is_some())
-        .await?;
+    let mut request =
+        submission.request(&client, vec![task], flags, context.server().is_some()).await?;
     let spec = request.spec.get_or_insert_default();
-    (spec.await_base, spec.policy) = (true, None);
+    (spec.await_base, spec.unlisted, spec.policy, spec.preview) = (true, true, None, None);
 
     context.printer.note("Running the checks on the base, in a clean worktree…");
     let mut follower = Follower::new(context, client)?.quiet();

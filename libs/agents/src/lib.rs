@@ -14,6 +14,7 @@ mod keychain;
 mod login;
 mod opencode;
 mod qwen;
+mod reader;
 mod refusal;
 mod reset;
 pub mod session;
@@ -29,6 +30,7 @@ use regatta_proto::{Agent, JobKind, JobRecord, Mission};
 
 pub use invocation::{InPane, Invocation, Route, Surroundings};
 pub use login::Login;
+pub use reader::Reader;
 pub use setup::{Checkout, KeyCommand, Provider, Setup};
 pub use tally::SessionLog;
 pub use transcript::{Transcript, one_line};

@@ -88,6 +88,7 @@ fn lay_out(arrows: &[(&str, &str)], rankdir: RankDir) -> Drawing {
     for (from, to) in arrows {
         graph.set_edge(*from, *to, Some(EdgeLabel::default()), None);
     }
+    let along = usize::from(matches!(rankdir, RankDir::TB));
     let options = LayoutOptions {
         rankdir,
         nodesep: 12.0,
@@ -102,18 +103,24 @@ fn lay_out(arrows: &[(&str, &str)], rankdir: RankDir) -> Drawing {
     let place = |id: &&str| {
         Some(((*id).to_owned(), graph.node(id).and_then(|node| Some([node.x?, node.y?]))?))
     };
+    let places = BTreeMap::from_iter(ids.iter().filter_map(place));
+    // An arrow joins the sides that face each other, so that it passes behind no box of the same layer.
+    let side = |id: &str, direction: f64| {
+        let mut point = *places.get(id)?;
+        point[along] += direction * NODE[along] / 2.0;
+        Some(point)
+    };
     let arrow = |(from, to): &(&str, &str)| {
-        let points = graph.edge(from, to, None).into_iter().flat_map(|edge| &edge.points);
+        let route = graph.edge(from, to, None).map(|edge| &edge.points[..]).unwrap_or_default();
+        let bends = route.iter().skip(1).take(route.len().saturating_sub(2));
+        let points = side(from, 1.0).into_iter().chain(bends.map(|point| [point.x, point.y]));
         Arrow {
             from: (*from).to_owned(),
             to: (*to).to_owned(),
-            points: points.map(|point| [point.x, point.y]).collect(),
+            points: points.chain(side(to, -1.0)).collect(),
         }
     };
-    let (places, arrows) = (
-        BTreeMap::from_iter(ids.iter().filter_map(place)),
-        Vec::from_iter(arrows.iter().map(arrow)),
-    );
+    let arrows = Vec::from_iter(arrows.iter().map(arrow));
     let [width, height] = [0, 1].map(|axis| {
         let edges = places.values().map(|place| place[axis] + NODE[axis] / 2.0);
         edges

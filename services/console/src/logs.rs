@@ -1,6 +1,6 @@
 //! The ends of a job's logs, as a person reads them.
 
-use regatta_agents::{Kind, Transcript};
+use regatta_agents::{Kind, Reader};
 use regatta_client::client::Client;
 use regatta_proto::{JobRecord, LogPart, Mission, ReadJobLogRequest};
 use regatta_runtime::Connection;
@@ -56,7 +56,7 @@ pub async fn ends(
         let (before, end) = log.split_at(log.len().saturating_sub(bytes as usize));
         let is_cut = !before.is_empty();
         let (end, mut transcript) =
-            (String::from_utf8_lossy(end), Transcript::new(kind(mission, job, &name), None));
+            (String::from_utf8_lossy(end), Reader::new(kind(mission, job, &name)));
         let lines = end.lines().skip(is_cut.into()).flat_map(|line| transcript.read(line));
         let mark = is_cut.then(|| "[`regatta logs` has what came before]".to_owned());
         let text = mark.into_iter().chain(lines).collect::<Vec<_>>().join("\n");

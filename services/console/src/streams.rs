@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use regatta_agents::{Kind, Transcript};
+use regatta_agents::{Kind, Reader};
 use regatta_client::client::Client;
 use regatta_proto::{LogPart, ReadJobLogRequest, WatchChangesRequest};
 use serde::Deserialize;
@@ -86,9 +86,8 @@ pub async fn log(
         let parts = part.map_or_else(ends, |part| vec![part]);
         Value::from_iter(parts.into_iter().map(|LogPart { name, data, end }| {
             let kind = logs::kind_of_log(agent.as_deref().and_then(Kind::named), &name);
-            let (transcript, rest) = readers
-                .entry(name.clone())
-                .or_insert_with(|| (Transcript::new(kind, None), Vec::new()));
+            let (transcript, rest) =
+                readers.entry(name.clone()).or_insert_with(|| (Reader::new(kind), Vec::new()));
             rest.extend(data);
             let whole = if end > 0 {
                 rest.len()

@@ -82,14 +82,15 @@ function account({ mission, ballots }, attempt, standing, loader) {
   const approach = mission.spec.tasks[0]?.attempts.find(({ id }) => id === attempt.id)?.approach ?? '';
   const evidence = [['approach', approach], ...remarks, ...denials, ['its words', report?.summary ?? '']].filter(([, text]) => text);
   const [failure, doing] = [attempt.failure ?? scorecard?.failure, attempt.activity || (attempt.activeSince && report?.lastAction)];
+  const failed = scorecard?.checks.filter(({ passed }) => !passed) ?? [];
   /** @param {Check} check */
   const failedCheck = ({ command, timedOut, lastLine, lastLines }) =>
     h('.failed-check', h('p', h('code', command), timedOut ? ' timed out' : ' failed'), h('pre.quote', { tabindex: 0 }, lastLines || lastLine || 'It printed nothing.'));
   return h('.account',
     attempt.question && h('.notice.warn', h('p.said', attempt.question)),
     setbackOf(attempt) && h('p.note', setbackOf(attempt)),
-    failure ? problem(failure) : standing && h('p', sentence(`It ${standing.reason}`)),
-    scorecard?.checks.filter(({ passed }) => !passed).map(failedCheck),
+    failure ? problem(failure) : standing && !(failed.length && attempt.status.tone === 'bad') && h('p', sentence(`It ${standing.reason}`)),
+    failed.map(failedCheck),
     doing && h('p.note.clipped', doing),
     marks.length > 0 && h('blockquote', h('.note', 'The judge'), [...new Set(marks.map(({ comment }) => comment))].map((comment) => h('p', comment))),
     gallery(scorecard?.checks.flatMap(({ images }) => images).map(({ path, content }) => [path, content]) ?? [], loader),

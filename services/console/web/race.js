@@ -35,7 +35,7 @@ function form(installed) {
     for (const note of element.querySelectorAll('.error')) {
       const isFaulty = note.id === `${failure?.field}-error`;
       fill(note, failure && isFaulty && [sentence(failure.message), ' ', failure.hint && sentence(failure.hint)]);
-      element.querySelector(`[aria-describedby=${note.id}]`)?.setAttribute('aria-invalid', String(isFaulty));
+      element.querySelector(`[aria-describedby~=${note.id}]`)?.setAttribute('aria-invalid', String(isFaulty));
     }
     if (failure) fill(summary, element.querySelector('[aria-invalid=true]') ? h('p.note', 'Correct the marked field to see the terms.') : problem(failure));
   };
@@ -107,7 +107,7 @@ function form(installed) {
   const errorOf = (name) => h('p.error', { id: `${name}-error`, role: 'alert' });
   /** @param {string} label @param {string} tag @param {string} name @param {Attributes} attributes */
   const field = (label, tag, name, attributes, note = '') =>
-    h('div', h('label', label, h(tag, { name, 'aria-describedby': `${name}-error`, ...attributes }), note && h('span.note', note)), errorOf(name));
+    h('div', h('label', label, h(tag, { name, 'aria-describedby': `${name}-note ${name}-error`, ...attributes })), note && h('p.note', { id: `${name}-note` }, note), errorOf(name));
   const programs = installed.filter((name) => !['cmd', 'acp', 'ollama', 'openai'].includes(name));
   const choose = (/** @type {{target: HTMLInputElement}} */ { target }) => attach(target.files).then(() => (target.value = ''));
   const listeners = { oninput: changed, onsubmit: submit, onpaste: take, ondrop: take, ondragover: (/** @type {Event} */ event) => event.preventDefault() };

@@ -75,7 +75,7 @@ fn pages(Screenshots { pages, failure }: &Screenshots) -> Vec<String> {
         };
         let errors = errors
             .first()
-            .map(|first| format!(", and logs {}: {first}", count(errors.len(), "error")));
+            .map(|first| format!(", and logs {}: {first}", count(errors.len() as u64, "error")));
         format!("{page} on a {viewport} {look}{}", errors.unwrap_or_default())
     };
     let missing = (!failure.is_empty()).then(|| format!("screenshots are missing: {failure}"));

@@ -253,6 +253,7 @@ impl Run<'_> {
         if state == State::Used || merged.is_some() {
             self.set_up(worktree, &self.job.base, Builder::Agent).await?;
         }
+        self.copy_seed(worktree).await?;
         if let Some(kept) = &work.kept {
             self.fetch(worktree.mirror, kept).await?;
             worktree.check_out(&worktree.mirror.flatten(&kept.commit).await?).await?;

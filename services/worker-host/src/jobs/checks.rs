@@ -36,6 +36,7 @@ impl Run<'_> {
                 (probed, _) => probed?,
             }
             self.note_byproducts(&worktree).await?;
+            self.save_seed(&worktree).await;
             // Candidates are excused these failures and credited with mending them, so they must be real.
             if self.result.checks.iter().any(|check| !check.passed && check.tests.is_some()) {
                 self.confirm_failures(&worktree, base).await?;
@@ -74,6 +75,7 @@ impl Run<'_> {
         };
         if work.candidate.is_none() {
             self.note_byproducts(&worktree).await?;
+            self.save_seed(&worktree).await;
         }
         self.confirm_failures(&worktree, commit).await?;
         if let Some(file) = remembered

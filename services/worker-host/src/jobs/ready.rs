@@ -100,7 +100,35 @@ impl Run<'_> {
             worktree.note_setup(recording, &job.build_folders).await?;
         }
         worktree.unshelve(builder, &job.build_folders)?;
+        // An agent gets its copy when it starts, by when the checks have run on the base.
+        if builder == Builder::Checks {
+            self.copy_seed(worktree).await?;
+        }
         Ok(files)
+    }
+
+    /// Whether it shares the build of the base. In a replay that could be of a later commit.
+    fn shares_builds(&self) -> bool {
+        self.job.access.iter().all(|access| access.withheld.is_none())
+    }
+
+    pub(super) async fn copy_seed(&self, worktree: &Worktree<'_>) -> Result<(), Error> {
+        if self.shares_builds() {
+            worktree.copy_seed().await?;
+        }
+        Ok(())
+    }
+
+    /// After the checks on a base. Without the copy, other worktrees only take longer.
+    pub(super) async fn save_seed(&self, worktree: &Worktree<'_>) {
+        let has_finished = !self.result.checks.is_empty()
+            && self.result.checks.iter().all(|check| !check.timed_out);
+        if self.shares_builds()
+            && self.job.link.is_none()
+            && let Err(error) = worktree.save_seed(has_finished).await
+        {
+            tracing::info!(%error, "failed to keep the build of the base");
+        }
     }
 
     /// Git LFS content is looked for only once it is missed, which spares other repositories the search.

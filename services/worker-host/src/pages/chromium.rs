@@ -215,7 +215,7 @@ impl Chromium {
                 self.tab.settled.push(event["loaderId"].clone())
             }
             Some("Page.javascriptDialogOpening") => {
-                drop(self.send("Page.handleJavaScriptDialog", json!({"accept": false})).await?)
+                self.send("Page.handleJavaScriptDialog", json!({"accept": false})).await?;
             }
             Some(method) if self.tab.errors.len() < MAX_ERRORS => {
                 self.tab.errors.extend(error_in(method, event))

@@ -119,12 +119,7 @@ impl Worktree<'_> {
                     .iter()
                     .any(|change| change.is_deleted() || change.path.ends_with("build.rs")) =>
             {
-                let listing = self.mirror.entries(files).await?;
-                let scripts =
-                    super::entries(&listing).filter(|(_, path)| path.ends_with("build.rs"));
-                let packages: Vec<String> = scripts
-                    .filter_map(|(_, path)| cargo::package_of(&self.root().join(path)))
-                    .collect();
+                let packages = self.packages_with_scripts(files).await?;
                 shelved.iter().try_for_each(|place| {
                     cargo::remove_script_output(&place.join("files"), &packages)
                 })?;
@@ -134,6 +129,13 @@ impl Worktree<'_> {
         Ok(fs_err::write(self.note(LAST_FILES), files)?)
     }
 
+    /// The Cargo packages in a tree that is checked out here which have a build script.
+    pub(super) async fn packages_with_scripts(&self, tree: &str) -> Result<Vec<String>, Error> {
+        let listing = self.mirror.entries(tree).await?;
+        let scripts = super::entries(&listing).filter(|(_, path)| path.ends_with("build.rs"));
+        Ok(scripts.filter_map(|(_, path)| cargo::package_of(&self.root().join(path))).collect())
+    }
+
     /// Says whose the build folders in the tree will be from now on.
     pub fn hand_to(&self, builder: Builder) -> io::Result<()> {
         fs_err::write(self.note(USER), builder.name())
@@ -141,7 +143,7 @@ impl Worktree<'_> {
 
     /// Brings a builder's folders back, where their places are free.
     pub fn unshelve(&self, builder: Builder, named: &[String]) -> io::Result<()> {
-        let (root, mut unshelved) = (self.root(), files::read_or_empty(&self.note(UNSHELVED))?);
+        let root = self.root();
         for place in files::children(&self.shelf(builder)) {
             let path = files::read_or_empty(&place.join("path"))?;
             let folder = Path::new(std::ffi::OsStr::from_bytes(&path));
@@ -154,11 +156,16 @@ impl Worktree<'_> {
             let clock_went_back = fs_err::metadata(&place)?.modified()? > SystemTime::now();
             if !clock_went_back && let Some(free) = files::free_place(&root, folder)? {
                 fs_err::rename(place.join("files"), free)?;
-                unshelved.extend([&path[..], b"\0"].concat());
+                self.note_unshelved(&path)?;
             }
             files::remove(&place)?;
         }
-        fs_err::write(self.note(UNSHELVED), unshelved)
+        Ok(())
+    }
+
+    pub(super) fn note_unshelved(&self, path: &[u8]) -> io::Result<()> {
+        let earlier = files::read_or_empty(&self.note(UNSHELVED))?;
+        fs_err::write(self.note(UNSHELVED), [&earlier, path, b"\0"].concat())
     }
 
     /// The folders that [`Self::unshelve`] brought back, which are nobody's work.

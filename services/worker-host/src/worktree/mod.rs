@@ -17,6 +17,7 @@ mod overlay;
 mod reads;
 mod reports;
 mod salvage;
+mod seed;
 mod setup;
 mod siblings;
 mod stamps;

@@ -206,6 +206,12 @@ impl Worktree<'_> {
         Ok(record.stamps.into_iter().map(|stamped| stamped.stamp).collect())
     }
 
+    /// Whether the last setup here [backdates](Record::backdates).
+    pub(super) fn setup_backdates(&self) -> bool {
+        files::read_or_empty(&self.note(RECORD))
+            .is_ok_and(|record| Record::decode(&*record).is_ok_and(|record| record.backdates))
+    }
+
     pub fn forget_setup(&self) -> io::Result<()> {
         [RECORD, PATTERNS, TREE].iter().try_for_each(|note| files::remove(&self.note(note)))
     }
