@@ -15,7 +15,7 @@ mod hosts;
 #[path = "../libs/client/src/fanout/listing.rs"]
 mod listing;
 
-use regatta_agents::{Kind, Transcript};
+use regatta_agents::{Kind, Reader, Transcript};
 use regatta_graph::{item, paths, result};
 use regatta_inspect::{Change, Context, display, reports};
 use regatta_secrets::Secrets;
@@ -61,8 +61,8 @@ fn patterns(one: &str, other: &str) {
 
 fn stream(text: &str) {
     for kind in Kind::ALL {
-        let mut transcript = Transcript::new(kind, None);
-        text.lines().for_each(|line| drop(transcript.read(line)));
+        let (mut transcript, mut reader) = (Transcript::new(kind, None), Reader::new(kind));
+        text.lines().for_each(|line| drop((transcript.read(line), reader.read(line))));
     }
 }
 

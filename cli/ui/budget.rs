@@ -20,7 +20,7 @@ pub fn limits(spec: &MissionSpec, hosts: &[Host]) -> Vec<String> {
                 "none: only the clock bounds what the agents spend; --budget caps it".to_owned(),
             ];
         }
-        None => "none: this is a comparison, bounded by the clock alone".to_owned(),
+        None => "none: only the clock bounds what the agents spend".to_owned(),
     };
     let agents: BTreeSet<String> = spec
         .agents()

@@ -99,7 +99,7 @@ impl GraphProgress {
         {
             self.landed.clone_from(&landing.commit);
             self.say_timed(&format!(
-                "{} moved to {}",
+                "landed on {}, which is now at {}",
                 landing.target,
                 text::short(&landing.commit)
             ));

@@ -147,7 +147,10 @@ fn conditions(
         let attempts =
             text::count(spec.tasks.iter().map(|task| task.attempts.len()).sum(), "attempt");
         let (tasks, more) = (spec.tasks.len(), graph.max_follow_ups());
-        sheet.add("tasks", [format!("{tasks}, with {attempts}; their agents may add {more}")]);
+        sheet.add(
+            "tasks",
+            [format!("{tasks}, with {attempts} in all; agents may add up to {more} more tasks")],
+        );
         sheet.add("reviewer", graph.reviewer.iter().map(label));
     }
     sheet.add(

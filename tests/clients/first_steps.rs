@@ -92,7 +92,8 @@ fn the_doctor_tries_a_races_flags_and_leaves_no_mission_in_the_list() {
                 .concat(),
         )
     };
-    doctor("test -e ready", &[]).expect(0).says("`test -e ready` passes on the base");
+    let ready = doctor("test -e ready", &[]).expect(0).says("`test -e ready` passes on the base");
+    assert!(!ready.says("`touch ready` runs").says("was not tried").stdout.contains("codex"));
     doctor("true", &["-n", "17"]).expect(1).says("1 to 16 attempts");
     let failed = doctor("echo it broke; false", &[]).expect(1).stdout;
     let id = failed.split("`regatta logs ").nth(1).unwrap().split('`').next().unwrap();

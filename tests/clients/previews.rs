@@ -154,6 +154,8 @@ fn the_judge_sees_each_survivors_screenshots_and_what_is_attached() {
         text(&shots(0)[2]["errors"][0]).contains("404")
             && shots(0)[0]["errors"] == Value::Array(Vec::new())
     );
+    assert_eq!(mission.winner(), "cmd-1");
+    world.regatta(&["show"]).says("1 break,").says("2 breaks,");
     let (prompt, files) = (world.read("../marks/prompt"), world.await_mark("files"));
     assert!(prompt.contains("paint is not defined") && prompt.contains("/mock-up.png"), "{prompt}");
     assert_eq!(files.len(), 1 + 3 * 4 + 2, "{files:?}");

@@ -39,6 +39,7 @@ fn it_previews_unless_told_to_execute_and_a_preview_cannot_be_applied() {
         ("PREVIEWED", "hold", 0)
     );
     world.regatta(&["resume", preview.id()]).expect(0);
+    world.regatta(&["land", preview.id()]).expect(2).says("again with --execute");
     world.regatta(&["apply", preview.id()]).expect(2).says("a preview has no rows");
     assert!(!world.path("marks/ran").exists());
 }

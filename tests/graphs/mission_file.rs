@@ -61,7 +61,7 @@ fn a_dry_run_shows_order_parallelism_and_conflicts_however_the_file_was_saved() 
 
     These have no `writes`, so a clash shows only when they are merged: docs
 
-      budget   none: this is a comparison, bounded by the clock alone
+      budget   none: only the clock bounds what the agents spend
                cmd agents cannot be metered, and so cannot be capped
     ");
 }

@@ -46,7 +46,8 @@ fn users_add_prices_and_a_repository_can_only_lower_their_budget() {
 fn what_is_unknown_is_never_shown_as_zero() {
     let world = world();
     world.regatta(&["spend"]).expect(0).says("Nothing has been charged.");
-    let mission = race(&world, &[FIX, WRONG], &[]).expect(0).says("this is a comparison").mission();
+    let mission =
+        race(&world, &[FIX, WRONG], &[]).expect(0).says("only the clock bounds").mission();
     let spend = |more: &[&str]| {
         world.regatta(&[&["spend", mission.id(), "--by", "agent,model"], more].concat())
     };

@@ -78,7 +78,7 @@ fn one_attempts_test_exposes_another_and_the_scorecard_shows_it_all() {
     cmd-3 passed every check
       tests      `sh check.sh`: 2 passed
       tampering  none found
-      proof      its new tests pass on the base, and so show nothing
+      proof      its tests show nothing: they pass on the base, or the checks do not run them
       cross      passes 0 of 1 new test that the base fails
       agreement  80% like the others, and the same as 1 of them
       impact     not inspected: lib.sh

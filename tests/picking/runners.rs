@@ -135,5 +135,5 @@ fn tests_inside_a_rust_file_prove_a_fix_and_cross_examine() {
     world
         .regatta(&["show", mission.id()])
         .says("1 new test failing on the base and passing here")
-        .says("pass on the base, and so show nothing");
+        .says("show nothing: they pass on the base");
 }

@@ -23,7 +23,7 @@ fn the_smallest_survivor_wins_and_the_output_says_why() {
                cmd-5  cmd:echo right > answer; echo oops; exi…  Make the smallest change that does the job, reu…
       checks   grep -q right answer
       timeout  30m for each agent, 30m for each check
-      budget   none: this is a comparison, bounded by the clock alone
+      budget   none: only the clock bounds what the agents spend
                cmd agents cannot be metered, and so cannot be capped
     ");
     insta::assert_snapshot!(masked(&world, &ran.stdout), @r"

@@ -51,12 +51,20 @@ pub async fn agents(
         configured.iter().map(String::as_str).chain(helpers.filter(|name| !name.is_empty()))
     {
         match config.unwrap_or(&Config::default()).agent(entry) {
+            Ok(agent) if !agent.command.is_empty() => findings.push(Finding::warning(
+                "agent",
+                format!("`{}` was not tried, since that would set it to work", agent.label()),
+                "a short race shows whether it runs",
+            )),
             Ok(agent) => wanted.extend(Kind::named(&agent.name)),
             Err(error) => findings.push(Finding::from_error("agents", error)),
         }
     }
-    let is_of_note =
-        |kind: &Kind| kind.has_sessions() || installed.contains(kind) || wanted.contains(kind);
+    let is_of_note = |kind: &Kind| {
+        wanted.contains(kind)
+            || installed.contains(kind)
+            || (configured.is_empty() && kind.has_sessions())
+    };
     for kind in Kind::PROGRAMS.into_iter().filter(is_of_note) {
         let is_present = installed.contains(&kind);
         let races = wanted.contains(&kind)

@@ -11,6 +11,7 @@ use crate::ui::text;
 use regatta_client::draft::RaceRequest;
 use regatta_client::error::{Error, Exit, Result};
 use regatta_client::home::Home;
+use regatta_client::lineup::Entry;
 
 /// Check that a race can run here, without calling a model; it takes the flags of `race`
 #[derive(clap::Args)]
@@ -76,7 +77,11 @@ async fn examine(
             Some(services::own_host_settings(&home, config)?)
         }
     };
-    findings.extend(machine::agents(&client, config, host.as_ref(), repository).await?);
+    // Ready-made candidates alone need no agent to be installed.
+    if race.entries.is_empty() || race.entries.iter().any(|entry| matches!(entry, Entry::Agent(_)))
+    {
+        findings.extend(machine::agents(&client, config, host.as_ref(), repository).await?);
+    }
     // An image takes the place of the system's sandbox, and the checks try it.
     let has_image = config.is_some_and(|config| config.image.is_some());
     findings.push(machine::sandbox(&client, host.as_ref().filter(|_| !has_image)).await?);

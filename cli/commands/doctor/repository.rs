@@ -30,9 +30,7 @@ pub async fn open(race: &RaceRequest, findings: &mut Vec<Finding>) -> Option<Sub
             let agents = race.entries.iter().filter_map(|entry| {
                 if let Entry::Agent(name) = entry { Some(name.clone()) } else { None }
             });
-            // Ready-made candidates alone need no agent to be installed.
-            config.agents =
-                List::given(agents.collect()).or(List::given(vec!["cmd:true".to_owned()]));
+            config.agents = List::given(agents.collect());
         }
         if let Some(git) = origin.checkout().map(|repository| repository.git())
             && git.uses_lfs(&base).await?
@@ -128,5 +126,8 @@ pub async fn checks(
             remedy,
         )
     };
-    Ok(scorecard.checks.iter().map(finding).collect())
+    let setup = mission.spec.iter().map(|spec| &spec.setup).filter(|setup| !setup.is_empty());
+    let setup =
+        setup.map(|setup| Finding::ok("setup", format!("`{setup}` runs in each worktree first")));
+    Ok(setup.chain(scorecard.checks.iter().map(finding)).collect())
 }

@@ -160,6 +160,17 @@ async fn land_graph(
     mission: Mission,
     asked: LandRequest,
 ) -> Result<Mission> {
+    if mission.state() == MissionState::Previewed {
+        return Err(Error::bad_input(format!("{} is a preview, so nothing has run", mission.id))
+            .with_hint("run the fan-out again with --execute"));
+    }
+    let fanout = mission.spec.as_ref().and_then(|spec| spec.fanout.as_ref());
+    if fanout.is_some_and(|fanout| !fanout.recipe().keeps_changes()) {
+        follower.observer.say(
+            "This fan-out kept no changes, so there is nothing to land. `--recipe migrate` keeps them.",
+        );
+        return Ok(mission);
+    }
     let client = follower.client.clone();
     // A fan-out's retry builds on the branch of the runs before it, which have to land first.
     for earlier in retry::unlanded_before(&client, &mission).await? {

@@ -1,7 +1,9 @@
 //! All that is known of one attempt by itself, before it is set beside the others.
 
+use std::collections::HashSet;
+
 use regatta_proto::{
-    Assurance, Attempt, Evidence, Finding, Mark, Purpose, Severity, Topic, Weights,
+    Assurance, Attempt, Evidence, Finding, Mark, Purpose, Screenshots, Severity, Topic, Weights,
 };
 
 use crate::changed_tests::{self, Change};
@@ -47,6 +49,7 @@ pub struct Cost {
     pub total: u64,
     /// A failed check that names no test counts as one.
     pub failed_tests: u64,
+    /// Broken callers, and errors on its pages.
     pub breaks: u64,
     pub new_symbols: u64,
     pub lines: u64,
@@ -251,7 +254,13 @@ impl Cost {
             + u64::from(stat.binary_files) * LINES_PER_BINARY_FILE;
         let lines =
             attempt.inspection.as_ref().map_or(whole_diff, |inspection| inspection.lines.into());
-        let breaks = attempt.inspection().about(Topic::Impact).count() as u64;
+        // What the base's pages log already, every candidate's do, so that it sets none back.
+        let page_errors = attempt.screenshots.iter().map(|Screenshots { pages, failure }| {
+            let errors: HashSet<_> = pages.iter().flat_map(|page| &page.errors).collect();
+            errors.len() + usize::from(!failure.is_empty())
+        });
+        let broken_callers = attempt.inspection().about(Topic::Impact).count();
+        let breaks = (broken_callers + page_errors.sum::<usize>()) as u64;
         let new_symbols = attempt.inspection().new_symbols.into();
         let Weights { failed_test, impact_break, new_symbol, diff_line } =
             evidence.policy().weights.unwrap_or(Weights::USUAL);

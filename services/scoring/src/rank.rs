@@ -224,7 +224,7 @@ fn margin(field: &Field, best: &Assessment, next: &Assessment) -> String {
             format!("{id} made the very same change")
         }
         None if cost.total == next.cost.total => {
-            format!("nothing sets it apart from {id}, so the ids of their trees decided")
+            format!("nothing sets it apart from {id}, so the choice is arbitrary")
         }
         None if cost.lines < next.cost.lines => {
             format!(

@@ -194,7 +194,10 @@ fn proof(entry: &Assessment) -> Option<String> {
             "its tests were not run on the base, since that could not change the winner".to_owned()
         }
         Proof::CouldNotRun(cause) => format!("its tests could not be run on the base: {cause}"),
-        Proof::PassOnBase => "its new tests pass on the base, and so show nothing".to_owned(),
+        Proof::PassOnBase => {
+            "its tests show nothing: they pass on the base, or the checks do not run them"
+                .to_owned()
+        }
         Proof::Unclear => {
             "the checks fail on the base with its tests, but also without them".to_owned()
         }

@@ -47,13 +47,18 @@ impl Origin {
         }
         Repository::discover(&dir).await.map(Self::Checkout).map_err(|error| match error {
             regatta_git::Error::Failed { complaint, .. } => {
-                let cause = if complaint.starts_with("not a git repository") {
-                    String::new()
-                } else {
-                    format!(" that git will use: {complaint}")
+                let (cause, hint) = match complaint.starts_with("not a git repository") {
+                    true => (
+                        String::new(),
+                        "run this inside one, name one with --repo, or try `regatta demo`",
+                    ),
+                    false => (
+                        format!(" that git will use: {complaint}"),
+                        "`git status` there says how to put that right",
+                    ),
                 };
                 Error::bad_input(format!("{} is not a git repository{cause}", dir.display()))
-                    .with_hint("run this inside one, name one with --repo, or try `regatta demo`")
+                    .with_hint(hint)
             }
             error => error.into(),
         })

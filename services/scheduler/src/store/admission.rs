@@ -144,7 +144,7 @@ pub async fn fund_repair(
     require_funds(connection, rules, &facts.spec.holder, facts.reserved().unwrap_or_default()).await
 }
 
-/// A comparison has no worst case, and is let in while anything is left.
+/// A mission without a budget has no worst case, and is let in while anything is left.
 async fn require_funds(
     connection: &mut AnyConnection,
     rules: &Rules,

@@ -103,8 +103,9 @@ fn share_out(spec: &mut MissionSpec, given: &Budget, prices: &PriceTable) -> Che
             "`{}` does not tell what it spends, so it cannot be held to a budget",
             agent.label()
         );
-        return Err(refused("CANNOT_CAP", message)
-            .with_hint("leave it out, or leave the budget out: the race is then a comparison, bounded by --timeout alone"));
+        return Err(refused("CANNOT_CAP", message).with_hint(
+            "leave that agent out, or leave the budget out and limit the race with --timeout",
+        ));
     }
 
     let mut budget = Budget { total: given.total, attempt: given.attempt, ..Budget::default() };
@@ -180,7 +181,7 @@ fn purses(spec: &mut MissionSpec) -> Purses {
     purses
 }
 
-/// A comparison is the one way to run an agent that cannot be capped, and no way round the rules for the others.
+/// An agent that cannot be capped can run only without a budget, but that does not free the others from a required one.
 pub fn require_budget(spec: &MissionSpec, rules: &Rules) -> Checked {
     let periods = rules.periods_of(&spec.holder);
     let (total, limited) = (
@@ -336,7 +337,7 @@ mod tests {
     }
 
     #[test]
-    fn a_comparison_is_no_way_round_a_required_budget() {
+    fn an_agent_without_a_cap_is_no_way_round_a_required_budget() {
         let rules = Rules { requires_budget: true, ..Rules::default() };
         let reason = |spec| {
             settle(regatta_admission::admit(spec).unwrap(), "root", &rules)
