@@ -316,7 +316,7 @@ fn jobs_at_once_have_their_own_ports_and_temporary_folders() {
 
 #[test]
 fn a_dependency_is_compiled_once_and_each_candidate_is_still_built_from_its_own_source() {
-    let world = laptop_with_cargo();
+    let mut world = laptop_with_cargo();
     let script = r#"fn main() {
         let mut runs = std::fs::File::options().create(true).append(true).open(env!("MARKS").to_owned() + "/compiled").unwrap();
         std::io::Write::write_all(&mut runs, b"once\n").unwrap();
@@ -353,5 +353,14 @@ fn a_dependency_is_compiled_once_and_each_candidate_is_still_built_from_its_own_
         (mission.states(), mission.changed(&world)),
         (vec!["PASSED", "REJECTED", "REJECTED"], vec!["src/main.rs".to_owned()])
     );
+    assert_eq!(world.await_mark("compiled"), ["once"]);
+
+    // Patches are ready at once, and so have to wait for the base.
+    world.sh(r#"for word in right worse; do
+        sed -i s/wrong/$word/ src/main.rs; git diff > ../$word.patch; git checkout -q .
+    done; rm "$MARKS/compiled""#);
+    world.set("REGATTA_HOME", world.path("new-home"));
+    race(&world, &[], &["--check", check, "--patch=../right.patch", "--patch=../worse.patch"])
+        .expect(0);
     assert_eq!(world.await_mark("compiled"), ["once"]);
 }

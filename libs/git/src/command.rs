@@ -143,11 +143,9 @@ impl Git {
     /// A command with these arguments, the first of which is the subcommand.
     pub fn command<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
         let mut process = std::process::Command::new(&*PROGRAM);
-        process
-            .current_dir(&self.dir)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        // To change the folder itself, the standard library of a static build would copy this whole process.
+        process.arg("-C").arg(&self.dir);
+        process.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if self.isolated {
             process
                 .env_clear()
@@ -157,13 +155,10 @@ impl Git {
         for name in LOCATION_VARIABLES {
             process.env_remove(name);
         }
-        process.envs(self.env.iter().cloned()).args(&self.config).args(args);
-        let subcommand = process
-            .get_args()
-            .nth(self.config.len())
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
+        let options = process.envs(self.env.iter().cloned()).args(&self.config).get_args().len();
+        process.args(args);
+        let subcommand =
+            process.get_args().nth(options).unwrap_or_default().to_string_lossy().into_owned();
         Command { process, subcommand, input: None, attached: false, timeout: self.timeout }
     }
 }

@@ -68,6 +68,10 @@ impl Run<'_> {
             return Ok(());
         }
         let (worktree, _) = self.worktree(mirror).await?;
+        let promise = match work.candidate {
+            None => Some(worktree.promise_seed().await?),
+            Some(_) => None,
+        };
         let progress = self.progress.clone();
         self.result.checks = tokio::select! {
             checked = self.check(&worktree, commit, &work.checks, "") => checked?,
@@ -77,6 +81,7 @@ impl Run<'_> {
             self.note_byproducts(&worktree).await?;
             self.save_seed(&worktree).await;
         }
+        drop(promise);
         self.confirm_failures(&worktree, commit).await?;
         if let Some(file) = remembered
             .filter(|_| self.result.checks.iter().all(|check| check.passed && !check.flaky))

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use regatta_proto::job::Work;
 use regatta_proto::{Failure, FailureKind};
 use regatta_runtime::ids;
 
@@ -114,6 +115,9 @@ impl Run<'_> {
 
     pub(super) async fn copy_seed(&self, worktree: &Worktree<'_>) -> Result<(), Error> {
         if self.shares_builds() {
+            if matches!(&self.job.work, Some(Work::RunChecks(work)) if work.candidate.is_some()) {
+                worktree.await_seed().await?;
+            }
             worktree.copy_seed().await?;
         }
         Ok(())

@@ -16,26 +16,37 @@ use crate::files;
 
 const TARGET: &str = "target";
 const LOCK: &str = "seed";
+/// Shared by the jobs that are checking a base.
+const COMING: &str = "seed-coming";
+/// The checks may hang on the base, or spend most of their time on tests.
+const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
 const BACKDATING: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 /// Beside the copy: the digest of its lockfile, and whether its checks ran to their end.
 const KEY: &str = "key";
 const FINISHED: &str = "finished";
 
 impl Worktree<'_> {
+    /// Has the checks of candidates wait for this worktree's build, until the lock is dropped.
+    pub async fn promise_seed(&self) -> io::Result<FileLock> {
+        FileLock::shared(&self.mirror.folder.join("locks").join(COMING)).await
+    }
+
+    /// Waits for the first build of the base, if the tree would otherwise compile the same beside it.
+    pub async fn await_seed(&self) -> io::Result<()> {
+        let is_cold =
+            !self.root().join(TARGET).exists() && !self.seed_folder().join(FINISHED).exists();
+        if is_cold && self.seed_key().is_some() && !self.setup_backdates() {
+            tokio::time::timeout(LONGEST_WAIT, self.mirror.lock(COMING)).await.ok().transpose()?;
+        }
+        Ok(())
+    }
+
     /// Keeps what the checks have just built on a base, unless as much is kept already.
     pub async fn save_seed(&self, has_finished: bool) -> Result<(), Error> {
         let (root, seed) = (self.root(), self.seed_folder());
         let is_cargos = files::is_folder_within(&root, Path::new(TARGET))
             && root.join("target/.rustc_info.json").exists();
-        let Some(lockfile) = files::small_text(&root.join("Cargo.lock")).filter(|_| is_cargos)
-        else {
-            return Ok(());
-        };
-        // A project without dependencies has nothing to share.
-        if !lockfile.contains("source = ") {
-            return Ok(());
-        }
-        let key = ids::sha256(lockfile);
+        let Some(key) = self.seed_key().filter(|_| is_cargos) else { return Ok(()) };
         let _alone = self.mirror.lock(LOCK).await?;
         if files::small_text(&seed.join(KEY)).is_some_and(|kept| kept == key)
             && (seed.join(FINISHED).exists() || !has_finished)
@@ -80,6 +91,12 @@ impl Worktree<'_> {
             true => self.note_unshelved(TARGET.as_bytes()),
             false => Ok(()),
         }
+    }
+
+    /// None for a project without dependencies, which has nothing to share.
+    fn seed_key(&self) -> Option<String> {
+        let lockfile = files::small_text(&self.root().join("Cargo.lock"))?;
+        lockfile.contains("source = ").then(|| ids::sha256(lockfile))
     }
 
     fn seed_folder(&self) -> PathBuf {
