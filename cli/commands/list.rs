@@ -16,7 +16,7 @@ pub struct Args {
     /// Show all of them
     #[arg(long, conflicts_with = "limit")]
     all: bool,
-    /// Only those with this text in their id, title, repository or agents
+    /// Only those with each of these words in their id, title, repository or agents
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
 }

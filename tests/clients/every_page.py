@@ -73,6 +73,7 @@ def scroll_rows(page: Page) -> None:
     page.keyboard.press("Escape")
     for kind, last in [("all", "module_450.py"), ("hold", "module_443.py")]:
         page.locator(".chip", has_text=kind).click()
+        expect(page.locator(".chip", has_text=kind)).to_have_attribute("aria-pressed", "true")
         page.locator(".port").press("End")
         sees(page, last)
         assert page.locator(".entry").count() < 30

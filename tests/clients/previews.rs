@@ -186,8 +186,11 @@ fn a_shell_has_what_the_setup_makes_and_none_of_that_joins_the_race() {
         .regatta(&["shell", "1", "-c", "grep -q installed modules/a"])
         .expect(0)
         .says("Nothing was changed");
+    let search = || world.regatta(&["list", "--search", "by hand"]);
+    search().says("No mission matches");
     let edit = "echo mine > notes; git add notes; git commit -qm Notes";
     let mission = world.regatta(&["shell", "1", "-c", edit, "--json"]).expect(0).mission();
     assert_eq!(mission.attempt(1)["candidate"]["stat"]["files"], 2);
+    search().says(mission.id());
     assert!(!world.path("marks/escaped").exists() && !world.path("home/escaped").exists());
 }

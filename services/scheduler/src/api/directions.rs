@@ -114,6 +114,7 @@ impl Scheduler {
         if let Some(entry) = &entry {
             admission::entry(entry, &feedback.attempt_ids)?;
             self.require_blobs(entry.patch_blob()).await?;
+            self.store.add_search_words(&id, &entry.label()).await?;
         }
         let runs_agents =
             entry.is_none() || spec.policy().judge.is_some() || spec.policy().test_writer.is_some();

@@ -97,7 +97,9 @@ fn search_text(mission: &Mission) -> String {
         .iter()
         .map(|task| &task.attempts)
         .chain(spec.fanout.iter().map(|fanout| &fanout.attempts));
-    let labels = BTreeSet::from_iter(attempts.flatten().map(AttemptSpec::label));
+    let joined_later = mission.attempts().map(|attempt| attempt.label.clone());
+    let labels =
+        BTreeSet::from_iter(attempts.flatten().map(AttemptSpec::label).chain(joined_later));
     format!(
         "{} {} {} {}",
         mission.id,

@@ -70,6 +70,12 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
+    pub async fn add_search_words(&self, id: &str, words: &str) -> Result<(), Error> {
+        let mut transaction = self.database.write().await?;
+        add_to_search_text(&mut transaction, id, words).await?;
+        Ok(transaction.commit().await?)
+    }
+
     /// Numbers that differ once a mission has changed, or with no id, once any mission or proposal has.
     pub async fn revision(&self, mission_id: &str) -> Result<(i64, i64, i64), Error> {
         let query = match mission_id {
