@@ -25,6 +25,13 @@ const PATHS: [&str; 3] = ["/v1/messages", "/v1/responses", "/v1/chat/completions
 const RESERVE: u64 = 10_000;
 const DAILY: u64 = 55_000;
 const HOST: &str = "host";
+const CASES: [&str; 5] = [
+    "a refusal",
+    "a retry",
+    "a share that was exceeded with another's money",
+    "a stop at the cap",
+    "an unknown charge",
+];
 
 struct Run<'a> {
     store: &'a Store,
@@ -215,11 +222,13 @@ async fn the_model_server_never_counts_more_than_a_budget() {
     .await;
     regatta_runtime::transport::install_crypto();
     let (client, seen) =
-        (reqwest::Client::builder().no_proxy().build().unwrap(), RefCell::default());
+        (reqwest::Client::builder().no_proxy().build().unwrap(), RefCell::new(BTreeSet::new()));
 
-    for seed in
-        0..std::env::var("SPENDING_SEEDS").map_or(DEFAULT_SEEDS, |seeds| seeds.parse().unwrap())
-    {
+    let seeds =
+        std::env::var("SPENDING_SEEDS").map_or(DEFAULT_SEEDS, |seeds| seeds.parse().unwrap());
+    // Calls end in no fixed order, so it can take more seeds until the rarest case has come up.
+    let goes_on = |seed: &u64| *seed < seeds || seen.borrow().len() < CASES.len();
+    for seed in (0..seeds + 20 * DEFAULT_SEEDS).take_while(goes_on) {
         let said = Turn::Say("Once more.".into());
         let other =
             [said.clone(), said.clone(), Turn::Cut, Turn::Fail(500)][seed as usize % 4].clone();
@@ -232,14 +241,5 @@ async fn the_model_server_never_counts_more_than_a_budget() {
         assert!(run.model.tokens("m") <= DAILY || time::day(time::now()) != day, "seed {seed}");
     }
     assert_eq!(store.reserved(&Default::default(), "").await.unwrap(), Amount::default());
-    assert_eq!(
-        Vec::from_iter(seen.take()),
-        [
-            "a refusal",
-            "a retry",
-            "a share that was exceeded with another's money",
-            "a stop at the cap",
-            "an unknown charge"
-        ]
-    );
+    assert_eq!(Vec::from_iter(seen.take()), CASES);
 }
