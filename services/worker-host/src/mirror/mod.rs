@@ -176,6 +176,11 @@ impl Mirror {
         FileLock::exclusive(&self.folder.join("locks").join(name)).await
     }
 
+    /// Takes a lock beside others who share it.
+    pub async fn share_lock(&self, name: &str) -> std::io::Result<FileLock> {
+        FileLock::shared(&self.folder.join("locks").join(name)).await
+    }
+
     pub fn try_lock(&self, name: &str) -> std::io::Result<Option<FileLock>> {
         FileLock::try_exclusive(&self.folder.join("locks").join(name))
     }

@@ -97,7 +97,7 @@ impl<'a> Worktree<'a> {
 
     /// Enters it beside other jobs that only read.
     pub async fn share(mirror: &'a Mirror, number: i64) -> io::Result<Self> {
-        let lock = FileLock::shared(&mirror.folder.join("locks").join(number.to_string())).await?;
+        let lock = mirror.share_lock(&number.to_string()).await?;
         Ok(Self::new(mirror, number, lock, true))
     }
 

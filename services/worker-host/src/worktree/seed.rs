@@ -28,7 +28,7 @@ const FINISHED: &str = "finished";
 impl Worktree<'_> {
     /// Has the checks of candidates wait for this worktree's build, until the lock is dropped.
     pub async fn promise_seed(&self) -> io::Result<FileLock> {
-        FileLock::shared(&self.mirror.folder.join("locks").join(COMING)).await
+        self.mirror.share_lock(COMING).await
     }
 
     /// Waits for the first build of the base, if the tree would otherwise compile the same beside it.
@@ -81,7 +81,7 @@ impl Worktree<'_> {
         if self.setup_backdates() {
             return Ok(());
         }
-        let _shared = FileLock::shared(&self.mirror.folder.join("locks").join(LOCK)).await?;
+        let _shared = self.mirror.share_lock(LOCK).await?;
         let copy_it = move || {
             let is_copied = seed.join(KEY).exists()
                 && copy(&seed.join("files"), &target, Duration::ZERO).is_ok();
